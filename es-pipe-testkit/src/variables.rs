@@ -1,0 +1,31 @@
+//! The environment variables that say where the test servers are.
+
+/// The main search server, which has every feature that the tests use.
+pub const SEARCH: &str = "ES_PIPE_TEST_URL";
+/// Further search servers, separated by commas. It may be empty.
+pub const OTHER_SEARCH: &str = "ES_PIPE_TEST_OTHER_URLS";
+/// A PostgreSQL database.
+pub const POSTGRES: &str = "ES_PIPE_TEST_POSTGRES_URL";
+/// A MySQL database.
+pub const MYSQL: &str = "ES_PIPE_TEST_MYSQL_URL";
+/// A Loki server. Nothing starts one unasked.
+pub const LOKI: &str = "ES_PIPE_TEST_LOKI_URL";
+
+/// The URL of a real PostgreSQL database, shared by all tests.
+pub fn postgres_url() -> String {
+    required(POSTGRES)
+}
+
+/// The URL of a real MySQL database, shared by all tests.
+pub fn mysql_url() -> String {
+    required(MYSQL)
+}
+
+pub(crate) fn required(variable: &str) -> String {
+    std::env::var(variable).unwrap_or_else(|_| {
+        panic!(
+            "this test needs a real server, and {variable} is not set: run `cargo xtask test`, \
+             or run `cargo xtask serve` and export the variables that it prints"
+        )
+    })
+}
