@@ -1,1 +1,38 @@
-//! es-pipe-client
+//! One connection to Elasticsearch or OpenSearch: targets, credentials, TLS and errors.
+//!
+//! A [`Target`] says where a cluster is, [`ConnectionOptions`] say how to talk to it, and a
+//! [`Client`] makes [`Request`]s. Each is one attempt with a deadline. Its error has an
+//! [`ErrorKind`](es_pipe_core::ErrorKind) that tells whether it arrived and whether waiting can
+//! help, so the runner or a [`RetryPolicy`](es_pipe_core::RetryPolicy) decides on the next one.
+//!
+//! ```no_run
+//! use es_pipe_client::{Client, ConnectionOptions, Credentials, Target};
+//!
+//! # async fn count() -> es_pipe_core::Result<()> {
+//! let target = Target::parse("https://search.example.com:9200/logs")?;
+//! let options = ConnectionOptions::default().with_credentials(Credentials::api_key("…"));
+//! let client = Client::new(&target, &options)?;
+//!
+//! let reply = client.get([target.require_index()?, "_count"]).send().await?.success()?;
+//! println!("{}", reply.json::<serde_json::Value>()?["count"]);
+//! # Ok(()) }
+//! ```
+//!
+//! [`Http`] is the same connection to any other server, and [`Download`] streams a file.
+//!
+//! # Features
+//! - `contexts`: [`Target::resolve`] reads Elastic CLI contexts.
+
+mod client;
+mod credentials;
+mod http;
+mod index_name;
+mod options;
+mod target;
+
+pub use client::{Client, ClusterInfo, Flavor, Version};
+pub use credentials::Credentials;
+pub use http::{Download, Http, Method, Reply, Request, ServerError, redact_url};
+pub use index_name::check_index_name;
+pub use options::ConnectionOptions;
+pub use target::Target;
