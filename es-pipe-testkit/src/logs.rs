@@ -22,8 +22,9 @@ const OUTCOMES: [&str; 6] = [
 
 /// `count` distinct lines of about 520 bytes, with no line break. A seed always gives the same ones.
 ///
-/// `@timestamp` starts at 2025-01-01T00:00:00Z and rises by 1 to 20 ms a line, and `event.sequence`
-/// counts from 0. `host.name`, `service.name`, `log.level` and `log.file.path` take few values.
+/// `@timestamp` starts at 2025-01-01T00:00:00Z and rises by 1 to 20 ms a line, `event.sequence`
+/// counts from 0, and `log.offset` rises too. `host.name`, `service.name`, `log.level` and
+/// `log.file.path` take few values.
 pub fn logs(count: usize, seed: u64) -> Vec<String> {
     log_lines(seed).take(count).collect()
 }
@@ -56,13 +57,13 @@ fn line(rng: &mut Rng, sequence: u64, time: Timestamp) -> String {
     let ip = format!("10.{}.{}.{}", rng.u8(..16), rng.u8(..), rng.u8(1..255));
     format!(
         concat!(
-            r#"{{"@timestamp":"{:.3}","message":"{} /api/v2/{}/{} {} in {} ms, {}","#,
-            r#""log":{{"level":"{}","file":{{"path":"/var/log/{}/access.log"}}}},"#,
+            r#"{{"@timestamp":"{:.3}","message":"{} /v2/{}/{} {} in {} ms, {}","#,
+            r#""log":{{"level":"{}","offset":{},"file":{{"path":"/var/log/{}.log"}}}},"#,
             r#""host":{{"name":"web-{:02}"}},"service":{{"name":"{}"}},"#,
             r#""http":{{"request":{{"method":"{}"}},"response":{{"status_code":{},"bytes":{}}}}},"#,
-            r#""source":{{"ip":"{}"}},"trace":{{"id":"{:032x}"}},"#,
+            r#""source":{{"ip":"{}"}},"trace":{{"id":"{:032x}"}},"span":{{"id":"{:016x}"}},"#,
             r#""event":{{"sequence":{},"duration":{}}},"#,
-            r#""agent":{{"type":"filebeat","version":"8.15.0"}}}}"#,
+            r#""agent":{{"type":"filebeat"}}}}"#,
         ),
         time,
         method,
@@ -72,6 +73,7 @@ fn line(rng: &mut Rng, sequence: u64, time: Timestamp) -> String {
         nanoseconds / 1_000_000,
         outcome,
         level,
+        sequence * 137,
         service,
         host,
         service,
@@ -80,6 +82,7 @@ fn line(rng: &mut Rng, sequence: u64, time: Timestamp) -> String {
         bytes,
         ip,
         trace,
+        rng.u64(..),
         sequence,
         nanoseconds,
     )

@@ -53,9 +53,11 @@ impl Server {
 
     /// The distribution and its version, such as `opensearch 3.5.0` or `elasticsearch 8.19.4`.
     pub async fn version(&self) -> String {
-        let version = &self.ok("GET", "/", None).await["version"];
-        let distribution = version["distribution"].as_str().unwrap_or("elasticsearch");
-        format!("{distribution} {}", version["number"].as_str().unwrap_or("of unknown version"))
+        // The minimal builds of Elasticsearch 8 and 9 do not answer `GET /`.
+        let (_, root) = self.request("GET", "/", None).await;
+        let distribution = root["version"]["distribution"].as_str().unwrap_or("elasticsearch");
+        let nodes = self.ok("GET", "_cat/nodes?h=version&format=json", None).await;
+        format!("{distribution} {}", nodes[0]["version"].as_str().expect("a node's version"))
     }
 
     /// Makes a request, and returns the status and body. A body that is not JSON becomes a string.
