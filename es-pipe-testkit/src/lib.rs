@@ -20,6 +20,7 @@
 //! ```
 
 mod index;
+pub mod launch;
 mod logs;
 mod proxy;
 mod server;

@@ -1,2 +1,81 @@
-//! Binary.
-fn main() {}
+//! The project's own commands, run as `cargo xtask <COMMAND>`.
+
+mod demo;
+mod servers;
+mod workspace;
+
+use std::process::{Command, ExitCode};
+
+use anyhow::Result;
+use clap::Parser;
+
+use servers::{Kind, Starting};
+use workspace::{binary, cargo, run};
+
+/// Builds, tests and measures es-pipe. docs/testing.md tells how to use servers of your own.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Start real servers on loopback, and run every test
+    Test {
+        /// Passed to `cargo test`, such as a filter
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
+    /// Load sample logs into a real server, and query them
+    Demo,
+    /// Start the test servers, print their variables, and wait for Ctrl-C
+    Serve {
+        /// Which servers [default: all]
+        kinds: Vec<Kind>,
+    },
+    /// Measure es-pipe beside its peers
+    #[command(disable_help_flag = true)]
+    Bench {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
+}
+
+fn main() -> ExitCode {
+    let outcome = match Task::parse() {
+        Task::Test { arguments } => test(&arguments),
+        Task::Demo => demo::run(),
+        Task::Serve { kinds } => serve(&kinds),
+        Task::Bench { arguments } => bench(&arguments),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn test(arguments: &[String]) -> Result<()> {
+    let starting = Starting::begin(&Kind::ALL)?;
+    run(cargo(["test", "--workspace", "--no-run"]))?;
+    let servers = starting.finish()?;
+    let mut tests = cargo(["test", "--workspace", "--no-fail-fast"]);
+    tests.args(arguments).envs(servers.variables());
+    run(tests)
+}
+
+fn serve(kinds: &[Kind]) -> Result<()> {
+    let servers = Starting::begin(if kinds.is_empty() { &Kind::ALL } else { kinds })?.finish()?;
+    for (variable, value) in servers.variables() {
+        println!("export {variable}={value}");
+    }
+    eprintln!("Press Ctrl-C to stop the servers.");
+    loop {
+        std::thread::park();
+    }
+}
+
+fn bench(arguments: &[String]) -> Result<()> {
+    run(cargo(["build", "--release", "--bin", "es-pipe", "--bin", "bench"]))?;
+    let mut bench = Command::new(binary("release", "bench")?);
+    bench.args(arguments);
+    run(bench)
+}

@@ -1,0 +1,160 @@
+//! OpenSearch from conda-forge, and Elastic's own minimal build of Elasticsearch from Maven.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::Result;
+use nix::sys::signal::Signal;
+
+use super::cache::JDK;
+use super::daemon::{Scratch, free_port};
+use super::{Cache, Running, run_quietly};
+
+/// For short runs, the JVM's optimising compiler costs more than it gains.
+const MAIN_JVM: &str = "-Xms2g -Xmx2g -XX:-AlwaysPreTouch -XX:TieredStopAtLevel=1";
+const SMALL_JVM: &str = "-Xms512m -Xmx512m -XX:-AlwaysPreTouch -XX:TieredStopAtLevel=1";
+const FULL_SPEED_JVM: &str = "-Xms2g -Xmx2g";
+
+/// A search server that can be installed and started as a cluster of one node.
+#[derive(Debug, Clone)]
+pub struct SearchServer {
+    product: Product,
+    version: &'static str,
+    jvm_options: &'static str,
+    settings: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy)]
+enum Product {
+    OpenSearch,
+    Elasticsearch { sha256: &'static str },
+}
+
+impl SearchServer {
+    /// The server that most tests use.
+    pub fn main() -> Self {
+        Self::new(Product::OpenSearch, "3.5.0", MAIN_JVM)
+    }
+
+    /// The other products and versions that are tested.
+    pub fn others() -> Vec<Self> {
+        let elasticsearch = |version, sha256| {
+            Self::new(Product::Elasticsearch { sha256 }, version, SMALL_JVM)
+                .setting("xpack.security.enabled", "false")
+        };
+        vec![
+            Self::new(Product::OpenSearch, "2.19.1", SMALL_JVM),
+            elasticsearch(
+                "7.17.28",
+                "37004c9bd95165eb41b229204bbb9f311d8099d6db22ec22b2f019664f0a75ab",
+            ),
+            elasticsearch(
+                "8.19.4",
+                "553088b4c0f60f04d7c63da609aaeae372c483159f4fb8013599e91233aab0de",
+            ),
+            elasticsearch(
+                "9.1.4",
+                "21fef423ddbb6340027033af0a332b7edc02535fc3638e065835de3eafd4dbed",
+            ),
+        ]
+    }
+
+    fn new(product: Product, version: &'static str, jvm_options: &'static str) -> Self {
+        Self { product, version, jvm_options, settings: Vec::new() }
+            .setting("discovery.type", "single-node")
+            .setting("network.host", "127.0.0.1")
+            .setting("cluster.routing.allocation.disk.threshold_enabled", "false")
+    }
+
+    /// Adds a node setting.
+    pub fn setting(mut self, key: &str, value: impl std::fmt::Display) -> Self {
+        self.settings.push(format!("{key}: {value}\n"));
+        self
+    }
+
+    /// Runs the JVM as in production, for measuring.
+    pub fn at_full_speed(self) -> Self {
+        Self { jvm_options: FULL_SPEED_JVM, ..self }
+    }
+
+    /// Installs the server if need be, starts it on a free port, and waits until it is ready.
+    pub fn start(self, cache: &Cache) -> Result<Running> {
+        let (program, prefix) = match self.product {
+            Product::OpenSearch => ("opensearch", "OPENSEARCH"),
+            Product::Elasticsearch { .. } => ("elasticsearch", "ES"),
+        };
+        let name = format!("{program}-{}", self.version);
+        let (home, jdk) = self.install(cache, &name)?;
+        let (scratch, port, jvm_options) = (Scratch::new()?, free_port()?, self.jvm_options);
+        let config = self.configure(&scratch, &home, program, port)?;
+
+        let mut command = scratch.command(home.join("bin").join(program));
+        command
+            .env(format!("{prefix}_JAVA_HOME"), jdk)
+            .env(format!("{prefix}_JAVA_OPTS"), jvm_options)
+            .env(format!("{prefix}_PATH_CONF"), config)
+            .env(format!("{prefix}_TMPDIR"), scratch.create_folder("tmp")?);
+        let url = format!("http://127.0.0.1:{port}");
+        let health = format!("{url}/_cluster/health?wait_for_status=yellow&timeout=5s");
+        let http = reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]).build()?;
+        let healthy = |_: &Running| http.get(&health).send().is_ok_and(|r| r.status().is_success());
+        scratch.spawn(command, Signal::SIGKILL, url)?.wait_until(&name, healthy)
+    }
+
+    /// Returns the server's home and its JDK's.
+    fn install(&self, cache: &Cache, name: &str) -> Result<(PathBuf, PathBuf)> {
+        let version = self.version;
+        let Product::Elasticsearch { sha256 } = self.product else {
+            let environment = cache.install(name, |folder| {
+                cache.create_environment(folder, &[&format!("opensearch={version}"), JDK])?;
+                create_empty_folders(&folder.join("libexec/opensearch"))
+            })?;
+            return Ok((environment.join("libexec/opensearch"), environment.join("lib/jvm")));
+        };
+        let jdk = cache.conda(&JDK.replace('=', "-"), &[JDK])?.join("lib/jvm");
+        let folder = cache.install(name, |folder| {
+            fs::create_dir(folder)?;
+            let artifact = format!(
+                "org.elasticsearch.distribution.integ-test-zip:elasticsearch:{version}:zip"
+            );
+            let zip = cache.maven(&artifact, sha256, folder)?;
+            run_quietly(Command::new(jdk.join("bin/jar")).arg("xf").arg(&zip).current_dir(folder))?;
+            fs::remove_file(zip)?;
+            for script in fs::read_dir(folder.join(name).join("bin"))? {
+                fs::set_permissions(script?.path(), Permissions::from_mode(0o755))?;
+            }
+            create_empty_folders(&folder.join(name))
+        })?;
+        Ok((folder.join(name), jdk))
+    }
+
+    /// Writes a config folder that keeps everything the server writes out of its home.
+    fn configure(
+        self,
+        scratch: &Scratch,
+        home: &Path,
+        program: &str,
+        port: u16,
+    ) -> Result<PathBuf> {
+        let config = scratch.create_folder("config")?;
+        let shipped = |file: &str| fs::read_to_string(home.join("config").join(file));
+        scratch.write("config/log4j2.properties", shipped("log4j2.properties")?)?;
+        let jvm_options = shipped("jvm.options")?;
+        let without_gc_log = jvm_options.lines().filter(|line| !line.contains("gc.log"));
+        scratch.write("config/jvm.options", without_gc_log.collect::<Vec<_>>().join("\n"))?;
+        let server = self
+            .setting("http.port", port)
+            .setting("transport.port", free_port()?)
+            .setting("path.data", scratch.create_folder("data")?.display())
+            .setting("path.logs", scratch.create_folder("logs")?.display());
+        scratch.write(&format!("config/{program}.yml"), server.settings.concat())?;
+        Ok(config)
+    }
+}
+
+/// Packages leave these out, and the server will not start without them.
+fn create_empty_folders(home: &Path) -> Result<()> {
+    ["plugins", "logs"].into_iter().try_for_each(|name| Ok(fs::create_dir_all(home.join(name))?))
+}
