@@ -233,7 +233,8 @@ mod tests {
         };
         let serverless = json!({"version": {"number": "8.11.0", "build_flavor": "serverless"}});
         assert_eq!(seen(serverless), (Flavor::Serverless, None));
-        let disguised = json!({"version": {"number": "7.10.2"}, "tagline": "The OpenSearch Project"});
+        let disguised =
+            json!({"version": {"number": "7.10.2"}, "tagline": "The OpenSearch Project"});
         assert_eq!(seen(disguised), (Flavor::OpenSearch, None));
         let plain = json!({"version": {"number": "9.1.4-SNAPSHOT"}});
         assert_eq!(seen(plain), (Flavor::Elasticsearch, Some(Version::new(9, 1))));

@@ -47,7 +47,8 @@ impl Download {
                 return Ok(download);
             }
             let next = download.header("location").and_then(|location| url.join(location).ok());
-            let next = next.filter(|next| next.scheme() == "https" || next.scheme() == url.scheme());
+            let next =
+                next.filter(|next| next.scheme() == "https" || next.scheme() == url.scheme());
             let Some(next) = next.filter(|_| download.response.status().is_redirection()) else {
                 return Err(download.into_error().await);
             };

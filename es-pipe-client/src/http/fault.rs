@@ -27,7 +27,9 @@ pub(super) fn classify(cause: reqwest::Error, host: &str, answered: bool) -> Fau
     let root = causes(&cause).last().map(ToString::to_string).unwrap_or_default();
     let (kind, message) = if let Some(tls) = causes(&cause).find_map(|e| e.downcast_ref()) {
         match tls_advice(tls) {
-            Some(advice) => (ErrorKind::Connection, format!("TLS with {host} failed: {tls}; {advice}")),
+            Some(advice) => {
+                (ErrorKind::Connection, format!("TLS with {host} failed: {tls}; {advice}"))
+            }
             None if never_sent => (ErrorKind::Connection, format!("TLS with {host} failed: {tls}")),
             None => (ErrorKind::OutcomeUnknown, format!("the connection to {host} broke: {tls}")),
         }
@@ -64,7 +66,8 @@ fn tls_advice(error: &rustls::Error) -> Option<&'static str> {
              or skip the check (--insecure)",
         ),
         rustls::Error::AlertReceived(
-            BadCertificate | CertificateExpired | CertificateRequired | CertificateUnknown | UnknownCA,
+            BadCertificate | CertificateExpired | CertificateRequired | CertificateUnknown
+            | UnknownCA,
         ) => Some("the server wants a client certificate that it trusts (--client-cert)"),
         rustls::Error::InvalidMessage(rustls::InvalidMessage::InvalidContentType) => {
             Some("if the server does not use TLS, write http://")

@@ -24,7 +24,12 @@ pub struct Reply {
 }
 
 impl Reply {
-    pub(super) fn new(http: Http, request: String, head: &mut reqwest::Response, body: Bytes) -> Self {
+    pub(super) fn new(
+        http: Http,
+        request: String,
+        head: &mut reqwest::Response,
+        body: Bytes,
+    ) -> Self {
         let headers = std::mem::take(head.headers_mut());
         Self { http, request, status: head.status(), headers, body }
     }
@@ -102,7 +107,11 @@ impl Reply {
     /// # Errors
     /// Otherwise, [`to_error`](Self::to_error).
     pub fn success_or(self, statuses: &[u16]) -> Result<Self> {
-        if self.is_success() || statuses.contains(&self.status()) { Ok(self) } else { Err(self.to_error()) }
+        if self.is_success() || statuses.contains(&self.status()) {
+            Ok(self)
+        } else {
+            Err(self.to_error())
+        }
     }
 
     /// The reply as an error that names the request and quotes the server.
@@ -124,15 +133,19 @@ impl Reply {
             413 => ErrorKind::TooLarge,
             429 => ErrorKind::Throttled,
             // A proxy also says 503 when it loses a request that it has passed on.
-            503 if server.as_ref().is_some_and(|e| e.error_type.is_some()) => ErrorKind::Unavailable,
+            503 if server.as_ref().is_some_and(|e| e.error_type.is_some()) => {
+                ErrorKind::Unavailable
+            }
             _ if self.is_transient() => ErrorKind::OutcomeUnknown,
             _ => ErrorKind::Other,
         };
         let mut message = format!("{} answered {}", self.request, self.status);
-        let words = server.map_or_else(|| self.start(), |error| self.http.quote(&error.to_string()));
+        let words =
+            server.map_or_else(|| self.start(), |error| self.http.quote(&error.to_string()));
         if let Some(location) = self.header("location").filter(|_| self.status.is_redirection()) {
             let location = self.http.quote(&redact_url(location));
-            message += &format!(", a redirect to {location}, which is not followed; use that address");
+            message +=
+                &format!(", a redirect to {location}, which is not followed; use that address");
         } else if !words.is_empty() {
             message += &format!(": {words}");
         }

@@ -79,7 +79,11 @@ pub struct Request {
 }
 
 impl Request {
-    pub(super) fn new(http: Http, method: Method, path: impl IntoIterator<Item: AsRef<str>>) -> Self {
+    pub(super) fn new(
+        http: Http,
+        method: Method,
+        path: impl IntoIterator<Item: AsRef<str>>,
+    ) -> Self {
         let (mut encoded, mut flaw) = (String::new(), None);
         for segment in path {
             let segment = segment.as_ref();
@@ -163,7 +167,9 @@ impl Request {
         for index in (first..hosts.len()).chain(0..first) {
             let host = &hosts[index];
             let attempt = tokio::time::timeout(self.timeout, self.exchange(host)).await;
-            match attempt.unwrap_or_else(|_| Err(fault::timed_out(shown(host), self.timeout).into())) {
+            match attempt
+                .unwrap_or_else(|_| Err(fault::timed_out(shown(host), self.timeout).into()))
+            {
                 Ok(reply) => {
                     if matches!(reply.status(), 502..=504) {
                         self.http.fail_over(index);
@@ -208,9 +214,13 @@ impl Request {
 
         let limit = self.max_reply_bytes;
         let too_large = || {
-            Error::new(ErrorKind::TooLarge, format!("the reply to {what} is over {limit} bytes long"))
+            Error::new(
+                ErrorKind::TooLarge,
+                format!("the reply to {what} is over {limit} bytes long"),
+            )
         };
-        let declared = usize::try_from(response.content_length().unwrap_or(0)).unwrap_or(usize::MAX);
+        let declared =
+            usize::try_from(response.content_length().unwrap_or(0)).unwrap_or(usize::MAX);
         if declared > limit {
             return Err(too_large().into());
         }

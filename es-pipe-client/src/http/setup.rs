@@ -61,7 +61,8 @@ fn with_tls(
         builder = builder.tls_certs_only([]);
     }
     if let Some(certificate) = options.identity_files.first() {
-        let files = options.identity_files.iter().map(|path| read(path, "client certificate or key"));
+        let files =
+            options.identity_files.iter().map(|path| read(path, "client certificate or key"));
         let pem = files.collect::<Result<Vec<_>>>()?.join(&b'\n');
         builder = builder.identity(Identity::from_pem(&pem).map_err(|_| {
             Error::usage(format!(
@@ -90,7 +91,8 @@ fn default_headers(options: &ConnectionOptions) -> Result<HeaderMap> {
         let (name, value) = header(name, value.expose_secret())?;
         headers.insert(name, value);
     }
-    if let Some(login) = options.credentials.as_ref().filter(|_| !headers.contains_key(AUTHORIZATION))
+    if let Some(login) =
+        options.credentials.as_ref().filter(|_| !headers.contains_key(AUTHORIZATION))
     {
         headers.insert(AUTHORIZATION, header("Authorization", login.header().expose_secret())?.1);
     }

@@ -23,7 +23,8 @@ pub(super) fn cluster(id: &str) -> Result<Target> {
 fn url(id: &str) -> Option<String> {
     let encoded = id.rsplit(':').next()?.trim_end_matches('=');
     let decoded = String::from_utf8(STANDARD_NO_PAD.decode(encoded).ok()?).ok()?;
-    let mut parts = decoded.trim().split('$').map(|part| part.split_once(':').unwrap_or((part, "")));
+    let mut parts =
+        decoded.trim().split('$').map(|part| part.split_once(':').unwrap_or((part, "")));
     let ((domain, shared_port), (cluster, own_port)) = (parts.next()?, parts.next()?);
     let port = [own_port, shared_port].into_iter().find(|port| !port.is_empty()).unwrap_or("443");
     let is_name = |name: &str| {
@@ -54,7 +55,8 @@ mod tests {
 
     #[test]
     fn a_damaged_id_is_refused() {
-        let inside = ["no-dollar", "$abc", "a.com/x$abc", "a.com:x$abc"].map(|s| STANDARD.encode(s));
+        let inside =
+            ["no-dollar", "$abc", "a.com/x$abc", "a.com:x$abc"].map(|s| STANDARD.encode(s));
         for id in inside.iter().map(String::as_str).chain(["", "name:", "name:???"]) {
             assert!(Target::from_cloud_id(id).is_err(), "{id}");
         }

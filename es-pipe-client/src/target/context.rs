@@ -9,9 +9,10 @@ use crate::Credentials;
 pub(super) fn cluster(name: Option<&str>) -> Result<Target> {
     let config = ConfigFile::load_with_options(None, None).map_err(explain)?;
     let name = name.unwrap_or(config.current_context_name());
-    let service = config.context(name).map_err(explain)?.elasticsearch.as_ref().ok_or_else(|| {
-        Error::usage(format!("the Elastic CLI context {name:?} has no `elasticsearch` section"))
-    })?;
+    let service =
+        config.context(name).map_err(explain)?.elasticsearch.as_ref().ok_or_else(|| {
+            Error::usage(format!("the Elastic CLI context {name:?} has no `elasticsearch` section"))
+        })?;
     let service = service.resolve().map_err(explain)?;
     let credentials = match &service.auth {
         Auth::ApiKey(key) => Some(Credentials::api_key(key.expose_secret())),

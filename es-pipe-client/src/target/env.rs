@@ -15,7 +15,8 @@ const API_KEY: &str = "ELASTIC_ES_API_KEY";
 type Variables = HashMap<String, String>;
 
 pub(super) fn cluster() -> Result<Target> {
-    let set = [URL, CLOUD_ID, API_KEY].map(|name| Some((name.to_owned(), std::env::var(name).ok()?)));
+    let set =
+        [URL, CLOUD_ID, API_KEY].map(|name| Some((name.to_owned(), std::env::var(name).ok()?)));
     let process: Variables = set.into_iter().flatten().collect();
     let complete = address(&process).is_some() && value(&process, API_KEY).is_some();
     let file = if complete { Variables::new() } else { nearest_file()? };

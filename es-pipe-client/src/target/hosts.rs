@@ -12,7 +12,9 @@ use crate::Credentials;
 pub(super) fn cluster(name: &str) -> Result<Target> {
     let advice = format!("for a URL, start with http://; for a file, write ./{name}:…");
     let path = path().ok_or_else(|| {
-        Error::usage(format!("cannot look up the host {name:?}: set ESPIPE_HOSTS or HOME; {advice}"))
+        Error::usage(format!(
+            "cannot look up the host {name:?}: set ESPIPE_HOSTS or HOME; {advice}"
+        ))
     })?;
     let file = path.display();
     let text = read_text(&path).map_err(|cause| {
@@ -46,8 +48,11 @@ struct Entry {
 fn parse(text: &str) -> Result<BTreeMap<String, Entry>> {
     // The parser's own message may quote a value, which may be a secret.
     let hosts: Option<_> = yaml_serde::from_str(text).map_err(|error| {
-        let place = error.location().map(|at| format!(" at line {}", at.line())).unwrap_or_default();
-        Error::usage(format!("it must be YAML that maps each name to a `url` and so on, but is not{place}"))
+        let place =
+            error.location().map(|at| format!(" at line {}", at.line())).unwrap_or_default();
+        Error::usage(format!(
+            "it must be YAML that maps each name to a `url` and so on, but is not{place}"
+        ))
     })?;
     Ok(hosts.unwrap_or_default())
 }

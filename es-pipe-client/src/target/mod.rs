@@ -171,7 +171,9 @@ impl Target {
     /// If the target names none.
     pub fn require_index(&self) -> Result<&str> {
         self.index().ok_or_else(|| {
-            Error::usage(format!("{self} names no index; add one at the end, as in {self}/my-index"))
+            Error::usage(format!(
+                "{self} names no index; add one at the end, as in {self}/my-index"
+            ))
         })
     }
 
@@ -241,7 +243,8 @@ mod tests {
         for text in targets.split(' ') {
             assert!(Target::is_target(text), "{text}");
         }
-        let others = "- a.ndjson ./a:b dir/a:b file:a file:///a loki+http://h dump-10:30.NDJSON.GZ .a:b";
+        let others =
+            "- a.ndjson ./a:b dir/a:b file:a file:///a loki+http://h dump-10:30.NDJSON.GZ .a:b";
         for text in others.split(' ') {
             assert!(!Target::is_target(text), "{text}");
         }

@@ -40,25 +40,29 @@ impl SearchServer {
 
     /// The other products and versions that are tested.
     pub fn others() -> Vec<Self> {
-        let elasticsearch = |version, sha256| {
-            Self::new(Product::Elasticsearch { sha256 }, version, SMALL_JVM)
-                .setting("xpack.security.enabled", "false")
-        };
         vec![
             Self::new(Product::OpenSearch, "2.19.1", SMALL_JVM),
-            elasticsearch(
+            Self::elasticsearch(
                 "7.17.28",
                 "37004c9bd95165eb41b229204bbb9f311d8099d6db22ec22b2f019664f0a75ab",
             ),
-            elasticsearch(
-                "8.19.4",
-                "553088b4c0f60f04d7c63da609aaeae372c483159f4fb8013599e91233aab0de",
-            ),
-            elasticsearch(
+            Self::elasticsearch_8(),
+            Self::elasticsearch(
                 "9.1.4",
                 "21fef423ddbb6340027033af0a332b7edc02535fc3638e065835de3eafd4dbed",
             ),
         ]
+    }
+
+    /// The one of the [`others`](Self::others) that Elastic's 8.x clients accept.
+    pub fn elasticsearch_8() -> Self {
+        let sha256 = "553088b4c0f60f04d7c63da609aaeae372c483159f4fb8013599e91233aab0de";
+        Self::elasticsearch("8.19.4", sha256)
+    }
+
+    fn elasticsearch(version: &'static str, sha256: &'static str) -> Self {
+        Self::new(Product::Elasticsearch { sha256 }, version, SMALL_JVM)
+            .setting("xpack.security.enabled", "false")
     }
 
     fn new(product: Product, version: &'static str, jvm_options: &'static str) -> Self {

@@ -6,17 +6,15 @@ use anyhow::{Result, ensure};
 use es_pipe_testkit::{Server, TestIndex, logs_ndjson};
 use serde_json::json;
 
-use crate::servers::{Kind, Starting};
+use crate::servers::{Kind, Servers};
 use crate::workspace::{self, binary, cargo};
 
 const DOCUMENTS: usize = 100_000;
 
 pub(crate) fn run() -> Result<()> {
-    let starting = Starting::begin(&[Kind::Search])?;
-    workspace::run(cargo(["build", "--bin", "es-pipe"]))?;
+    let servers = Servers::start_during(cargo(["build", "--bin", "es-pipe"]), &[Kind::Search])?;
     let folder = tempfile::tempdir()?;
     std::fs::write(folder.path().join("logs.ndjson"), logs_ndjson(DOCUMENTS, 1))?;
-    let servers = starting.finish()?;
     let server =
         servers.variables().next().map_or_else(Server::shared, |(_, url)| Server::at(&url));
     let index = server.index("demo");

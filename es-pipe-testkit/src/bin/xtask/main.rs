@@ -9,7 +9,7 @@ use std::process::{Command, ExitCode};
 use anyhow::Result;
 use clap::Parser;
 
-use servers::{Kind, Starting};
+use servers::{Kind, Servers};
 use workspace::{binary, cargo, run};
 
 /// Builds, tests and measures es-pipe. docs/testing.md tells how to use servers of your own.
@@ -54,16 +54,14 @@ fn main() -> ExitCode {
 }
 
 fn test(arguments: &[String]) -> Result<()> {
-    let starting = Starting::begin(&Kind::ALL)?;
-    run(cargo(["test", "--workspace", "--no-run"]))?;
-    let servers = starting.finish()?;
+    let servers = Servers::start_during(cargo(["test", "--workspace", "--no-run"]), &Kind::ALL)?;
     let mut tests = cargo(["test", "--workspace", "--no-fail-fast"]);
     tests.args(arguments).envs(servers.variables());
     run(tests)
 }
 
 fn serve(kinds: &[Kind]) -> Result<()> {
-    let servers = Starting::begin(if kinds.is_empty() { &Kind::ALL } else { kinds })?.finish()?;
+    let servers = Servers::start(if kinds.is_empty() { &Kind::ALL } else { kinds })?;
     for (variable, value) in servers.variables() {
         println!("export {variable}={value}");
     }
@@ -74,7 +72,13 @@ fn serve(kinds: &[Kind]) -> Result<()> {
 }
 
 fn bench(arguments: &[String]) -> Result<()> {
-    run(cargo(["build", "--release", "--bin", "es-pipe", "--bin", "bench"]))?;
+    // Each is built alone, so that es-pipe has the features it ships with and none of the testkit's.
+    let needs_no_build =
+        |word: &String| ["--binary", "--help", "-h"].iter().any(|f| word.starts_with(f));
+    if !arguments.iter().any(needs_no_build) {
+        run(cargo(["build", "--release", "--package", "es-pipe-cli"]))?;
+    }
+    run(cargo(["build", "--release", "--package", "es-pipe-benches"]))?;
     let mut bench = Command::new(binary("release", "bench")?);
     bench.args(arguments);
     run(bench)

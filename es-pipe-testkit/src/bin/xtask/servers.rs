@@ -1,9 +1,10 @@
 //! Starting the servers that the environment does not already name.
 
 use std::collections::BTreeMap;
-use std::thread::{self, JoinHandle};
+use std::process::Command;
+use std::thread;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use es_pipe_testkit::launch::{self, Cache, Running, SearchServer};
 use es_pipe_testkit::variables;
 
@@ -43,11 +44,12 @@ impl Kind {
     }
 }
 
-/// Servers that are being installed and started in the background.
-pub(crate) struct Starting(Vec<(Kind, JoinHandle<Result<Running>>)>);
+/// The servers that we started. They stop on drop.
+pub(crate) struct Servers(BTreeMap<Kind, Vec<Running>>);
 
-impl Starting {
-    pub(crate) fn begin(kinds: &[Kind]) -> Result<Self> {
+impl Servers {
+    /// Installs and starts them all at once.
+    pub(crate) fn start(kinds: &[Kind]) -> Result<Self> {
         let mut threads = Vec::new();
         for &kind in kinds {
             if std::env::var_os(kind.variable()).is_some() {
@@ -59,23 +61,27 @@ impl Starting {
                 threads.push((kind, thread::spawn(move || start(&cache))));
             }
         }
-        Ok(Self(threads))
-    }
-
-    pub(crate) fn finish(self) -> Result<Servers> {
         let mut servers = BTreeMap::<_, Vec<_>>::new();
-        for (kind, thread) in self.0 {
+        for (kind, thread) in threads {
             let running = thread.join().map_err(|_| anyhow!("starting a server panicked"))??;
             servers.entry(kind).or_default().push(running);
         }
-        Ok(Servers(servers))
+        Ok(Self(servers))
     }
-}
 
-/// The servers that we started. They stop on drop.
-pub(crate) struct Servers(BTreeMap<Kind, Vec<Running>>);
+    /// Starts them while `build` runs. If one cannot be had, the build is not waited for.
+    pub(crate) fn start_during(mut build: Command, kinds: &[Kind]) -> Result<Self> {
+        let mut build = build.spawn().context("cannot run cargo")?;
+        let servers = Self::start(kinds);
+        if servers.is_err() {
+            build.kill()?;
+        }
+        let built = build.wait()?.success();
+        let servers = servers?;
+        ensure!(built, "the build failed");
+        Ok(servers)
+    }
 
-impl Servers {
     pub(crate) fn variables(&self) -> impl Iterator<Item = (&'static str, String)> {
         self.0.iter().map(|(kind, servers)| {
             (kind.variable(), servers.iter().map(Running::url).collect::<Vec<_>>().join(","))

@@ -1,0 +1,120 @@
+//! What is measured, against whom, and with which targets.
+
+mod concurrency;
+mod export;
+mod loki;
+mod memory;
+mod offline;
+mod real_load;
+
+use std::fmt;
+
+use anyhow::Result;
+use clap::ValueEnum;
+use es_pipe_benches::Shape;
+
+use crate::bench::Bench;
+use crate::meter::Sample;
+use crate::report::Target;
+
+/// The names in the report of es-pipe's two usual entrants.
+const OURS: &str = "es-pipe";
+const RESUMABLE: &str = "es-pipe `--checkpoint`";
+
+#[derive(Debug, Clone, Copy, ValueEnum)]
+pub(crate) enum Row {
+    /// Logs from a file to a server that stores nothing, beside espipe
+    File,
+    /// The same from stdin
+    Stdin,
+    /// The same from stdin, with -z
+    StdinPlain,
+    /// CSV, beside espipe
+    Csv,
+    /// A JSON array, beside espipe
+    Array,
+    /// Logs with an _id, beside espipe
+    Ids,
+    /// Markdown files, beside espipe
+    Markdown,
+    /// The cores used to read and check, and to write a .gz file
+    Cores,
+    /// Peak memory with documents of 200 KB
+    LargeDocuments,
+    /// Peak memory when the server never answers
+    Stalled,
+    /// Peak memory with a line of 300 MB
+    LongLine,
+    /// Peak memory with a JSON array of 2 GB
+    LargeArray,
+    /// A load of ten times the size
+    LoadScaling,
+    /// Logs into a real OpenSearch, beside a replay of ready-made bodies
+    Cluster,
+    /// An index to a file, beside elasticdump
+    Export,
+    /// Adaptive concurrency, beside the best fixed setting
+    Concurrency,
+    /// An export of ten times the size
+    ExportScaling,
+    /// An index to a real Loki, beside es2loki
+    Loki,
+    /// Peak memory of a migration into thousands of streams
+    LokiStreams,
+    /// A migration of ten times the size
+    LokiScaling,
+}
+
+impl Row {
+    pub(crate) fn measure(self, bench: &Bench) -> Result<()> {
+        match self {
+            Self::File => offline::file(bench),
+            Self::Stdin => offline::stdin(bench),
+            Self::StdinPlain => offline::stdin_plain(bench),
+            Self::Csv => offline::format(bench, Shape::Csv),
+            Self::Array => offline::format(bench, Shape::JsonArray),
+            Self::Ids => offline::format(bench, Shape::LogsWithIds),
+            Self::Markdown => offline::format(bench, Shape::MarkdownFiles),
+            Self::Cores => offline::cores(bench),
+            Self::LargeDocuments => memory::large_documents(bench),
+            Self::Stalled => memory::stalled(bench),
+            Self::LongLine => memory::long_line(bench),
+            Self::LargeArray => memory::large_array(bench),
+            Self::LoadScaling => offline::scaling(bench),
+            Self::Cluster => real_load::beside_replay(bench),
+            Self::Export => export::beside_elasticdump(bench),
+            Self::Concurrency => concurrency::beside_fixed(bench),
+            Self::ExportScaling => export::scaling(bench),
+            Self::Loki => loki::beside_es2loki(bench),
+            Self::LokiStreams => loki::many_streams(bench),
+            Self::LokiScaling => loki::scaling(bench),
+        }
+    }
+}
+
+impl fmt::Display for Row {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.to_possible_value().ok_or(fmt::Error)?.get_name())
+    }
+}
+
+/// Compares `run` of `documents` with `run` of ten times as many, which is long enough to do once.
+fn ten_times(
+    bench: &Bench,
+    job: &str,
+    documents: usize,
+    run: impl Fn(usize) -> Result<Sample>,
+) -> Result<()> {
+    let work = format!("{job} of ten times the size");
+    let sizes = [bench.scaled(documents), 10 * bench.scaled(documents)];
+    let names = sizes.map(|size| format!("{OURS}, {} logs", crate::report::thousands(size)));
+    let [small] = bench.race(&work, [(&names[0], &|| run(sizes[0]))])?;
+    let large = run(sizes[1])?;
+    bench.report.measurement(&work, &names[1], large);
+    let time = large.wall_seconds / small.wall_seconds;
+    bench.report.ratio(&work, "Growth in time", time, Target::AtMost(11.0));
+    // It should not grow at all. The tenth allows for the difference between any two runs.
+    let memory = large.peak_mib / small.peak_mib;
+    bench.report.ratio(&work, "Growth in memory", memory, Target::AtMost(1.1));
+    Ok(())
+}
