@@ -64,7 +64,7 @@ impl Bench {
     }
 
     pub(crate) fn scaled(&self, documents: usize) -> usize {
-        (documents as f64 * self.scale).ceil() as usize
+        (documents as f64 * self.scale).round().max(1.0) as usize
     }
 
     pub(crate) fn workload(&self, shape: Shape, documents: usize) -> Result<Workload> {
