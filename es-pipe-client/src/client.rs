@@ -77,15 +77,18 @@ impl Client {
         mut attempt: impl FnMut() -> F,
     ) -> Result<T> {
         let started = Instant::now();
-        let hopeless = move |kind| {
-            kind == ErrorKind::Unavailable
+        let hopeless = move |kind, attempts| {
+            // A TLS port hangs up on plain HTTP every time, where a passing fault does so once.
+            (kind == ErrorKind::Unavailable || (kind == ErrorKind::OutcomeUnknown && attempts > 3))
                 && !self.http.has_answered()
                 && started.elapsed() >= FIRST_CONTACT
         };
+        let mut attempts = 0_u32;
         let judged = || {
-            let attempt = attempt();
+            attempts += 1;
+            let (attempt, attempts) = (attempt(), attempts);
             async move {
-                attempt.await.map_err(|error| match hopeless(error.kind()) {
+                attempt.await.map_err(|error| match hopeless(error.kind(), attempts) {
                     true => error.with_kind(ErrorKind::Connection),
                     false => error,
                 })

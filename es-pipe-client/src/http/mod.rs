@@ -120,7 +120,7 @@ impl Http {
     }
 
     /// A server's words, fit for a message: short, on one line, and with no secret echoed.
-    fn quote(&self, text: &str) -> String {
+    pub fn quote(&self, text: &str) -> String {
         const LONGEST: usize = 600;
         let secrets = self.0.secrets.iter().map(ExposeSecret::expose_secret);
         // Striking a letter or two would garble the message, and give them away.

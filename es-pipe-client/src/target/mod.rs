@@ -187,6 +187,11 @@ impl Target {
         self.had_query
     }
 
+    /// Whether both have the same addresses, so that a login for one may be shown to the other.
+    pub fn has_same_hosts(&self, other: &Self) -> bool {
+        self.hosts.iter().map(shown).eq(other.hosts.iter().map(shown))
+    }
+
     pub(crate) fn hosts(&self) -> &[Url] {
         &self.hosts
     }
