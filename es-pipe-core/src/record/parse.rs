@@ -1,0 +1,181 @@
+//! Making records from text and values.
+
+use bytes::Bytes;
+use serde::Serialize;
+
+use super::{IdKind, Location, MetadataField, Record, Rejection, rejection};
+use crate::json::{Member, check_object};
+use crate::{Field, Result};
+
+impl Record {
+    /// Checks that `text` is one JSON object, and lifts a top-level `_id`, `_routing` and `_index`
+    /// out of it. The rest keeps its bytes, except that line breaks between tokens go.
+    ///
+    /// A number there counts as its text, and `null` as absent; any other value that is not a
+    /// string stays in the document. An entry of a rejects file gives the record inside it.
+    ///
+    /// # Errors
+    /// If `text` is not a JSON object in UTF-8, or passes [`MAX_BYTES`](Self::MAX_BYTES) or
+    /// [`MAX_DEPTH`](Self::MAX_DEPTH).
+    pub fn parse(text: impl Into<Bytes>) -> Result<Self, Rejection> {
+        let (mut record, underscored) = Self::check(text.into())?;
+        if underscored.iter().any(|member| record.key_of(member) == rejection::MARKER) {
+            return rejection::unwrap_entry(&record);
+        }
+        record.lift(&underscored);
+        Ok(record)
+    }
+
+    /// Like [`parse`](Self::parse), but no member has a special meaning.
+    ///
+    /// # Errors
+    /// As for [`parse`](Self::parse).
+    pub fn from_document(text: impl Into<Bytes>) -> Result<Self, Rejection> {
+        Ok(Self::check(text.into())?.0)
+    }
+
+    /// Serializes `value` and [parses](Self::parse) it, so a field renamed to `_id` is the id.
+    ///
+    /// # Errors
+    /// If `value` does not serialize to a JSON object.
+    pub fn from_value<T: Serialize + ?Sized>(value: &T) -> Result<Self> {
+        Ok(Self::parse(serde_json::to_vec(value)?.into_boxed_slice())?)
+    }
+
+    /// Replaces the document's text. Metadata members in it are lifted out as by
+    /// [`parse`](Self::parse); all other metadata stays.
+    ///
+    /// # Errors
+    /// As for [`parse`](Self::parse). The record is then unchanged.
+    pub fn set_json(&mut self, text: impl Into<Bytes>) -> Result<()> {
+        let (new, underscored) = Self::check(text.into())?;
+        self.json = new.json;
+        self.lift(&underscored);
+        if self.metadata.is_some() {
+            self.edit();
+        }
+        Ok(())
+    }
+
+    /// Replaces the document with `value`, serialized. See [`set_json`](Self::set_json).
+    ///
+    /// # Errors
+    /// If `value` does not serialize to a JSON object.
+    pub fn set_value<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<()> {
+        self.set_json(serde_json::to_vec(value)?.into_boxed_slice())
+    }
+
+    /// `json` must be one checked object on one line.
+    pub(super) fn trusted(json: Bytes) -> Self {
+        let location = Location::default();
+        Self { json, location, metadata: None, sequence: 0, key: None, replayed: false }
+    }
+
+    pub(super) fn check(mut text: Bytes) -> Result<(Self, Vec<Member>), Rejection> {
+        if text.len() > Self::MAX_BYTES {
+            return Err(Rejection::too_long(&text, text.len() as u64));
+        }
+        let trimmed = text.trim_ascii();
+        if trimmed.len() < text.len() {
+            text = text.slice_ref(trimmed);
+        }
+        match check_object(&text) {
+            Err(flaw) => Err(Rejection::of_text(text, flaw.to_string())),
+            Ok(found) if found.has_line_breaks => {
+                let mut line = text.to_vec();
+                line.retain(|byte| !matches!(byte, b'\n' | b'\r'));
+                Self::check(line.into())
+            }
+            Ok(found) => Ok((Self::trusted(text), found.underscored)),
+        }
+    }
+
+    fn key_of(&self, member: &Member) -> std::borrow::Cow<'_, str> {
+        Field::new(&self.json[member.key.clone()]).as_str().unwrap_or_default()
+    }
+
+    /// Moves the metadata members out of the text.
+    pub(super) fn lift(&mut self, underscored: &[Member]) {
+        let mut rest = Vec::new();
+        let mut copied_to = 0;
+        for member in underscored {
+            let Ok(field) = self.key_of(member).parse::<MetadataField>() else { continue };
+            let Some(value) = scalar(Field::new(&self.json[member.value.clone()])) else {
+                continue;
+            };
+            let metadata = self.annotate();
+            match field {
+                MetadataField::Id => metadata.id = value.map(|id| (id, IdKind::Own)),
+                MetadataField::Routing => metadata.routing = value,
+                MetadataField::Index => (metadata.index, metadata.index_was_inline) = (value, true),
+            }
+
+            rest.reserve_exact(self.json.len() - copied_to);
+            rest.extend_from_slice(&self.json[copied_to..member.key.start]);
+            // One comma goes with the member: the one after it, or before it if it is the last.
+            let after = self.json[member.value.end..].trim_ascii_start();
+            if let Some(next) = after.strip_prefix(b",") {
+                copied_to = self.json.len() - next.trim_ascii_start().len();
+            } else {
+                let before = rest.trim_ascii_end();
+                rest.truncate(before.strip_suffix(b",").unwrap_or(before).len());
+                copied_to = member.value.end;
+            }
+        }
+        if copied_to > 0 {
+            rest.extend_from_slice(&self.json[copied_to..]);
+            self.annotate().verbatim = Some(std::mem::replace(&mut self.json, rest.into()));
+        }
+    }
+}
+
+/// The text of a value that can be metadata, where `null` is `Some(None)`.
+fn scalar(value: Field<'_>) -> Option<Option<String>> {
+    if value.is_number() {
+        return Some(value.text().map(Into::into));
+    }
+    value.deserialize().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn document(line: &'static str) -> String {
+        String::from_utf8(Record::parse(line).unwrap().json().to_vec()).unwrap()
+    }
+
+    #[test]
+    fn metadata_leaves_from_any_place_and_the_rest_keeps_its_bytes() {
+        for (line, rest) in [
+            (r#"{"_id":"x"}"#, "{}"),
+            (r#"{"_id":"x","a":1.10}"#, r#"{"a":1.10}"#),
+            (r#"{"a":"\u00e9", "_id": 7, "b":1E3}"#, r#"{"a":"\u00e9", "b":1E3}"#),
+            (r#"{"a":1 , "_id":"x", "_routing":"r" }"#, r#"{"a":1  }"#),
+            (r#"{"_index":"i","_id":null,"_routing":"r"}"#, "{}"),
+            (r#"{"\u005fid":"x","_other":1,"a":{"_id":2}}"#, r#"{"_other":1,"a":{"_id":2}}"#),
+        ] {
+            assert_eq!(document(line), rest, "{line}");
+        }
+    }
+
+    #[test]
+    fn an_id_is_a_string_or_a_number_as_written() {
+        let id = |line| Record::parse(line).unwrap().id().map(str::to_owned);
+        assert_eq!(id(r#"{"_id":"a\"é"}"#).as_deref(), Some("a\"é"));
+        let long = r#"{"_id":123456789012345678901234567890}"#;
+        assert_eq!(id(long).as_deref(), Some("123456789012345678901234567890"));
+        assert_eq!(id(r#"{"_id":null}"#), None);
+    }
+
+    #[test]
+    fn an_id_of_another_type_stays_in_the_document_for_a_transform_to_mend() {
+        let line = r#"{"_id":{"$oid":"5f"},"a":1}"#;
+        assert_eq!(document(line), line);
+    }
+
+    #[test]
+    fn only_line_breaks_are_removed() {
+        assert_eq!(document(" {\r\n \"a\": \"x\\n\",\n \"_id\": 1\n}\n"), r#"{ "a": "x\n"}"#);
+    }
+}

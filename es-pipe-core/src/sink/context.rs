@@ -1,0 +1,102 @@
+//! A sink's view of the run it is part of.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tokio::sync::{mpsc, oneshot};
+
+use crate::{Error, ErrorKind, Result, RetryPolicy, Shard, lock};
+
+/// What the runner tells a [`Sink`](crate::Sink) when it opens. Keep a clone to use it later.
+///
+/// The default is a fresh run without a checkpoint, for using a sink on its own.
+#[derive(Debug, Clone, Default)]
+pub struct SinkContext {
+    pub(crate) state: Option<Value>,
+    pub(crate) token: Option<String>,
+    pub(crate) shard: Shard,
+    pub(crate) retry: RetryPolicy,
+    pub(crate) link: Arc<SinkLink>,
+}
+
+/// What a sink and the runner share while the run lasts.
+#[derive(Debug, Default)]
+pub(crate) struct SinkLink {
+    pub(crate) settled: AtomicU64,
+    pub(crate) notes: Mutex<Vec<String>>,
+    /// Where requests for a save go, while the runner takes them.
+    pub(crate) saves: Mutex<Option<mpsc::UnboundedSender<oneshot::Sender<()>>>>,
+}
+
+impl SinkContext {
+    /// What [`flush`](crate::Sink::flush) returned for the save that this run continues from.
+    ///
+    /// # Errors
+    /// If the saved state is not a `T`.
+    pub fn saved_state<T: DeserializeOwned>(&self) -> Result<Option<T>> {
+        self.state.as_ref().map(T::deserialize).transpose().map_err(|cause| {
+            Error::new(ErrorKind::JobChanged, "the saved state is not this sink's")
+                .with_source(cause)
+        })
+    }
+
+    /// A random word of letters and digits that stays the same across a job's resumes, or `None`
+    /// without a checkpoint.
+    pub fn job_token(&self) -> Option<&str> {
+        self.token.as_deref()
+    }
+
+    /// This process's share of the job.
+    pub fn shard(&self) -> Shard {
+        self.shard
+    }
+
+    /// How the user wants passing faults retried, for requests made outside `write`.
+    pub fn retry_policy(&self) -> &RetryPolicy {
+        &self.retry
+    }
+
+    /// Has the runner [`flush`](crate::Sink::flush) this sink and save its state, and waits for
+    /// that. Call it from `write` to record an intent first; calls that overlap share one save.
+    ///
+    /// It returns at once without a checkpoint, outside `write`, and under
+    /// [`Order::Total`](crate::Order::Total), where saves happen between writes.
+    ///
+    /// # Errors
+    /// If the save failed, in which case the run is ending.
+    pub async fn save_state(&self) -> Result<()> {
+        let (reply, saved) = oneshot::channel();
+        match &*lock(&self.link.saves) {
+            Some(saves) => drop(saves.send(reply)),
+            None => return Ok(()),
+        }
+        saved.await.map_err(|_| Error::new(ErrorKind::Checkpoint, "the sink's state was not saved"))
+    }
+
+    /// During a `flush`: records whose [sequence](crate::Record::sequence) is below this are behind
+    /// the positions being saved, so no later run sends them again and the state can forget them.
+    pub fn settled_sequence(&self) -> u64 {
+        self.link.settled.load(Ordering::Acquire)
+    }
+
+    /// Adds a line to the report's [notes](crate::Report::notes), for something the user must know.
+    pub fn note(&self, note: impl Into<String>) {
+        lock(&self.link.notes).push(note.into());
+    }
+
+    /// The context with this saved state, for a sink that wraps another, or a test.
+    #[must_use]
+    pub fn with_saved_state(mut self, state: Option<Value>) -> Self {
+        self.state = state;
+        self
+    }
+
+    /// The context of a checkpointed job with this token.
+    #[must_use]
+    pub fn with_job_token(mut self, token: impl Into<String>) -> Self {
+        self.token = Some(token.into());
+        self
+    }
+}

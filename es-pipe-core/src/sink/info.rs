@@ -1,0 +1,128 @@
+//! What a sink declares: its order, its limits and what a resend does.
+
+/// The order in which a sink needs its records.
+///
+/// A record's key is the one [set](crate::Record::set_key) for it, or else its id. Records with
+/// neither go in any order.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Order {
+    /// Any order, with requests side by side.
+    Any,
+    /// Input order for each key. A key is in one request at a time, and the sink applies a
+    /// request's records in order.
+    PerKey,
+    /// Like [`PerKey`](Self::PerKey), and a request holds at most one record of each key, for
+    /// writes where sending a later record again cannot undo its overtaking an earlier one.
+    PerKeyDistinct,
+    /// Like [`PerKey`](Self::PerKey), and each request holds a single key, as a Loki stream needs.
+    OneKeyPerRequest,
+    /// Input order, one request at a time, as a file needs.
+    Total,
+}
+
+/// What happens when a record that is already stored is sent again.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Resend {
+    /// It is stored twice. The report counts the records that this may have happened to.
+    Duplicates,
+    /// It is stored twice unless it has an id. In a checkpointed job, the runner derives an id for
+    /// each record that has none.
+    SafeWithId,
+    /// Nothing, because the sink cuts back to its saved state or recognises repeats.
+    Safe,
+}
+
+/// What a [`Sink`](crate::Sink) declares about itself.
+#[derive(Debug, Clone)]
+pub struct SinkInfo {
+    name: String,
+    identity: Option<String>,
+    order: Order,
+    resend: Resend,
+    max_records: usize,
+    max_bytes: usize,
+}
+
+impl SinkInfo {
+    /// A sink that messages call `name`, which must hold no secret. It starts with
+    /// [`Order::Total`], [`Resend::Duplicates`] and no limits.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            identity: None,
+            order: Order::Total,
+            resend: Resend::Duplicates,
+            max_records: usize::MAX,
+            max_bytes: usize::MAX,
+        }
+    }
+
+    /// Sets the text that decides where and how records are stored. A job resumes only if it is
+    /// unchanged, so leave out credentials and tuning, and keep it stable across your releases.
+    /// Only its hash is saved. The default is the name.
+    #[must_use]
+    pub fn with_identity(mut self, identity: impl Into<String>) -> Self {
+        self.identity = Some(identity.into());
+        self
+    }
+
+    /// Sets the order that the sink needs.
+    #[must_use]
+    pub fn with_order(mut self, order: Order) -> Self {
+        self.order = order;
+        self
+    }
+
+    /// Says what a resend does.
+    #[must_use]
+    pub fn with_resend(mut self, resend: Resend) -> Self {
+        self.resend = resend;
+        self
+    }
+
+    /// Limits a request to this many records.
+    #[must_use]
+    pub fn with_max_records(mut self, records: usize) -> Self {
+        self.max_records = records.max(1);
+        self
+    }
+
+    /// Limits a request to this many bytes of document text. A larger record goes alone.
+    #[must_use]
+    pub fn with_max_bytes(mut self, bytes: usize) -> Self {
+        self.max_bytes = bytes;
+        self
+    }
+
+    /// The name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The [identity](Self::with_identity).
+    pub fn identity(&self) -> &str {
+        self.identity.as_deref().unwrap_or(&self.name)
+    }
+
+    /// The order that the sink needs.
+    pub fn order(&self) -> Order {
+        self.order
+    }
+
+    /// What a resend does.
+    pub fn resend(&self) -> Resend {
+        self.resend
+    }
+
+    /// The most records in a request.
+    pub fn max_records(&self) -> usize {
+        self.max_records
+    }
+
+    /// The most bytes of document text in a request.
+    pub fn max_bytes(&self) -> usize {
+        self.max_bytes
+    }
+}
