@@ -6,6 +6,7 @@
 
 use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::mem;
+use std::ops::RangeInclusive;
 
 use crate::batch::{OnDelivered, Position};
 use crate::checkpoint::state::Partition;
@@ -25,6 +26,8 @@ pub(crate) struct Entry {
     pub(crate) mark: Option<Mark>,
     pub(crate) rejections: Vec<Rejection>,
     pub(crate) on_delivered: Option<OnDelivered>,
+    /// Set by the ledger.
+    pub(crate) ends_at_cut: bool,
 }
 
 /// Where a batch leaves its partition.
@@ -76,7 +79,7 @@ pub(crate) struct Ledger {
     cut_sequence: u64,
     up_to_cut: Stretch,
     after_cut: Stretch,
-    /// Partitions whose last finished batch had no position.
+    /// Partitions whose latest batch has no position.
     adrift: HashSet<String>,
     /// Everything since the ledger was made, in or out of order.
     totals: Counts,
@@ -86,7 +89,13 @@ pub(crate) struct Ledger {
 }
 
 impl Ledger {
-    pub(crate) fn begin(&mut self, entry: Entry) {
+    pub(crate) fn begin(&mut self, mut entry: Entry) {
+        match &entry.mark {
+            Some(Mark { partition, position: Some(_), .. }) => drop(self.adrift.remove(partition)),
+            Some(mark) if entry.counts.read > 0 => drop(self.adrift.insert(mark.partition.clone())),
+            _ => {}
+        }
+        entry.ends_at_cut = self.adrift.is_empty();
         self.totals += entry.counts;
         self.memory += entry.memory;
         self.entries.push_back(entry);
@@ -130,19 +139,11 @@ impl Ledger {
             stretch.notifications.push((notify, entry.rejections.clone()));
         }
         stretch.rejections.extend(entry.rejections);
-        match entry.mark {
-            Some(Mark { partition, read, position: Some(Position { value, provisional }) }) => {
-                self.adrift.remove(&partition);
-                stretch
-                    .partitions
-                    .insert(partition, Partition { position: value, read, provisional });
-            }
-            Some(Mark { partition, .. }) if entry.counts.read > 0 => {
-                drop(self.adrift.insert(partition))
-            }
-            _ => {}
+        if let Some(Mark { partition, read, position: Some(position) }) = entry.mark {
+            let Position { value: position, provisional } = position;
+            stretch.partitions.insert(partition, Partition { position, read, provisional });
         }
-        if self.adrift.is_empty() {
+        if entry.ends_at_cut {
             self.up_to_cut.append(mem::take(&mut self.after_cut));
             self.cut_sequence = entry.end;
         }
@@ -183,9 +184,11 @@ impl Ledger {
         self.entries.is_empty()
     }
 
-    /// Whether every finished batch lies before the latest cut.
-    pub(crate) fn is_at_cut(&self) -> bool {
-        self.adrift.is_empty()
+    /// The latest sequence in `range` at which an unfinished batch ends in a cut.
+    pub(crate) fn last_cut_in(&self, range: RangeInclusive<u64>) -> Option<u64> {
+        let reached = self.entries.iter().take_while(|entry| entry.end <= *range.end());
+        let cuts = reached.filter(|entry| entry.ends_at_cut).map(|entry| entry.end);
+        cuts.last().filter(|cut| range.contains(cut))
     }
 
     pub(crate) fn cut_sequence(&self) -> u64 {
@@ -204,10 +207,7 @@ impl Ledger {
         self.rejections_memory > 0
     }
 
-    /// The sequences in the ledger.
-    pub(crate) fn window(&self) -> std::ops::Range<u64> {
-        self.start..self.entries.back().map_or(self.start, |entry| entry.end)
-    }
+    
 
     /// The end of the oldest unfinished batch.
     pub(crate) fn oldest_end(&self) -> Option<u64> {

@@ -47,16 +47,18 @@
 mod batch;
 mod channel;
 mod checkpoint;
+#[cfg(feature = "contract")]
+pub mod contract;
 mod counts;
 mod error;
 mod json;
 mod ledger;
 mod memory;
-
+mod pipeline;
 mod record;
 mod report;
 mod retry;
-
+mod runner;
 mod shard;
 mod sink;
 mod source;
@@ -74,11 +76,14 @@ pub use bytes::Bytes;
 pub use batch::Batch;
 pub use channel::{ChannelSource, Receipt, Sender, channel};
 pub use checkpoint::{Checkpoint, Claim, JobKey, JobStatus, MemoryCheckpoint, Saved};
+#[cfg(any(feature = "sqlite", feature = "postgres", feature = "mysql"))]
+pub use checkpoint::SqlCheckpoint;
+pub use checkpoint::{FileCheckpoint, checkpoint_name, open_checkpoint};
 pub use counts::Counts;
 pub use error::{Error, ErrorKind, Result};
 pub use json::{Field, Members};
 pub use memory::MemorySink;
-
+pub use pipeline::Pipeline;
 pub use record::{Action, Location, MetadataField, Record, Rejection};
 pub use report::{Event, Report, RunError};
 pub use retry::RetryPolicy;

@@ -159,6 +159,7 @@ pub struct SourceContext {
     pub(crate) shard: Shard,
     pub(crate) checkpointed: bool,
     pub(crate) read_ahead: usize,
+    pub(crate) batch_records: usize,
     pub(crate) retry: RetryPolicy,
     pub(crate) expected: Arc<Mutex<Expected>>,
 }
@@ -176,6 +177,7 @@ impl Default for SourceContext {
             shard: Shard::default(),
             checkpointed: false,
             read_ahead: 8 << 20,
+            batch_records: 5000,
             retry: RetryPolicy::default(),
             expected: Arc::default(),
         }
@@ -213,6 +215,12 @@ impl SourceContext {
     /// included. Batches of about an eighth of this keep the run smooth.
     pub fn read_ahead_bytes(&self) -> usize {
         self.read_ahead
+    }
+
+    /// The most records that a request holds. Progress is saved only between batches, so in a slow
+    /// run, batches no longer than this keep the saves frequent.
+    pub fn batch_records(&self) -> usize {
+        self.batch_records
     }
 
     /// How the user wants passing faults retried.

@@ -1,6 +1,11 @@
 //! Where a job's progress is kept between runs.
 
+mod file;
+mod lock;
 mod memory;
+mod open;
+#[cfg(any(feature = "sqlite", feature = "postgres", feature = "mysql"))]
+mod sql;
 pub(crate) mod state;
 
 use std::any::Any;
@@ -9,7 +14,11 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
+pub use file::FileCheckpoint;
 pub use memory::MemoryCheckpoint;
+pub use open::{checkpoint_name, open_checkpoint};
+#[cfg(any(feature = "sqlite", feature = "postgres", feature = "mysql"))]
+pub use sql::SqlCheckpoint;
 pub use state::JobStatus;
 
 use crate::Result;

@@ -1,4 +1,39 @@
-//! Changing records on their way.
+//! Changing records on their way: the [`Transform`] trait, and stock transforms.
+//!
+//! The stock transforms take dotted paths, which reach nested and flat keys alike: `a.b` is in both
+//! `{"a":{"b":1}}` and `{"a.b":1}`. What they do not edit keeps its text.
+//!
+//! ```
+//! use es_pipe_core::transform::{DropFields, IdField, Rename};
+//! use es_pipe_core::{MemorySink, Pipeline, StreamSource};
+//!
+//! # #[tokio::main(flavor = "current_thread")] async fn main() -> es_pipe_core::Result<()> {
+//! let user = serde_json::json!({ "mail": "ada@example.com", "password": "secret" });
+//! let sink = MemorySink::new();
+//! Pipeline::new(StreamSource::from_values([user]), sink.clone())
+//!     .transform(IdField::new("mail"))
+//!     .transform(Rename::new("mail", "user.email"))
+//!     .transform(DropFields::new(["pass*"]))
+//!     .run()
+//!     .await?;
+//! assert_eq!(sink.lines(), [r#"{"_id":"ada@example.com","user":{"email":"ada@example.com"}}"#]);
+//! # Ok(()) }
+//! ```
+
+mod id;
+mod path;
+mod pattern;
+mod rename;
+mod select;
+mod set;
+mod splice;
+#[cfg(test)]
+mod tests;
+
+pub use id::{IdField, IdHash};
+pub use rename::Rename;
+pub use select::{DropFields, KeepFields};
+pub use set::SetField;
 
 use crate::{Record, Result};
 

@@ -1,0 +1,172 @@
+//! A checkpoint store in one JSON file: a stored format, which every later release must open.
+
+use std::fs::{self, File};
+use std::io::{self, BufReader, Seek, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::lock::{self, FileLock};
+use super::{Checkpoint, Claim, JobKey, Saved};
+use crate::{Error, ErrorKind, Result};
+
+const VERSION: u64 = 1;
+/// How long a save waits for those of other jobs.
+const PATIENCE: Duration = Duration::from_secs(15);
+
+/// Keeps any number of jobs and shards in one JSON file, which processes can share.
+///
+/// The first save creates the file. Each save writes a hidden file beside it and renames that, so
+/// the folder must be writable, on a file system that has locks. A file that holds anything else is
+/// never written to.
+///
+/// ```
+/// use es_pipe_core::{Checkpoint, FileCheckpoint, JobKey};
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> es_pipe_core::Result<()> {
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("jobs.json");
+/// let job = JobKey::new("nightly", 0);
+/// FileCheckpoint::new(&path).save(&job, 0, "{}").await?;
+/// assert_eq!(FileCheckpoint::new(&path).jobs().await?, [job]);
+/// # Ok(()) }
+/// ```
+#[derive(Debug, Clone)]
+pub struct FileCheckpoint {
+    path: PathBuf,
+}
+
+#[derive(Deserialize)]
+struct Header {
+    es_pipe_checkpoint: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Content {
+    es_pipe_checkpoint: u64,
+    jobs: Vec<Entry>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Entry {
+    job: String,
+    shard: u32,
+    generation: u64,
+    state: Box<RawValue>,
+}
+
+impl Entry {
+    fn is(&self, job: &JobKey) -> bool {
+        self.job == job.name() && self.shard == job.shard()
+    }
+}
+
+impl FileCheckpoint {
+    /// The store at `path`. Nothing is touched yet.
+    pub fn new(path: impl Into<PathBuf>) -> Self {
+        Self { path: path.into() }
+    }
+
+    /// Runs `work` on a blocking thread, with the file's real path.
+    async fn with_file<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let path = self.path.clone();
+        let result = tokio::task::spawn_blocking(move || work(&lock::resolve(&path)?)).await?;
+        result.map_err(|cause| match cause.kind() {
+            io::ErrorKind::WouldBlock => {
+                lock::cannot_use(&self.path, cause).with_kind(ErrorKind::Unavailable)
+            }
+            _ => lock::cannot_use(&self.path, cause),
+        })
+    }
+}
+
+#[async_trait]
+impl Checkpoint for FileCheckpoint {
+    async fn load(&self, job: &JobKey) -> Result<Option<Saved>> {
+        let entry = self.with_file(read).await?.into_iter().find(|entry| entry.is(job));
+        Ok(entry.map(|entry| Saved::new(entry.generation, entry.state.get())))
+    }
+
+    async fn save(&self, job: &JobKey, replaces: u64, state: &str) -> Result<()> {
+        let state = RawValue::from_string(state.to_owned()).map_err(|cause| {
+            Error::new(ErrorKind::Checkpoint, "a state must be JSON").with_source(cause)
+        })?;
+        let key = job.clone();
+        let saved = self.with_file(move |path| replace(path, &key, replaces, state)).await?;
+        if saved { Ok(()) } else { Err(lock::overtaken(job, self.path.display())) }
+    }
+
+    async fn jobs(&self) -> Result<Vec<JobKey>> {
+        let entries = self.with_file(read).await?;
+        Ok(entries.into_iter().map(|entry| JobKey::new(entry.job, entry.shard)).collect())
+    }
+
+    async fn claim(&self, job: &JobKey) -> Result<Claim> {
+        lock::claim_beside(&self.path, job).await
+    }
+}
+
+fn read(path: &Path) -> io::Result<Vec<Entry>> {
+    let mut file = match File::open(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+        file => BufReader::new(file?),
+    };
+    // As `mktemp` leaves it. No save does, since each is synced before its rename.
+    if file.get_ref().metadata()?.len() == 0 {
+        return Ok(Vec::new());
+    }
+    let foreign = |error: serde_json::Error| match error.is_io() {
+        true => error.into(),
+        false => io::Error::other(
+            "it is damaged or not a checkpoint, and was left as it is; \
+             name another file, or delete it to start its jobs over",
+        ),
+    };
+    let header: Header = serde_json::from_reader(&mut file).map_err(foreign)?;
+    if header.es_pipe_checkpoint > VERSION {
+        return Err(io::Error::other("a newer es-pipe wrote it; upgrade to continue its jobs"));
+    }
+    file.rewind()?;
+    Ok(serde_json::from_reader::<_, Content>(file).map_err(foreign)?.jobs)
+}
+
+/// `false` if the stored generation is not `replaces`.
+fn replace(path: &Path, job: &JobKey, replaces: u64, state: Box<RawValue>) -> io::Result<bool> {
+    let Some(_writing) = FileLock::take(lock::beside(path, "lock"), PATIENCE)? else {
+        let stuck = "another process is stuck in the middle of saving to it";
+        return Err(io::Error::new(io::ErrorKind::WouldBlock, stuck));
+    };
+    let mut jobs = read(path)?;
+    if jobs.iter().find(|entry| entry.is(job)).map_or(0, |entry| entry.generation) != replaces {
+        return Ok(false);
+    }
+    jobs.retain(|entry| !entry.is(job));
+    let generation = replaces.saturating_add(1);
+    jobs.push(Entry { job: job.name().to_owned(), shard: job.shard(), generation, state });
+    jobs.sort_by(|a, b| (&a.job, a.shard).cmp(&(&b.job, b.shard)));
+    let mut text = serde_json::to_vec_pretty(&Content { es_pipe_checkpoint: VERSION, jobs })?;
+    text.push(b'\n');
+    write_atomically(path, &text).map(|()| true)
+}
+
+fn write_atomically(path: &Path, text: &[u8]) -> io::Result<()> {
+    let draft_path = lock::beside(path, "new");
+    let _ = fs::remove_file(&draft_path);
+    let mut draft = File::create_new(&draft_path)?;
+    if let Ok(old) = fs::metadata(path) {
+        // Some mounted file systems have no permissions to set.
+        let _ = draft.set_permissions(old.permissions());
+    }
+    draft.write_all(text)?;
+    draft.sync_all()?;
+    fs::rename(&draft_path, path)?;
+    // Not every system can sync a folder.
+    let _ = path.parent().map(|folder| File::open(folder)?.sync_all());
+    Ok(())
+}

@@ -1,0 +1,148 @@
+//! How many requests to keep in flight: enough that the sink is busy, too few for it to queue.
+//!
+//! As in TCP Vegas, the quickest time per byte yet seen stands for an idle sink, and any more than
+//! that is time spent waiting. A sink that pushes back outranks the estimate.
+
+use std::time::Duration;
+
+const START: usize = 3;
+/// Estimated requests waiting at the sink, below which the level rises and above which it falls.
+const TOO_FEW_WAITING: f64 = 1.0;
+const TOO_MANY_WAITING: f64 = 2.5;
+/// Rounds to stay below a level at which the sink pushed back. It doubles with each push-back.
+const FIRST_TRUCE: u32 = 8;
+const LONGEST_TRUCE: u32 = 256;
+
+#[derive(Debug)]
+pub(super) struct Concurrency {
+    level: usize,
+    ceiling: usize,
+    is_fixed: bool,
+    is_doubling: bool,
+    idle_cost: f64,
+    largest_request: usize,
+    /// The costs seen at this level. A round is as many requests as the level.
+    round: Vec<f64>,
+    /// Rises when the level falls, so that requests sent before then are not blamed twice.
+    epoch: u64,
+    truce_left: u32,
+    next_truce: u32,
+}
+
+/// The conditions under which a request was sent.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Ticket {
+    epoch: u64,
+    in_flight: usize,
+}
+
+impl Concurrency {
+    pub(super) fn new(ceiling: usize, is_fixed: bool) -> Self {
+        Self {
+            level: if is_fixed { ceiling } else { ceiling.min(START) },
+            ceiling,
+            is_fixed,
+            is_doubling: true,
+            idle_cost: f64::INFINITY,
+            largest_request: 0,
+            round: Vec::new(),
+            epoch: 0,
+            truce_left: 0,
+            next_truce: FIRST_TRUCE,
+        }
+    }
+
+    pub(super) fn level(&self) -> usize {
+        self.level
+    }
+
+    /// For a request that makes `in_flight` with those already out.
+    pub(super) fn ticket(&self, in_flight: usize) -> Ticket {
+        Ticket { epoch: self.epoch, in_flight }
+    }
+
+    pub(super) fn succeeded(&mut self, ticket: Ticket, bytes: usize, latency: Duration) {
+        // A small request's time is mostly fixed cost, so it is charged as half of a large one.
+        // The yardstick shrinks, so that one large request does not set it for good.
+        self.largest_request = bytes.max(self.largest_request - self.largest_request / 16).max(1);
+        let is_comparable = bytes >= self.largest_request / 2;
+        let cost = latency.as_secs_f64() / bytes.max(self.largest_request / 2).max(1) as f64;
+        if is_comparable {
+            self.idle_cost = self.idle_cost.min(cost);
+        }
+        if self.is_fixed || ticket.epoch != self.epoch || ticket.in_flight < self.level {
+            return;
+        }
+        self.round.push(cost);
+        if self.round.len() >= self.level.min(4) {
+            self.end_round();
+        }
+    }
+
+    fn end_round(&mut self) {
+        let cost = self.round.iter().sum::<f64>() / self.round.len() as f64;
+        let waiting = self.level as f64 * (1.0 - self.idle_cost / cost.max(f64::MIN_POSITIVE));
+        self.round.clear();
+        self.truce_left = self.truce_left.saturating_sub(1);
+        if waiting > TOO_MANY_WAITING {
+            self.lower_to(self.level - (waiting as usize / 3).max(1));
+        } else if waiting >= TOO_FEW_WAITING {
+            self.is_doubling = false;
+        } else if self.truce_left == 0 {
+            let step = if self.is_doubling { self.level } else { 1 };
+            self.level = self.level.saturating_add(step).min(self.ceiling);
+        }
+    }
+
+    pub(super) fn pushed_back(&mut self, ticket: Ticket) {
+        if !self.is_fixed && ticket.epoch == self.epoch {
+            self.lower_to(self.level * 2 / 3);
+            self.truce_left = self.next_truce;
+            self.next_truce = (self.next_truce * 2).min(LONGEST_TRUCE);
+        }
+    }
+
+    fn lower_to(&mut self, level: usize) {
+        self.level = level.max(1);
+        self.is_doubling = false;
+        self.epoch += 1;
+        self.round.clear();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The levels reached against a sink with so many workers, each taking 100 ms a request.
+    fn levels(workers: usize, refuses_above: usize) -> Vec<usize> {
+        let mut concurrency = Concurrency::new(64, false);
+        let step = |_| {
+            let level = concurrency.level();
+            let ticket = concurrency.ticket(level);
+            if level > refuses_above {
+                concurrency.pushed_back(ticket);
+            } else {
+                let latency = Duration::from_millis((100 * level.max(workers) / workers) as u64);
+                concurrency.succeeded(ticket, 1000, latency);
+            }
+            level
+        };
+        (0..2000).map(step).skip(1000).collect()
+    }
+
+    #[test]
+    fn the_level_settles_just_above_what_the_sink_can_do_at_once() {
+        for workers in [4, 8, 20] {
+            let settled = workers..=workers + 3;
+            assert!(levels(workers, 64).iter().all(|level| settled.contains(level)), "{workers}");
+        }
+    }
+
+    #[test]
+    fn a_level_that_the_sink_refuses_is_seldom_tried_again() {
+        let levels = levels(8, 2);
+        assert!(levels.iter().filter(|&&level| level > 2).count() <= 5);
+        assert!(levels.iter().all(|&level| level >= 2));
+    }
+}

@@ -1,0 +1,158 @@
+//! One request from its first attempt to its last: what each answer settles, and what goes again.
+
+use std::collections::HashSet;
+
+use super::queue::Request;
+use crate::{Counts, Error, ErrorKind, Order, Outcome, Record, Rejection, Resend, Result, SinkInfo};
+
+pub(super) struct Flight {
+    /// What is left to send. Halving makes several pieces, and the last goes first.
+    pieces: Vec<Vec<Record>>,
+    pub(super) keys: Vec<u64>,
+    /// Attempts in a row that settled nothing.
+    pub(super) failures: u32,
+    unknown_outcomes: u32,
+}
+
+pub(super) enum Verdict {
+    /// The attempt settled all of its records.
+    Settled,
+    /// The piece was split in two, for a reason of this kind.
+    Halved(Error),
+    /// Some or all of the records go again after a wait.
+    Retry { cause: Error, progressed: bool },
+    Fatal(Error),
+}
+
+impl Flight {
+    pub(super) fn new(request: Request) -> Self {
+        Self { pieces: vec![request.records], keys: request.keys, failures: 0, unknown_outcomes: 0 }
+    }
+
+    /// The records of the next attempt.
+    pub(super) fn records(&self) -> &[Record] {
+        self.pieces.last().map_or(&[], Vec::as_slice)
+    }
+
+    pub(super) fn is_done(&self) -> bool {
+        self.pieces.is_empty()
+    }
+
+    /// How many of the unsettled records more than one attempt may have stored.
+    pub(super) fn maybe_duplicated(&self, sink: &SinkInfo) -> u64 {
+        let doubtful = self.pieces.iter().flatten().filter(|record| may_duplicate(record, sink));
+        if self.unknown_outcomes > 1 { doubtful.count() as u64 } else { 0 }
+    }
+
+    /// Takes in the sink's answer to [`records`](Self::records).
+    pub(super) fn judge(
+        &mut self,
+        answer: Result<Vec<Outcome>>,
+        sink: &SinkInfo,
+        mut settle: impl FnMut(Record, Outcome),
+    ) -> Verdict {
+        let mut records = self.pieces.pop().unwrap_or_default();
+        let error = match answer {
+            Ok(outcomes) if outcomes.len() == records.len() => {
+                return self.apply(records, outcomes, sink, settle);
+            }
+            Ok(outcomes) => {
+                let (name, got, sent) = (sink.name(), outcomes.len(), records.len());
+                let message = format!("{name} answered for {got} records when {sent} were sent");
+                Error::new(ErrorKind::Output, message)
+            }
+            Err(error) => error,
+        };
+        if matches!(error.kind(), ErrorKind::TooLarge | ErrorKind::BadRecord) {
+            if records.len() > 1 {
+                let second_half = records.split_off(records.len() / 2);
+                self.pieces.extend([second_half, records]);
+                return Verdict::Halved(error);
+            }
+            let outcomes = vec![Outcome::rejected(format!("{error:#}"))];
+            return self.apply(records, outcomes, sink, &mut settle);
+        }
+
+        let is_unknown = error.kind() == ErrorKind::OutcomeUnknown;
+        if is_unknown {
+            self.unknown_outcomes += 1;
+            records.iter_mut().for_each(Record::mark_replayed);
+        }
+        self.pieces.push(records);
+        self.failures += 1;
+        // Such a sink's state says how much it holds, which is now unknown.
+        let cannot_resend =
+            is_unknown && sink.order() == Order::Total && sink.resend() == Resend::Safe;
+        if error.kind().is_transient() && !cannot_resend {
+            Verdict::Retry { cause: error, progressed: false }
+        } else {
+            Verdict::Fatal(error)
+        }
+    }
+
+    fn apply(
+        &mut self,
+        records: Vec<Record>,
+        outcomes: Vec<Outcome>,
+        sink: &SinkInfo,
+        mut settle: impl FnMut(Record, Outcome),
+    ) -> Verdict {
+        let sent = records.len();
+        let (mut again, mut reason, mut held_back) = (Vec::new(), None, HashSet::new());
+        let key = |record: &Record| record.ordering_key().filter(|_| sink.order() != Order::Any);
+        for (mut record, outcome) in records.into_iter().zip(outcomes) {
+            match outcome {
+                Outcome::Retry(why) => {
+                    reason.get_or_insert(why);
+                    held_back.extend(key(&record));
+                    again.push(record);
+                }
+                // It overtook an earlier record of its key, so it must be applied after it again.
+                _ if !held_back.is_empty() && key(&record).is_some_and(|key| held_back.contains(&key)) => {
+                    if !matches!(outcome, Outcome::Rejected(_) | Outcome::Skipped) {
+                        record.mark_replayed();
+                    }
+                    again.push(record);
+                }
+                Outcome::Stored if may_duplicate(&record, sink) => {
+                    settle(record, Outcome::MaybeDuplicated);
+                }
+                outcome => settle(record, outcome),
+            }
+        }
+        let progressed = again.len() < sent;
+        self.failures = if progressed { 0 } else { self.failures };
+        let Some(reason) = reason else { return Verdict::Settled };
+        let message = format!("{} put off {} records: {reason}", sink.name(), again.len());
+        self.pieces.push(again);
+        self.failures += 1;
+        Verdict::Retry { cause: Error::new(ErrorKind::Throttled, message), progressed }
+    }
+}
+
+fn may_duplicate(record: &Record, sink: &SinkInfo) -> bool {
+    record.is_replayed()
+        && match sink.resend() {
+            Resend::Duplicates => true,
+            Resend::SafeWithId => record.id().is_none(),
+            Resend::Safe => false,
+        }
+}
+
+/// What a final outcome adds to the counts and the rejects.
+#[inline]
+pub(super) fn fate(record: Record, outcome: Outcome) -> (Counts, Option<Rejection>) {
+    let written = Counts { written: 1, ..Counts::NONE };
+    let counts = match outcome {
+        Outcome::Stored => written,
+        Outcome::Overwritten => Counts { overwritten: 1, ..written },
+        Outcome::MaybeDuplicated => Counts { maybe_duplicated: 1, ..written },
+        Outcome::InDoubt => Counts { in_doubt: 1, ..written },
+        Outcome::Skipped => Counts { filtered: 1, ..Counts::NONE },
+        Outcome::Retry(reason) | Outcome::Rejected(reason) => {
+            let rejection = Rejection::of_record(record, reason);
+            return (Counts { rejected: 1, ..Counts::NONE }, Some(rejection));
+        }
+    };
+    (counts, None)
+}

@@ -1,0 +1,83 @@
+//! One pass over the input: open the adapters at the saved progress, drive them, close the source.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use tokio::sync::mpsc;
+
+use super::commit::Committer;
+use super::driver::Driver;
+use super::intake::Intake;
+use super::job::Job;
+use super::traffic::Traffic;
+use super::{Run, unless_stopped};
+use crate::{Error, ErrorKind, Result, SinkContext, SourceContext, lock};
+
+const CLOSE_DEADLINE: Duration = Duration::from_secs(5);
+
+pub(super) async fn run(run: &mut Run) -> Result<()> {
+    let progress = run.job.as_ref().map(Job::progress);
+    let context = SinkContext {
+        state: progress.and_then(|progress| progress.sink.clone()),
+        token: run.job.as_ref().map(|job| job.token().into()),
+        shard: run.settings.shard,
+        retry: run.settings.retry.clone(),
+        link: Arc::default(),
+    };
+    let result = async {
+        open(run, &context).await?;
+        drive(run, &context).await
+    }
+    .await;
+    run.tally.add_notes(std::mem::take(&mut lock(&context.link.notes)));
+    if tokio::time::timeout(CLOSE_DEADLINE, run.source.close()).await.is_err() {
+        tracing::warn!("{} did not close within {CLOSE_DEADLINE:?}", run.source.info().name());
+    }
+    result
+}
+
+/// The source goes first, so that an input that is missing leaves the output untouched.
+async fn open(run: &mut Run, context: &SinkContext) -> Result<()> {
+    let progress = run.job.as_ref().map(Job::progress);
+    let partitions = progress.into_iter().flat_map(|progress| &progress.partitions);
+    let positions = partitions.map(|(name, saved)| (name.clone(), saved.position.clone()));
+    let source_context = SourceContext {
+        positions: Arc::new(positions.collect()),
+        shard: run.settings.shard,
+        checkpointed: run.job.is_some(),
+        read_ahead: run.settings.source_memory(),
+        batch_records: run.settings.request_records(),
+        retry: run.settings.retry.clone(),
+        expected: Arc::clone(&run.tally.expected),
+    };
+    let rejects_context = SinkContext {
+        state: progress.and_then(|progress| progress.rejects.clone()),
+        link: Arc::default(),
+        ..context.clone()
+    };
+    let opening = async {
+        run.source.open(&source_context).await?;
+        if let Some(rejects) = &mut run.rejects {
+            rejects.open(&rejects_context).await?;
+        }
+        let in_use = || Error::new(ErrorKind::Other, "the sink is still in use by the last pass");
+        Arc::get_mut(&mut run.sink).ok_or_else(in_use)?.open(context).await
+    };
+    unless_stopped(&mut run.stop, opening).await
+}
+
+async fn drive(run: &mut Run, context: &SinkContext) -> Result<()> {
+    let traffic = Traffic::new(Arc::clone(&run.sink), Arc::clone(&run.settings));
+    let (saves, save_requests) = mpsc::unbounded_channel();
+    if run.job.is_some() && !traffic.is_total() {
+        *lock(&context.link.saves) = Some(saves);
+    }
+    let intake = Intake::new(Arc::clone(&run.transforms), Arc::clone(&run.sink), run.job.as_ref());
+    let reach = run.job.as_ref().map(Job::reach);
+    let (rejects, job) = (run.rejects.as_deref(), run.job.as_mut());
+    let committer = Committer::new(&*run.sink, &context.link, rejects, job, &run.settings);
+    Driver::new(traffic, committer, reach, &mut run.tally, &run.observers, &run.settings)
+        .run(intake.stream(&mut *run.source).boxed(), save_requests, &mut run.stop)
+        .await
+}

@@ -1,0 +1,5 @@
+//! The runner's guarantees, against scripted adapters and a paused clock.
+
+mod adapters;
+mod behaviour;
+mod properties;
