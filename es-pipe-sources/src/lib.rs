@@ -1,1 +1,25 @@
-//! es-pipe-sources
+//! Sources for es-pipe: files, stdin, URLs, and Elasticsearch or OpenSearch indices.
+//!
+//! [`FileSource`] reads files in any [`Format`], `IndexSource` reads indices, and [`SortedByTime`]
+//! puts any source in order of time.
+//!
+//! # Features
+//!
+//! All are on by default. NDJSON, JSON, CSV, text and gzip need none.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `documents` | Markdown, YAML, Toon, office files and PDF |
+//! | `elasticsearch` | `IndexSource` |
+//! | `http` | files at http(s) URLs |
+//! | `zstd` | zstd-compressed files |
+
+#[cfg(feature = "elasticsearch")]
+mod elasticsearch;
+mod files;
+mod sorted;
+
+#[cfg(feature = "elasticsearch")]
+pub use elasticsearch::{IndexSource, IndexSourceBuilder, Query, SortKey};
+pub use files::{CellType, EmptyCells, FileSource, FileSourceBuilder, Format, Policy};
+pub use sorted::SortedByTime;

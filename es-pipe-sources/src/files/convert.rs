@@ -1,0 +1,174 @@
+//! Makes batches of frames. Bundles are converted side by side, on blocking threads.
+
+use std::sync::{Arc, Once};
+
+use bytes::Bytes;
+use es_pipe_core::{Batch, Location, Record, Rejection};
+use serde_json::json;
+
+use super::builder::Options;
+use super::frame::{Frame, Kind};
+use super::origin::Ids;
+use super::position::Position;
+use super::{Format, NOT_UTF8, document, exports, push_string};
+
+pub(super) enum Piece {
+    Frames {
+        converter: Arc<Converter>,
+        /// Each with its number in the file.
+        frames: Vec<(u64, Frame)>,
+        position: Option<Position>,
+        work: u64,
+    },
+    Unreadable(String, String),
+}
+
+#[derive(Default)]
+pub(super) struct Converted {
+    pub(super) batches: Vec<Batch>,
+    pub(super) unreadable: Vec<(String, String)>,
+}
+
+/// What the records of one input have in common.
+pub(super) struct Converter {
+    pub(super) name: Arc<str>,
+    pub(super) partition: String,
+    pub(super) format: Format,
+    pub(super) origin: Option<String>,
+    pub(super) ids: Option<Ids>,
+    pub(super) options: Arc<Options>,
+    pub(super) warned: Once,
+}
+
+/// `merge` gives one batch for all the pieces, where no position needs them apart.
+pub(super) fn convert(pieces: Vec<Piece>, merge: bool) -> Converted {
+    let mut converted = Converted::default();
+    let (mut batch, mut total_work) = (Batch::new(), 0);
+    for piece in pieces {
+        let (converter, frames, mut position, work) = match piece {
+            Piece::Frames { converter, frames, position, work } => {
+                (converter, frames, position, work)
+            }
+            Piece::Unreadable(name, reason) => {
+                converted.unreadable.push((name, reason));
+                continue;
+            }
+        };
+        for (number, frame) in frames {
+            if let Err(reason) = converter.add(frame, number, &mut batch) {
+                converted.unreadable.push((converter.name.to_string(), reason));
+                position = None;
+            }
+        }
+        total_work += work;
+        if !merge {
+            let batch =
+                std::mem::take(&mut batch).in_partition(&converter.partition).covering(work);
+            converted.batches.extend(position.map(|position| batch.at(json!(position))));
+        }
+    }
+    if merge {
+        converted.batches.push(batch.covering(total_work));
+    }
+    converted
+}
+
+impl Converter {
+    /// `Err` is why the whole input cannot be read.
+    #[inline]
+    fn add(&self, frame: Frame, number: u64, batch: &mut Batch) -> Result<(), String> {
+        let Frame { text, line, kind, .. } = frame;
+        let mut key = None;
+        let item = match kind {
+            Kind::Json | Kind::LastLine => parse(text),
+            Kind::Member(name) => parse(text).and_then(|record| with_key(record, key.insert(name))),
+            Kind::Hit => exports::from_hit(text),
+            Kind::Bulk(action) => {
+                let changes = self.options.format == Some(Format::Bulk);
+                exports::from_bulk(*action, text, changes, &self.warned)
+            }
+            Kind::Rejected(rejection) => Err(rejection),
+            Kind::Document => {
+                for (number, text) in (0..).zip(document::convert(&text, self)?) {
+                    self.place(parse(text.into()), 0, || format!("record:{number}"), batch);
+                }
+                return Ok(());
+            }
+        };
+        let position = || match key {
+            Some(key) => format!("key:{key}"),
+            None if self.options.split.is_some() && self.format.is_json() => {
+                format!("index:{number}")
+            }
+            None => format!("record:{number}"),
+        };
+        self.place(item, line, position, batch);
+        Ok(())
+    }
+
+    #[inline]
+    fn place(
+        &self,
+        mut item: Result<Record, Rejection>,
+        line: u64,
+        position: impl FnOnce() -> String,
+        batch: &mut Batch,
+    ) {
+        if let Some(origin) = self.origin.as_ref().filter(|_| self.options.origin) {
+            item = item.and_then(|record| with_origin(record, origin));
+        }
+        let location = Location::new(Arc::clone(&self.name), line);
+        match item {
+            Ok(mut record) => {
+                if let Some(ids) = self.ids.as_ref().filter(|_| record.id().is_none()) {
+                    record.set_generated_id(ids.at(&position()));
+                }
+                batch.push(record.at(location));
+            }
+            Err(rejection) => batch.reject(rejection.at(location)),
+        }
+    }
+}
+
+#[inline]
+fn parse(text: Bytes) -> Result<Record, Rejection> {
+    Record::parse(text.clone()).map_err(|rejection| {
+        let is_text = std::str::from_utf8(&text).is_ok()
+            && !text.starts_with(b"{\0")
+            && !text.starts_with(b"\0");
+        if is_text { rejection } else { Rejection::of_text(text, NOT_UTF8) }
+    })
+}
+
+fn has_member(record: &Record, name: &str) -> bool {
+    record.root().members().any(|(key, _)| key == name)
+}
+
+fn with_key(record: Record, key: &str) -> Result<Record, Rejection> {
+    if has_member(&record, "id") {
+        let reason = format!("it has an id field, where its key {key:?} must go");
+        return Err(Rejection::of_record(record, reason));
+    }
+    let mut value = Vec::new();
+    push_string(&mut value, key);
+    append(record, "id", &value)
+}
+
+fn with_origin(record: Record, origin: &str) -> Result<Record, Rejection> {
+    let is_request = record.action() == Some(es_pipe_core::Action::RawUpdate);
+    if is_request || has_member(&record, "origin") {
+        Ok(record)
+    } else {
+        append(record, "origin", origin.as_bytes())
+    }
+}
+
+fn append(mut record: Record, key: &str, value: &[u8]) -> Result<Record, Rejection> {
+    let open = record.json()[..record.json().len() - 1].trim_ascii_end();
+    let comma = if open.len() > 1 { "," } else { "" };
+    let text = [open, comma.as_bytes(), b"\"", key.as_bytes(), b"\":", value, b"}"].concat();
+    match record.set_json(text) {
+        Ok(()) => Ok(record),
+        Err(error) => Err(Rejection::of_record(record, error.to_string())),
+    }
+}

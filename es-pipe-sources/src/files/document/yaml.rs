@@ -1,0 +1,134 @@
+//! YAML as JSON text. A value that JSON lacks, such as `.nan`, becomes a string and is not lost.
+
+use std::cell::Cell;
+use std::collections::HashMap;
+use std::fmt;
+
+use es_pipe_core::Record;
+use serde::de::{
+    self, DeserializeSeed, Deserializer, EnumAccess, MapAccess, SeqAccess, VariantAccess, Visitor,
+};
+use serde_json::Value;
+
+use super::{Fields, push_fields};
+
+/// The fields of the one map in `text`, or `None` if it holds nothing.
+pub(super) fn fields(text: &str, file: &str) -> Result<Option<Fields>, String> {
+    let seed = Reader { file, room: &Cell::new(Record::MAX_BYTES) };
+    match seed.deserialize(yaml_serde::Deserializer::from_str(text)) {
+        Ok(Json::Map(fields)) => Ok(Some(fields)),
+        Ok(Json::Other(text)) if text == "null" => Ok(None),
+        Ok(Json::Other(_)) => Err("the YAML is not a map of names to values".into()),
+        Err(cause) => Err(format!("the YAML is not valid: {cause}")),
+    }
+}
+
+enum Json {
+    Map(Fields),
+    Other(String),
+}
+
+impl Json {
+    fn text(self) -> String {
+        match self {
+            Self::Other(text) => text,
+            Self::Map(fields) => {
+                let mut out = Vec::new();
+                push_fields(&fields, &mut out);
+                format!("{{{}}}", String::from_utf8_lossy(&out))
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Reader<'a> {
+    file: &'a str,
+    /// Aliases can make a short text expand without bound.
+    room: &'a Cell<usize>,
+}
+
+impl Reader<'_> {
+    fn scalar<E: de::Error>(self, value: impl ToString) -> Result<Json, E> {
+        let text = value.to_string();
+        let left = self.room.get().checked_sub(text.len() + 1);
+        self.room.set(left.ok_or_else(|| E::custom("its aliases expand to over 100 MiB"))?);
+        Ok(Json::Other(text))
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Reader<'_> {
+    type Value = Json;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Json, D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+macro_rules! as_written {
+    ($($method:ident: $type:ty),*) => {$(
+        fn $method<E: de::Error>(self, value: $type) -> Result<Json, E> {
+            self.scalar(value)
+        }
+    )*};
+}
+
+impl<'de> Visitor<'de> for Reader<'_> {
+    type Value = Json;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("any value")
+    }
+
+    as_written!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_i128: i128, visit_u128: u128);
+
+    fn visit_f64<E: de::Error>(self, value: f64) -> Result<Json, E> {
+        match value {
+            f64::INFINITY => self.visit_str(".inf"),
+            f64::NEG_INFINITY => self.visit_str("-.inf"),
+            _ if value.is_nan() => self.visit_str(".nan"),
+            _ => self.scalar(Value::from(value)),
+        }
+    }
+
+    fn visit_str<E: de::Error>(self, value: &str) -> Result<Json, E> {
+        self.scalar(Value::from(value))
+    }
+
+    fn visit_unit<E: de::Error>(self) -> Result<Json, E> {
+        self.scalar("null")
+    }
+
+    fn visit_none<E: de::Error>(self) -> Result<Json, E> {
+        self.visit_unit()
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Json, A::Error> {
+        let mut texts = Vec::new();
+        while let Some(item) = items.next_element_seed(self)? {
+            texts.push(item.text());
+        }
+        Ok(Json::Other(format!("[{}]", texts.join(","))))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Json, A::Error> {
+        let (mut fields, mut places) = (Fields::new(), HashMap::new());
+        while let Some((key, value)) = entries.next_entry_seed(self, self)? {
+            let key = key.text();
+            let key = serde_json::from_str(&key).unwrap_or(key);
+            let place = *places.entry(key.clone()).or_insert(fields.len());
+            if let Some(field) = fields.get_mut(place) {
+                tracing::warn!("{} has the key {key:?} twice; the last one counts", self.file);
+                field.1 = value.text();
+            } else {
+                fields.push((key, value.text()));
+            }
+        }
+        Ok(Json::Map(fields))
+    }
+
+    /// A tagged value counts as the value.
+    fn visit_enum<A: EnumAccess<'de>>(self, tagged: A) -> Result<Json, A::Error> {
+        tagged.variant::<String>()?.1.newtype_variant_seed(self)
+    }
+}

@@ -1,0 +1,100 @@
+//! What a checkpoint holds for a file, which is a stored format, and finding that place again.
+//!
+//! A position counts frames and hashes them. Resuming reads the file from its start and compares,
+//! which works for every format and compression, and notices any change to what was read.
+
+use std::fs::Metadata;
+use std::time::UNIX_EPOCH;
+
+use es_pipe_core::{Error, ErrorKind, Record, Result};
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::frame::{Frame, Kind};
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Position {
+    frames: u64,
+    hash: String,
+    /// The hash without the last frame, if that was half a line. It is read again once it changes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    before_torn_line: Option<String>,
+    /// The file as it was when it was read to its end.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) finished: Option<Stamp>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Stamp {
+    pub(super) length: u64,
+    modified: (u64, u32),
+}
+
+impl Stamp {
+    pub(super) fn of(metadata: &Metadata) -> Self {
+        let modified =
+            metadata.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+        let modified = modified.unwrap_or_default();
+        Self { length: metadata.len(), modified: (modified.as_secs(), modified.subsec_nanos()) }
+    }
+}
+
+/// Follows one file's frames.
+#[derive(Default)]
+pub(super) struct Tracker {
+    saved: Position,
+    frames: u64,
+    hash: u64,
+    before_torn_line: Option<u64>,
+}
+
+impl Tracker {
+    pub(super) fn new(saved: Position) -> Self {
+        Self { saved, ..Self::default() }
+    }
+
+    /// Whether the frame is past the saved position.
+    #[inline]
+    pub(super) fn is_new(&mut self, frame: &Frame) -> Result<bool> {
+        let before = self.hash;
+        self.hash = xxh3_64_with_seed(&frame.text, before);
+        self.before_torn_line = None;
+        match &frame.kind {
+            Kind::Member(key) => self.hash = xxh3_64_with_seed(key.as_bytes(), self.hash),
+            Kind::Bulk(action) => self.hash = xxh3_64_with_seed(action, self.hash),
+            Kind::LastLine if Record::from_document(frame.text.clone()).is_err() => {
+                self.before_torn_line = Some(before);
+            }
+            _ => {}
+        }
+        self.frames += 1;
+        if self.frames != self.saved.frames || hex(self.hash) == self.saved.hash {
+            return Ok(self.frames > self.saved.frames);
+        }
+        if self.saved.before_torn_line == Some(hex(before)) { Ok(true) } else { Err(changed()) }
+    }
+
+    /// Fails if the file ended before the saved position.
+    pub(super) fn check_end(&self) -> Result<()> {
+        if self.frames < self.saved.frames { Err(changed()) } else { Ok(()) }
+    }
+
+    /// `None` until the saved position is reached.
+    pub(super) fn position(&self, finished: Option<Stamp>) -> Option<Position> {
+        (self.frames >= self.saved.frames).then(|| Position {
+            frames: self.frames,
+            hash: hex(self.hash),
+            before_torn_line: self.before_torn_line.map(hex),
+            finished,
+        })
+    }
+}
+
+fn hex(hash: u64) -> String {
+    format!("{hash:016x}")
+}
+
+fn changed() -> Error {
+    let message = "what the job already read of it has changed; restore it, or pass --start-over";
+    Error::new(ErrorKind::JobChanged, message)
+}

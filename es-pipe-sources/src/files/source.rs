@@ -1,0 +1,228 @@
+//! `impl Source` for files.
+
+use std::collections::VecDeque;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use es_pipe_core::{Batch, Error, Result, Source, SourceContext, SourceInfo};
+use tokio::sync::{Semaphore, mpsc};
+
+use super::builder::{Argument, Options};
+use super::discover::Found;
+use super::input::{Input, Place};
+use super::packer::{Job, Message, Packer};
+use super::reader::Reader;
+use super::{FileSourceBuilder, Format, flaw};
+
+/// How long the reader may stay silent before a part-filled bundle is taken from it.
+const IDLE: Duration = Duration::from_millis(100);
+
+/// Reads files, folders, globs, http(s) URLs and stdin (`-`), as a stream.
+///
+/// Each input's [`Format`] follows from its name, and gzip and zstd from its first bytes. A record
+/// that cannot be read is rejected alone. A file that cannot be read ends the run if it is the only
+/// one named, and is otherwise [skipped](Batch::reject_input).
+///
+/// ```
+/// use es_pipe_core::{MemorySink, Pipeline};
+/// use es_pipe_sources::{CellType, FileSource};
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> es_pipe_core::Result<()> {
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("stock.csv");
+/// std::fs::write(&path, "sku;qty\r\n00123;7\r\n")?;
+/// let source = FileSource::builder([path]).column_type("qty", CellType::Int).build()?;
+/// let sink = MemorySink::new();
+/// Pipeline::new(source, sink.clone()).run().await?;
+/// assert_eq!(sink.lines(), [r#"{"sku":"00123","qty":7}"#]);
+/// # Ok(()) }
+/// ```
+///
+/// # Resuming and shards
+///
+/// Everything but stdin and pipes can resume and be sharded. A resumed job reads a file again from
+/// its start, checks that what it took is unchanged, and takes the rest. Each shard scans every
+/// data file and keeps its own share, so shares stay the same as files grow or are added.
+pub struct FileSource {
+    found: Arc<Found>,
+    options: Arc<Options>,
+    reading: Option<Reading>,
+}
+
+struct Reading {
+    messages: mpsc::UnboundedReceiver<Message>,
+    packer: std::sync::Weak<Mutex<Packer>>,
+    room: Arc<Semaphore>,
+    ready: VecDeque<Batch>,
+    unreadable: Vec<(String, String)>,
+    /// In a job, skipped files are tried again by each run, so they are counted only at its end.
+    defers_unreadable: bool,
+    is_collection: bool,
+    has_ended: bool,
+}
+
+impl Drop for Reading {
+    fn drop(&mut self) {
+        self.room.close();
+    }
+}
+
+impl FileSource {
+    /// A source for one path, glob or URL, with default options. See [`FileSourceBuilder::build`].
+    ///
+    /// # Errors
+    /// If it names no file.
+    pub fn new(input: impl Into<PathBuf>) -> Result<Self> {
+        Self::builder([input]).build()
+    }
+
+    /// The options for reading these paths, globs and URLs. In a glob, only `*` and `**` are
+    /// special.
+    pub fn builder(inputs: impl IntoIterator<Item: Into<PathBuf>>) -> FileSourceBuilder {
+        FileSourceBuilder::new(inputs.into_iter().map(|input| Argument(input.into())).collect())
+    }
+
+    pub(super) fn from_parts(found: Found, options: Options) -> Self {
+        Self { found: Arc::new(found), options: Arc::new(options), reading: None }
+    }
+
+    /// The local files that it reads, in order, with `-` for stdin.
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.found.inputs.iter().filter_map(|input| match &input.place {
+            Place::File { path, .. } => Some(path.as_path()),
+            Place::Stdin => Some(Path::new("-")),
+            Place::Url(_) => None,
+        })
+    }
+
+    /// The format of each input, as far as it is known before any is opened.
+    pub fn formats(&self) -> impl Iterator<Item = Option<Format>> {
+        self.found.inputs.iter().map(|input| input.format(&self.options))
+    }
+
+    fn has_stream(&self) -> bool {
+        self.found.inputs.iter().any(Input::is_stream)
+    }
+}
+
+/// A clone has the same inputs and options, and has not been opened.
+impl Clone for FileSource {
+    fn clone(&self) -> Self {
+        Self { found: Arc::clone(&self.found), options: Arc::clone(&self.options), reading: None }
+    }
+}
+
+impl std::fmt::Debug for FileSource {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("FileSource").field("inputs", &self.found.names).finish_non_exhaustive()
+    }
+}
+
+#[async_trait]
+impl Source for FileSource {
+    fn info(&self) -> SourceInfo {
+        let name = match &self.found.names[..] {
+            [first, _, _, _, ..] => format!("{first} and {} more", self.found.names.len() - 1),
+            names => names.join(", "),
+        };
+        let info =
+            SourceInfo::new(name).with_identity(self.options.identity(&self.found.identities));
+        info.resumable(!self.has_stream()).shardable(!self.has_stream())
+    }
+
+    async fn open(&mut self, context: &SourceContext) -> Result<()> {
+        let Found { inputs, unreadable, is_collection, .. } = &*self.found;
+        let lengths: Vec<_> =
+            inputs.iter().filter_map(|input| Some(input.stamp()?.length)).collect();
+        if lengths.len() == inputs.len() {
+            context.expect_work(lengths.iter().sum());
+        }
+        if *is_collection || !lengths.is_empty() {
+            context.expect_files((inputs.len() + unreadable.len()) as u64);
+        }
+
+        let (jobs, messages) = mpsc::unbounded_channel();
+        let (packer, room) = Packer::new(jobs, context, !is_collection);
+        let packer = Arc::new(Mutex::new(packer));
+        let mut reading = Reading {
+            messages,
+            packer: Arc::downgrade(&packer),
+            room,
+            ready: VecDeque::new(),
+            unreadable: Vec::new(),
+            defers_unreadable: context.is_checkpointed(),
+            is_collection: *is_collection,
+            has_ended: false,
+        };
+        let reader = Reader {
+            found: Arc::clone(&self.found),
+            options: Arc::clone(&self.options),
+            context: context.clone(),
+            packer,
+            #[cfg(feature = "http")]
+            runtime: tokio::runtime::Handle::current(),
+        };
+        // Not a blocking task, as a runtime would wait for ever on one that reads an idle stdin.
+        std::thread::Builder::new().name("es-pipe-reader".into()).spawn(|| reader.run())?;
+        // An input that cannot be read at all must show before the output is touched.
+        if !self.has_stream() {
+            reading.fetch().await?;
+        }
+        self.reading = Some(reading);
+        Ok(())
+    }
+
+    async fn read(&mut self) -> Result<Option<Batch>> {
+        let unopened = || Error::usage("a file source must be opened before it is read");
+        let reading = self.reading.as_mut().ok_or_else(unopened)?;
+        while reading.ready.is_empty() && !reading.has_ended {
+            reading.fetch().await?;
+        }
+        Ok(reading.ready.pop_front())
+    }
+
+    async fn close(&mut self) {
+        self.reading = None;
+    }
+}
+
+impl Reading {
+    async fn fetch(&mut self) -> Result<()> {
+        match self.next_job().await? {
+            Some((job, _room)) => {
+                let converted = job.await?;
+                self.ready.extend(converted.batches);
+                self.unreadable.extend(converted.unreadable);
+            }
+            None => self.has_ended = true,
+        }
+        if let Some((name, reason)) = self.unreadable.first().filter(|_| !self.is_collection) {
+            return Err(flaw(format!("cannot read {name}: {reason}")));
+        }
+        if !self.unreadable.is_empty() && (self.has_ended || !self.defers_unreadable) {
+            let mut batch = Batch::new();
+            self.unreadable.drain(..).for_each(|(name, reason)| batch.reject_input(name, reason));
+            self.ready.push_back(batch);
+        }
+        Ok(())
+    }
+
+    async fn next_job(&mut self) -> Result<Option<Job>> {
+        loop {
+            if let Ok(message) = tokio::time::timeout(IDLE, self.messages.recv()).await {
+                return message
+                    .unwrap_or_else(|| Err(Error::other("the thread that reads the input died")));
+            }
+            // With the lock held and no message waiting, nothing can get ahead of this bundle.
+            if let Some(packer) = self.packer.upgrade()
+                && let Ok(mut packer) = packer.try_lock()
+                && self.messages.is_empty()
+                && let Some(job) = packer.take()
+            {
+                return Ok(Some((job, None)));
+            }
+        }
+    }
+}

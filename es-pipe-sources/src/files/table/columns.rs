@@ -1,0 +1,191 @@
+//! A header, and the JSON object that it makes of a row.
+
+use std::collections::{HashMap, HashSet};
+
+use super::TableOptions;
+use super::cell::{CellType, EmptyCells};
+use super::rows::Rows;
+use crate::files::{NOT_UTF8, push_string};
+
+const MAX_NESTING: usize = 100;
+
+/// Why a row is rejected.
+pub(super) enum Flaw {
+    /// It makes no object.
+    Row(String),
+    /// The object was written with this cell as text, ready to be mended.
+    Cell(String),
+}
+
+pub(super) struct Columns {
+    /// `None` for a column with no name, whose cells must be empty.
+    names: Vec<Option<String>>,
+    types: Vec<CellType>,
+    members: Vec<Member>,
+    empty: EmptyCells,
+    has_decimal_commas: bool,
+    flaw: std::cell::Cell<Option<Flaw>>,
+}
+
+struct Member {
+    /// Quoted, and followed by its colon.
+    key: Vec<u8>,
+    value: Value,
+}
+
+enum Value {
+    Cell(usize),
+    Object(Vec<Member>),
+}
+
+impl Columns {
+    pub(super) fn new<'a>(
+        header: impl Iterator<Item = &'a [u8]>,
+        options: &TableOptions,
+        delimiter: u8,
+    ) -> Result<Self, String> {
+        let (mut names, mut seen) = (Vec::new(), HashSet::new());
+        for cell in header {
+            let name = std::str::from_utf8(cell).ok().filter(|name| !name.contains('\0'));
+            let name = name.ok_or_else(|| format!("its header is {NOT_UTF8}"))?.trim();
+            // Data frames leave the name of their first column empty.
+            let name = Some(name).filter(|name| !name.is_empty() || names.is_empty());
+            if let Some(name) = name.filter(|&name| !seen.insert(name)) {
+                return Err(format!(
+                    "the column name {name:?} is used twice; rename one, or see --header-row"
+                ));
+            }
+            names.push(name.map(str::to_owned));
+        }
+
+        let mut types = vec![CellType::Text; names.len()];
+        for (wanted, cell_type) in &options.types {
+            let find = |is_same: &dyn Fn(&str) -> bool| {
+                names.iter().position(|name| name.as_deref().is_some_and(is_same))
+            };
+            let index = find(&|name| name == wanted)
+                .or_else(|| find(&|name| name.to_lowercase() == wanted.to_lowercase()));
+            let missing = || {
+                let known: Vec<_> = names.iter().flatten().take(20).collect();
+                format!("--types names {wanted:?}, but the columns are {known:?}")
+            };
+            types[index.ok_or_else(missing)?] = cell_type.clone();
+        }
+
+        let named =
+            names.iter().enumerate().filter_map(|(index, name)| Some((name.as_deref()?, index)));
+        let members = members(named.collect(), if options.expand_dots { MAX_NESTING } else { 0 })?;
+        let has_decimal_commas = delimiter != b',';
+        Ok(Self {
+            names,
+            types,
+            members,
+            empty: options.empty,
+            has_decimal_commas,
+            flaw: None.into(),
+        })
+    }
+
+    pub(super) fn write(&mut self, row: &Rows, out: &mut Vec<u8>) -> Result<(), Flaw> {
+        let is_unnamed = |&index: &usize| self.names.get(index).is_none_or(Option::is_none);
+        if let Some(index) = (0..row.len())
+            .filter(is_unnamed)
+            .find(|&index| !row.cell(index).trim_ascii().is_empty())
+        {
+            let (cells, columns) = (row.len(), self.names.len());
+            let cause = match index < columns {
+                true => format!("column {} has a value but no name in the header", index + 1),
+                false => format!("the row has more cells than the header ({cells}, not {columns})"),
+            };
+            return Err(Flaw::Row(format!(
+                "{cause}; check its quotes, or see --delimiter and --header-row"
+            )));
+        }
+        self.write_object(&self.members, row, out);
+        self.flaw.take().map_or(Ok(()), Err)
+    }
+
+    /// Gives whether the object has any member.
+    fn write_object(&self, members: &[Member], row: &Rows, out: &mut Vec<u8>) -> bool {
+        out.push(b'{');
+        let first = out.len();
+        for member in members {
+            let start = out.len();
+            if start > first {
+                out.push(b',');
+            }
+            out.extend_from_slice(&member.key);
+            let is_written = match &member.value {
+                Value::Cell(index) => self.write_cell(*index, row.cell(*index), out),
+                Value::Object(members) => self.write_object(members, row, out),
+            };
+            if !is_written {
+                out.truncate(start);
+            }
+        }
+        out.push(b'}');
+        out.len() > first + 1
+    }
+
+    /// Gives whether the cell has a value.
+    #[inline]
+    fn write_cell(&self, index: usize, cell: &[u8], out: &mut Vec<u8>) -> bool {
+        let Ok(cell) = std::str::from_utf8(cell) else {
+            self.flaw.set(Some(Flaw::Row(NOT_UTF8.into())));
+            return false;
+        };
+        let cell_type = &self.types[index];
+        let is_text = *cell_type == CellType::Text;
+        if cell.is_empty() || (!is_text && cell.trim().is_empty()) {
+            out.extend_from_slice(if is_text && self.empty == EmptyCells::Keep {
+                b"\"\""
+            } else {
+                b"null"
+            });
+            return self.empty != EmptyCells::Omit;
+        }
+        if let Err(why) = cell_type.write(cell, self.has_decimal_commas, out) {
+            let (name, shown) =
+                (self.names[index].as_deref().unwrap_or_default(), cell.chars().take(40));
+            let reason = format!("{:?} in column {name:?} {why}", shown.collect::<String>());
+            self.flaw.set(self.flaw.take().or(Some(Flaw::Cell(reason))));
+            push_string(out, cell);
+        }
+        true
+    }
+}
+
+/// Groups names by what precedes their first dot, in the order of their first use.
+fn members(names: Vec<(&str, usize)>, nesting: usize) -> Result<Vec<Member>, String> {
+    let (mut groups, mut places) =
+        (Vec::<(&str, Vec<(Option<&str>, usize)>)>::new(), HashMap::new());
+    for (name, index) in names {
+        let parts = name
+            .split_once('.')
+            .filter(|(key, rest)| nesting > 0 && !key.is_empty() && !rest.is_empty());
+        let (key, rest) = parts.map_or((name, None), |(key, rest)| (key, Some(rest)));
+        let place = *places.entry(key).or_insert(groups.len());
+        if place == groups.len() {
+            groups.push((key, Vec::new()));
+        }
+        groups[place].1.push((rest, index));
+    }
+    let member = |(name, group): (&str, Vec<(Option<&str>, usize)>)| {
+        let nested: Option<Vec<_>> =
+            group.iter().map(|&(rest, index)| Some((rest?, index))).collect();
+        let value = match (nested, &group[..]) {
+            (Some(nested), _) => Value::Object(members(nested, nesting - 1)?),
+            (None, [(_, index)]) => Value::Cell(*index),
+            _ => {
+                return Err(format!(
+                    "with --expand-dots, {name:?} would be both a value and an object"
+                ));
+            }
+        };
+        let mut key = Vec::new();
+        push_string(&mut key, name);
+        key.push(b':');
+        Ok(Member { key, value })
+    };
+    groups.into_iter().map(member).collect()
+}
