@@ -1,0 +1,189 @@
+//! Records to a request's body.
+
+use std::fmt;
+use std::num::NonZero;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use bytes::Bytes;
+use es_pipe_core::{Action, Error, Record, Result};
+use libdeflater::{CompressionLvl, Compressor};
+use tokio::sync::Semaphore;
+
+use super::{IndexName, operation};
+
+/// Room for a short action line, so that most bodies never grow.
+const ACTION_LINE: usize = 64;
+/// A buffer that one outsized record has stretched is not kept.
+const LARGEST_KEPT: usize = 16 << 20;
+
+/// Builds bodies on blocking threads, as many at once as there are cores.
+pub(super) struct Encoder {
+    turns: Arc<Semaphore>,
+    idle: Arc<Mutex<Vec<Gzip>>>,
+}
+
+impl Encoder {
+    pub(super) fn new() -> Self {
+        let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
+        Self { turns: Arc::new(Semaphore::new(cores)), idle: Arc::default() }
+    }
+
+    pub(super) async fn encode(
+        &self,
+        records: &[Record],
+        actions: &[Action],
+        index: &Arc<IndexName>,
+        gzip: bool,
+    ) -> Result<Bytes> {
+        let turn = Arc::clone(&self.turns).acquire_owned().await.map_err(Error::other)?;
+        let (records, actions) = (records.to_vec(), actions.to_vec());
+        let (index, idle) = (Arc::clone(index), Arc::clone(&self.idle));
+        let work = move || {
+            let _turn = turn;
+            if !gzip {
+                let mut body = Vec::new();
+                return write_body(&records, &actions, &index, &mut body).map(|()| body.into());
+            }
+            let idle = || idle.lock().unwrap_or_else(PoisonError::into_inner);
+            let kept = idle().pop();
+            let mut gzip = kept.unwrap_or_else(Gzip::new);
+            write_body(&records, &actions, &index, &mut gzip.plain)?;
+            let body = gzip.compress();
+            if gzip.plain.capacity() <= LARGEST_KEPT {
+                idle().push(gzip);
+            }
+            body
+        };
+        tokio::task::spawn_blocking(work).await?
+    }
+}
+
+impl fmt::Debug for Encoder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Encoder").finish_non_exhaustive()
+    }
+}
+
+/// A compressor and its buffers. They are reused, since fresh pages cost as much as the copy.
+struct Gzip {
+    compressor: Compressor,
+    plain: Vec<u8>,
+    packed: Vec<u8>,
+}
+
+impl Gzip {
+    fn new() -> Self {
+        // Level 1 comes within a few per cent of the default's size on logs, in far less time.
+        let compressor = Compressor::new(CompressionLvl::new(1).unwrap_or_default());
+        Self { compressor, plain: Vec::new(), packed: Vec::new() }
+    }
+
+    /// Compresses and empties `plain`.
+    fn compress(&mut self) -> Result<Bytes> {
+        let bound = self.compressor.gzip_compress_bound(self.plain.len());
+        if self.packed.len() < bound {
+            // Unlike `resize`, this touches no page before it is written to.
+            self.packed = vec![0; bound.next_power_of_two()];
+        }
+        let length = self.compressor.gzip_compress(&self.plain, &mut self.packed);
+        self.plain.clear();
+        Ok(Bytes::copy_from_slice(&self.packed[..length.map_err(Error::other)?]))
+    }
+}
+
+fn write_body(
+    records: &[Record],
+    actions: &[Action],
+    index: &IndexName,
+    out: &mut Vec<u8>,
+) -> Result<()> {
+    out.reserve(records.iter().map(|record| record.json().len() + ACTION_LINE).sum());
+    let index = Some(index).filter(|index| index.fixed().is_none());
+    for (record, &action) in records.iter().zip(actions) {
+        let destination = index.map(|index| operation::destination(record, index)).transpose()?;
+        write_action(record, action, destination.as_deref(), out)?;
+        let (before, after): (&[u8], &[u8]) = match action {
+            Action::Delete => continue,
+            Action::Update => (b"{\"doc\":", b"}\n"),
+            Action::Upsert => (b"{\"doc\":", b",\"doc_as_upsert\":true}\n"),
+            _ => (b"", b"\n"),
+        };
+        out.extend_from_slice(before);
+        out.extend_from_slice(record.json());
+        out.extend_from_slice(after);
+    }
+    Ok(())
+}
+
+fn write_action(
+    record: &Record,
+    action: Action,
+    index: Option<&str>,
+    out: &mut Vec<u8>,
+) -> Result<()> {
+    out.extend_from_slice(b"{\"");
+    out.extend_from_slice(operation::verb(action).as_bytes());
+    out.extend_from_slice(b"\":{");
+    let members =
+        [("\"_index\":", index), ("\"_id\":", record.id()), ("\"routing\":", record.routing())];
+    for (key, value) in members {
+        let Some(value) = value else { continue };
+        if out.last() != Some(&b'{') {
+            out.push(b',');
+        }
+        out.extend_from_slice(key.as_bytes());
+        serde_json::to_writer(&mut *out, value)?;
+    }
+    out.extend_from_slice(b"}}\n");
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+
+    use super::*;
+
+    fn body(line: &'static str, action: Action, index: &str) -> String {
+        let mut out = Vec::new();
+        write_body(&[Record::parse(line).unwrap()], &[action], &index.parse().unwrap(), &mut out)
+            .unwrap();
+        String::from_utf8(out).unwrap()
+    }
+
+    #[test]
+    fn each_action_wraps_the_same_text() {
+        for (action, verb, source) in [
+            (Action::Index, "index", "{\"n\":1.10}\n"),
+            (Action::Create, "create", "{\"n\":1.10}\n"),
+            (Action::Update, "update", "{\"doc\":{\"n\":1.10}}\n"),
+            (Action::Upsert, "update", "{\"doc\":{\"n\":1.10},\"doc_as_upsert\":true}\n"),
+            (Action::RawUpdate, "update", "{\"n\":1.10}\n"),
+            (Action::Delete, "delete", ""),
+        ] {
+            let expected = format!("{{\"{verb}\":{{\"_id\":\"a\"}}}}\n{source}");
+            assert_eq!(body(r#"{"_id":"a","n":1.10}"#, action, "i"), expected);
+        }
+    }
+
+    #[test]
+    fn metadata_is_escaped_and_only_the_output_names_the_index() {
+        let line = r#"{"_index":"old","_id":"a\"}}\n{","_routing":"r"}"#;
+        let metadata = r#""_id":"a\"}}\n{","routing":"r"}}"#;
+        assert_eq!(body(line, Action::Index, "i"), format!("{{\"index\":{{{metadata}\n{{}}\n"));
+        let named = format!("{{\"index\":{{\"_index\":\"old-2\",{metadata}\n{{}}\n");
+        assert_eq!(body(line, Action::Index, "{_index}-2"), named);
+        assert_eq!(body("{}", Action::Index, "i"), "{\"index\":{}}\n{}\n");
+    }
+
+    #[test]
+    fn a_reused_compressor_keeps_nothing_of_the_last_body() {
+        let mut gzip = Gzip::new();
+        for text in ["long ".repeat(1000), "short".into(), "longer ".repeat(9000)] {
+            gzip.plain.extend_from_slice(text.as_bytes());
+            let (packed, mut plain) = (gzip.compress().unwrap(), String::new());
+            flate2::read::MultiGzDecoder::new(&packed[..]).read_to_string(&mut plain).unwrap();
+            assert_eq!(plain, text);
+        }
+    }
+}

@@ -1,0 +1,17 @@
+//! Sinks that write lines: a file, stdout and the rejects file.
+
+mod compression;
+mod csv;
+mod format;
+mod output;
+mod paths;
+mod rejects;
+mod sink;
+mod staging;
+mod stdout;
+mod tally;
+
+pub use format::OutputFormat;
+pub use rejects::RejectsFile;
+pub use sink::FileSink;
+pub use stdout::StdoutSink;

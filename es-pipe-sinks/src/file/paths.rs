@@ -1,0 +1,136 @@
+//! What an output's path stands for, and the file system's small chores.
+
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use es_pipe_core::{Error, Result, Shard};
+use same_file::Handle;
+
+const SHARD: &str = "{shard}";
+
+/// The last extension, in lower case.
+pub(super) fn extension(path: &Path) -> String {
+    path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
+}
+
+/// The path with the shard's index for each `{shard}`, if it has any.
+pub(super) fn for_shard(path: &Path, shard: Shard) -> Option<PathBuf> {
+    let text = path.to_str().filter(|text| text.contains(SHARD))?;
+    Some(text.replace(SHARD, &shard.index().to_string()).into())
+}
+
+/// Whether the path is a device, a pipe or an inherited descriptor, which are written in place.
+pub(super) fn is_stream(path: &Path) -> bool {
+    let descriptors = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"];
+    descriptors.iter().any(|descriptor| path.starts_with(descriptor))
+        || fs::metadata(path).is_ok_and(|found| !found.is_file() && !found.is_dir())
+}
+
+pub(super) fn open_stream(path: &Path) -> io::Result<File> {
+    File::options().append(true).open(path)
+}
+
+/// The absolute path of the regular file that writing to `path` would reach, even if it is yet to
+/// be made.
+pub(super) fn resolve(path: &Path) -> io::Result<PathBuf> {
+    let ends_in_slash = path.to_string_lossy().ends_with(std::path::is_separator);
+    if ends_in_slash || path.is_dir() {
+        return Err(io::Error::other("that is a folder; name a file in it"));
+    }
+    let path = std::path::absolute(path)?;
+    // A loop of links fails here, so the recursion ends.
+    if let Some(real) = if_found(fs::canonicalize(&path))? {
+        return Ok(real);
+    }
+    match fs::read_link(&path) {
+        Ok(link) => resolve(&folder(&path).join(link)),
+        Err(_) if folder(&path).is_dir() => Ok(path),
+        Err(_) => {
+            let folder = folder(&path).display();
+            Err(io::Error::other(format!("there is no folder {folder}; create it first")))
+        }
+    }
+}
+
+/// The folder of an absolute path.
+pub(super) fn folder(path: &Path) -> &Path {
+    path.parent().unwrap_or(path)
+}
+
+/// Makes a file's creation or renaming durable, where the system can.
+pub(super) fn sync_folder_of(path: &Path) {
+    let _ = File::open(folder(path)).and_then(|folder| folder.sync_all());
+}
+
+pub(super) fn if_found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+/// Keeps other runs off a file while it is open.
+pub(super) fn lock(file: &File) -> io::Result<()> {
+    // A process that was just killed takes a moment to let go.
+    for _ in 0..50 {
+        match file.try_lock() {
+            Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(20)),
+            // A file system without locks can still take the output.
+            Ok(()) | Err(TryLockError::Error(_)) => return Ok(()),
+        }
+    }
+    Err(io::Error::other("another process is writing it; wait for that, or use another name"))
+}
+
+/// Fails unless `path` still names the open `file`.
+pub(super) fn ensure_in_place(file: &File, path: &Path) -> io::Result<()> {
+    if if_found(Handle::from_path(path))? == Some(Handle::from_file(file.try_clone()?)?) {
+        return Ok(());
+    }
+    Err(io::Error::other(format!("{} was removed or replaced during the run", path.display())))
+}
+
+/// The files that a run reads, where `-` is stdin.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Inputs(Vec<PathBuf>);
+
+impl Inputs {
+    pub(super) fn new(paths: impl IntoIterator<Item: Into<PathBuf>>) -> Self {
+        Self(paths.into_iter().map(Into::into).collect())
+    }
+
+    /// Refuses an output that is one of the inputs, under any name.
+    pub(super) fn refuse_path(&self, output: &Path) -> Result<()> {
+        self.refuse(regular_file(output), &output.to_string_lossy())
+    }
+
+    /// Refuses a stdout that is redirected to one of the inputs.
+    pub(super) fn refuse_stdout(&self) -> Result<()> {
+        // A terminal is both stdin and stdout, and rightly so.
+        let is_file = |out: &Handle| out.as_file().metadata().is_ok_and(|found| found.is_file());
+        self.refuse(Handle::stdout().ok().filter(is_file), "stdout")
+    }
+
+    fn refuse(&self, output: Option<Handle>, name: &str) -> Result<()> {
+        let Some(output) = output else { return Ok(()) };
+        for input in &self.0 {
+            let (handle, input) = match input.to_str() {
+                Some("-") => (Handle::stdin().ok(), "stdin".into()),
+                _ => (regular_file(input), input.to_string_lossy()),
+            };
+            if handle.as_ref() == Some(&output) {
+                return Err(Error::usage(format!(
+                    "cannot write {name}: it is also an input ({input}); write to another file"
+                )));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Anything else is left unopened, as opening a pipe waits for its other end.
+fn regular_file(path: &Path) -> Option<Handle> {
+    path.is_file().then(|| Handle::from_path(path).ok())?
+}

@@ -1,0 +1,97 @@
+//! The sink for stdout.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use async_trait::async_trait;
+use es_pipe_core::{Outcome, Record, Result, Sink, SinkContext, SinkInfo};
+use serde_json::json;
+
+use super::OutputFormat;
+use super::format::reject_unless_document;
+use super::output::{Encoder, Lender, cannot_write};
+use super::paths::Inputs;
+
+/// Writes records to stdout, in input order, as they come.
+///
+/// Nothing can be taken back there, so a resumed job repeats what it wrote after its last save. If
+/// the reader goes away, the error is of kind
+/// [`OutputClosed`](es_pipe_core::ErrorKind::OutputClosed).
+///
+/// ```
+/// use es_pipe_core::{Pipeline, StreamSource};
+/// use es_pipe_sinks::StdoutSink;
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> es_pipe_core::Result<()> {
+/// let people = StreamSource::from_values([serde_json::json!({ "name": "Ada" })]);
+/// Pipeline::new(people, StdoutSink::new()).run().await?;
+/// # Ok(()) }
+/// ```
+#[derive(Debug)]
+pub struct StdoutSink {
+    format: OutputFormat,
+    inputs: Inputs,
+    output: Lender<Encoder>,
+}
+
+impl StdoutSink {
+    /// A sink for NDJSON.
+    pub fn new() -> Self {
+        Self { format: OutputFormat::ndjson(), inputs: Inputs::default(), output: Lender::closed() }
+    }
+
+    /// Sets the form of the lines.
+    #[must_use]
+    pub fn with_format(mut self, format: OutputFormat) -> Self {
+        self.format = format;
+        self
+    }
+
+    /// Names the files that the run reads, with `-` for stdin. The sink refuses to open if stdout
+    /// is redirected to one of them, which would feed the run its own output without end.
+    #[must_use]
+    pub fn with_inputs(mut self, paths: impl IntoIterator<Item: Into<PathBuf>>) -> Self {
+        self.inputs = Inputs::new(paths);
+        self
+    }
+}
+
+impl Default for StdoutSink {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+#[async_trait]
+impl Sink for StdoutSink {
+    fn info(&self) -> SinkInfo {
+        SinkInfo::new("stdout").with_identity(json!(["stdout", self.format.identity()]).to_string())
+    }
+
+    async fn open(&mut self, _: &SinkContext) -> Result<()> {
+        let encoder = Encoder { format: self.format.clone(), compression: None };
+        let inputs = self.inputs.clone();
+        let open = move |before: Option<Encoder>| {
+            if before.is_none() {
+                inputs.refuse_stdout()?;
+                print(|out| encoder.write_header(out))?;
+            }
+            Ok(encoder)
+        };
+        self.output.open(open).await
+    }
+
+    fn prepare(&self, record: &mut Record) -> Option<Outcome> {
+        reject_unless_document(record)
+    }
+
+    async fn write(&self, records: &[Record]) -> Result<Vec<Outcome>> {
+        let owned = records.to_vec();
+        self.output.lend(move |encoder| print(|out| encoder.write_records(&owned, out))).await?;
+        Ok(vec![Outcome::Stored; records.len()])
+    }
+}
+
+fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    write(&mut io::stdout().lock()).map_err(|cause| cannot_write("to stdout", cause))
+}

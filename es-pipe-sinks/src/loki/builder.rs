@@ -1,0 +1,149 @@
+//! A Loki sink's options.
+
+use std::time::Duration;
+
+use es_pipe_client::Http;
+
+use super::{FieldLabels, LabelExtractor, LokiLimits, LokiSink, PushMode};
+
+/// The options of a [`LokiSink`], from [`LokiSink::builder`].
+#[derive(Debug)]
+#[must_use = "a builder does nothing until it is built"]
+pub struct LokiSinkBuilder(Options);
+
+pub(super) struct Options {
+    pub(super) http: Http,
+    pub(super) tenant: Option<String>,
+    pub(super) extractor: Box<dyn LabelExtractor>,
+    pub(super) time_field: String,
+    pub(super) import_labels: bool,
+    pub(super) pin_shard: bool,
+    pub(super) truncate_lines: bool,
+    pub(super) limits: LokiLimits,
+    pub(super) mode: PushMode,
+    pub(super) push_bytes: usize,
+    pub(super) pause: Duration,
+}
+
+impl std::fmt::Debug for Options {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Loki")
+            .field("http", &self.http)
+            .field("tenant", &self.tenant)
+            .finish_non_exhaustive()
+    }
+}
+
+impl LokiSinkBuilder {
+    pub(super) fn new(http: Http) -> Self {
+        Self(Options {
+            http,
+            tenant: None,
+            extractor: Box::new(FieldLabels::new()),
+            time_field: "@timestamp".into(),
+            import_labels: true,
+            pin_shard: true,
+            truncate_lines: false,
+            limits: LokiLimits::default(),
+            mode: PushMode::default(),
+            push_bytes: 1 << 20,
+            pause: Duration::ZERO,
+        })
+    }
+
+    /// Decides each document's labels. By default there are only the import labels.
+    pub fn extractor(mut self, extractor: impl LabelExtractor + 'static) -> Self {
+        self.0.extractor = Box::new(extractor);
+        self
+    }
+
+    /// The tenant, sent as `X-Scope-OrgID`.
+    pub fn tenant(mut self, tenant: impl Into<String>) -> Self {
+        self.0.tenant = Some(tenant.into());
+        self
+    }
+
+    /// The dotted path of each document's time. The default is `@timestamp`.
+    ///
+    /// A record's own [time](es_pipe_core::Record::time) outranks it where they differ by a
+    /// millisecond or more, since a cluster knows the field's format.
+    pub fn time_field(mut self, path: impl Into<String>) -> Self {
+        self.0.time_field = path.into();
+        self
+    }
+
+    /// Whether every stream gets `imported="yes"` and `import_month="YYYYMM"`, which is the default.
+    /// They keep a backfill apart from live writers, whose newer lines would shut it out.
+    pub fn import_labels(mut self, add: bool) -> Self {
+        self.0.import_labels = add;
+        self
+    }
+
+    /// Whether every stream gets `__stream_shard__="0"`, which is the default. It stops Loki from
+    /// dealing a fast stream over several, where errors hide and replays show twice. Turn it off
+    /// only for a Loki with `shard_streams.enabled: false`.
+    pub fn pin_shard(mut self, pin: bool) -> Self {
+        self.0.pin_shard = pin;
+        self
+    }
+
+    /// Whether a line over the [limit](LokiLimits::with_line_bytes) is cut, instead of rejected.
+    pub fn truncate_lines(mut self, truncate: bool) -> Self {
+        self.0.truncate_lines = truncate;
+        self
+    }
+
+    /// What this Loki accepts.
+    pub fn limits(mut self, limits: LokiLimits) -> Self {
+        self.0.limits = limits;
+        self
+    }
+
+    /// How pushes are encoded.
+    pub fn push_mode(mut self, mode: PushMode) -> Self {
+        self.0.mode = mode;
+        self
+    }
+
+    /// The most bytes in a push, before compression. The default is 1 MiB.
+    pub fn push_bytes(mut self, bytes: usize) -> Self {
+        self.0.push_bytes = bytes.max(1);
+        self
+    }
+
+    /// Waits this long after each push. By default there is no pacing until Loki asks for it.
+    pub fn pause(mut self, pause: Duration) -> Self {
+        self.0.pause = pause;
+        self
+    }
+
+    /// The sink. Nothing is sent yet.
+    pub fn build(self) -> LokiSink {
+        LokiSink::new(self.0)
+    }
+}
+
+impl Options {
+    pub(super) fn name(&self) -> String {
+        format!("loki+{}", self.http)
+    }
+
+    /// Saved jobs depend on this text, so a new option may appear in it only when it is set.
+    pub(super) fn identity(&self) -> String {
+        let cut = self.truncate_lines.then_some(self.limits.entry.line_bytes);
+        let labels = (self.extractor.identity(), self.import_labels, self.pin_shard);
+        serde_json::json!([self.name(), self.tenant, self.time_field, labels, cut]).to_string()
+    }
+
+    pub(super) fn request(
+        &self,
+        method: es_pipe_client::Method,
+        endpoint: &str,
+    ) -> es_pipe_client::Request {
+        let request = self.http.request(method, ["loki", "api", "v1", endpoint]);
+        match &self.tenant {
+            Some(tenant) => request.header("x-scope-orgid", tenant),
+            None => request,
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! A document as Loki will hold it.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use es_pipe_core::{Outcome, Record, Shard, Time};
+
+use super::builder::Options;
+use super::labels::write_selector;
+use super::limits::GRACE;
+use super::{Labels, instant, now};
+
+pub(super) const PIN: (&str, &str) = ("__stream_shard__", "0");
+/// What an entry adds to a push besides its text.
+const OVERHEAD: usize = 50;
+
+/// A stream's labels, as they are sent.
+#[derive(Debug)]
+pub(super) struct StreamName {
+    pub(super) key: u64,
+    pub(super) labels: Labels,
+    pub(super) is_pinned: bool,
+}
+
+impl StreamName {
+    pub(super) fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.is_pinned.then_some(PIN).into_iter().chain(self.labels.iter())
+    }
+
+    pub(super) fn selector(&self) -> String {
+        let mut selector = String::new();
+        let _ = write_selector(&mut selector, self.pairs());
+        selector
+    }
+}
+
+/// What the extractor and the limits make of a document.
+pub(super) struct Line {
+    /// The document's own time, in nanoseconds.
+    pub(super) time: i64,
+    /// Always UTF-8.
+    pub(super) text: Bytes,
+    pub(super) metadata: Labels,
+}
+
+/// A line in its stream, attached to its record.
+pub(super) struct Entry {
+    pub(super) stream: Arc<StreamName>,
+    pub(super) line: Line,
+    /// The time that Loki gets, which is later than the line's only for a twin.
+    pub(super) time: i64,
+    /// An earlier run of the job is known to have pushed it.
+    pub(super) was_pushed: bool,
+}
+
+impl Entry {
+    pub(super) fn bytes(&self) -> usize {
+        let metadata = self.line.metadata.iter().map(|(name, value)| name.len() + value.len() + 8);
+        OVERHEAD + self.line.text.len() + metadata.sum::<usize>()
+    }
+}
+
+/// `Err` settles a document that is not to be pushed.
+pub(super) fn describe(
+    record: &Record,
+    options: &Options,
+    shard: Shard,
+) -> Result<(Labels, Line), Outcome> {
+    let extractor = &options.extractor;
+    let mut labels = extractor.labels(record).ok_or(Outcome::Skipped)?;
+    let (time, nanos) = usable_time(record, options).map_err(Outcome::Rejected)?;
+    if options.import_labels {
+        let date = time.offset().to_datetime(time.timestamp());
+        labels.set("imported", "yes");
+        labels.set(
+            "import_month",
+            (i32::from(date.year()) * 100 + i32::from(date.month())).to_string(),
+        );
+    }
+    if !shard.is_whole() {
+        labels.set("import_shard", shard.index().to_string());
+    }
+
+    let mut text = match extractor.line(record) {
+        None => record.bytes().clone(),
+        Some(Cow::Owned(line)) => line.into(),
+        Some(Cow::Borrowed(line)) => Bytes::copy_from_slice(line.as_bytes()),
+    };
+    let limit = options.limits.entry.line_bytes;
+    if options.truncate_lines && text.len() > limit {
+        text.truncate(std::str::from_utf8(&text).map_or(0, |line| line.floor_char_boundary(limit)));
+    }
+    let metadata = extractor.metadata(record);
+    let flaw = options.limits.entry.flaw(text.len(), &metadata);
+    match flaw.or_else(|| options.limits.flaw(&labels, options.pin_shard.into())) {
+        Some(flaw) => Err(Outcome::Rejected(flaw)),
+        None => Ok((labels, Line { time: nanos, text, metadata })),
+    }
+}
+
+fn usable_time(record: &Record, options: &Options) -> Result<(Time, i64), String> {
+    let field = record.get(&options.time_field);
+    let written = field.and_then(|field| field.as_time());
+    let agrees = |written: &Time| {
+        record
+            .time()
+            .is_none_or(|known| written.unix_nanos().abs_diff(known.unix_nanos()) < 1_000_000)
+    };
+    let usual = written.filter(agrees).or(record.time());
+    let time = options.extractor.timestamp(record, usual).ok_or_else(|| match field {
+        Some(field) => {
+            format!("its {} is not a time: {:.60}", options.time_field, format!("{field:?}"))
+        }
+        None => format!("it has no {}", options.time_field),
+    })?;
+    match i64::try_from(time.unix_nanos()) {
+        Ok(nanos @ 1..) if nanos <= now().saturating_add(GRACE) => Ok((time, nanos)),
+        _ if time.unix_nanos() <= 0 => Err(format!("its time, {time}, is not after 1970 began")),
+        _ => Err(format!(
+            "its time, {time}, is too far in the future for Loki (it is now {:.0})",
+            instant(now())
+        )),
+    }
+}

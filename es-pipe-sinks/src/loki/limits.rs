@@ -1,0 +1,103 @@
+//! The limits that Loki puts on one entry and one stream.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{HOUR, Labels, SECOND};
+
+/// What a Loki accepts. The default is a stock Loki 3.
+///
+/// A document past these is rejected before it is sent. Raise them to match a Loki that takes more.
+/// Lower limits on lines and metadata need not be given, since Loki's replies tell them.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct LokiLimits {
+    pub(super) entry: EntryLimits,
+    labels: usize,
+    /// In nanoseconds.
+    pub(super) window: i64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct EntryLimits {
+    pub(super) line_bytes: usize,
+    pub(super) metadata_bytes: usize,
+    pub(super) metadata_pairs: usize,
+}
+
+const NAME_BYTES: usize = 1024;
+const VALUE_BYTES: usize = 2048;
+/// How far in the future an entry may lie.
+pub(super) const GRACE: i64 = 600 * SECOND;
+
+impl Default for LokiLimits {
+    fn default() -> Self {
+        let entry =
+            EntryLimits { line_bytes: 256 << 10, metadata_bytes: 64 << 10, metadata_pairs: 128 };
+        Self { entry, labels: 15, window: HOUR }
+    }
+}
+
+impl LokiLimits {
+    /// Loki's `max_line_size`.
+    #[must_use]
+    pub fn with_line_bytes(mut self, bytes: usize) -> Self {
+        self.entry.line_bytes = bytes;
+        self
+    }
+
+    /// Loki's `max_label_names_per_series`.
+    #[must_use]
+    pub fn with_labels(mut self, labels: usize) -> Self {
+        self.labels = labels;
+        self
+    }
+
+    /// How far an entry may lie behind its stream's newest: half of Loki's `max_chunk_age`. It is
+    /// rounded down to whole seconds, and is at least one.
+    #[must_use]
+    pub fn with_window(mut self, window: Duration) -> Self {
+        self.window = window.as_secs().clamp(1, 1 << 30).cast_signed() * SECOND;
+        self
+    }
+
+    /// Why Loki would refuse a stream with these labels and `extra` more.
+    pub(super) fn flaw(&self, labels: &Labels, extra: usize) -> Option<String> {
+        let count = labels.iter().filter(|&(name, _)| name != "service_name").count() + extra;
+        if labels.is_empty() {
+            return Some("it has no label, and Loki needs one".into());
+        }
+        if count > self.labels {
+            let limit = self.labels;
+            return Some(format!(
+                "its stream has {count} labels, over Loki's limit of {limit}; see --max-labels"
+            ));
+        }
+        let (name, _) = labels
+            .iter()
+            .find(|(name, value)| name.len() > NAME_BYTES || value.len() > VALUE_BYTES)?;
+        Some(format!("its label {name:.40} is longer than Loki takes; make it metadata instead"))
+    }
+}
+
+impl EntryLimits {
+    #[inline]
+    pub(super) fn flaw(&self, line: usize, metadata: &Labels) -> Option<String> {
+        let bytes: usize = metadata.iter().map(|(name, value)| name.len() + value.len()).sum();
+        if line > self.line_bytes {
+            let (limit, advice) = (self.line_bytes, "see --max-line-bytes and --truncate-lines");
+            Some(format!("its line is {line} bytes long, over Loki's limit of {limit}; {advice}"))
+        } else if bytes > self.metadata_bytes || metadata.iter().len() > self.metadata_pairs {
+            let (bytes, pairs) = (self.metadata_bytes, self.metadata_pairs);
+            Some(format!("its metadata is over Loki's limit of {bytes} bytes in {pairs} pairs"))
+        } else {
+            None
+        }
+    }
+
+    pub(super) fn lower_to(&mut self, other: Self) {
+        self.line_bytes = self.line_bytes.min(other.line_bytes);
+        self.metadata_bytes = self.metadata_bytes.min(other.metadata_bytes);
+        self.metadata_pairs = self.metadata_pairs.min(other.metadata_pairs);
+    }
+}

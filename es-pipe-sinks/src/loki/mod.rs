@@ -1,0 +1,52 @@
+//! Grafana Loki's push API.
+//!
+//! Loki can answer 204 and still drop lines, in three ways, and each shapes this sink:
+//!
+//! - It reports only the last stream's error, so a push holds one stream.
+//! - It merges identical entries, so `twins` moves a repeat to the next free nanosecond.
+//! - It refuses an entry more than an hour behind its stream's newest, so each `stream` keeps its
+//!   order, and saves its progress before a replay could fall that far behind.
+
+mod builder;
+mod encode;
+mod entry;
+mod extractor;
+mod intake;
+mod labels;
+mod limits;
+mod push;
+mod query;
+mod reply;
+mod sink;
+mod state;
+mod stream;
+mod survey;
+mod twins;
+mod verify;
+
+pub use builder::LokiSinkBuilder;
+pub use encode::PushMode;
+pub use extractor::{FieldLabels, LabelExtractor};
+pub use labels::Labels;
+pub use limits::LokiLimits;
+pub use sink::LokiSink;
+pub use survey::LokiSurvey;
+pub use verify::LokiVerification;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+const SECOND: i64 = 1_000_000_000;
+const HOUR: i64 = 3600 * SECOND;
+
+/// Nothing under these locks is ever left half changed.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn now() -> i64 {
+    i64::try_from(jiff::Timestamp::now().as_nanosecond()).unwrap_or(i64::MAX)
+}
+
+fn instant(nanos: i64) -> jiff::Timestamp {
+    jiff::Timestamp::from_nanosecond(nanos.into()).unwrap_or_default()
+}
