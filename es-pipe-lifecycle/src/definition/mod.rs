@@ -1,0 +1,275 @@
+//! Settings, mappings, pipelines, policies and transforms, as the user wrote them.
+
+pub(crate) mod mappings;
+pub(crate) mod pipeline;
+pub(crate) mod policy;
+pub(crate) mod settings;
+mod variables;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use es_pipe_core::{Error, ErrorKind, Result};
+use serde_json::value::RawValue;
+use serde_json::{Map, Value};
+
+use crate::names::check_name;
+use policy::Policy;
+pub(crate) use variables::Variables;
+
+pub(crate) type Object = Map<String, Value>;
+
+/// A JSON definition for a [`Load`](crate::Load): a file, or a value in memory.
+///
+/// Either way, each `${NAME}` in it is replaced before use.
+#[derive(Debug, Clone)]
+pub struct Definition(Origin);
+
+#[derive(Debug, Clone)]
+enum Origin {
+    File(PathBuf),
+    Value(Value),
+}
+
+impl Definition {
+    /// The definition in this file, which is read when the load starts.
+    pub fn file(path: impl Into<PathBuf>) -> Self {
+        Self(Origin::File(path.into()))
+    }
+}
+
+impl From<Value> for Definition {
+    fn from(value: Value) -> Self {
+        Self(Origin::Value(value))
+    }
+}
+
+/// The five definitions of a load, not yet read.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Definitions {
+    pub(crate) settings: Option<Definition>,
+    pub(crate) mappings: Option<Definition>,
+    pub(crate) pipelines: Option<Definition>,
+    pub(crate) policies: Option<Definition>,
+    pub(crate) transforms: Option<Definition>,
+}
+
+/// What the definitions declare, in their order.
+#[derive(Debug, Default)]
+pub(crate) struct Declared {
+    pub(crate) settings: Option<Object>,
+    pub(crate) mappings: Option<Object>,
+    pub(crate) pipelines: Object,
+    pub(crate) policies: Vec<Policy>,
+    /// The bodies of the transforms whose `source_index` is the load's index.
+    pub(crate) transforms: Object,
+    pub(crate) warnings: Vec<String>,
+}
+
+impl Definitions {
+    pub(crate) fn read(&self, index: &str, variables: &Variables) -> Result<Declared> {
+        let mut warnings = Vec::new();
+        let mut open = |what, definition: &Option<Definition>| {
+            let open = |definition| Parsed::open(what, definition, index, variables, &mut warnings);
+            definition.as_ref().map(open).transpose()
+        };
+        let settings = open("settings", &self.settings)?;
+        let mappings = open("mappings", &self.mappings)?;
+        let pipelines = open("pipelines", &self.pipelines)?;
+        let policies = open("policies", &self.policies)?;
+        let transforms = open("transforms", &self.transforms)?;
+        let settings = settings.map(|parsed| parsed.inner("settings")).transpose()?;
+        Ok(Declared {
+            settings: settings.map(settings::normalize),
+            mappings: mappings.map(|parsed| parsed.inner("mappings")).transpose()?,
+            pipelines: pipelines.map(Parsed::pipelines).transpose()?.unwrap_or_default(),
+            policies: policies.map(Parsed::policies).transpose()?.unwrap_or_default(),
+            transforms: transforms
+                .map(|all| all.transforms(index))
+                .transpose()?
+                .unwrap_or_default(),
+            warnings,
+        })
+    }
+}
+
+/// Reads a file as text. A byte-order mark decides the encoding, and is dropped.
+pub(crate) fn read_text(path: &Path, label: &str) -> Result<String> {
+    let bytes = std::fs::read(path).map_err(|cause| {
+        Error::new(ErrorKind::Input, format!("cannot read {label}")).with_source(cause)
+    })?;
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) => Ok(text.into_owned()),
+        _ => Err(Error::new(ErrorKind::Input, format!("{label} is not UTF-8; save it as UTF-8"))),
+    }
+}
+
+/// One definition, expanded and known to be a JSON object.
+struct Parsed {
+    label: String,
+    text: String,
+    object: Object,
+}
+
+impl Parsed {
+    fn open(
+        what: &str,
+        definition: &Definition,
+        index: &str,
+        variables: &Variables,
+        warnings: &mut Vec<String>,
+    ) -> Result<Self> {
+        let (text, label) = match &definition.0 {
+            Origin::Value(value) => (value.to_string(), format!("the {what} definition")),
+            Origin::File(path) => {
+                let label = format!("the {what} file {}", path.display());
+                (read_text(path, &label)?, label)
+            }
+        };
+        if text.contains("$INDEX") {
+            warnings.push(format!("{label} has $INDEX, which stays as it is; write ${{INDEX}}"));
+        }
+        let (text, unknown) = variables.expand(&text, index);
+        let unset =
+            unknown.iter().map(|name| format!("${{{name}}}")).collect::<Vec<_>>().join(", ");
+        let unset = (!unset.is_empty()).then(|| format!("no variable gives a value for {unset}"));
+        let invalid = |fault: String| {
+            let hint = unset.as_ref().map(|unset| format!(" ({unset})")).unwrap_or_default();
+            Error::new(ErrorKind::Input, format!("{label} {fault}{hint}"))
+        };
+        let object = match serde_json::from_str(&text) {
+            Ok(Value::Object(object)) => object,
+            Ok(_) => return Err(invalid("must hold one JSON object".into())),
+            Err(cause) => return Err(invalid(format!("is not valid JSON: {cause}"))),
+        };
+        warnings.extend(unset.map(|unset| format!("{label}: {unset}, so the text stays as it is")));
+        Ok(Self { label, text, object })
+    }
+
+    fn invalid(&self, fault: impl std::fmt::Display) -> Error {
+        Error::new(ErrorKind::Input, format!("{}: {fault}", self.label))
+    }
+
+    /// The member of this name, or else the whole.
+    fn inner(mut self, member: &str) -> Result<Object> {
+        match self.object.shift_remove(member) {
+            Some(Value::Object(inner)) => Ok(inner),
+            Some(_) => Err(self.invalid(format!("{member:?} must be an object"))),
+            None => Ok(self.object),
+        }
+    }
+
+    fn check_keys(&self, what: &str, example: &str) -> Result<()> {
+        for (name, body) in &self.object {
+            check_name(what, name).map_err(|error| error.context(&self.label))?;
+            if !body.is_object() {
+                return Err(self.invalid(format!(
+                    "{name:?} is no {what}; put each under its name, as in {example}"
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    fn pipelines(self) -> Result<Object> {
+        self.check_keys("pipeline", r#"{"name":{"processors":[…]}}"#)?;
+        Ok(self.object)
+    }
+
+    fn policies(self) -> Result<Vec<Policy>> {
+        self.check_keys("policy", r#"{"name":{"match":{…}}}"#)?;
+        // The name depends on each number's exact value, so it is worked out from the text.
+        let texts: BTreeMap<String, &RawValue> = serde_json::from_str(&self.text)?;
+        let policy = |(key, body): (&String, &Value)| {
+            Policy::new(key, body.clone(), texts[key]).map_err(|fault| self.invalid(fault))
+        };
+        self.object.iter().map(policy).collect()
+    }
+
+    fn transforms(self, index: &str) -> Result<Object> {
+        self.check_keys("transform", r#"{"name":{"source_index":…,"body":{…}}}"#)?;
+        let mut selected = Object::new();
+        for (id, entry) in &self.object {
+            let source = entry["source_index"].as_str().unwrap_or_default().trim();
+            if source.is_empty() || !entry["body"].is_object() {
+                return Err(self.invalid(format!(
+                    "transform {id:?} needs a string \"source_index\" and an object \"body\""
+                )));
+            }
+            if source == index {
+                selected.insert(id.clone(), entry["body"].clone());
+            }
+        }
+        Ok(selected)
+    }
+}
+
+/// A string, or each string of an array.
+pub(crate) fn strings(value: &Value) -> impl Iterator<Item = &str> {
+    let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+    values.iter().filter_map(Value::as_str)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn read(edit: impl FnOnce(&mut Definitions)) -> Result<Declared> {
+        let mut definitions = Definitions::default();
+        edit(&mut definitions);
+        definitions.read("users", &Variables::default())
+    }
+
+    #[test]
+    fn one_file_can_hold_both_settings_and_mappings() {
+        let both = json!({ "settings": { "codec": "default" }, "mappings": { "dynamic": false } });
+        let declared = read(|all| {
+            (all.settings, all.mappings) = (Some(both.clone().into()), Some(both.into()));
+        });
+        let declared = declared.unwrap();
+        assert_eq!(json!(declared.settings), json!({ "codec": "default" }));
+        assert_eq!(json!(declared.mappings), json!({ "dynamic": false }));
+    }
+
+    #[test]
+    fn only_transforms_of_this_index_are_selected_but_all_are_checked() {
+        let mut all = json!({
+            "mine": { "source_index": " ${INDEX} ", "body": { "n": 1 } },
+            "theirs": { "source_index": "orders", "body": {} },
+        });
+        let declared = read(|read| read.transforms = Some(all.clone().into())).unwrap();
+        assert_eq!(json!(declared.transforms), json!({ "mine": { "n": 1 } }));
+
+        all["theirs"]["body"].take();
+        let error = read(|read| read.transforms = Some(all.into())).unwrap_err();
+        assert!(error.to_string().contains(r#"transform "theirs" needs"#), "{error}");
+    }
+
+    #[test]
+    fn a_pipeline_without_its_name_is_explained() {
+        let error =
+            read(|all| all.pipelines = Some(json!({ "processors": [] }).into())).unwrap_err();
+        assert!(error.to_string().contains("put each under its name"), "{error}");
+    }
+
+    #[test]
+    fn a_file_may_have_a_byte_order_mark_or_be_utf_16() {
+        let text = "\u{feff}{\"b\":{},\r\n\"é\":{},\"a\":{}}";
+        let utf_16 = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for bytes in [text.as_bytes().to_vec(), utf_16] {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            std::fs::write(&file, bytes).unwrap();
+            let declared = read(|all| all.pipelines = Some(Definition::file(file.path()))).unwrap();
+            assert_eq!(declared.pipelines.keys().collect::<Vec<_>>(), ["b", "é", "a"]);
+        }
+    }
+
+    #[test]
+    fn an_unknown_variable_stays_with_a_warning() {
+        let declared = read(|all| all.settings = Some(json!({ "a": "${NOPE}" }).into())).unwrap();
+        assert_eq!(declared.settings.unwrap()["a"], "${NOPE}");
+        assert!(declared.warnings[0].contains("${NOPE}"));
+    }
+}

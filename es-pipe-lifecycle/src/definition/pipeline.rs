@@ -1,0 +1,73 @@
+//! What an ingest pipeline refers to.
+
+use serde_json::{Value, json};
+
+/// The enrich policies that a pipeline names, at any depth.
+pub(crate) fn policies(pipeline: &Value) -> Vec<&str> {
+    options(pipeline, "enrich", "policy_name")
+}
+
+/// The pipelines that a pipeline calls.
+pub(crate) fn callees(pipeline: &Value) -> Vec<&str> {
+    options(pipeline, "pipeline", "name")
+}
+
+fn options<'a>(value: &'a Value, processor: &str, option: &str) -> Vec<&'a str> {
+    let inside = |child| options(child, processor, option);
+    match value {
+        Value::Array(items) => items.iter().flat_map(inside).collect(),
+        Value::Object(members) => {
+            let own = value[processor][option].as_str();
+            own.into_iter().chain(members.values().flat_map(inside)).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// Replaces each policy's name with what `rename` gives.
+pub(crate) fn rename_policies(pipeline: &mut Value, mut rename: impl FnMut(&str) -> String) {
+    edit_enrich(pipeline, &mut |processor, name| {
+        processor["enrich"]["policy_name"] = rename(name).into();
+    });
+}
+
+/// The pipeline with a harmless processor in place of each one whose policy is not `ready`, so that
+/// the server can check the rest.
+pub(crate) fn with_ready_policies(pipeline: &Value, ready: impl Fn(&str) -> bool) -> Value {
+    let mut pipeline = pipeline.clone();
+    edit_enrich(&mut pipeline, &mut |processor, name| {
+        if !ready(name) {
+            *processor = json!({ "drop": {} });
+        }
+    });
+    pipeline
+}
+
+fn edit_enrich(value: &mut Value, edit: &mut impl FnMut(&mut Value, &str)) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(|item| edit_enrich(item, edit)),
+        Value::Object(members) => members.values_mut().for_each(|item| edit_enrich(item, edit)),
+        _ => return,
+    }
+    let name = value.pointer("/enrich/policy_name").and_then(Value::as_str).map(str::to_owned);
+    if let Some(name) = name {
+        edit(value, &name);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn policies_are_found_and_renamed_at_any_depth() {
+        let enrich = |name| json!({ "enrich": { "policy_name": name } });
+        let mut pipeline = json!({
+            "processors": [enrich("a"), { "foreach": { "processor": enrich("b") } }],
+            "on_failure": [{ "set": { "field": "policy_name", "on_failure": [enrich("c")] } }],
+        });
+        rename_policies(&mut pipeline, str::to_uppercase);
+        assert_eq!(policies(&pipeline), ["A", "B", "C"]);
+        assert_eq!(policies(&with_ready_policies(&pipeline, |name| name == "B")), ["B"]);
+    }
+}

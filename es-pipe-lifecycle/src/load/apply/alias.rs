@@ -1,0 +1,161 @@
+//! Creating, publishing and pruning generations, while other runs may be doing the same.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use es_pipe_core::Result;
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
+use tokio::time::sleep;
+
+use super::{index, refused};
+use crate::api::{ALREADY_EXISTS, Api, Polling};
+use crate::load::cluster::{Kind, Named};
+use crate::load::{generation, observe};
+
+const SWAP_TRIES: usize = 10;
+/// A generation that is being loaded shows a sign of life this often.
+const HEARTBEAT: Duration = Duration::from_secs(1);
+const SILENCE: Duration = Duration::from_secs(3);
+/// Where the server keeps no statistics, only age tells that a load is over.
+const SURELY_OVER: SignedDuration = SignedDuration::from_hours(24);
+/// Searches that began before the alias moved get at least the first and at most the second.
+const READER_GRACE: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(30));
+
+/// Creates the generation under the planned name or the next free one, and returns that.
+pub(super) async fn create_generation(
+    api: &Api,
+    alias: &str,
+    planned: &str,
+    mark: &str,
+    body: &Value,
+) -> Result<String> {
+    let mut body = body.clone();
+    body["aliases"] = json!({ mark: {} });
+    let first = generation::time(alias, planned).unwrap_or_else(Timestamp::now);
+    for later in 0..generation::TRIES {
+        let name = generation::name(alias, first + SignedDuration::from_secs(later));
+        let reply = api.send(api.put([&name]).json(&body)).await?;
+        if !reply.is_error(ALREADY_EXISTS) {
+            return index::started(reply).map(|()| name);
+        }
+        // The mark tells our own repeated request from another run's.
+        if has_alias(api, &name, mark).await? {
+            return Ok(name);
+        }
+    }
+    refused(format!("that name and the next {} are taken", generation::TRIES - 1))
+}
+
+async fn has_alias(api: &Api, index: &str, alias: &str) -> Result<bool> {
+    let found = observe::aliases(api, index).await?;
+    Ok(found.get(index).is_some_and(|aliases| aliases.iter().any(|name| name == alias)))
+}
+
+/// Makes `to` the alias's only index, in one request.
+pub(super) async fn point(
+    api: &Api,
+    alias: &str,
+    to: &str,
+    mark: &str,
+    replaces_index: bool,
+) -> Result<()> {
+    if !has_alias(api, to, mark).await? {
+        return refused(format!("{to} was deleted or changed during the load; run it again"));
+    }
+    let names = |named: &Named| named.indices.iter().map(|it| it.name.clone()).collect::<Vec<_>>();
+    let mut named = observe::named(api, alias).await?;
+    for _ in 0..SWAP_TRIES {
+        let mut add = named.alias_options();
+        add.extend([("index".into(), to.into()), ("alias".into(), alias.into())]);
+        add.insert("is_write_index".into(), true.into());
+        let mut actions = vec![json!({ "remove": { "index": to, "alias": mark } })];
+        for old in &named.indices {
+            actions.push(match named.kind {
+                Kind::Alias => json!({ "remove": { "index": old.name, "alias": alias } }),
+                Kind::Index if replaces_index => json!({ "remove_index": { "index": alias } }),
+                _ => return refused(format!("an index called {alias} was made during the load")),
+            });
+        }
+        actions.push(json!({ "add": add }));
+        // If another run has moved the alias meanwhile, there would be two write indices, and the
+        // server refuses the whole request.
+        let swap = api.post(["_aliases"]).json(&json!({ "actions": actions }));
+        let Err(error) = api.json(swap).await else { return Ok(()) };
+        let before = std::mem::replace(&mut named, observe::named(api, alias).await?);
+        if named.contains(to) {
+            return Ok(());
+        }
+        if names(&before) == names(&named) {
+            return Err(error);
+        }
+    }
+    refused("other runs keep moving it; run one at a time".into())
+}
+
+/// Deletes an old generation. Returns a warning if it stays.
+pub(super) async fn prune(
+    api: &Api,
+    alias: &str,
+    generation: &str,
+    was_live: bool,
+) -> Result<Option<String>> {
+    if was_live {
+        sleep(READER_GRACE.0).await;
+        let polling = Polling::for_up_to(READER_GRACE.1);
+        let is_read = |stats: Value| stats["search"]["open_contexts"].as_u64() > Some(0);
+        while statistics(api, generation).await?.is_some_and(is_read) && polling.again().await {}
+    }
+    if has_alias(api, generation, alias).await? {
+        return Ok(Some(format!("{generation} stays, since the alias points at it now")));
+    }
+    index::delete(api, generation).await.map(|()| None)
+}
+
+/// Deletes a generation that never went live, unless its run shows life. Returns a warning if it
+/// stays.
+pub(super) async fn prune_unfinished(
+    api: &Api,
+    alias: &str,
+    generation: &str,
+    mark: &str,
+) -> Result<Option<String>> {
+    let activity = |stats: Value| {
+        ["/indexing/index_total", "/get/total"]
+            .map(|counter| stats.pointer(counter).and_then(Value::as_u64))
+    };
+    let is_over = match statistics(api, generation).await?.map(activity) {
+        Some(before) => {
+            sleep(SILENCE).await;
+            let after = statistics(api, generation).await?.map(activity);
+            after.is_none_or(|after| after == before)
+        }
+        None => generation::time(alias, generation)
+            .is_some_and(|time| Timestamp::now().duration_since(time) > SURELY_OVER),
+    };
+    if !has_alias(api, generation, mark).await? {
+        return Ok(None);
+    }
+    if !is_over {
+        return Ok(Some(format!("{generation} stays, since another run may be loading it")));
+    }
+    prune(api, alias, generation, false).await
+}
+
+async fn statistics(api: &Api, index: &str) -> Result<Option<Value>> {
+    let reply = api.send(api.get([index, "_stats", "indexing,get,search"])).await?;
+    let body = reply.is_success().then(|| reply.json::<Value>()).transpose()?;
+    Ok(body.map(|mut body| body.pointer_mut("/_all/total").map(Value::take).unwrap_or_default()))
+}
+
+/// Keeps a generation's statistics moving while its input is slow, so that no other run takes it
+/// for abandoned. A lookup of a missing document changes nothing else.
+pub(super) async fn show_life(api: &Api, generation: Option<&str>) -> Infallible {
+    let Some(generation) = generation else { return std::future::pending().await };
+    let lookup = api.get([generation, "_doc", "es-pipe-heartbeat"]).query("routing", 0);
+    loop {
+        sleep(HEARTBEAT).await;
+        // If it fails, so does the load, with a better message.
+        let _ = lookup.send().await;
+    }
+}

@@ -1,0 +1,102 @@
+//! Requests about enrich policies.
+
+use std::time::Duration;
+
+use es_pipe_client::{Reply, Request};
+use es_pipe_core::Result;
+use serde_json::Value;
+
+use super::refused;
+use crate::api::{ALREADY_EXISTS, Api, Polling};
+
+/// How long a policy waits for a source index that was only just created.
+const SOURCE_WAIT: Duration = Duration::from_secs(2);
+const LONGEST_EXECUTION: Duration = Duration::from_secs(12 * 3600);
+/// How long to wait for an execution that someone else began.
+const LONGEST_QUEUE: Duration = Duration::from_secs(600);
+
+pub(super) async fn create(api: &Api, name: &str, body: &Value) -> Result<()> {
+    let polling = Polling::for_up_to(SOURCE_WAIT);
+    loop {
+        let reply = api.send(api.put(["_enrich", "policy", name]).json(body)).await?;
+        // The name holds the content's hash, so the one that is there is the same.
+        if reply.is_error(ALREADY_EXISTS) {
+            return Ok(());
+        }
+        if !(reply.is_error("index_not_found_exception") && polling.again().await) {
+            return reply.success().map(drop);
+        }
+    }
+}
+
+pub(super) async fn delete(api: &Api, name: &str) -> Result<()> {
+    in_turn(api, api.delete(["_enrich", "policy", name])).await?.success_or(&[404]).map(drop)
+}
+
+pub(super) async fn execute(api: &Api, name: &str) -> Result<()> {
+    let request = api.put(["_enrich", "policy", name, "_execute"]);
+    let before = enrich_index(api, name).await?;
+    let reply =
+        in_turn(api, request.clone().query("wait_for_completion", false)).await?.success()?;
+    let started: Value = reply.json()?;
+    let Some(task) = started["task"].as_str() else { return ended(api, &started) };
+    let polling = Polling::for_up_to(LONGEST_EXECUTION);
+    while let Some(state) = api.found(api.get(["_tasks", task])).await? {
+        let phase = state["task"]["status"]["phase"].as_str();
+        if let Some(error) = state.get("error") {
+            return refused(api.quote(&error.to_string()));
+        }
+        if matches!(phase, Some("COMPLETE" | "FAILED" | "CANCELLED")) {
+            return ended(api, &state["task"]);
+        }
+        if state["completed"] == true {
+            break;
+        }
+        if !polling.again().await {
+            return refused(format!("task {task} is still running after 12 hours"));
+        }
+    }
+    // The server forgets a finished task, however it ended. One that succeeded has a new index.
+    // Failing that proof, only an execution that we wait for gives the outcome and its reason.
+    if enrich_index(api, name).await?.is_some_and(|after| Some(after) != before) {
+        return Ok(());
+    }
+    ended(api, &in_turn(api, request.timeout(LONGEST_EXECUTION)).await?.success()?.json()?)
+}
+
+fn ended(api: &Api, outcome: &Value) -> Result<()> {
+    match outcome["status"]["phase"].as_str() {
+        Some("COMPLETE") => Ok(()),
+        _ => refused(format!(
+            "it ended as {}; the server's log says why",
+            api.quote(&outcome["status"].to_string())
+        )),
+    }
+}
+
+/// The index that holds the policy's data, if there is one and we may see it.
+async fn enrich_index(api: &Api, name: &str) -> Result<Option<String>> {
+    let reply = api.send(api.get(["_alias", &format!(".enrich-{name}")])).await?;
+    let body = reply.json::<Value>().ok().filter(|_| reply.is_success());
+    Ok(body.and_then(|body| body.as_object()?.keys().max().cloned()))
+}
+
+/// While a policy is being executed, the server answers 429, which may outlast any retry policy.
+async fn in_turn(api: &Api, request: Request) -> Result<Reply> {
+    let (polling, request) = (Polling::for_up_to(LONGEST_QUEUE), &request);
+    let attempt = || async move {
+        let reply = request.send().await?;
+        if reply.is_transient() && !is_busy(&reply) { Err(reply.to_error()) } else { Ok(reply) }
+    };
+    loop {
+        let reply = api.retry.run(attempt).await?;
+        if !(is_busy(&reply) && polling.again().await) {
+            return Ok(reply);
+        }
+    }
+}
+
+fn is_busy(reply: &Reply) -> bool {
+    let names_policy = |reason: &str| reason.to_lowercase().contains("polic");
+    reply.status() == 429 && reply.error().is_some_and(|error| names_policy(error.reason()))
+}

@@ -1,0 +1,83 @@
+//! What a load needs to know about the cluster, as plain data.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+
+use super::generation::Generation;
+use crate::definition::Object;
+
+/// A part that the options make irrelevant is left empty.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Cluster {
+    pub(super) now: Timestamp,
+    pub(super) named: Named,
+    /// Oldest first.
+    pub(super) generations: Vec<Generation>,
+    /// The replicas for an index that declares none. `None` leaves it to the server.
+    pub(super) replicas: Option<u32>,
+    /// `None` if they were not read.
+    pub(super) pipelines: Option<Object>,
+    pub(super) pipeline_uses: Vec<PipelineUse>,
+    /// `None` without the enrich APIs.
+    pub(super) policies: Option<BTreeMap<String, serde_json::Value>>,
+    /// Which of the selected transforms exist. `None` without the transform APIs.
+    pub(super) transforms: Option<BTreeSet<String>>,
+}
+
+/// What the load's name stands for.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Named {
+    pub(super) kind: Kind,
+    /// The indices behind it, by name.
+    pub(super) indices: Vec<Index>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Kind {
+    #[default]
+    Absent,
+    Index,
+    Alias,
+    DataStream,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(super) struct Index {
+    pub(super) name: String,
+    /// The filter, routing and so on of the alias that led here.
+    pub(super) alias: Object,
+    /// Normalized.
+    pub(super) settings: Object,
+    pub(super) mappings: Object,
+}
+
+/// An index setting that names a pipeline.
+#[derive(Debug, Clone, PartialEq)]
+pub(super) struct PipelineUse {
+    pub(super) index: String,
+    pub(super) setting: &'static str,
+    pub(super) pipeline: String,
+}
+
+impl Named {
+    /// The index that a write to the name reaches.
+    pub(super) fn write_index(&self) -> Option<&Index> {
+        let writes = |index: &Index| index.alias.get("is_write_index").and_then(|is| is.as_bool());
+        match self.indices.as_slice() {
+            [only] if writes(only).is_none() => Some(only),
+            all if self.kind == Kind::DataStream => all.last(),
+            all => all.iter().find(|index| writes(index) == Some(true)),
+        }
+    }
+
+    /// The alias's filter, routing and so on, which a new target takes over.
+    pub(super) fn alias_options(&self) -> Object {
+        let model = self.write_index().or(self.indices.last());
+        model.map(|index| index.alias.clone()).unwrap_or_default()
+    }
+
+    pub(super) fn contains(&self, name: &str) -> bool {
+        self.indices.iter().any(|index| index.name == name)
+    }
+}

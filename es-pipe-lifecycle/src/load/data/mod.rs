@@ -1,0 +1,214 @@
+//! The passes over a load's documents.
+
+mod sink;
+mod spool;
+
+use std::sync::{Arc, OnceLock};
+
+use es_pipe_core::{
+    DryRun, Error, ErrorKind, Event, Pipeline, Report, Result, Sink, Source, SourceContext,
+};
+use es_pipe_sinks::BulkSink;
+use futures::FutureExt;
+use futures::future::{BoxFuture, Shared};
+
+use super::options::Options;
+use super::step::Destination;
+use crate::api::Api;
+use sink::{Census, LoadSink};
+use spool::Spool;
+
+/// Why a [`Load`](crate::Load) is reading its data.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Pass {
+    /// To see that it is whole, before anything is deleted. Nothing is sent, so the records that
+    /// pass count as filtered.
+    Check,
+    /// To store it.
+    Store,
+}
+
+pub(super) type Stop = Shared<BoxFuture<'static, ()>>;
+
+pub(super) enum Input {
+    Once(Box<dyn Source>),
+    Again(Box<dyn FnMut() -> Result<Box<dyn Source>> + Send>),
+}
+
+pub(super) struct Data {
+    pub(super) input: Option<Input>,
+    pub(super) configure: Box<dyn FnMut(Pipeline, Pass) -> Result<Pipeline> + Send>,
+    pub(super) stop: Stop,
+    /// The records that the check read.
+    checked: u64,
+}
+
+/// How storing the data ended.
+pub(super) struct Stored {
+    pub(super) report: Report,
+    pub(super) error: Option<Error>,
+    /// The fewest documents that a new index must now hold.
+    pub(super) at_least: u64,
+}
+
+impl Default for Data {
+    fn default() -> Self {
+        Self {
+            input: None,
+            configure: Box::new(|pipeline, _| Ok(pipeline)),
+            stop: std::future::pending().boxed().shared(),
+            checked: 0,
+        }
+    }
+}
+
+impl Data {
+    /// Finds a missing input before anything is changed, where that does not use the input up.
+    pub(super) async fn probe(&mut self) -> Result<()> {
+        let Some(Input::Again(open)) = &mut self.input else { return Ok(()) };
+        let mut source = open()?;
+        let opened = source.open(&SourceContext::default()).await;
+        source.close().await;
+        opened
+    }
+
+    /// Reads the data to its end, and fails unless it is fit to replace other data. With `keep`,
+    /// it can be read again afterwards.
+    pub(super) async fn check(
+        &mut self,
+        api: &Api,
+        options: &Options,
+        min_docs: u64,
+        keep: bool,
+    ) -> Result<Report> {
+        let mut source = self.source()?;
+        if keep && self.input.is_none() {
+            let spool = Spool::new(source.info())?;
+            source = Box::new(spool.record(source));
+            self.input = Some(Input::Once(Box::new(spool)));
+        }
+        let census = Arc::<Census>::default();
+        let bulk = BulkSink::new(api.client.clone(), &options.index)?;
+        let sink = DryRun::new(LoadSink::checking(bulk, census.clone()));
+        let first = Arc::new(OnceLock::new());
+        let seen = first.clone();
+        let pipeline = self.pipeline(source, sink, api, options, Pass::Check)?;
+        let pipeline = pipeline.observe(move |event| match event {
+            Event::Rejected(rejection) => _ = seen.get_or_init(|| rejection.to_string()),
+            Event::InputRejected { input, reason, .. } => {
+                _ = seen.set(format!("{input}: {reason}"))
+            }
+            _ => {}
+        });
+        let report = match pipeline.run().await {
+            Ok(report) => report,
+            Err(error)
+                if matches!(error.kind(), ErrorKind::Rejected | ErrorKind::TooManyRejects) =>
+            {
+                error.into_parts().1
+            }
+            Err(error) => return Err(error.into()),
+        };
+        check_rejects(&report, options, first.get())?;
+        check_enough(census.documents(), min_docs)?;
+        self.checked = report.read();
+        Ok(report)
+    }
+
+    pub(super) async fn store(
+        &mut self,
+        api: &Api,
+        options: &Options,
+        to: &Destination,
+    ) -> Result<Stored> {
+        let (source, census) = (self.source()?, Arc::<Census>::default());
+        let sink = LoadSink::new(BulkSink::new(api.client.clone(), &to.index)?, to, census.clone());
+        let pipeline = self.pipeline(source, sink, api, options, Pass::Store)?;
+        let (mut error, report) = match pipeline.run().await {
+            Ok(report) => (None, report),
+            Err(error) => {
+                let (error, report) = error.into_parts();
+                (Some(error), report)
+            }
+        };
+        let has_ended = error.as_ref().is_none_or(|error| error.kind() == ErrorKind::Rejected);
+        if has_ended && report.read() < self.checked {
+            let (then, now) = (self.checked, report.read());
+            let message =
+                format!("the data changed during the run: it had {then} records, now {now}");
+            error = Some(Error::new(ErrorKind::Input, message));
+        }
+        let counts = report.counts();
+        // A delete counts as written, and takes a document away too.
+        let gone = counts.overwritten() + counts.in_doubt() + 2 * census.deletes();
+        Ok(Stored { at_least: counts.written().saturating_sub(gone), report, error })
+    }
+
+    fn source(&mut self) -> Result<Box<dyn Source>> {
+        if let Some(Input::Again(open)) = &mut self.input {
+            return open();
+        }
+        match self.input.take() {
+            Some(Input::Once(source)) => Ok(source),
+            _ => Err(Error::usage("the load has no data")),
+        }
+    }
+
+    fn pipeline(
+        &mut self,
+        source: Box<dyn Source>,
+        sink: impl Sink + 'static,
+        api: &Api,
+        options: &Options,
+        pass: Pass,
+    ) -> Result<Pipeline> {
+        let pipeline = Pipeline::new(source, sink).retry(api.retry.clone());
+        let pipeline = pipeline.max_rejects(options.max_rejects.unwrap_or(u64::MAX));
+        (self.configure)(pipeline.stop_when(self.stop.clone()), pass)
+    }
+}
+
+/// Fails if too much was rejected for the data to take the place of other data.
+pub(super) fn check_rejects(
+    report: &Report,
+    options: &Options,
+    first: Option<&String>,
+) -> Result<()> {
+    let (records, inputs) = (report.rejected(), report.counts().rejected_inputs());
+    let first = first.map(|first| format!(" (the first: {first})")).unwrap_or_default();
+    let message = if inputs > 0 {
+        format!("{inputs} of the inputs could not be read{first}; mend or remove them")
+    } else if records > options.max_rejects.unwrap_or(0) {
+        format!(
+            "{records} of {} records rejected{first}; mend the data, or allow for that with \
+             -max-rejects",
+            report.read()
+        )
+    } else {
+        return Ok(());
+    };
+    Err(Error::new(ErrorKind::TooManyRejects, message))
+}
+
+pub(super) fn check_enough(documents: u64, min_docs: u64) -> Result<()> {
+    if documents >= min_docs {
+        return Ok(());
+    }
+    let message = format!(
+        "there are {documents} documents, and -min-docs asks for {min_docs}; check the data, or \
+         lower -min-docs"
+    );
+    Err(Error::new(ErrorKind::Input, message))
+}
+
+pub(super) async fn unless_stopped<T>(
+    stop: Stop,
+    work: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    tokio::select! {
+        biased;
+        () = stop => Err(Error::new(ErrorKind::Stopped, "stopped before the end")),
+        result = work => result,
+    }
+}

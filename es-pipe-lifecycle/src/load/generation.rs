@@ -1,0 +1,79 @@
+//! The indices behind an alias, named `<alias>-YYYYMMDDHHMMSS`.
+//!
+//! A generation is created with a second alias, its mark, which the request that makes it live
+//! removes. So one that still has a mark never went live, however its run ended.
+
+use jiff::civil::DateTime;
+use jiff::tz::Offset;
+use jiff::{SignedDuration, Timestamp};
+
+const STAMP: &str = "%Y%m%d%H%M%S";
+const MARK: &str = "-loading-";
+pub(super) const LONGEST_SUFFIX: usize = MARK.len() + 8;
+/// How many seconds a name may be moved on when it is taken.
+pub(super) const TRIES: i64 = 300;
+
+#[derive(Debug, Clone, PartialEq)]
+pub(super) struct Generation {
+    pub(super) name: String,
+    pub(super) time: Timestamp,
+    pub(super) mark: Option<String>,
+}
+
+impl Generation {
+    /// The generation that `index` is, if its name is one of this alias.
+    pub(super) fn parse<'a>(
+        alias: &str,
+        index: &str,
+        mut aliases: impl Iterator<Item = &'a String>,
+    ) -> Option<Self> {
+        let mark = aliases.find(|name| name.starts_with(&format!("{alias}{MARK}"))).cloned();
+        Some(Self { name: index.to_owned(), time: time(alias, index)?, mark })
+    }
+}
+
+pub(super) fn time(alias: &str, index: &str) -> Option<Timestamp> {
+    let stamp = index.strip_prefix(alias)?.strip_prefix('-')?;
+    let time = Offset::UTC.to_timestamp(DateTime::strptime(STAMP, stamp).ok()?).ok()?;
+    (name(alias, time) == index).then_some(time)
+}
+
+pub(super) fn name(alias: &str, time: Timestamp) -> String {
+    format!("{alias}-{}", time.strftime(STAMP))
+}
+
+/// The time to name a new generation by. It follows any that an earlier run had to move on, so
+/// that names stay in the order of their loads.
+pub(super) fn next_time(now: Timestamp, existing: &[Generation]) -> Timestamp {
+    let near = |time: &Timestamp| time.duration_since(now).as_secs() < TRIES;
+    let newest = existing.iter().map(|generation| generation.time).filter(near).max();
+    newest.map_or(now, |newest| now.max(newest + SignedDuration::from_secs(1)))
+}
+
+/// A mark that no other run has.
+pub(super) fn new_mark(alias: &str) -> String {
+    format!("{alias}{MARK}{:08x}", fastrand::u32(..))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_valid_time_of_fourteen_digits_makes_a_generation() {
+        let parsed = time("users", "users-20240229235959");
+        assert_eq!(parsed, Some("2024-02-29T23:59:59Z".parse().unwrap()));
+        for other in ["20230229000000", "2024022923595", "202402292359590", "eu-20240229235959"] {
+            assert_eq!(time("users", &format!("users-{other}")), None, "{other}");
+        }
+    }
+
+    #[test]
+    fn a_new_name_follows_the_newest_unless_that_is_far_ahead() {
+        let at = |stamp| Generation::parse("a", &format!("a-{stamp}"), [].iter()).unwrap();
+        let now = at("20240101000000").time;
+        let next = |existing: &[Generation]| name("a", next_time(now, existing));
+        assert_eq!(next(&[at("20230101000000"), at("29990101000000")]), "a-20240101000000");
+        assert_eq!(next(&[at("20240101000002")]), "a-20240101000003");
+    }
+}

@@ -1,0 +1,22 @@
+//! A load: observe the cluster, plan the steps, apply them.
+
+mod apply;
+mod builder;
+mod cluster;
+mod data;
+mod error;
+mod generation;
+mod observe;
+mod options;
+mod plan;
+mod report;
+mod schedule;
+mod step;
+
+pub use builder::Load;
+pub use data::Pass;
+pub use error::{LoadError, LoadErrorKind};
+pub use options::{DataAction, Enrich};
+pub use plan::Plan;
+pub use report::LoadReport;
+pub use step::Step;

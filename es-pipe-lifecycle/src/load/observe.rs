@@ -1,0 +1,158 @@
+//! Reads what the planner needs from the cluster. It asks for no more, so that a plain load needs
+//! no privilege beyond its own index.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use es_pipe_core::{ErrorKind, Result};
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::cluster::{Cluster, Index, Kind, Named, PipelineUse};
+use super::generation::Generation;
+use super::options::Options;
+use super::{DataAction, Enrich};
+use crate::api::{Api, lacks_api};
+use crate::definition::settings::{self, PIPELINE_SETTINGS};
+use crate::definition::{Declared, Object, pipeline};
+
+pub(super) async fn cluster(api: &Api, options: &Options, declared: &Declared) -> Result<Cluster> {
+    let named = named(api, &options.index).await?;
+    let deletes = options.nuke || options.action == Some(DataAction::Delete);
+    let manages = options.sync || options.nuke;
+    let has_ingest = !declared.pipelines.is_empty() || !declared.policies.is_empty();
+    let has_enrich = !declared.policies.is_empty()
+        || declared.pipelines.values().any(|body| !pipeline::policies(body).is_empty());
+    let mut all_settings =
+        declared.settings.iter().chain(named.indices.iter().map(|it| &it.settings));
+    let names_pipeline = all_settings.any(|it| settings::pipelines(it).next().is_some());
+
+    let mut cluster = Cluster { named, policies: Some(BTreeMap::new()), ..Cluster::default() };
+    if options.alias {
+        cluster.generations = generations(api, &options.index).await?;
+    }
+    if options.replicas.is_none() && (deletes || cluster.named.kind == Kind::Absent) {
+        cluster.replicas = replicas(api).await?;
+    }
+    if manages && has_ingest {
+        cluster.pipelines = Some(pipelines(api).await?);
+    } else if options.action.is_some() && names_pipeline {
+        cluster.pipelines = match pipelines(api).await {
+            Err(error) if error.kind() == ErrorKind::Denied => None,
+            read => Some(read?),
+        };
+    }
+    if manages && has_ingest && (options.nuke || (deletes && !options.alias)) {
+        cluster.pipeline_uses = pipeline_uses(api).await?;
+    }
+    if (manages && has_enrich) || options.enrich != Enrich::Off {
+        cluster.policies = policies(api).await?;
+    }
+    if manages {
+        cluster.transforms = transforms(api, &declared.transforms).await?;
+    }
+    cluster.now = Timestamp::now();
+    Ok(cluster)
+}
+
+fn object(value: Value) -> Object {
+    match value {
+        Value::Object(members) => members,
+        _ => Object::new(),
+    }
+}
+
+pub(super) async fn named(api: &Api, name: &str) -> Result<Named> {
+    let request = api.get([name]).query("flat_settings", true).query("expand_wildcards", "all");
+    let reply = api.send(request).await?;
+    if reply.is_error("index_not_found_exception") {
+        return Ok(Named::default());
+    }
+    let found: BTreeMap<String, Object> = reply.success()?.json()?;
+    let kind = if found.is_empty() {
+        Kind::Absent
+    } else if found.contains_key(name) {
+        Kind::Index
+    } else if found.values().any(|index| index.contains_key("data_stream")) {
+        Kind::DataStream
+    } else {
+        Kind::Alias
+    };
+    let index = |(index, mut parts): (String, Object)| {
+        let mut part = |key| object(parts.remove(key).unwrap_or_default());
+        Index {
+            name: index,
+            alias: object(part("aliases").remove(name).unwrap_or_default()),
+            settings: settings::normalize(part("settings")),
+            mappings: part("mappings"),
+        }
+    };
+    Ok(Named { kind, indices: found.into_iter().map(index).collect() })
+}
+
+/// Each index that `pattern` stands for, with the names of its aliases.
+pub(super) async fn aliases(api: &Api, pattern: &str) -> Result<BTreeMap<String, Vec<String>>> {
+    let request = api.get([pattern, "_alias"]).query("expand_wildcards", "all");
+    let found = object(api.found(request).await?.unwrap_or_default());
+    let names =
+        |index: &Value| index["aliases"].as_object().map(|all| all.keys().cloned().collect());
+    Ok(found.into_iter().map(|(name, index)| (name, names(&index).unwrap_or_default())).collect())
+}
+
+async fn generations(api: &Api, alias: &str) -> Result<Vec<Generation>> {
+    let indices = aliases(api, &format!("{alias}-*")).await?;
+    let parsed =
+        indices.iter().filter_map(|(name, its)| Generation::parse(alias, name, its.iter()));
+    Ok(parsed.collect())
+}
+
+async fn replicas(api: &Api) -> Result<Option<u32>> {
+    let reply = api.send(api.get(["_nodes"]).query("filter_path", "nodes.*.name")).await?;
+    let nodes = reply.json::<Value>().ok().and_then(|body| Some(body["nodes"].as_object()?.len()));
+    Ok(nodes.map(|nodes| u32::from(nodes > 1)))
+}
+
+async fn pipelines(api: &Api) -> Result<Object> {
+    Ok(object(api.found(api.get(["_ingest", "pipeline"])).await?.unwrap_or_default()))
+}
+
+async fn pipeline_uses(api: &Api) -> Result<Vec<PipelineUse>> {
+    let request = api.get(["_all", "_settings", "index.*_pipeline"]);
+    let request = request.query("flat_settings", true).query("expand_wildcards", "all");
+    let mut uses = Vec::new();
+    for (index, found) in object(api.json(request).await?) {
+        for setting in PIPELINE_SETTINGS {
+            if let Some(pipeline) = found["settings"][format!("index.{setting}")].as_str() {
+                uses.push(PipelineUse { index: index.clone(), setting, pipeline: pipeline.into() });
+            }
+        }
+    }
+    Ok(uses)
+}
+
+async fn policies(api: &Api) -> Result<Option<BTreeMap<String, Value>>> {
+    let reply = api.send(api.get(["_enrich", "policy"])).await?;
+    if lacks_api(&reply) {
+        return Ok(None);
+    }
+    let body: Value = reply.success_or(&[404])?.json()?;
+    let named = |policy: &Value| {
+        let config = &policy["config"];
+        let name = config.as_object()?.values().next()?["name"].as_str()?;
+        Some((name.to_owned(), config.clone()))
+    };
+    Ok(Some(body["policies"].as_array().into_iter().flatten().filter_map(named).collect()))
+}
+
+async fn transforms(api: &Api, declared: &Object) -> Result<Option<BTreeSet<String>>> {
+    let mut existing = BTreeSet::new();
+    for id in declared.keys() {
+        let reply = api.send(api.get(["_transform", id])).await?;
+        if lacks_api(&reply) {
+            return Ok(None);
+        }
+        if reply.success_or(&[404])?.is_success() {
+            existing.insert(id.clone());
+        }
+    }
+    Ok(Some(existing))
+}

@@ -1,0 +1,116 @@
+//! A load that is ready to be carried out.
+
+use std::fmt;
+
+use es_pipe_core::Report;
+
+use super::LoadErrorKind::{BulkFailure, InvalidOptions, Run};
+use super::apply::Applier;
+use super::data::{Data, unless_stopped};
+use super::options::Options;
+use super::schedule::schedule;
+use super::{Load, LoadError, LoadReport, Step, observe};
+use crate::api::Api;
+
+/// What a [`Load`] will do to the cluster as it was just observed.
+///
+/// It prints as one numbered line a step, with the destructive ones marked.
+///
+/// ```no_run
+/// # async fn careful(load: es_pipe_lifecycle::Load) -> es_pipe_core::Result<()> {
+/// let plan = load.plan().await?;
+/// print!("{plan}");
+/// if !plan.steps().iter().any(|step| step.is_destructive()) {
+///     plan.apply().await?;
+/// }
+/// # Ok(()) }
+/// ```
+#[must_use = "a plan does nothing until it is applied"]
+pub struct Plan {
+    pub(super) api: Api,
+    pub(super) options: Options,
+    pub(super) data: Data,
+    pub(super) min_docs: u64,
+    /// With every step left.
+    pub(super) report: LoadReport,
+}
+
+impl Plan {
+    pub(super) async fn of(load: Load) -> Result<Self, LoadError> {
+        let Load { api, mut options, definitions, variables, data } = load;
+        let invalid = |error| LoadError::new(InvalidOptions, error);
+        let mut warnings = options.settle(&definitions, data.input.is_some()).map_err(invalid)?;
+        let index = options.index.clone();
+        let read = tokio::task::spawn_blocking(move || definitions.read(&index, &variables)).await;
+        let mut declared = read.map_err(Into::into).and_then(|read| read).map_err(invalid)?;
+        warnings.append(&mut declared.warnings);
+        let alias = options.alias.then(|| options.index.clone());
+        let mut report = LoadReport { alias, ..LoadReport::default() };
+        warnings.into_iter().for_each(|warning| report.warn(warning));
+
+        let observing = observe::cluster(&api, &options, &declared);
+        let cluster = unless_stopped(data.stop.clone(), observing).await;
+        let schedule = cluster
+            .map_err(|error| LoadError::new(Run, error))
+            .and_then(|cluster| schedule(&options, &declared, &cluster))
+            .map_err(|error| error.with_report(report.clone()))?;
+        schedule.warnings.into_iter().for_each(|warning| report.warn(warning));
+        report.left = schedule.steps;
+        report.enrich_selected = schedule.enrich_selected;
+        report.enrich_missing = schedule.enrich_missing;
+        Ok(Self { api, options, data, min_docs: schedule.min_docs, report })
+    }
+
+    /// The steps, in order.
+    pub fn steps(&self) -> &[Step] {
+        &self.report.left
+    }
+
+    /// What the user should know before going ahead.
+    pub fn warnings(&self) -> &[String] {
+        &self.report.warnings
+    }
+
+    /// Carries out the steps, and logs each once it is done.
+    ///
+    /// # Errors
+    /// At the first step that fails, or at the end if documents were rejected. Policies that are
+    /// executed together all get their turn first.
+    ///
+    /// # Cancellation
+    /// Dropping the future abandons the run as a crash would. The same load then converges.
+    pub async fn apply(self) -> Result<LoadReport, LoadError> {
+        Applier::new(self).run().await
+    }
+
+    /// Reads the data through in place of applying the plan, and sends nothing. Gives its counts,
+    /// or `None` without a data action.
+    ///
+    /// # Errors
+    /// If the data is damaged or too little, or has more rejected records than are allowed.
+    pub async fn check_data(mut self) -> Result<Option<Report>, LoadError> {
+        if self.options.action.is_none() {
+            return Ok(None);
+        }
+        let checked = self.data.check(&self.api, &self.options, self.min_docs, false).await;
+        checked
+            .map(Some)
+            .map_err(|error| LoadError::new(BulkFailure, error).with_report(self.report))
+    }
+}
+
+impl fmt::Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (number, step) in (1..).zip(self.steps()) {
+            let mark = if step.is_destructive() { "  [destructive]" } else { "" };
+            writeln!(f, "{number:>2}. {step}{mark}")?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Plan").field("steps", &self.steps()).finish_non_exhaustive()
+    }
+}

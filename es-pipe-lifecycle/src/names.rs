@@ -1,0 +1,56 @@
+//! Names that are safe to put in a request's path.
+
+use es_pipe_core::{Error, Result};
+
+/// Refuses a name that the server would read as several, or as all. Percent-encoding does not help:
+/// `%2A` and `%2C` still expand.
+pub(crate) fn check_name(what: &str, name: &str) -> Result<()> {
+    let fault = if name.trim().is_empty() {
+        "is empty"
+    } else if name == "_all" || name.contains(['*', ',']) {
+        "could match others"
+    } else if name == "." || name == ".." {
+        "would change the request's path"
+    } else {
+        return Ok(());
+    };
+    Err(Error::usage(format!(
+        "the {what} name {name:?} {fault}; give one exact name, without `*` or `,`"
+    )))
+}
+
+/// Whether `name` fits an index pattern, in which `*` stands for any text.
+pub(crate) fn matches(pattern: &str, name: &str) -> bool {
+    let Some((head, tail)) = pattern.split_once('*') else { return pattern == name };
+    let (middle, last) = tail.rsplit_once('*').unwrap_or(("", tail));
+    let inner = name.strip_prefix(head).and_then(|rest| rest.strip_suffix(last));
+    let after = |inner| {
+        middle.split('*').try_fold(inner, |rest: &str, part| Some(rest.split_once(part)?.1))
+    };
+    inner.and_then(after).is_some()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_that_expand_are_refused() {
+        for name in ["", " ", "_all", "*", "a*", "a,b", ".", ".."] {
+            assert!(check_name("index", name).is_err(), "{name:?}");
+        }
+        for name in ["users", ".users", "a%2Cb", "all"] {
+            assert!(check_name("index", name).is_ok(), "{name:?}");
+        }
+    }
+
+    #[test]
+    fn a_star_stands_for_any_text() {
+        for pattern in ["logs-app", "*", "logs-*", "*-app", "l*s*a*", "logs-app*", "**"] {
+            assert!(matches(pattern, "logs-app"), "{pattern}");
+        }
+        for pattern in ["logs", "*-web", "logs-a*app", "l*x*p", "*app*logs*"] {
+            assert!(!matches(pattern, "logs-app"), "{pattern}");
+        }
+    }
+}

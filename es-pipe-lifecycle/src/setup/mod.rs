@@ -1,0 +1,105 @@
+//! What is installed in a cluster just before the first document is sent.
+
+mod file;
+mod pipeline;
+mod template;
+
+use es_pipe_core::{Error, Outcome, Record, Result, Sink, SinkContext, SinkInfo, async_trait};
+use es_pipe_sinks::BulkSink;
+
+pub use self::pipeline::IngestPipeline;
+pub use self::template::Template;
+use crate::IndexCopy;
+use crate::api::Api;
+
+/// A [`BulkSink`] that first installs a pipeline, a template or a copy's indices, in that order.
+///
+/// It does so when the runner opens it, which is after the input has opened and never in a dry run.
+///
+/// ```no_run
+/// use es_pipe_core::Pipeline;
+/// use es_pipe_lifecycle::{Setup, Template};
+///
+/// # async fn load(notes: es_pipe_sources::FileSource, bulk: es_pipe_sinks::BulkSink) -> es_pipe_core::Result<()> {
+/// let sink = Setup::new(bulk, Some(Template::open_knowledge_format()), None)?;
+/// Pipeline::new(notes, sink).run().await?;
+/// # Ok(()) }
+/// ```
+#[derive(Debug)]
+pub struct Setup {
+    sink: BulkSink,
+    template: Option<Template>,
+    pipeline: Option<IngestPipeline>,
+    copy: Option<IndexCopy>,
+}
+
+impl Setup {
+    /// Without a template, the documents are sent through the pipeline. With one, the template must
+    /// name it as its `default_pipeline`.
+    ///
+    /// # Errors
+    /// Of kind [`Usage`](es_pipe_core::ErrorKind::Usage), if the two do not fit together.
+    pub fn new(
+        mut sink: BulkSink,
+        template: Option<Template>,
+        pipeline: Option<IngestPipeline>,
+    ) -> Result<Self> {
+        match (&template, &pipeline) {
+            (None, Some(pipeline)) => sink = sink.with_pipeline(pipeline.name()),
+            (Some(template), Some(pipeline))
+                if template.default_pipeline() != Some(pipeline.name()) =>
+            {
+                let (template, pipeline) = (template.name(), pipeline.name());
+                return Err(Error::usage(format!(
+                    "template {template} must set index.default_pipeline to {pipeline}, or that \
+                     pipeline would never run"
+                )));
+            }
+            _ => {}
+        }
+        Ok(Self { sink, template, pipeline, copy: None })
+    }
+
+    /// Also [creates the copy's targets](IndexCopy::create_targets).
+    #[must_use]
+    pub fn with_definitions(mut self, copy: IndexCopy) -> Self {
+        self.copy = Some(copy);
+        self
+    }
+}
+
+#[async_trait]
+impl Sink for Setup {
+    fn info(&self) -> SinkInfo {
+        self.sink.info()
+    }
+
+    async fn open(&mut self, context: &SinkContext) -> Result<()> {
+        let api = Api { client: self.sink.client().clone(), retry: context.retry_policy().clone() };
+        // Each is taken, since a source that loses its snapshot has the sink opened again.
+        let (template, pipeline) = (self.template.take(), self.pipeline.take());
+        match (&pipeline, template.as_ref().and_then(Template::default_pipeline)) {
+            (Some(pipeline), _) => pipeline.install(&api).await?,
+            (None, Some(name)) => pipeline::require(&api, name).await?,
+            (None, None) => {}
+        }
+        if let Some(template) = template {
+            let installed = template.install(&api, &self.sink.index().wildcard()).await;
+            installed.map_err(|error| {
+                error.context(format!("cannot install template {}", template.name()))
+            })?;
+        }
+        if let Some(copy) = self.copy.take() {
+            copy.create_targets().await?;
+        }
+        self.sink.open(context).await
+    }
+
+    fn prepare(&self, record: &mut Record) -> Option<Outcome> {
+        self.sink.prepare(record)
+    }
+
+    async fn write(&self, records: &[Record]) -> Result<Vec<Outcome>> {
+        self.sink.write(records).await
+    }
+}
