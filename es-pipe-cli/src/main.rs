@@ -1,2 +1,5 @@
-//! Binary.
-fn main() {}
+//! The `es-pipe` binary.
+
+fn main() -> std::process::ExitCode {
+    es_pipe_cli::main()
+}

@@ -207,8 +207,6 @@ impl Ledger {
         self.rejections_memory > 0
     }
 
-    
-
     /// The end of the oldest unfinished batch.
     pub(crate) fn oldest_end(&self) -> Option<u64> {
         self.entries.front().map(|entry| entry.end)

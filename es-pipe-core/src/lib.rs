@@ -75,9 +75,9 @@ pub use bytes::Bytes;
 
 pub use batch::Batch;
 pub use channel::{ChannelSource, Receipt, Sender, channel};
-pub use checkpoint::{Checkpoint, Claim, JobKey, JobStatus, MemoryCheckpoint, Saved};
 #[cfg(any(feature = "sqlite", feature = "postgres", feature = "mysql"))]
 pub use checkpoint::SqlCheckpoint;
+pub use checkpoint::{Checkpoint, Claim, JobKey, JobStatus, MemoryCheckpoint, Saved};
 pub use checkpoint::{FileCheckpoint, checkpoint_name, open_checkpoint};
 pub use counts::Counts;
 pub use error::{Error, ErrorKind, Result};

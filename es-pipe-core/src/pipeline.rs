@@ -7,7 +7,10 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 
 use crate::runner::{self, Observers, Settings};
-use crate::{Checkpoint, Event, Record, Report, Result, RetryPolicy, RunError, Shard, Sink, Source, Transform};
+use crate::{
+    Checkpoint, Event, Record, Report, Result, RetryPolicy, RunError, Shard, Sink, Source,
+    Transform,
+};
 
 /// A source, any transforms and a sink, with the settings of one run.
 ///

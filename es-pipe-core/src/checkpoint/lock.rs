@@ -92,10 +92,8 @@ pub(super) async fn claim_beside(store: &Path, job: &JobKey) -> Result<Claim> {
 }
 
 pub(super) fn cannot_use(store: &Path, cause: io::Error) -> Error {
-    let error = Error::new(
-        ErrorKind::Checkpoint,
-        format!("cannot use the checkpoint {}", store.display()),
-    );
+    let error =
+        Error::new(ErrorKind::Checkpoint, format!("cannot use the checkpoint {}", store.display()));
     match cause.kind() {
         io::ErrorKind::NotFound => error.with_source("its folder does not exist; create it first"),
         _ => error.with_source(cause),
@@ -104,7 +102,10 @@ pub(super) fn cannot_use(store: &Path, cause: io::Error) -> Error {
 
 pub(super) fn held(job: &JobKey, store: impl std::fmt::Display) -> Error {
     let advice = "wait for it or stop it, or pass another --job for other work";
-    Error::new(ErrorKind::JobTaken, format!("another process is running {job} in {store}; {advice}"))
+    Error::new(
+        ErrorKind::JobTaken,
+        format!("another process is running {job} in {store}; {advice}"),
+    )
 }
 
 pub(super) fn overtaken(job: &JobKey, store: impl std::fmt::Display) -> Error {

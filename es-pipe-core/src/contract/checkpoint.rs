@@ -70,7 +70,8 @@ async fn holds(
 
 async fn names(writer: &dyn Checkpoint, reader: &dyn Checkpoint) -> Result<()> {
     let base = fresh_name();
-    let keys = [("a", 0), ("a", 1), ("a", 70_000), ("A", 0), ("a ", 0), ("á", 0), ("'\"/..%?😀", 0)];
+    let keys =
+        [("a", 0), ("a", 1), ("a", 70_000), ("A", 0), ("a ", 0), ("á", 0), ("'\"/..%?😀", 0)];
     let keys = keys.map(|(name, shard)| JobKey::new(format!("{base}{name}"), shard));
     for (n, job) in keys.iter().enumerate() {
         APART.succeeds(writer.save(job, 0, &json!({ "n": n }).to_string()).await)?;

@@ -59,7 +59,8 @@ async fn resumes<S: Source>(
     fresh: &SourceContext,
     whole: &[Batch],
 ) -> Result<()> {
-    let cuts: Vec<_> = (1..=whole.len()).filter(|&cut| positions(&whole[..cut]).is_some()).collect();
+    let cuts: Vec<_> =
+        (1..=whole.len()).filter(|&cut| positions(&whole[..cut]).is_some()).collect();
     POSITIONS.require(cuts.last() == Some(&whole.len()), "a partition ends without one")?;
     for &cut in cuts.iter().rev().step_by(cuts.len().div_ceil(RESUMES_TRIED)) {
         let (before, after) = whole.split_at(cut);

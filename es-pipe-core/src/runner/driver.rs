@@ -137,7 +137,8 @@ impl<'a> Driver<'a> {
         self.ledger.advance(|rejection| self.observers.tell(Event::Rejected(rejection)));
         let limit = self.settings.max_rejects;
         if self.tally.base().rejected + self.ledger.totals().rejected > limit {
-            let message = format!("more than {limit} records were rejected, so the run ended early");
+            let message =
+                format!("more than {limit} records were rejected, so the run ended early");
             self.ending.fail(Error::new(ErrorKind::TooManyRejects, message));
         }
     }
@@ -220,7 +221,11 @@ impl<'a> Driver<'a> {
             Some(self.ending.send_until),
             Some(self.ending.wait_until),
         ];
-        deadlines.into_iter().flatten().filter(|&at| at > now).fold(self.next_progress, Instant::min)
+        deadlines
+            .into_iter()
+            .flatten()
+            .filter(|&at| at > now)
+            .fold(self.next_progress, Instant::min)
     }
 
     async fn conclude(mut self) -> Result<()> {

@@ -3,7 +3,9 @@
 use std::collections::HashSet;
 
 use super::queue::Request;
-use crate::{Counts, Error, ErrorKind, Order, Outcome, Record, Rejection, Resend, Result, SinkInfo};
+use crate::{
+    Counts, Error, ErrorKind, Order, Outcome, Record, Rejection, Resend, Result, SinkInfo,
+};
 
 pub(super) struct Flight {
     /// What is left to send. Halving makes several pieces, and the last goes first.
@@ -20,7 +22,10 @@ pub(super) enum Verdict {
     /// The piece was split in two, for a reason of this kind.
     Halved(Error),
     /// Some or all of the records go again after a wait.
-    Retry { cause: Error, progressed: bool },
+    Retry {
+        cause: Error,
+        progressed: bool,
+    },
     Fatal(Error),
 }
 
@@ -108,7 +113,9 @@ impl Flight {
                     again.push(record);
                 }
                 // It overtook an earlier record of its key, so it must be applied after it again.
-                _ if !held_back.is_empty() && key(&record).is_some_and(|key| held_back.contains(&key)) => {
+                _ if !held_back.is_empty()
+                    && key(&record).is_some_and(|key| held_back.contains(&key)) =>
+                {
                     if !matches!(outcome, Outcome::Rejected(_) | Outcome::Skipped) {
                         record.mark_replayed();
                     }

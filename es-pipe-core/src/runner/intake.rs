@@ -214,6 +214,9 @@ mod tests {
     #[test]
     fn derived_ids_keep_their_recipe() {
         let ids = Ids::new("0123456789abcdef", "a.ndjson", 60);
-        assert_eq!([ids.derive(4, 0), ids.derive(4, 2)], ["mf3HfhzkXl-BAAAAAABA", "mf3HfhzkXl-BAAAAAABA.2"]);
+        assert_eq!(
+            [ids.derive(4, 0), ids.derive(4, 2)],
+            ["mf3HfhzkXl-BAAAAAABA", "mf3HfhzkXl-BAAAAAABA.2"]
+        );
     }
 }

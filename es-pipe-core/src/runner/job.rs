@@ -170,7 +170,8 @@ impl Job {
     async fn save(&mut self) -> Result<()> {
         self.state.saved_at = Timestamp::now();
         let text = serde_json::to_string(&self.state)?;
-        let saved = ask(&self.settings, || self.store.save(&self.key, self.generation, &text)).await;
+        let saved =
+            ask(&self.settings, || self.store.save(&self.key, self.generation, &text)).await;
         if let Err(error) = saved {
             // A save whose reply was lost makes its own retry look stale.
             let is_ours = error.kind() == ErrorKind::JobTaken

@@ -67,7 +67,12 @@ impl Saving {
     }
 
     /// The commit to start now, if one is called for.
-    pub(super) fn plan(&mut self, ledger: &mut Ledger, tally: &Tally, aligned: bool) -> Option<Commit> {
+    pub(super) fn plan(
+        &mut self,
+        ledger: &mut Ledger,
+        tally: &Tally,
+        aligned: bool,
+    ) -> Option<Commit> {
         let now = Instant::now();
         let read = tally.base().read + ledger.totals().read;
         let save_is_due = self.reach.is_some() && self.has_unsaved(ledger) && self.next_save <= now;
@@ -82,13 +87,26 @@ impl Saving {
     }
 
     /// The last commit of a pass, whose reach is exactly what was sent.
-    pub(super) fn plan_last(&mut self, ledger: &mut Ledger, tally: &Tally, aligned: bool, sent: u64) -> Commit {
+    pub(super) fn plan_last(
+        &mut self,
+        ledger: &mut Ledger,
+        tally: &Tally,
+        aligned: bool,
+        sent: u64,
+    ) -> Commit {
         let reach = self.reach.as_ref();
-        let reach = reach.map(|reach| reach.inherited.max(tally.base().read + ledger.read_before(sent)));
+        let reach =
+            reach.map(|reach| reach.inherited.max(tally.base().read + ledger.read_before(sent)));
         self.commit(ledger, tally, aligned, reach)
     }
 
-    fn commit(&mut self, ledger: &mut Ledger, tally: &Tally, flush: bool, reach: Option<u64>) -> Commit {
+    fn commit(
+        &mut self,
+        ledger: &mut Ledger,
+        tally: &Tally,
+        flush: bool,
+        reach: Option<u64>,
+    ) -> Commit {
         let settled = ledger.take_settled();
         self.work_at_cut += settled.cut.work;
         self.has_unsaved_cut = !flush && (self.has_unsaved_cut || settled.cut.batches > 0);

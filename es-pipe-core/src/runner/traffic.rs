@@ -49,7 +49,12 @@ impl Backoff {
     }
 
     /// Fails if the verdict is fatal or the retries are spent.
-    pub(super) fn heed(&mut self, verdict: Verdict, failures: u32, settings: &Settings) -> Result<()> {
+    pub(super) fn heed(
+        &mut self,
+        verdict: Verdict,
+        failures: u32,
+        settings: &Settings,
+    ) -> Result<()> {
         match verdict {
             Verdict::Fatal(error) => return Err(error),
             Verdict::Settled | Verdict::Halved(_) => self.failing_since = None,
@@ -140,7 +145,8 @@ impl Traffic {
         let mut request = self.queue.take(due)?;
         // A file can be saved only when what it holds ends at a cut, so requests end at one.
         if self.is_total()
-            && let Some(cut) = ledger.last_cut_in(self.sent + 1..=self.sent + request.records.len() as u64)
+            && let Some(cut) =
+                ledger.last_cut_in(self.sent + 1..=self.sent + request.records.len() as u64)
         {
             self.queue.put_back(request.records.split_off((cut - self.sent) as usize));
         }

@@ -31,7 +31,9 @@ pub(super) fn find<'a>(object: Field<'a>, path: &str) -> Vec<Piece<'a>> {
     let mut pieces = Vec::new();
     for (key, value) in object.members() {
         match relate(&key, path) {
-            Relation::At(suffix) => pieces.push(Piece { suffix: suffix.into(), value: value.json() }),
+            Relation::At(suffix) => {
+                pieces.push(Piece { suffix: suffix.into(), value: value.json() })
+            }
             Relation::Above(rest) => pieces.extend(find(value, rest)),
             Relation::Apart => {}
         }

@@ -134,7 +134,8 @@ const PATH: &str = r"[ab](\.[ab]){0,2}";
 
 fn documents() -> impl Strategy<Value = Value> {
     let object = |values| prop::collection::vec((PATH, values), 0..4).prop_map(Value::from_iter);
-    let leaf = prop_oneof![(0..99).prop_map(Value::from), r#"[,:{}"\\]{0,3}"#.prop_map(Value::from)];
+    let leaf =
+        prop_oneof![(0..99).prop_map(Value::from), r#"[,:{}"\\]{0,3}"#.prop_map(Value::from)];
     object(leaf.prop_recursive(3, 20, 4, move |inner| object(inner)).boxed())
 }
 
@@ -142,7 +143,9 @@ fn documents() -> impl Strategy<Value = Value> {
 fn leaves(text: &str) -> Vec<(String, String)> {
     fn walk(path: &str, value: &Value, found: &mut Vec<(String, String)>) {
         match value.as_object() {
-            Some(members) => members.iter().for_each(|(k, v)| walk(&format!("{path}{k}."), v, found)),
+            Some(members) => {
+                members.iter().for_each(|(k, v)| walk(&format!("{path}{k}."), v, found))
+            }
             None => found.push((path.to_owned(), value.to_string())),
         }
     }

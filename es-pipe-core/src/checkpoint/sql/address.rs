@@ -103,10 +103,10 @@ impl Address {
 fn check_server_url(after_scheme: &str) -> Result<(), &'static str> {
     let rest = after_scheme.strip_prefix("//").ok_or("needs two slashes after its colon")?;
     match rest.split_once(['/', '?', '#']) {
-        Some((_, after_host)) if after_host.contains('@') => Err(
-            "has an @ after its host; in a password or a parameter, \
-             write / as %2F, ? as %3F, # as %23 and @ as %40",
-        ),
+        Some((_, after_host)) if after_host.contains('@') => {
+            Err("has an @ after its host; in a password or a parameter, \
+             write / as %2F, ? as %3F, # as %23 and @ as %40")
+        }
         _ => Ok(()),
     }
 }

@@ -159,7 +159,9 @@ impl Checkpoint for SqlCheckpoint {
 
     async fn jobs(&self) -> Result<Vec<JobKey>> {
         let rows = self.select(LIST, &[], &[Missing::Table]).await?.into_iter();
-        Ok(rows.filter_map(|(name, shard)| Some(JobKey::new(name, shard.try_into().ok()?))).collect())
+        Ok(rows
+            .filter_map(|(name, shard)| Some(JobKey::new(name, shard.try_into().ok()?)))
+            .collect())
     }
 
     async fn claim(&self, job: &JobKey) -> Result<Claim> {

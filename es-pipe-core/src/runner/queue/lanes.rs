@@ -62,7 +62,8 @@ impl Lanes {
 
         let lane = self.lanes.get_mut(&key)?;
         let mut request = Request { keys: vec![key], ..Request::default() };
-        while let Some(record) = lane.records.pop_front_if(|first| request.has_room_for(first, limits))
+        while let Some(record) =
+            lane.records.pop_front_if(|first| request.has_room_for(first, limits))
         {
             request.push(record);
         }

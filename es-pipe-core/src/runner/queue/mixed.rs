@@ -78,7 +78,8 @@ impl Mixed {
     /// Returns whether a record was left for lack of room.
     fn fill_from_backlog(&mut self, limits: Limits) -> bool {
         let next = &mut self.next;
-        next.records.reserve(self.backlog.len().min(limits.records.saturating_sub(next.records.len())));
+        next.records
+            .reserve(self.backlog.len().min(limits.records.saturating_sub(next.records.len())));
         while let Some(record) = self.backlog.pop_front_if(|first| next.has_room_for(first, limits))
         {
             self.backlog_bytes -= record.json().len();

@@ -51,7 +51,10 @@ impl Source for Numbers {
         for n in start..end {
             let id = n.checked_rem(self.ids).map(|id| format!(r#","_id":{id}"#));
             let close = if self.is_bad(n) { "" } else { "}" };
-            batch.parse(format!(r#"{{"n":{n}{}{close}"#, id.unwrap_or_default()), Location::new("n", n + 1));
+            batch.parse(
+                format!(r#"{{"n":{n}{}{close}"#, id.unwrap_or_default()),
+                Location::new("n", n + 1),
+            );
         }
         let batch = if end % 30 == 0 && end < self.end { batch } else { batch.at(end) };
         Ok((start < end).then_some(batch))

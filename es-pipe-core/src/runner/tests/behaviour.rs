@@ -26,17 +26,21 @@ async fn an_outage_ends_the_run_after_its_patience_and_rejects_nothing() {
     let pipeline = Pipeline::new(Numbers::up_to(20), failing(ErrorKind::OutcomeUnknown));
     let error = pipeline.checkpoint(saves.clone()).run().await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::RetriesSpent);
-    assert_eq!(error.report().to_string(), "20 read, 0 written, 20 unfinished, 20 maybe stored twice");
+    assert_eq!(
+        error.report().to_string(),
+        "20 read, 0 written, 20 unfinished, 20 maybe stored twice"
+    );
     assert_eq!(start.elapsed().as_secs(), 60);
     assert_eq!(status(&saves).await.counts().read(), 0);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_request_that_one_record_spoils_is_halved_down_to_it() {
-    let sink = Answers(|records: &[Record]| match records.iter().any(|record| number(record) == 41) {
-        true => Err(Error::new(ErrorKind::BadRecord, "spoiled")),
-        false => Ok(vec![Outcome::Stored; records.len()]),
-    });
+    let sink =
+        Answers(|records: &[Record]| match records.iter().any(|record| number(record) == 41) {
+            true => Err(Error::new(ErrorKind::BadRecord, "spoiled")),
+            false => Ok(vec![Outcome::Stored; records.len()]),
+        });
     let rejects = MemorySink::new();
     let error = Pipeline::new(Numbers::up_to(100), sink).rejects(rejects.clone()).run().await;
     assert_eq!(error.unwrap_err().report().to_string(), "100 read, 99 written, 1 rejected");
@@ -53,12 +57,15 @@ async fn too_few_outcomes_are_never_a_success() {
 #[tokio::test(start_paused = true)]
 async fn a_transform_that_fails_rejects_the_record_as_it_was_read() {
     let rejects = MemorySink::new();
-    let pipeline = Pipeline::new(Numbers::up_to(3), MemorySink::new())
-        .transform(|record: Record, out: &mut Vec<Record>| {
-            out.extend([Record::parse("{}")?, record]);
-            Ok(())
-        })
-        .map(|record| if record.json() == br#"{"n":1}"# { Err(Error::other("one")) } else { Ok(record) });
+    let pipeline =
+        Pipeline::new(Numbers::up_to(3), MemorySink::new())
+            .transform(|record: Record, out: &mut Vec<Record>| {
+                out.extend([Record::parse("{}")?, record]);
+                Ok(())
+            })
+            .map(|record| {
+                if record.json() == br#"{"n":1}"# { Err(Error::other("one")) } else { Ok(record) }
+            });
     let report = pipeline.rejects(rejects.clone()).run().await.unwrap_err().into_parts().1;
     assert_eq!((report.counts().emitted(), report.written(), report.rejected()), (2, 4, 1));
     assert!(rejects.lines()[0].ends_with(r#""reason":"one","document":{"n":1}}"#));
@@ -119,7 +126,10 @@ async fn another_job_under_the_same_name_is_refused_until_it_starts_over() {
     job().run().await.unwrap();
     let error = job().filter(|_| true).run().await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::JobChanged);
-    assert!(error.to_string().contains("other transforms") && error.to_string().contains("--start-over"));
+    assert!(
+        error.to_string().contains("other transforms")
+            && error.to_string().contains("--start-over")
+    );
     assert_eq!(job().filter(|_| true).start_over(true).run().await.unwrap().written(), 5);
 }
 
@@ -218,6 +228,13 @@ impl Sink for Careful {
 #[tokio::test(start_paused = true)]
 async fn a_sink_can_have_its_state_saved_before_a_write() {
     let saves = MemoryCheckpoint::new();
-    let sink = Careful { context: SinkContext::default(), has_intent: Arc::default(), saves: saves.clone() };
-    assert_eq!(Pipeline::new(Numbers::up_to(5), sink).checkpoint(saves).run().await.unwrap().written(), 5);
+    let sink = Careful {
+        context: SinkContext::default(),
+        has_intent: Arc::default(),
+        saves: saves.clone(),
+    };
+    assert_eq!(
+        Pipeline::new(Numbers::up_to(5), sink).checkpoint(saves).run().await.unwrap().written(),
+        5
+    );
 }

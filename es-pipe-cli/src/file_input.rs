@@ -1,0 +1,180 @@
+//! The flags for reading files, stdin and URLs.
+
+use es_pipe_core::{Error, Result};
+use es_pipe_sources::{CellType, EmptyCells, FileSource, FileSourceBuilder, Format, Policy};
+
+use crate::invocation::{Given, Program};
+use crate::run::Session;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Input from files, stdin or URLs")]
+pub(crate) struct FileInputArgs {
+    /// Read every input as ndjson, json, bulk, elasticdump, csv, tsv, text, markdown, yaml, toon or
+    /// office [default: by its name]
+    #[arg(long, value_name = "FORMAT")]
+    format: Option<Format>,
+
+    /// Encoding of text that is not UTF-8, such as windows-1252
+    #[arg(long, value_name = "NAME")]
+    encoding: Option<String>,
+
+    /// Take the documents from the array or map at this JSON Pointer
+    #[arg(long, value_name = "POINTER")]
+    split: Option<String>,
+
+    /// Field under `content` for a document's text
+    #[arg(long, value_name = "NAME", default_value = "body")]
+    content: String,
+
+    /// Make ids from each record's file and place [default: true for several inputs, a glob or a folder]
+    #[arg(long, value_name = "true|false", value_parser = clap::builder::BoolishValueParser::new())]
+    #[arg(hide_possible_values = true)]
+    generate_id: Option<bool>,
+
+    /// Name that sets this project's generated ids apart [default: the Git checkout's, or the parent folder's]
+    #[arg(long, value_name = "NAME")]
+    bundle: Option<String>,
+
+    /// Add an `origin` field to data records, as documents have
+    #[arg(long)]
+    origin: bool,
+
+    /// What a glob or folder does with hidden files
+    #[arg(long, value_name = "HOW", ignore_case = true, default_value = "skip")]
+    hidden: Hidden,
+
+    /// What a glob or folder does with symbolic links
+    #[arg(long, value_name = "HOW", ignore_case = true, default_value = "skip")]
+    symlinks: Symlinks,
+
+    #[command(flatten)]
+    table: TableArgs,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Input from CSV and TSV")]
+struct TableArgs {
+    /// Character between cells, or `tab` [default: worked out]
+    #[arg(long, value_name = "CHAR", value_parser = delimiter)]
+    delimiter: Option<u8>,
+
+    /// Line that holds the header, from 1 [default: worked out]
+    #[arg(long, value_name = "LINE")]
+    header_row: Option<u64>,
+
+    /// Columns that are not text, as in qty=int,price=float,paid=bool,when=date
+    #[arg(long, value_name = "COLUMN=TYPE", value_parser = column_type, value_delimiter = ',')]
+    types: Vec<(String, CellType)>,
+
+    /// What an empty cell becomes
+    #[arg(long, value_name = "HOW", ignore_case = true, default_value = "keep")]
+    empty: Empty,
+
+    /// Make a column named a.b a nested object
+    #[arg(long)]
+    expand_dots: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Hidden {
+    Include,
+    Fail,
+    Skip,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Symlinks {
+    Follow,
+    Fail,
+    Skip,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Empty {
+    Keep,
+    Null,
+    Omit,
+}
+
+impl FileInputArgs {
+    pub(crate) fn has_format(&self) -> bool {
+        self.format.is_some()
+    }
+
+    pub(crate) fn builder(&self, inputs: &[String], session: &Session) -> FileSourceBuilder {
+        let (is_espipe, table, run) =
+            (session.program() == Program::Espipe, &self.table, session.args());
+        let mut builder = FileSource::builder(inputs)
+            .content_field(&self.content)
+            .origin(self.origin || is_espipe)
+            .recognize_exports(!is_espipe)
+            .expand_dots(table.expand_dots)
+            .hidden(match self.hidden {
+                Hidden::Include => Policy::Include,
+                Hidden::Fail => Policy::Fail,
+                Hidden::Skip => Policy::Skip,
+            })
+            .symlinks(match self.symlinks {
+                Symlinks::Follow => Policy::Include,
+                Symlinks::Fail => Policy::Fail,
+                Symlinks::Skip => Policy::Skip,
+            })
+            .empty_cells(match table.empty {
+                Empty::Keep => EmptyCells::Keep,
+                Empty::Null => EmptyCells::Null,
+                Empty::Omit => EmptyCells::Omit,
+            });
+        builder = self.format.into_iter().fold(builder, FileSourceBuilder::format);
+        builder = self.encoding.iter().fold(builder, FileSourceBuilder::encoding);
+        builder = self.split.iter().fold(builder, FileSourceBuilder::split);
+        builder = self.generate_id.into_iter().fold(builder, FileSourceBuilder::generate_ids);
+        builder = self.bundle.iter().fold(builder, FileSourceBuilder::bundle);
+        builder = table.delimiter.into_iter().fold(builder, FileSourceBuilder::delimiter);
+        builder = table.header_row.into_iter().fold(builder, FileSourceBuilder::header_row);
+        builder = table
+            .types
+            .iter()
+            .fold(builder, |builder, (name, kind)| builder.column_type(name, kind.clone()));
+        let checkpoint =
+            run.checkpoint.iter().map(|place| place.trim_start_matches("sqlite://").into());
+        checkpoint
+            .chain(run.report.clone())
+            .chain(run.rejects.clone())
+            .fold(builder, FileSourceBuilder::exclude)
+    }
+
+    /// Finds the files, and refuses flags that none of them could use.
+    pub(crate) async fn build(
+        &self,
+        builder: FileSourceBuilder,
+        given: &Given,
+    ) -> Result<FileSource> {
+        let source = tokio::task::spawn_blocking(|| builder.build()).await??;
+        let has = |wanted: [Format; 2]| {
+            source.formats().any(|format| format.is_none_or(|format| wanted.contains(&format)))
+        };
+        if !has([Format::Csv, Format::Tsv]) {
+            given.refuse::<TableArgs>("CSV and TSV (see --format)")?;
+        }
+        if self.split.is_some() && !has([Format::Json, Format::Ndjson]) {
+            return Err(Error::usage(
+                "--split applies only to JSON; leave it out, or pass --format json",
+            ));
+        }
+        Ok(source)
+    }
+}
+
+fn delimiter(text: &str) -> Result<u8, &'static str> {
+    match (text.to_ascii_lowercase().as_str(), text.as_bytes()) {
+        ("tab" | "\\t", _) => Ok(b'\t'),
+        (_, &[byte]) => Ok(byte),
+        _ => Err("write one character, such as ';', or tab"),
+    }
+}
+
+fn column_type(text: &str) -> Result<(String, CellType)> {
+    let (column, kind) =
+        text.rsplit_once('=').ok_or_else(|| Error::usage("write COLUMN=TYPE, such as qty=int"))?;
+    Ok((column.trim().into(), kind.parse()?))
+}

@@ -1,0 +1,114 @@
+//! How the process was started: under which name, and with which arguments.
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::parser::ValueSource;
+use clap::{ArgMatches, Command, CommandFactory, FromArgMatches};
+use es_pipe_core::{Error, Result};
+
+/// The tool that the binary stands in for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Program {
+    /// Our own name, or any that is not one of the others.
+    EsPipe,
+    Espipe,
+    EsBulkLoader,
+    Es2loki,
+}
+
+pub(crate) struct Invocation {
+    program: Program,
+    name: String,
+    args: Vec<OsString>,
+}
+
+impl Invocation {
+    pub(crate) fn from_env() -> Self {
+        let mut args = std::env::args_os();
+        let path = args.next().unwrap_or_default();
+        let stem = Path::new(&path).file_stem().and_then(|stem| stem.to_str());
+        let name = stem.unwrap_or("es-pipe").to_owned();
+        let program = match name.as_str() {
+            "espipe" => Program::Espipe,
+            "es-bulk-loader" => Program::EsBulkLoader,
+            "es2loki" => Program::Es2loki,
+            _ => Program::EsPipe,
+        };
+        Self { program, name, args: args.collect() }
+    }
+
+    /// Moves the first argument into the name.
+    pub(crate) fn into_subcommand(mut self) -> Self {
+        self.name = format!("{} {}", self.name, self.args.remove(0).display());
+        self
+    }
+
+    pub(crate) fn program(&self) -> Program {
+        self.program
+    }
+
+    /// The command as the user typed it, such as `es-pipe load` or `es-bulk-loader`.
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The arguments after the name.
+    pub(crate) fn args(&self) -> &[OsString] {
+        &self.args
+    }
+
+    /// Parses the arguments. `Err` is the exit code, once the help or the mistake is printed.
+    pub(crate) fn parse<T: CommandFactory + FromArgMatches>(&self) -> Result<(T, Given), ExitCode> {
+        self.parse_with(T::command(), self.args.iter().cloned())
+    }
+
+    /// Like [`parse`](Self::parse), for a command that adjusts its flags or its arguments first.
+    pub(crate) fn parse_with<T: FromArgMatches>(
+        &self,
+        command: Command,
+        args: impl IntoIterator<Item = OsString>,
+    ) -> Result<(T, Given), ExitCode> {
+        let mut command = command
+            .bin_name(&self.name)
+            .version(env!("CARGO_PKG_VERSION"))
+            .max_term_width(100)
+            .no_binary_name(true);
+        let parsed = command
+            .try_get_matches_from_mut(args)
+            .and_then(|matches| Ok((T::from_arg_matches(&matches)?, Given(matches))));
+        parsed.map_err(|error| {
+            // With nowhere to print, the exit code still tells.
+            let _ = error.print();
+            ExitCode::from(if error.use_stderr() { 2 } else { 0 })
+        })
+    }
+}
+
+/// Which flags were typed, as against taken from a default or the environment.
+pub(crate) struct Given(ArgMatches);
+
+impl Given {
+    /// Whether the flag with this id, its field's name, was typed.
+    pub(crate) fn has(&self, id: &str) -> bool {
+        self.0.value_source(id) == Some(ValueSource::CommandLine)
+    }
+
+    /// The flags of the group `T` that were typed, as `--name`.
+    pub(crate) fn flags_of<T: clap::Args>(&self) -> Vec<String> {
+        let group = T::augment_args(Command::new(""));
+        let typed = group.get_arguments().filter(|flag| self.has(flag.get_id().as_str()));
+        typed.filter_map(|flag| Some(format!("--{}", flag.get_long()?))).collect()
+    }
+
+    /// A usage error if a flag of the group `T` was typed: "--flag applies only to `scope`".
+    pub(crate) fn refuse<T: clap::Args>(&self, scope: &str) -> Result<()> {
+        match self.flags_of::<T>().first() {
+            Some(flag) => {
+                Err(Error::usage(format!("{flag} applies only to {scope}; leave it out")))
+            }
+            None => Ok(()),
+        }
+    }
+}

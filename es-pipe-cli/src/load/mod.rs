@@ -1,0 +1,136 @@
+//! `es-pipe load`: an index's lifecycle, with es-bulk-loader's flags, config file and environment.
+
+mod args;
+mod config;
+mod syntax;
+
+use std::process::ExitCode;
+
+use es_pipe_client::{Client, Target};
+use es_pipe_core::{Error, ErrorKind, Result, Source};
+use es_pipe_lifecycle::{Definition, Load, LoadError, LoadReport, Pass, Step};
+use es_pipe_sources::{FileSource, Format};
+
+pub(crate) use self::args::command;
+use self::args::{Cli, LoadArgs};
+use crate::invocation::{Given, Invocation};
+use crate::run::{self, Session};
+
+pub(crate) fn main(invocation: &Invocation) -> ExitCode {
+    let command = command();
+    let arguments = match syntax::gather(&command, invocation.args()) {
+        Ok(arguments) => arguments,
+        Err(error) => return run::refuse(error),
+    };
+    let (Cli { args, mut run }, given) = match invocation.parse_with(command, arguments) {
+        Ok(parsed) => parsed,
+        Err(code) => return code,
+    };
+    if let Err(error) = args.settle(&mut run, &given) {
+        return run::refuse(error);
+    }
+    run::main(invocation, run, async |session| load(&args, &given, session).await)
+}
+
+async fn load(args: &LoadArgs, given: &Given, session: &Session) -> Result<()> {
+    if args.dry_run {
+        session.set_dry_run();
+    }
+    let index = args.index.as_deref().ok_or_else(|| Error::usage("name the index with -index"))?;
+    let client = Client::new(&Target::cluster(&args.url)?, &args.connection()?)?;
+    session.set_index_target(format!("{client}/{index}"));
+    let mut load = describe(Load::new(client, index), args, session)?;
+    if let Some(path) = &args.data {
+        load = match args.action()? {
+            Some(_) => with_data(load, data(path, args, given, session).await?, session),
+            // Only so that the plan can say that it is ignored.
+            None => load.data_with(|| FileSource::new("-")),
+        };
+    }
+
+    let plan = load.plan().await?;
+    if args.dry_run {
+        run::print(&plan)?;
+        return Ok(plan.check_data().await.map(drop)?);
+    }
+    tracing::info!("{} steps to take", plan.steps().len());
+    let result = plan.apply().await;
+    record(result.as_ref().unwrap_or_else(LoadError::report), session);
+    result.map(drop).map_err(explain)
+}
+
+fn describe(mut load: Load, args: &LoadArgs, session: &Session) -> Result<Load> {
+    let variables = std::env::vars_os()
+        .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+    load = load.environment(variables).alias(args.alias).sync(args.sync_managed).nuke(args.nuke);
+    load = load
+        .enrich(args.enrich())
+        .keep_last(args.keep_last)
+        .retry(args.retry_policy(session.args()));
+    let files = [&args.settings, &args.mappings, &args.pipelines, &args.policies, &args.transforms];
+    let setters: [fn(Load, Definition) -> Load; 5] =
+        [Load::settings, Load::mappings, Load::pipelines, Load::policies, Load::transforms];
+    session.add_inputs(files.into_iter().flatten())?;
+    for (file, set) in files.into_iter().zip(setters) {
+        load = file.iter().map(Definition::file).fold(load, set);
+    }
+    load = args.action()?.into_iter().fold(load, Load::action);
+    load = u32::try_from(args.replicas).into_iter().fold(load, Load::replicas);
+    load = args.min_docs.into_iter().fold(load, Load::min_docs);
+    load = session.args().max_rejects.into_iter().fold(load, Load::max_rejects);
+    load = args
+        .wait_transforms
+        .then_some(args.wait_transforms_timeout)
+        .into_iter()
+        .fold(load, Load::wait_for_transforms);
+    Ok(load.stop_when(session.stopped()))
+}
+
+async fn data(path: &str, args: &LoadArgs, given: &Given, session: &Session) -> Result<FileSource> {
+    let mut builder =
+        args.file_input.builder(&[path.to_owned()], session).default_format(Format::Json);
+    // es-bulk-loader reads its file as JSON, whatever the name.
+    if !args.file_input.has_format() && path.to_lowercase().ends_with(".txt") && !path.contains('*')
+    {
+        builder = builder.format(Format::Json);
+    }
+    let source = session.unless_stopped(args.file_input.build(builder, given)).await?;
+    session.add_inputs(source.paths())?;
+    Ok(source)
+}
+
+fn with_data(load: Load, source: FileSource, session: &Session) -> Load {
+    let (session, is_local) = (session.clone(), source.paths().next().is_some());
+    let load = match is_local && source.info().is_resumable() {
+        true => load.data_with(move || Ok(source.clone())),
+        false => load.data(source),
+    };
+    load.configure(move |pipeline, pass| match pass {
+        Pass::Store => session.configure(pipeline),
+        _ if session.is_dry_run() => session.configure(pipeline),
+        // Rejections that are allowed come again when the data is stored.
+        _ if session.args().max_rejects > Some(0) => Ok(session.reread(pipeline)),
+        _ => Ok(session.show_rejects(session.reread(pipeline))),
+    })
+}
+
+fn record(report: &LoadReport, session: &Session) {
+    let names = |steps: &[Step]| steps.iter().map(Step::to_string).collect::<Vec<_>>();
+    session.add_to_report("write_index", report.write_index());
+    session.add_to_report("steps_done", names(report.steps_done()));
+    session.add_to_report("steps_left", names(report.steps_left()));
+    session.add_to_report("warnings", report.warnings());
+}
+
+fn explain(failure: LoadError) -> Error {
+    let report = failure.report();
+    if report.steps_left().is_empty() || failure.error().kind() == ErrorKind::Usage {
+        return failure.into();
+    }
+    let list = |steps: &[Step]| match steps {
+        [] => "nothing".to_owned(),
+        _ => steps.iter().map(Step::to_string).collect::<Vec<_>>().join("; "),
+    };
+    let (done, left) = (list(report.steps_done()), list(report.steps_left()));
+    Error::new(failure.error().kind(), format!("{failure:#}\n  done: {done}\n  not done: {left}"))
+}

@@ -1,0 +1,123 @@
+//! An index as the output.
+
+use std::path::PathBuf;
+
+use es_pipe_client::{ConnectionOptions, Target};
+use es_pipe_core::{Action, Error, Result};
+use es_pipe_lifecycle::{IngestPipeline, Setup, Template};
+use es_pipe_sinks::{BulkSink, OnConflict};
+
+const NO_PIPELINE: &str = "_none";
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Output to an index")]
+pub(super) struct IndexOutputArgs {
+    /// What to do with each document; update and upsert need its id
+    #[arg(long, value_name = "ACTION", ignore_case = true, default_value = "index")]
+    action: BulkAction,
+
+    /// What a conflict (409) makes of a document; skip counts it as filtered
+    #[arg(long, value_name = "HOW", ignore_case = true, default_value = "reject")]
+    on_conflict: Conflict,
+
+    /// Do not gzip requests
+    #[arg(short = 'z', long)]
+    uncompressed: bool,
+
+    /// Create the output with the input index's mappings, settings and aliases
+    #[arg(long)]
+    pub(super) with_definitions: bool,
+
+    /// Install this ingest pipeline (JSON or YAML), and send the documents through it
+    #[arg(long, value_name = "FILE")]
+    pipeline: Option<PathBuf>,
+
+    /// That pipeline's name [default: its file's stem]; _none alone skips the index's default pipeline
+    #[arg(long, value_name = "NAME")]
+    pipeline_name: Option<String>,
+
+    /// Install this index template (JSON, JSONC, JSON5 or YAML), or _okf for the bundled one
+    #[arg(long, value_name = "FILE")]
+    template: Option<String>,
+
+    /// That template's name [default: its file's stem]
+    #[arg(long, value_name = "NAME", requires = "template")]
+    template_name: Option<String>,
+
+    /// Whether an existing template may be changed [default: true]
+    #[arg(long, value_name = "true|false", requires = "template", hide_possible_values = true)]
+    template_overwrite: Option<bool>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum BulkAction {
+    Create,
+    Index,
+    Update,
+    Upsert,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Conflict {
+    #[value(alias = "fail")]
+    Reject,
+    Skip,
+}
+
+impl IndexOutputArgs {
+    pub(super) fn sink(&self, target: &Target, connection: &ConnectionOptions) -> Result<BulkSink> {
+        if target.had_query() {
+            tracing::warn!("the ?query in the output's URL is ignored");
+        }
+        let sink = BulkSink::for_target(target, connection)?
+            .with_gzip(!self.uncompressed)
+            .with_action(match self.action {
+                BulkAction::Create => Action::Create,
+                BulkAction::Index => Action::Index,
+                BulkAction::Update => Action::Update,
+                BulkAction::Upsert => Action::Upsert,
+            })
+            .with_on_conflict(match self.on_conflict {
+                Conflict::Reject => OnConflict::Reject,
+                Conflict::Skip => OnConflict::Skip,
+            });
+        // Copied documents have been through their index's default pipeline already.
+        let is_plain_copy =
+            self.with_definitions && self.pipeline.is_none() && self.template.is_none();
+        let skips = is_plain_copy || self.pipeline_name.as_deref() == Some(NO_PIPELINE);
+        Ok(if skips { sink.with_pipeline(NO_PIPELINE) } else { sink })
+    }
+
+    pub(super) fn setup(&self, sink: BulkSink) -> Result<Setup> {
+        let pipeline = match (&self.pipeline, self.pipeline_name.as_deref()) {
+            (Some(file), name) => Some(IngestPipeline::from_file(file, name)?),
+            (None, None) => None,
+            (None, Some(NO_PIPELINE)) if self.template.is_none() => None,
+            (None, Some(NO_PIPELINE)) => {
+                return Err(Error::usage("--pipeline-name _none cannot go with --template"));
+            }
+            (None, Some(_)) => {
+                return Err(Error::usage("--pipeline-name needs --pipeline, unless it is _none"));
+            }
+        };
+        Setup::new(
+            sink,
+            self.template.as_deref().map(|file| self.template(file)).transpose()?,
+            pipeline,
+        )
+    }
+
+    fn template(&self, file: &str) -> Result<Template> {
+        let template = match file {
+            "_okf" => Template::open_knowledge_format(),
+            _ if file.starts_with('_') => {
+                return Err(Error::usage(format!(
+                    "the only bundled template is _okf; write a file as ./{file}"
+                )));
+            }
+            _ => Template::from_file(file)?,
+        };
+        let template = self.template_name.iter().fold(template, Template::with_name);
+        Ok(template.with_overwrite(self.template_overwrite.unwrap_or(true)))
+    }
+}

@@ -1,0 +1,110 @@
+//! `es-pipe INPUT... OUTPUT`: any source to any sink.
+
+mod endpoint;
+mod file_output;
+mod index_output;
+mod input;
+mod job;
+mod mistakes;
+
+use std::process::ExitCode;
+
+use self::job::{Job, Parts};
+use crate::invocation::{Invocation, Program};
+use crate::manual::ManualArgs;
+use crate::run::{self, LogLevel, RunArgs, VerifyArgs};
+use clap::{Command, CommandFactory, Parser};
+
+const ABOUT_PATHS: &str = "\
+The inputs, and then the output
+
+An input is a file, a folder, a glob, a URL, an index, or - for stdin.
+An output is an index, a file, loki+http://HOST:PORT, or - for stdout.
+An index is http(s)://HOST:PORT/INDEX, KNOWN-HOST:INDEX, env:/INDEX or .es:/INDEX.";
+
+const COMMANDS: &str = "\
+Commands, each with its own --help:
+  load     Create, fill and replace an index, with its aliases and pipelines
+  migrate  Move logs from Elasticsearch to Grafana Loki
+  status   Show how far a job has come";
+
+pub(crate) const EXIT_CODES: &str = "\
+Exit codes:
+  0  everything arrived    2  bad usage               130, 143  stopped by SIGINT, SIGTERM
+  1  the run failed        3  records were rejected   141       stdout's reader went away";
+
+/// Moves documents into, out of and between Elasticsearch, OpenSearch, files and Grafana Loki
+#[derive(Parser)]
+#[command(name = "es-pipe", arg_required_else_help = true)]
+struct Cli {
+    #[arg(value_name = "PATH", required = true, value_hint = clap::ValueHint::AnyPath)]
+    #[arg(help = "The inputs, and then the output", long_help = ABOUT_PATHS)]
+    paths: Vec<String>,
+
+    /// Read and check the input, and send nothing
+    #[arg(long)]
+    dry_run: bool,
+
+    #[command(flatten)]
+    verify: VerifyArgs,
+
+    #[command(flatten)]
+    manual: ManualArgs,
+
+    #[command(flatten)]
+    parts: Parts,
+
+    #[command(flatten)]
+    run: RunArgs,
+}
+
+/// The command's flags and help, for the program called `name`.
+pub(crate) fn command(name: &str, program: Program) -> Command {
+    let usage = format!("{name} [OPTIONS] <INPUT>... <OUTPUT>");
+    match program {
+        Program::Espipe => {
+            Cli::command().name("espipe").override_usage(usage).after_help(EXIT_CODES)
+        }
+        _ => Cli::command()
+            .override_usage(format!("{usage}\n       {name} <load|migrate|status> [OPTIONS]"))
+            .after_help(format!("{COMMANDS}\n\n{EXIT_CODES}")),
+    }
+}
+
+pub(crate) fn main(invocation: &Invocation) -> ExitCode {
+    let (name, program) = (invocation.name(), invocation.program());
+    let has_commands = program == Program::EsPipe;
+    let first = invocation.args().first().and_then(|first| first.to_str()).filter(|_| has_commands);
+    if let Some(advice) = first.and_then(|first| mistakes::mistyped_command(name, first)) {
+        return run::refuse(advice);
+    }
+    let parsed = invocation.parse_with::<Cli>(command(name, program), invocation.args().to_vec());
+    let (mut cli, given) = match parsed {
+        Ok(parsed) => parsed,
+        Err(code) => return code,
+    };
+    if let Some(code) = cli.manual.print_if_asked(invocation) {
+        return code;
+    }
+    if let Some(advice) = mistakes::late_command(name, &cli.paths[0]).filter(|_| has_commands) {
+        return run::refuse(advice);
+    }
+    let Some((output, inputs @ [_, ..])) = cli.paths.split_last() else {
+        return run::refuse(format!(
+            "name an input and an output: `{name} INPUT... OUTPUT`, with - for stdin or stdout"
+        ));
+    };
+    cli.run.log_level = cli.run.log_level.or_else(|| espipe_log_level(program));
+
+    run::main(invocation, cli.run, async |session| {
+        let mode = cli.verify.mode(cli.dry_run, session);
+        Job { session, parts: &cli.parts, given: &given, inputs, output, mode }.run().await
+    })
+}
+
+/// `LOG_LEVEL` is a common name, so a value that is not one of ours was meant for something else.
+fn espipe_log_level(program: Program) -> Option<LogLevel> {
+    let level = std::env::var("LOG_LEVEL").ok();
+    let level = level.and_then(|level| clap::ValueEnum::from_str(&level, true).ok());
+    level.or((program == Program::Espipe).then_some(LogLevel::Warn))
+}

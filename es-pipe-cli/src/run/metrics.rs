@@ -1,0 +1,155 @@
+//! `--metrics`: the run's counts and latencies in Prometheus's text format.
+
+use std::convert::Infallible;
+use std::fmt::{Display, Write};
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use es_pipe_core::{Bytes, Error, ErrorKind, Report, Result};
+use http_body_util::Full;
+use hyper::header::{CONTENT_TYPE, HeaderValue};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Response, StatusCode};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::net::TcpListener;
+
+use super::Session;
+
+/// The upper bounds of the latency histogram, in seconds.
+const BUCKETS: [f64; 13] = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1., 2.5, 5., 10., 30., 60.];
+
+/// What the report does not count: the requests to the sink.
+#[derive(Default)]
+pub(super) struct Metrics {
+    ok: u64,
+    throttled: u64,
+    failed: u64,
+    bytes: u64,
+    concurrency: usize,
+    seconds: f64,
+    at_most: [u64; BUCKETS.len()],
+}
+
+impl Metrics {
+    pub(super) fn count_request(
+        &mut self,
+        bytes: usize,
+        latency: Duration,
+        error: Option<&Error>,
+        concurrency: usize,
+    ) {
+        match error.map(Error::kind) {
+            None => self.ok += 1,
+            Some(ErrorKind::Throttled) => self.throttled += 1,
+            Some(_) => self.failed += 1,
+        }
+        self.bytes += bytes as u64;
+        self.concurrency = concurrency;
+        self.seconds += latency.as_secs_f64();
+        for (count, bound) in self.at_most.iter_mut().zip(BUCKETS) {
+            *count += u64::from(latency.as_secs_f64() <= bound);
+        }
+    }
+
+    fn render(&self, report: &Report) -> String {
+        let (mut page, counts) = (Page::default(), report.counts());
+        for (name, help, count) in [
+            ("records_read", "Records read from the input", counts.read()),
+            ("records_emitted", "Extra records made by transforms", counts.emitted()),
+            ("records_written", "Records stored", counts.written()),
+            ("records_overwritten", "Records stored over an earlier one", counts.overwritten()),
+            ("records_filtered", "Records left out on purpose", counts.filtered()),
+            ("records_rejected", "Records rejected", counts.rejected()),
+            ("records_maybe_duplicated", "Records maybe stored twice", counts.maybe_duplicated()),
+            ("inputs_rejected", "Whole inputs that could not be read", counts.rejected_inputs()),
+            ("read_bytes", "Document text read", counts.bytes()),
+            ("sent_bytes", "Document text sent, resends included", self.bytes),
+        ] {
+            page.family(&format!("{name}_total"), "counter", help).sample("", count);
+        }
+        page.family("records_unfinished", "gauge", "Records on their way")
+            .sample("", counts.unfinished());
+        page.family("request_limit", "gauge", "Requests now allowed at once")
+            .sample("", self.concurrency);
+        if let Some(fraction) = report.fraction_done() {
+            page.family("progress_ratio", "gauge", "The share of the work that is done")
+                .sample("", fraction);
+        }
+        page.family("requests_total", "counter", "Requests to the output")
+            .sample(r#"{result="ok"}"#, self.ok)
+            .sample(r#"{result="throttled"}"#, self.throttled)
+            .sample(r#"{result="failed"}"#, self.failed);
+
+        let requests = self.ok + self.throttled + self.failed;
+        page.family("request_duration_seconds", "histogram", "How long the output took to answer");
+        for (count, bound) in self.at_most.iter().zip(BUCKETS) {
+            page.sample(&format!(r#"_bucket{{le="{bound}"}}"#), count);
+        }
+        page.sample(r#"_bucket{le="+Inf"}"#, requests);
+        page.sample("_sum", self.seconds).sample("_count", requests);
+        page.text
+    }
+}
+
+#[derive(Default)]
+struct Page {
+    text: String,
+    family: String,
+}
+
+impl Page {
+    fn family(&mut self, name: &str, kind: &str, help: &str) -> &mut Self {
+        self.family = format!("es_pipe_{name}");
+        let _ = writeln!(self.text, "# HELP {0} {help}.\n# TYPE {0} {kind}", self.family);
+        self
+    }
+
+    fn sample(&mut self, suffix: &str, value: impl Display) -> &mut Self {
+        let _ = writeln!(self.text, "{}{suffix} {value}", self.family);
+        self
+    }
+}
+
+/// Listens at `address`, and answers in the background until the process ends.
+pub(super) async fn serve(address: SocketAddr, session: Session) -> Result<()> {
+    let listener = TcpListener::bind(address).await.map_err(|cause| {
+        let message = format!("cannot serve --metrics at {address}; name another address");
+        Error::new(ErrorKind::Other, message).with_source(cause)
+    })?;
+    tracing::info!("Serving metrics at http://{}/metrics", listener.local_addr()?);
+    tokio::spawn(async move {
+        loop {
+            let Ok((stream, _)) = listener.accept().await else {
+                // Out of file descriptors, which passes.
+                tokio::time::sleep(Duration::from_secs(1)).await;
+                continue;
+            };
+            let session = session.clone();
+            let service = service_fn(move |request| {
+                std::future::ready(Ok::<_, Infallible>(answer(request.uri().path(), &session)))
+            });
+            let mut http = http1::Builder::new();
+            tokio::spawn(
+                http.timer(TokioTimer::new()).serve_connection(TokioIo::new(stream), service),
+            );
+        }
+    });
+    Ok(())
+}
+
+fn answer(path: &str, session: &Session) -> Response<Full<Bytes>> {
+    let state = session.state();
+    let (status, text) = match path {
+        "/metrics" => {
+            let report = state.report.clone().unwrap_or_default();
+            (StatusCode::OK, state.metrics.render(&report))
+        }
+        _ => (StatusCode::NOT_FOUND, "The metrics are at /metrics\n".into()),
+    };
+    let mut response = Response::new(Full::from(text));
+    *response.status_mut() = status;
+    let plain = HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8");
+    response.headers_mut().insert(CONTENT_TYPE, plain);
+    response
+}

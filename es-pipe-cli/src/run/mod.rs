@@ -1,0 +1,76 @@
+//! What surrounds a run, whichever command makes it: logs, progress, signals, the summary, the
+//! report and the exit code.
+//!
+//! A command parses its flags, [`RunArgs`] among them, and hands its work to [`main`].
+
+mod args;
+mod console;
+mod ending;
+mod metrics;
+mod mode;
+mod progress;
+mod report_file;
+mod session;
+mod setup;
+mod signals;
+mod summary;
+mod transforms;
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::process::ExitCode;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use es_pipe_core::{Error, ErrorKind, Result};
+
+pub(crate) use args::RunArgs;
+pub(crate) use console::{LogLevel, printable};
+pub(crate) use mode::{Mode, VerifyArgs, then_check};
+pub(crate) use session::Session;
+
+use crate::invocation::Invocation;
+
+/// Runs `work` on a new runtime. Its result, by the kind of its error, decides the exit code.
+pub(crate) fn main(
+    invocation: &Invocation,
+    args: RunArgs,
+    work: impl AsyncFnOnce(&Session) -> Result<()>,
+) -> ExitCode {
+    let session = Session::new(invocation.program(), args);
+    // CPU work goes to blocking threads, so a few workers serve any number of cores.
+    let workers = std::thread::available_parallelism().map_or(1, usize::from).min(4);
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build();
+    let result = runtime.map_err(Into::into).and_then(|runtime| {
+        let result = runtime.block_on(async {
+            session.start().await?;
+            work(&session).await
+        });
+        // Tasks get to drop their temporary files, but a read of an idle stdin never returns.
+        runtime.shutdown_timeout(Duration::from_millis(250));
+        result
+    });
+    session.end(result.as_ref().err()).into()
+}
+
+/// Prints a usage error that comes before any [`Session`], and gives its exit code.
+pub(crate) fn refuse(message: impl Display) -> ExitCode {
+    let console = console::Console::new(console::LogFormat::Text);
+    console.say(LogLevel::Error, "error", &format!("{message:#}"), serde_json::Value::Null);
+    ending::Outcome::Usage.exit_code().into()
+}
+
+/// Writes to stdout. Unlike `print!`, it gives a closed pipe as the error that means exit 141.
+pub(crate) fn print(text: impl Display) -> Result<()> {
+    let mut stdout = io::stdout().lock();
+    write!(stdout, "{text}").and_then(|()| stdout.flush()).map_err(|cause| {
+        let is_closed = cause.kind() == io::ErrorKind::BrokenPipe;
+        let kind = if is_closed { ErrorKind::OutputClosed } else { ErrorKind::Output };
+        Error::new(kind, "cannot write to stdout").with_source(cause)
+    })
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
