@@ -4,7 +4,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use es_pipe_benches::Shape;
-use es_pipe_testkit::{unique_name, variables};
+use es_pipe_testkit::unique_name;
 use serde_json::Value;
 
 use super::export::LOGS;
@@ -15,6 +15,9 @@ use crate::chart::Bars;
 use crate::meter::{Sample, measure};
 use crate::peers::{ES2LOKI, es2loki};
 use crate::report::{Target, thousands};
+
+/// Not the tests' variable, since their Loki has its stock limits.
+const VARIABLE: &str = "ES_PIPE_BENCH_LOKI_URL";
 
 /// Both programs put this label on every line.
 const COUNT_QUERY: &str = r#"sum(count_over_time({imported="yes"}[2h]))"#;
@@ -75,11 +78,10 @@ struct Loki<'a> {
 
 impl<'a> Loki<'a> {
     fn named(bench: &'a Bench) -> Result<Option<Self>> {
-        let Ok(url) = std::env::var(variables::LOKI) else {
-            let variable = variables::LOKI;
+        let Ok(url) = std::env::var(VARIABLE) else {
             bench
                 .report
-                .note(format!("Loki was not measured: set `{variable}` to a real one's URL."));
+                .note(format!("Loki was not measured: set `{VARIABLE}` to a real one's URL."));
             return Ok(None);
         };
         let loki = Self { bench, url: url.trim_end_matches('/').to_owned() };
