@@ -40,8 +40,15 @@ pub(crate) fn main(invocation: &Invocation) -> ExitCode {
 }
 
 async fn show(cli: &Cli) -> Result<()> {
-    let mut all = JobStatus::all(&*open_checkpoint(&cli.checkpoint)?).await?;
-    all.retain(|status| cli.job.as_ref().is_none_or(|name| status.key().name() == name));
+    let store = open_checkpoint(&cli.checkpoint)?;
+    let mut keys = store.jobs().await?;
+    // Another job's state may be damaged, or from a newer version.
+    keys.retain(|key| cli.job.as_ref().is_none_or(|name| key.name() == name));
+    keys.sort();
+    let mut all = Vec::new();
+    for key in keys {
+        all.extend(JobStatus::of(&*store, key).await?);
+    }
     if all.is_empty() {
         let (store, named) = (
             checkpoint_name(&cli.checkpoint),

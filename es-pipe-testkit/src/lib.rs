@@ -19,15 +19,19 @@
 //! # }
 //! ```
 
+mod elastic;
 mod index;
 pub mod launch;
 mod logs;
+mod loki;
 mod proxy;
 mod server;
 pub mod variables;
 
+pub use elastic::FullCluster;
 pub use index::{Document, TestIndex};
 pub use logs::{log_lines, logs, logs_ndjson};
+pub use loki::{LokiLine, TestLoki, now_nanos};
 pub use proxy::{BulkItem, Fault, Proxy, ProxyBuilder, Reply, Request};
 pub use server::{Server, unique_name};
 pub use variables::{mysql_url, postgres_url};

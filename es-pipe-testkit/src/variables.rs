@@ -8,6 +8,8 @@ pub const OTHER_SEARCH: &str = "ES_PIPE_TEST_OTHER_URLS";
 pub const POSTGRES: &str = "ES_PIPE_TEST_POSTGRES_URL";
 /// A MySQL database.
 pub const MYSQL: &str = "ES_PIPE_TEST_MYSQL_URL";
+/// A full Elasticsearch, with enrich policies and transforms. Nothing starts one unasked.
+pub const FULL: &str = "ES_PIPE_TEST_FULL_URL";
 /// A Loki server. Nothing starts one unasked.
 pub const LOKI: &str = "ES_PIPE_TEST_LOKI_URL";
 

@@ -1,3 +1,21 @@
-//! End-to-end tests: each runs the real binary, against real servers where it needs any.
+//! End-to-end tests: the real binary or the library, against real servers where they need any.
 
+mod bulk;
+mod bulk_faults;
+mod command_line;
+mod connections;
+mod contracts;
+mod copy;
+mod export;
+mod inputs;
+mod load;
+mod load_alias;
+mod load_managed;
+mod loki;
+mod loki_double;
+mod loki_faults;
+mod outputs;
+mod resume;
+mod shards;
 mod support;
+mod templates;

@@ -44,7 +44,10 @@ pub(super) fn cluster(urls: &str) -> Result<Target> {
     let mut rest = urls.trim();
     let mut scheme = "http";
     while !rest.is_empty() {
-        let next_url = [",http://", ",https://", ", "].iter().filter_map(|s| rest.find(s)).min();
+        let next_url = [",http://", ",https://", ", http://", ", https://"]
+            .iter()
+            .filter_map(|s| rest.find(s))
+            .min();
         // A comma before the `@` is part of a password.
         let login_end = rest[..next_url.unwrap_or(rest.len())].rfind('@').unwrap_or(0);
         let end = rest[login_end..].find(',').map_or(rest.len(), |at| login_end + at);

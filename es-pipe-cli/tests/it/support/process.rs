@@ -1,12 +1,4 @@
 //! Runs the binary in a folder of its own, with a clean environment.
-//!
-//! ```ignore
-//! let sandbox = Sandbox::new();
-//! sandbox.write("a.ndjson", "{\"n\":1}\n");
-//! let ran = sandbox.run(["a.ndjson", "-", "--report", "report.json"]).await.exits(0);
-//! assert_eq!(ran.documents(), [json!({ "n": 1 })]);
-//! assert_eq!(sandbox.report()["written"], 1);
-//! ```
 
 use std::ffi::OsStr;
 use std::fs;
@@ -14,7 +6,6 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
 
 pub(crate) use nix::sys::signal::Signal;
 use serde_json::Value;
@@ -23,9 +14,9 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, ChildStdin};
 use tokio::task::JoinHandle;
 
+use super::{DEADLINE, documents, until};
+
 pub(crate) const BINARY: &str = env!("CARGO_BIN_EXE_es-pipe");
-/// Only a hang takes this long, however busy the machine is.
-const DEADLINE: Duration = Duration::from_secs(240);
 
 /// A working folder, `…/work`, beside an empty home folder. Both go when it is dropped.
 pub(crate) struct Sandbox(TempDir);
@@ -177,11 +168,6 @@ impl Running {
     }
 
     /// What it has printed so far.
-    pub(crate) fn stdout(&self) -> String {
-        self.stdout.text()
-    }
-
-    /// What it has printed so far.
     pub(crate) fn stderr(&self) -> String {
         self.stderr.text()
     }
@@ -286,26 +272,5 @@ impl Ran {
     #[track_caller]
     pub(crate) fn documents(&self) -> Vec<Value> {
         documents(&self.stdout)
-    }
-}
-
-/// Parses NDJSON.
-#[track_caller]
-pub(crate) fn documents(text: &str) -> Vec<Value> {
-    let parse = |line| serde_json::from_str(line).unwrap_or_else(|error| panic!("{error}: {line}"));
-    text.lines().map(parse).collect()
-}
-
-/// `{"n":0}` to `{"n":count-1}`, one a line.
-pub(crate) fn numbered(count: usize) -> String {
-    (0..count).map(|n| format!("{{\"n\":{n}}}\n")).collect()
-}
-
-/// Polls until `check` holds.
-pub(crate) async fn until(what: &str, mut check: impl AsyncFnMut() -> bool) {
-    let start = Instant::now();
-    while !check().await {
-        assert!(start.elapsed() < DEADLINE, "gave up waiting for {what}");
-        tokio::time::sleep(Duration::from_millis(20)).await;
     }
 }

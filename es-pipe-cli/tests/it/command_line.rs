@@ -1,0 +1,85 @@
+//! Usage, mistakes, and what a run says about itself.
+
+use es_pipe_testkit::{Proxy, Server};
+
+use crate::support::{Sandbox, documents, numbered, until};
+
+#[tokio::test]
+async fn bad_usage_exits_2_and_touches_nothing() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.ndjson", numbered(1));
+    for (arguments, advice) in [
+        ("a.ndjson", "an input and an output"),
+        ("migrat", "did you mean `es-pipe migrate`"),
+        ("-q load -", "a command comes before any flag"),
+        ("a.ndjson out.ndjson --batch-size 0", "--batch-size"),
+        ("a.ndjson out.ndjson --template _okf", "applies only to an index"),
+        ("a.ndjson out.ndjson --query x", "applies only to an index as the input"),
+        ("a.ndjson out.ndjson --types n=int", "applies only to CSV"),
+        ("a.ndjson out.csv", "--fields"),
+        ("a.ndjson a.ndjson", "input"),
+        ("a.ndjson out.ndjson --checkpoint out.ndjson", "names the output"),
+        ("a.ndjson out.ndjson --shard 0/2", "{shard}"),
+        ("a.ndjson - --shard 2/2", "numbered from 0"),
+        ("- out.ndjson --checkpoint state.json", "stdin cannot resume"),
+        ("- - --shard 0/2", "cannot be split"),
+        ("a.ndjson http://127.0.0.1:9/Logs", "lowercase"),
+        ("a.ndjson http://127.0.0.1:9", "names no index"),
+    ] {
+        sandbox.run(arguments.split(' ')).await.exits(2).says(advice);
+        assert_eq!(
+            (sandbox.files(), sandbox.read("a.ndjson")),
+            (vec!["a.ndjson".into()], numbered(1)),
+            "{arguments}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn json_logs_are_one_object_a_line() {
+    let ran = Sandbox::new()
+        .command(["-", "-", "--log-format", "json"])
+        .stdin("{}\noops\n")
+        .run()
+        .await
+        .exits(3);
+    let lines = documents(&ran.stderr);
+    assert_eq!((&lines[0]["event"], &lines[0]["line"]), (&"rejected".into(), &2.into()));
+    assert!(lines.iter().any(|line| line["event"] == "summary" && line["written"] == 1));
+}
+
+#[tokio::test]
+async fn a_long_run_serves_metrics_and_prints_progress() {
+    let (sandbox, index) = (Sandbox::new(), Server::shared().index("metrics"));
+    let address = Proxy::passing(index.server().url()).address().to_string();
+    until("the port to be free", async || std::net::TcpListener::bind(&address).is_ok()).await;
+    let mut running = sandbox.command(["-", &index.url(), "--metrics", &address]).spawn();
+    running.feed(numbered(7)).await;
+    let client = reqwest::Client::builder().no_proxy().build().unwrap();
+    let scrape = async || {
+        client.get(format!("http://{address}/metrics")).send().await.ok()?.text().await.ok()
+    };
+    until("the counter", async || {
+        scrape().await.is_some_and(|text| {
+            text.lines().any(|line| line.contains("written") && line.ends_with(" 7"))
+        })
+    })
+    .await;
+    assert!(scrape().await.unwrap().contains("_seconds_bucket{le=\"+Inf\"} 1"));
+    running.wait_for_stderr("7").await;
+    running.close_stdin();
+    running.wait().await.exits(0);
+}
+
+#[tokio::test]
+async fn completions_and_the_man_page_cover_every_command() {
+    for arguments in [&["--completions", "bash"][..], &["--completions", "zsh"], &["--man"]] {
+        let text = Sandbox::new().run(arguments).await.exits(0).stdout.replace("\\-", "-");
+        assert!(
+            ["--batch-size", "--keep-last", "--loki-url", "--json"]
+                .iter()
+                .all(|flag| text.contains(flag)),
+            "{arguments:?}"
+        );
+    }
+}

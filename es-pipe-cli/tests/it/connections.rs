@@ -1,0 +1,121 @@
+//! Targets, credentials, TLS and proxies.
+
+use es_pipe_testkit::{Fault, Proxy, Server};
+
+use crate::support::{Command, Sandbox};
+
+fn one_document(sandbox: &Sandbox, output: &str) -> Command {
+    sandbox.command(["-", output, "--report", "report.json"]).stdin("{}")
+}
+
+#[tokio::test]
+async fn every_form_of_target_reaches_its_cluster_with_its_login() {
+    let (sandbox, index) = (Sandbox::new(), Server::shared().index("targets"));
+    let proxy = Proxy::builder(index.server().url()).prefix("/search").start(|_| Fault::Pass);
+    let (url, name) = (proxy.url(), index.name());
+    sandbox.write(
+        "../home/.espipe/hosts.yml",
+        format!("prod:\n  url: {url}\n  auth: ApiKey\n  apikey: from-hosts\n"),
+    );
+    sandbox.write(".env", format!("ELASTIC_ES_URL={url}\nELASTIC_ES_API_KEY=from-dotenv\n"));
+    let context = |name: &str, key: &str| {
+        format!(
+            "  {name}:\n    elasticsearch:\n      url: {url}\n      auth:\n        api_key: {key}\n"
+        )
+    };
+    let contexts = format!(
+        "current_context: dev\ncontexts:\n{}{}",
+        context("dev", "from-dev"),
+        context("eu.prod", "$(env:KEY)")
+    );
+    sandbox.write("../home/.elasticrc.yml", contexts);
+
+    let with_login = url.replace("://", "://ada:p%40ss@");
+    let cases: [(String, &[&str], &str); 8] = [
+        (format!("{url}/{name}"), &["-a", "from-flag"], "ApiKey from-flag"),
+        (format!("{url}/{name}"), &["-u", "ada", "-p", "p@ss"], "Basic YWRhOnBAc3M="),
+        (format!("{with_login}/{name}"), &[], "Basic YWRhOnBAc3M="),
+        (format!("prod:{name}"), &[], "ApiKey from-hosts"),
+        (format!("env:/{name}"), &[], "ApiKey from-dotenv"),
+        (format!("env:/{name}"), &["-a", "from-flag"], "ApiKey from-flag"),
+        (format!(".es:/{name}"), &[], "ApiKey from-dev"),
+        (format!(".eu.prod.elasticsearch:/{name}"), &[], "ApiKey from-variable"),
+    ];
+    for (count, (target, flags, login)) in (1..).zip(cases) {
+        one_document(&sandbox, &target)
+            .args(flags)
+            .env("KEY", "from-variable")
+            .run()
+            .await
+            .exits(0);
+        assert_eq!(
+            proxy.requests().last().unwrap().header("authorization"),
+            Some(login),
+            "{target}"
+        );
+        assert_eq!(index.count().await, count);
+        let read = sandbox
+            .command([&target, "-"])
+            .args(flags)
+            .env("KEY", "from-variable")
+            .run()
+            .await
+            .exits(0);
+        assert_eq!(read.documents().len() as u64, count, "{target}");
+    }
+}
+
+#[tokio::test]
+async fn tls_needs_trust_and_a_client_certificate_where_one_is_asked_for() {
+    let (sandbox, index) = (Sandbox::new(), Server::shared().index("tls"));
+    let proxy = Proxy::builder(index.server().url()).tls().start(|_| Fault::Pass);
+    let command = |proxy: &Proxy| one_document(&sandbox, &proxy.url_of(&index));
+    command(&proxy).run().await.exits(1).says("certificate").never_says("gave up");
+    command(&proxy).args(["--ca-cert".into(), proxy.ca_file()]).run().await.exits(0);
+    command(&proxy).args(["-k"]).run().await.exits(0);
+
+    let strict = Proxy::builder(index.server().url()).client_certificate().start(|_| Fault::Pass);
+    command(&strict).args(["-k"]).run().await.exits(1);
+    let identity = [
+        "--client-cert".into(),
+        strict.client_cert_file(),
+        "--client-key".into(),
+        strict.client_key_file(),
+    ];
+    command(&strict).args(["-k"]).args(identity).run().await.exits(0);
+    assert_eq!(index.count().await, 3);
+}
+
+#[tokio::test]
+async fn the_proxy_variables_are_followed() {
+    let (sandbox, index) = (Sandbox::new(), Server::shared().index("proxied"));
+    let proxy = Proxy::passing(index.server().url());
+    one_document(&sandbox, &index.url())
+        .env("HTTP_PROXY", proxy.url())
+        .env("NO_PROXY", "127.0.0.1")
+        .run()
+        .await
+        .exits(0);
+    assert_eq!(proxy.requests().len(), 0);
+    one_document(&sandbox, &index.url()).env("HTTP_PROXY", proxy.url()).run().await.exits(0);
+    assert!(proxy.bulk_requests()[0].target.starts_with(&index.url()));
+}
+
+#[tokio::test]
+async fn a_server_that_cannot_be_used_is_named_without_its_secret() {
+    let sandbox = Sandbox::new();
+    let echoing = Proxy::start(Server::shared().url(), |_| Fault::reply(401, "hunter22 is wrong"));
+    let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    for (address, cause) in [(echoing.address(), "check the credentials"), (closed, "refused")] {
+        let command = one_document(&sandbox, &format!("http://ada:hunter22@{address}/logs"));
+        command
+            .args(["--log-level", "trace"])
+            .run()
+            .await
+            .exits(1)
+            .says(&address.to_string())
+            .says(cause)
+            .never_says("hunter22");
+        assert!(!sandbox.read("report.json").contains("hunter22"));
+    }
+}

@@ -1,0 +1,187 @@
+//! What a stock Loki 3.7 does with a push, and the two queries that read it back.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Instant;
+
+use serde_json::{Value, json};
+
+use super::wire::{self, Entry, Pairs};
+use super::{DAY, now_nanos};
+use crate::{Reply, Request};
+
+const HOUR: i64 = DAY / 24;
+const RATE: f64 = 4.0 * 1_048_576.0;
+const BURST: f64 = 6.0 * 1_048_576.0;
+const GRPC_BYTES: usize = 4 << 20;
+const LINE_BYTES: usize = 256 << 10;
+/// Only a repeat within the open block is noticed when it is pushed.
+const BLOCK_BYTES: usize = 256 << 10;
+
+pub(super) struct Store {
+    streams: BTreeMap<Pairs, Stream>,
+    allowance: (f64, Instant),
+}
+
+#[derive(Default)]
+struct Stream {
+    entries: Vec<Entry>,
+    newest: i64,
+    open_block: (BTreeSet<Entry>, usize),
+}
+
+impl Store {
+    pub(super) fn new() -> Self {
+        Self { streams: BTreeMap::new(), allowance: (BURST, Instant::now()) }
+    }
+
+    pub(super) fn answer(&mut self, request: &Request) -> Reply {
+        let result =
+            match (request.header("x-scope-orgid"), request.path.strip_prefix("/loki/api/v1/")) {
+                (None, _) => return Reply::new(401, "no org id"),
+                (_, Some("push")) => {
+                    return self.push(request).map_or_else(
+                        |(status, text)| Reply::new(status, text),
+                        |()| Reply::new(204, ""),
+                    );
+                }
+                (_, Some("query_range")) => self.lines(request),
+                (_, Some("query")) => self.count(request),
+                _ => return Reply::new(404, "404 page not found"),
+            };
+        result.map_or(Reply::new(400, "parse error"), |result| {
+            Reply::json(200, json!({ "data": { "result": result } }))
+        })
+    }
+
+    fn push(&mut self, request: &Request) -> Result<(), (u16, String)> {
+        let mut streams = wire::decode(request).map_err(|text| (400, text))?;
+        let mut refusals = BTreeMap::<String, usize>::new();
+        for (labels, entries) in &mut streams {
+            labels.retain(|_, value| !value.is_empty());
+            let service =
+                ["service", "app", "job"].iter().find_map(|&name| labels.get(name)).cloned();
+            labels
+                .entry("service_name".into())
+                .or_insert(service.unwrap_or("unknown_service".into()));
+            entries.retain(|entry| {
+                refusal(labels, entry).map(|text| *refusals.entry(text).or_default() += 1).is_none()
+            });
+        }
+        let entries = || streams.iter().flat_map(|(_, entries)| entries);
+        let bytes: usize = entries().map(|entry| entry.line.len()).sum();
+        let (allowance, since) = &mut self.allowance;
+        *allowance = (*allowance
+            + std::mem::replace(since, Instant::now()).elapsed().as_secs_f64() * RATE)
+            .min(BURST);
+        if bytes as f64 > *allowance {
+            return Err((
+                429,
+                format!("ingestion rate limit exceeded for user test (limit: {RATE} bytes/sec)"),
+            ));
+        }
+        *allowance -= bytes as f64;
+        if bytes + 45 * entries().count() > GRPC_BYTES {
+            return Err((500, "grpc: received message larger than max".into()));
+        }
+
+        let mut last = Ok(());
+        for (labels, entries) in streams.into_iter().filter(|(_, entries)| !entries.is_empty()) {
+            // Each stream's result replaces the one before.
+            last = self.ingest(labels, entries);
+        }
+        last?;
+        let is_alone = refusals.values().sum::<usize>() == 1;
+        let group =
+            |(text, count)| if is_alone { text } else { format!("{count} errors like: {text}") };
+        if refusals.is_empty() {
+            Ok(())
+        } else {
+            Err((400, refusals.into_iter().map(group).collect::<Vec<_>>().join("; ")))
+        }
+    }
+
+    fn ingest(&mut self, labels: Pairs, entries: Vec<Entry>) -> Result<(), (u16, String)> {
+        if self.streams.len() >= 5000 && !self.streams.contains_key(&labels) {
+            return Err((429, "maximum active stream limit exceeded".into()));
+        }
+        let (stream, total, mut ignored) =
+            (self.streams.entry(labels).or_default(), entries.len(), 0);
+        for entry in entries {
+            if entry.time < stream.newest - HOUR {
+                ignored += 1;
+            } else if stream.open_block.0.insert(entry.clone()) {
+                stream.newest = stream.newest.max(entry.time);
+                stream.open_block.1 += entry.line.len();
+                stream.entries.push(entry);
+                if stream.open_block.1 >= BLOCK_BYTES {
+                    stream.open_block = Default::default();
+                }
+            }
+        }
+        if ignored == 0 {
+            Ok(())
+        } else {
+            Err((400, format!("entry too far behind, total ignored: {ignored} out of {total}")))
+        }
+    }
+
+    fn matching(&self, selector: &str) -> Option<impl Iterator<Item = (&Pairs, &Entry)> + use<'_>> {
+        let wanted = wire::selector(selector)?;
+        let matches = move |labels: &Pairs| {
+            wanted.iter().all(|(name, value)| labels.get(name).map_or("", String::as_str) == value)
+        };
+        let streams = self.streams.iter().filter(move |(labels, _)| matches(labels));
+        Some(
+            streams.flat_map(|(labels, stream)| {
+                stream.entries.iter().map(move |entry| (labels, entry))
+            }),
+        )
+    }
+
+    fn lines(&self, request: &Request) -> Option<Value> {
+        let number = |name| request.param(name)?.parse::<i64>().ok();
+        let (range, limit) =
+            (number("start")?..number("end")?, number("limit").filter(|&limit| limit <= 5000)?);
+        let found = self
+            .matching(&request.param("query")?)?
+            .filter(|(_, entry)| range.contains(&entry.time));
+        let distinct: BTreeSet<_> = found.map(|(labels, entry)| (entry, labels)).collect();
+        let show = |(entry, labels): (&Entry, &Pairs)| json!({ "stream": labels, "values": [[entry.time.to_string(), entry.line, { "structuredMetadata": entry.metadata }]] });
+        Some(distinct.into_iter().take(limit as usize).map(show).collect())
+    }
+
+    fn count(&self, request: &Request) -> Option<Value> {
+        let (query, end) = (request.param("query")?, request.param("time")?.parse::<i64>().ok()?);
+        let (selector, hours) =
+            query.strip_prefix("sum(count_over_time(")?.strip_suffix("h]))")?.rsplit_once('[')?;
+        let range = end - hours.parse::<i64>().ok()? * HOUR + 1..=end;
+        let count =
+            self.matching(selector)?.filter(|(_, entry)| range.contains(&entry.time)).count();
+        Some((count > 0).then(|| json!({ "value": [0, count.to_string()] })).into_iter().collect())
+    }
+}
+
+/// Why the distributor drops the entry.
+fn refusal(labels: &Pairs, entry: &Entry) -> Option<String> {
+    let metadata: usize = entry.metadata.iter().map(|(name, value)| name.len() + value.len()).sum();
+    Some(if labels.len() > 16 {
+        format!("entry for stream '…' has {} label names; limit 15", labels.len() - 1)
+    } else if labels.values().any(|value| value.len() > 2048) {
+        "stream '…' has label value too long".into()
+    } else if entry.time < now_nanos() - 7 * DAY {
+        "entry for stream '…' has timestamp too old".into()
+    } else if entry.time > now_nanos() + HOUR / 6 {
+        "entry for stream '…' has timestamp too new".into()
+    } else if entry.line.len() > LINE_BYTES {
+        format!(
+            "max entry size '{LINE_BYTES}' bytes exceeded for stream '…' while adding an entry with length '{}' bytes",
+            entry.line.len()
+        )
+    } else if metadata > 65_536 {
+        format!(
+            "stream '…' has structured metadata too large: '{metadata}' bytes, limit: '65536' bytes"
+        )
+    } else {
+        return None;
+    })
+}
