@@ -263,6 +263,7 @@ async fn es2lokis_variables_work_under_its_name() {
         pushes.requests().len() >= 4
             && sandbox.run(["status", "sqlite://state.db"]).await.stdout.contains(index.name())
     );
+    assert_eq!(pushes.requests()[0].header("x-scope-orgid"), Some(loki.tenant()));
     command().env("STATE_START_OVER", "1").run().await.exits(0).says("Piped 8 of 8");
     assert_eq!(loki.lines().await.len(), 8);
 }

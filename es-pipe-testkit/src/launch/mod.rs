@@ -2,6 +2,7 @@
 
 mod cache;
 mod daemon;
+mod kubernetes;
 mod search;
 mod sql;
 
@@ -11,6 +12,7 @@ use anyhow::{Context, Result, ensure};
 
 pub use cache::Cache;
 pub use daemon::Running;
+pub use kubernetes::ControlPlane;
 pub use search::SearchServer;
 pub use sql::{mysql, postgres};
 

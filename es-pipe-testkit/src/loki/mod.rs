@@ -41,13 +41,21 @@ pub fn now_nanos() -> i64 {
 impl TestLoki {
     /// The real Loki, or a new double.
     pub fn start() -> Self {
-        let tenant = unique_name("tenant");
-        if let Some(url) = std::env::var(variables::LOKI).ok().filter(|url| !url.is_empty()) {
-            return Self { url, tenant, _double: None };
+        match std::env::var(variables::LOKI).ok().filter(|url| !url.is_empty()) {
+            Some(url) => Self { url, tenant: unique_name("tenant"), _double: None },
+            None => Self::double(7 * DAY),
         }
-        let mut store = Store::new();
+    }
+
+    /// A double that takes lines of any age, and needs no tenant.
+    pub fn for_backfills() -> Self {
+        Self::double(i64::MAX)
+    }
+
+    fn double(max_age: i64) -> Self {
+        let mut store = Store::new(max_age);
         let double = Proxy::answering(move |request| store.answer(request));
-        Self { url: double.url().into(), tenant, _double: Some(double) }
+        Self { url: double.url().into(), tenant: unique_name("tenant"), _double: Some(double) }
     }
 
     /// The base URL.

@@ -20,6 +20,7 @@ const BLOCK_BYTES: usize = 256 << 10;
 pub(super) struct Store {
     streams: BTreeMap<Pairs, Stream>,
     allowance: (f64, Instant),
+    max_age: i64,
 }
 
 #[derive(Default)]
@@ -30,24 +31,22 @@ struct Stream {
 }
 
 impl Store {
-    pub(super) fn new() -> Self {
-        Self { streams: BTreeMap::new(), allowance: (BURST, Instant::now()) }
+    pub(super) fn new(max_age: i64) -> Self {
+        Self { max_age, streams: BTreeMap::new(), allowance: (BURST, Instant::now()) }
     }
 
     pub(super) fn answer(&mut self, request: &Request) -> Reply {
-        let result =
-            match (request.header("x-scope-orgid"), request.path.strip_prefix("/loki/api/v1/")) {
-                (None, _) => return Reply::new(401, "no org id"),
-                (_, Some("push")) => {
-                    return self.push(request).map_or_else(
-                        |(status, text)| Reply::new(status, text),
-                        |()| Reply::new(204, ""),
-                    );
-                }
-                (_, Some("query_range")) => self.lines(request),
-                (_, Some("query")) => self.count(request),
-                _ => return Reply::new(404, "404 page not found"),
-            };
+        let result = match request.path.strip_prefix("/loki/api/v1/") {
+            Some("push") => {
+                return self.push(request).map_or_else(
+                    |(status, text)| Reply::new(status, text),
+                    |()| Reply::new(204, ""),
+                );
+            }
+            Some("query_range") => self.lines(request),
+            Some("query") => self.count(request),
+            _ => return Reply::new(404, "404 page not found"),
+        };
         result.map_or(Reply::new(400, "parse error"), |result| {
             Reply::json(200, json!({ "data": { "result": result } }))
         })
@@ -64,7 +63,9 @@ impl Store {
                 .entry("service_name".into())
                 .or_insert(service.unwrap_or("unknown_service".into()));
             entries.retain(|entry| {
-                refusal(labels, entry).map(|text| *refusals.entry(text).or_default() += 1).is_none()
+                refusal(labels, entry, self.max_age)
+                    .map(|text| *refusals.entry(text).or_default() += 1)
+                    .is_none()
             });
         }
         let entries = || streams.iter().flat_map(|(_, entries)| entries);
@@ -162,13 +163,13 @@ impl Store {
 }
 
 /// Why the distributor drops the entry.
-fn refusal(labels: &Pairs, entry: &Entry) -> Option<String> {
+fn refusal(labels: &Pairs, entry: &Entry, max_age: i64) -> Option<String> {
     let metadata: usize = entry.metadata.iter().map(|(name, value)| name.len() + value.len()).sum();
     Some(if labels.len() > 16 {
         format!("entry for stream '…' has {} label names; limit 15", labels.len() - 1)
     } else if labels.values().any(|value| value.len() > 2048) {
         "stream '…' has label value too long".into()
-    } else if entry.time < now_nanos() - 7 * DAY {
+    } else if entry.time < now_nanos() - max_age {
         "entry for stream '…' has timestamp too old".into()
     } else if entry.time > now_nanos() + HOUR / 6 {
         "entry for stream '…' has timestamp too new".into()

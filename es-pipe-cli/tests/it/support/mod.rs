@@ -83,3 +83,7 @@ pub(crate) async fn job_counts(checkpoint: &str) -> es_pipe_core::Counts {
     let store = es_pipe_core::FileCheckpoint::new(checkpoint);
     es_pipe_core::JobStatus::all(&store).await.unwrap()[0].counts()
 }
+
+pub(crate) fn repository() -> &'static std::path::Path {
+    std::path::Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}

@@ -1,6 +1,9 @@
 //! The project's own commands, run as `cargo xtask <COMMAND>`.
 
 mod demo;
+mod kubernetes;
+mod lint;
+mod release;
 mod servers;
 mod workspace;
 
@@ -29,6 +32,12 @@ enum Task {
         /// Which servers [default: all]
         kinds: Vec<Kind>,
     },
+    /// Check the dependencies' licences and sources, the CI script and the Helm chart
+    Lint,
+    /// Run the Helm chart's sharded Job against a real control plane, and kill one of its pods
+    Kubernetes,
+    /// Build each feature alone, package every crate, and install and run the binary
+    Release,
     /// Measure es-pipe beside its peers
     #[command(disable_help_flag = true)]
     Bench {
@@ -41,6 +50,9 @@ fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Test { arguments } => test(&arguments),
         Task::Demo => demo::run(),
+        Task::Lint => lint::run(),
+        Task::Kubernetes => kubernetes::run(),
+        Task::Release => release::run(),
         Task::Serve { kinds } => serve(&kinds),
         Task::Bench { arguments } => bench(&arguments),
     };
