@@ -1,5 +1,6 @@
 //! The hot functions, and the runner's own cost. Run them with `cargo bench -p es-pipe-benches`.
 
+mod adapters;
 mod record;
 mod runner;
 
@@ -10,7 +11,15 @@ use es_pipe_core::{Bytes, Record};
 /// A request's worth.
 const DOCUMENTS: usize = 5000;
 
-criterion_group!(hot, record::parsing, record::using, runner::idle_adapters);
+criterion_group!(
+    hot,
+    record::parsing,
+    record::using,
+    adapters::transforms,
+    adapters::sources,
+    adapters::sinks,
+    runner::idle_adapters
+);
 criterion_main!(hot);
 
 fn lines() -> Vec<Bytes> {

@@ -1,1 +1,66 @@
+//! The safety of every plan, over each mix of options and each shape of cluster.
 
+use super::super::cluster::{Index, Named};
+use super::super::generation::Generation;
+use super::*;
+
+const OLD: [&str; 3] = ["a-20250101000000", "a-20250102000000", "a-20250103000000"];
+
+fn cluster(kind: Kind, live: &str) -> Cluster {
+    let indices = vec![Index { name: live.into(), ..Index::default() }];
+    let generations = OLD.iter().filter(|_| kind == Kind::Alias);
+    Cluster {
+        now: "2025-06-01T00:00:00Z".parse().unwrap(),
+        named: Named { kind, indices },
+        generations: generations
+            .filter_map(|name| Generation::parse("a", name, [].iter()))
+            .collect(),
+        ..Cluster::default()
+    }
+}
+
+/// Each plan that is not refused, with its options and the index that was live.
+fn plans() -> Vec<(Options, &'static str, Vec<Step>)> {
+    let mut plans = Vec::new();
+    for (kind, live) in [(Kind::Index, "a")].into_iter().chain(OLD.map(|old| (Kind::Alias, old))) {
+        for action in [DataAction::Add, DataAction::Flush, DataAction::Delete].map(Some) {
+            for bits in 0..32 {
+                let [alias, nuke, sync] = [1, 2, 4].map(|bit| bits & bit != 0);
+                let (index, keep_last) = ("a".into(), bits / 8);
+                let options =
+                    Options { index, action, alias, nuke, sync, keep_last, ..Options::default() };
+                if let Ok(plan) = schedule(&options, &Declared::default(), &cluster(kind, live)) {
+                    plans.push((options, live, plan.steps));
+                }
+            }
+        }
+    }
+    assert!(plans.len() > 200);
+    plans
+}
+
+#[test]
+fn nothing_in_use_is_destroyed_before_its_replacement_is_read_or_counted() {
+    for (options, live, steps) in plans() {
+        let is_proof = |step: &&Step| matches!(step.0, Op::ReadData | Op::Count { .. });
+        for step in steps.iter().take_while(|step| !is_proof(step)) {
+            let is_spare = matches!(&step.0, Op::Prune { generation, .. } if generation != live);
+            assert!(is_spare || !step.is_destructive(), "{options:?}: {steps:?}");
+        }
+    }
+}
+
+#[test]
+fn the_live_generation_is_pruned_only_after_the_alias_has_left_it() {
+    let mut pruned = 0;
+    for (options, live, steps) in plans() {
+        let prunes =
+            |step: &Step| matches!(&step.0, Op::Prune { generation, .. } if generation == live);
+        if let Some(at) = steps.iter().position(prunes) {
+            let moved = steps[..at].iter().any(|step| matches!(step.0, Op::MoveAlias { .. }));
+            assert!(moved, "{options:?}: {steps:?}");
+            pruned += 1;
+        }
+    }
+    assert!(pruned > 0);
+}
