@@ -33,7 +33,7 @@ fn scripts(page: &str) -> Vec<(&str, &str)> {
 
 #[tokio::test]
 async fn every_command_in_the_manual_works_and_prints_what_is_shown() {
-    let mut blocks = 0;
+    let (mut blocks, mut wrong) = (0, String::new());
     for page in pages() {
         let text = std::fs::read_to_string(&page).unwrap();
         let (sandbox, cluster, loki) =
@@ -46,13 +46,14 @@ async fn every_command_in_the_manual_works_and_prints_what_is_shown() {
         for (script, shown) in scripts(&text) {
             let script = PRELUDE.to_owned() + &on_test_servers(script);
             let ran = sandbox.program("bash", ["-c", &script]).env("ES_PIPE", BINARY).run().await;
-            assert_eq!(ran.code, 0, "{}:\n{script}\n{}", page.display(), ran.stdout);
             // An ellipsis stands for what differs from run to run.
-            for part in on_test_servers(shown).split(['\n', '…']) {
-                assert!(
-                    ran.stdout.contains(part),
-                    "{} shows {part:?}, but it printed:\n{}",
+            let missing =
+                on_test_servers(shown).split(['\n', '…']).any(|part| !ran.stdout.contains(part));
+            if ran.code != 0 || missing {
+                wrong += &format!(
+                    "{} shows:\n{shown}but exit {} came after:\n{}\n",
                     page.display(),
+                    ran.code,
                     ran.stdout
                 );
             }
@@ -69,7 +70,7 @@ async fn every_command_in_the_manual_works_and_prints_what_is_shown() {
             }
         }
     }
-    assert!(blocks > 20);
+    assert!(wrong.is_empty() && blocks > 20, "{wrong}");
 }
 
 #[test]
