@@ -66,6 +66,10 @@ struct TableArgs {
     #[arg(long, value_name = "COLUMN=TYPE", value_parser = column_type, value_delimiter = ',')]
     types: Vec<(String, CellType)>,
 
+    /// The . or , before decimals in typed columns; the other then marks thousands [default: worked out]
+    #[arg(long, value_name = "CHAR")]
+    decimal_mark: Option<char>,
+
     /// What an empty cell becomes
     #[arg(long, value_name = "HOW", ignore_case = true, default_value = "keep")]
     empty: Empty,
@@ -108,6 +112,7 @@ impl FileInputArgs {
             .content_field(&self.content)
             .origin(self.origin || is_espipe)
             .recognize_exports(!is_espipe)
+            .keep_whitespace(is_espipe)
             .expand_dots(table.expand_dots)
             .hidden(match self.hidden {
                 Hidden::Include => Policy::Include,
@@ -130,6 +135,7 @@ impl FileInputArgs {
         builder = self.generate_id.into_iter().fold(builder, FileSourceBuilder::generate_ids);
         builder = self.bundle.iter().fold(builder, FileSourceBuilder::bundle);
         builder = table.delimiter.into_iter().fold(builder, FileSourceBuilder::delimiter);
+        builder = table.decimal_mark.into_iter().fold(builder, FileSourceBuilder::decimal_mark);
         builder = table.header_row.into_iter().fold(builder, FileSourceBuilder::header_row);
         builder = table
             .types

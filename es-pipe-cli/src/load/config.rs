@@ -32,13 +32,20 @@ fn parse(command: &Command, line: &str) -> Result<(String, Option<String>)> {
     let value = match rest.get(1..) {
         // A password may start or end with a space.
         Some(value) if name == "pass" && !rest.starts_with(" =") => value,
-        _ => rest.trim().strip_prefix('=').unwrap_or(rest).trim(),
+        _ => undressed(rest.trim().strip_prefix('=').unwrap_or(rest)),
     };
     match rest.trim() {
         "" if is_switch(flag) => Ok((name.into(), None)),
         "" => Err(Error::usage(format!("{name} needs a value"))),
         _ => Ok((name.into(), Some(value.into()))),
     }
+}
+
+/// Without a comment after it, or quotes around it.
+fn undressed(value: &str) -> &str {
+    let value = value.split_once(" # ").map_or(value, |(value, _)| value).trim();
+    let inside = |quote| value.strip_prefix(quote)?.strip_suffix(quote);
+    ['"', '\''].into_iter().find_map(inside).unwrap_or(value)
 }
 
 #[cfg(test)]
@@ -50,9 +57,14 @@ mod tests {
         let command = crate::load::command();
         let parsed =
             |line| parse(&command, line).map(|(name, value)| format!("{name}:{value:?}")).unwrap();
-        for line in
-            ["keep-last=2", "keep-last 2", "  keep-last = 2 ", "KEEP_LAST=2", "-keep-last\t2"]
-        {
+        for line in [
+            "keep-last=2",
+            "keep-last 2",
+            "  keep-last = 2 ",
+            "KEEP_LAST=2",
+            "keep-last=\"2\"  # two",
+            "-keep-last\t2",
+        ] {
             assert_eq!(parsed(line), "keep-last:Some(\"2\")");
         }
         assert_eq!(

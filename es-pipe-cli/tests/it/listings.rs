@@ -3,6 +3,7 @@
 //! After a deliberate change, run these with `UPDATE_LISTINGS=1`.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use syn::visit_mut::VisitMut;
 use syn::{Attribute, Fields, ImplItem, Item, Type, Visibility};
@@ -47,11 +48,7 @@ fn each_crates_api_is_as_committed() {
             .into_iter()
             .map(Result::unwrap);
         let files = files.filter(|file| file.path().extension().is_some_and(|end| end == "rs"));
-        let items: Vec<_> = files
-            .flat_map(|file| {
-                syn::parse_file(&std::fs::read_to_string(file.path()).unwrap()).unwrap().items
-            })
-            .collect();
+        let items: Vec<_> = files.flat_map(|file| items_in(file.path())).collect();
         let public: BTreeSet<_> = items.iter().filter_map(public_name).collect();
         let listed = sorted(items.into_iter().filter_map(|item| listing(item, &public)));
         check(
@@ -59,6 +56,15 @@ fn each_crates_api_is_as_committed() {
             &listed.into_iter().map(|(_, text)| text).collect::<String>(),
         );
     }
+}
+
+/// What a private module exports again is no part of the API.
+fn items_in(file: &Path) -> Vec<Item> {
+    let is_public_module =
+        ["lib.rs", "transform/mod.rs", "contract/mod.rs"].iter().any(|end| file.ends_with(end));
+    let mut items = syn::parse_file(&std::fs::read_to_string(file).unwrap()).unwrap().items;
+    items.retain(|item| is_public_module || !matches!(item, Item::Use(_)));
+    items
 }
 
 fn is_public(visibility: &Visibility) -> bool {

@@ -171,7 +171,9 @@ pub fn redact_url(url: &str) -> String {
     let runs_on = Url::parse(&format!("http://{authority}")).is_err();
     let login_end = if runs_on { rest } else { authority }.rfind('@').map_or(0, |at| at + 1);
     let rest = &rest[login_end..];
-    format!("{scheme}{}", &rest[..rest.find(['?', '#']).unwrap_or(rest.len())])
+    // What follows a line break is another setting that ran into this one.
+    let end = rest.find(|c: char| matches!(c, '?' | '#') || c.is_control());
+    format!("{scheme}{}", &rest[..end.unwrap_or(rest.len())])
 }
 
 #[cfg(test)]
@@ -184,6 +186,7 @@ mod tests {
         for password in ["plain", "a@b", "a/b", "a?b", "a#b", "a%2Fb"] {
             assert_eq!(redact_url(&format!("http://u:{password}@h:1/i?k=v")), "http://h:1/i");
         }
+        assert_eq!(redact_url("http://h:1\rKEY=secret"), "http://h:1");
         assert_eq!(redact_url("https://cdn/pkg@2/a.json#x"), "https://cdn/pkg@2/a.json");
     }
 

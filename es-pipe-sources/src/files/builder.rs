@@ -46,6 +46,7 @@ pub(super) struct Options {
     pub(super) split: Option<Vec<String>>,
     pub(super) content: String,
     pub(super) recognize_exports: bool,
+    pub(super) keeps_whitespace: bool,
     pub(super) table: TableOptions,
     pub(super) hidden: Policy,
     pub(super) symlinks: Policy,
@@ -66,6 +67,7 @@ impl FileSourceBuilder {
             split: None,
             content: "body".into(),
             recognize_exports: true,
+            keeps_whitespace: false,
             table: TableOptions::default(),
             hidden: Policy::Skip,
             symlinks: Policy::Skip,
@@ -114,6 +116,20 @@ impl FileSourceBuilder {
     /// is the default.
     pub fn recognize_exports(mut self, recognize: bool) -> Self {
         self.options.recognize_exports = recognize;
+        self
+    }
+
+    /// Whether a document's CRLF line ends, and the spaces around a table's names and after its
+    /// delimiters, stay as they are. By default, such files give the clean file's records.
+    pub fn keep_whitespace(mut self, keep: bool) -> Self {
+        self.options.keeps_whitespace = keep;
+        self
+    }
+
+    /// The point or comma before a table's decimals, which makes the other one a thousands mark.
+    /// Without it, a typed cell that could be read both ways is rejected.
+    pub fn decimal_mark(mut self, mark: char) -> Self {
+        self.options.table.decimal_mark = Some(mark);
         self
     }
 
@@ -225,6 +241,10 @@ impl Options {
         let reading = json!([formats, encoding, self.split, self.content, self.recognize_exports]);
         let finding = [self.hidden, self.symlinks].map(|policy| policy == Policy::Include);
         let marking = json!([self.generate_ids, self.bundle, self.origin]);
-        json!(["files", inputs, reading, self.table.identity(), finding, marking]).to_string()
+        let mut identity =
+            json!(["files", inputs, reading, self.table.identity(), finding, marking]).to_string();
+        identity.extend(self.keeps_whitespace.then_some(" whitespace"));
+        identity.extend(self.table.decimal_mark.map(|mark| format!(" decimals{mark}")));
+        identity
     }
 }

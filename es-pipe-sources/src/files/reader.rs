@@ -107,7 +107,7 @@ impl Reader {
         if format.is_json() {
             self.frame_json(input, format, &mut window, emit)?;
         } else if format.is_table() {
-            table::rows(&mut window, input, format, &self.options.table, emit)?;
+            table::rows(&mut window, input, format, &self.options, emit)?;
         } else {
             let too_long =
                 || flaw(format!("a document may have {} MiB at most", Record::MAX_BYTES >> 20));

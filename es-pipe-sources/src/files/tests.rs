@@ -145,6 +145,7 @@ fn tables_as_people_save_them_give_the_clean_documents() {
         ("a.csv", "sep=|\nsku|note\n00123|\"a,\nb\"\n7\n".into()),
         ("a.csv", "Stock report,\n,\nsku,note\n00123,\"a,\nb\"\n7,\n".into()),
         ("a.csv", "Stock, as of today\n\nsku;note;\n00123;\"a,\nb\";\n7;;\n".into()),
+        ("a.csv", "sku; \"note\"\n00123;\"a,\nb\"\n7; \"\"\n".into()),
         ("a.csv", "sku, note\r00123,\"a,\nb\"\r7,\r".into()),
         ("a.tsv", utf16("Stock\r\nsku\tnote\r\n00123\t\"a,\nb\"\r\n7\t\r\n")),
     ] {
@@ -189,7 +190,10 @@ fn documents_have_their_fields_under_content() {
     );
     assert_eq!(content("a.md", "---\nopen"), json!({"body": "---\nopen"}));
     assert_eq!(content("a.yml", "a:\n  1: !tag b"), json!({"a": {"1": "b"}}));
-    assert_eq!(content("a.log", "one\ntwo"), json!({"body": "one\ntwo"}));
+    assert_eq!(content("a.log", "one\r\ntwo"), json!({"body": "one\ntwo"}));
+    let kept = |name, text| read_with(name, text, |it| it.keep_whitespace(true)).values().remove(0);
+    assert_eq!(kept("a.log", "one\r\ntwo")["content"]["body"], "one\r\ntwo");
+    assert_eq!(kept("a.csv", "a, b\n1, 2"), json!({"a": "1", " b": " 2"}));
     assert_eq!(
         content("a.RTF", r"{\rtf1\ansi Hello\par}")["body"].as_str().unwrap().trim(),
         "Hello"

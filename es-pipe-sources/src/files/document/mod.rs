@@ -48,7 +48,10 @@ fn document(fields: Fields, body: Option<&str>, file: &Converter) -> Result<Vec<
         out.extend((!fields.is_empty()).then_some(b','));
         push_string(&mut out, name);
         out.push(b':');
-        push_string(&mut out, body);
+        match body.contains('\r') && !file.options.keeps_whitespace {
+            true => push_string(&mut out, &body.replace("\r\n", "\n")),
+            false => push_string(&mut out, body),
+        }
     }
     out.extend(b"}}");
     Ok(out)

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::TableOptions;
 use super::cell::{CellType, EmptyCells};
+use super::number::Decimals;
 use super::rows::Rows;
 use crate::files::{NOT_UTF8, push_string};
 
@@ -23,7 +24,9 @@ pub(super) struct Columns {
     types: Vec<CellType>,
     members: Vec<Member>,
     empty: EmptyCells,
-    has_decimal_commas: bool,
+    decimals: Decimals,
+    /// The header has a space after each delimiter, so such a space is no part of a cell.
+    is_spaced: bool,
     flaw: std::cell::Cell<Option<Flaw>>,
 }
 
@@ -39,15 +42,21 @@ enum Value {
 }
 
 impl Columns {
-    pub(super) fn new<'a>(
-        header: impl Iterator<Item = &'a [u8]>,
+    pub(super) fn new(
+        header: &Rows,
         options: &TableOptions,
         delimiter: u8,
+        keeps_whitespace: bool,
     ) -> Result<Self, String> {
         let (mut names, mut seen) = (Vec::new(), HashSet::new());
-        for cell in header {
+        let is_spaced = !keeps_whitespace
+            && header.len() > 1
+            && header.cells().skip(1).all(|cell| cell.starts_with(b" "));
+        for cell in header.cells() {
             let name = std::str::from_utf8(cell).ok().filter(|name| !name.contains('\0'));
-            let name = name.ok_or_else(|| format!("its header is {NOT_UTF8}"))?.trim();
+            let name = name.ok_or_else(|| format!("its header is {NOT_UTF8}"))?;
+            let name = if is_spaced { unspaced(name) } else { name };
+            let name = if keeps_whitespace { name } else { name.trim() };
             // Data frames leave the name of their first column empty.
             let name = Some(name).filter(|name| !name.is_empty() || names.is_empty());
             if let Some(name) = name.filter(|&name| !seen.insert(name)) {
@@ -75,13 +84,14 @@ impl Columns {
         let named =
             names.iter().enumerate().filter_map(|(index, name)| Some((name.as_deref()?, index)));
         let members = members(named.collect(), if options.expand_dots { MAX_NESTING } else { 0 })?;
-        let has_decimal_commas = delimiter != b',';
+        let usual = if delimiter == b';' { Decimals::Unknown } else { Decimals::LikelyPoint };
         Ok(Self {
             names,
             types,
             members,
             empty: options.empty,
-            has_decimal_commas,
+            decimals: options.decimal_mark.map_or(usual, Decimals::After),
+            is_spaced,
             flaw: None.into(),
         })
     }
@@ -134,6 +144,7 @@ impl Columns {
             self.flaw.set(Some(Flaw::Row(NOT_UTF8.into())));
             return false;
         };
+        let cell = if self.is_spaced && index > 0 { unspaced(cell) } else { cell };
         let cell_type = &self.types[index];
         let is_text = *cell_type == CellType::Text;
         if cell.is_empty() || (!is_text && cell.trim().is_empty()) {
@@ -144,7 +155,7 @@ impl Columns {
             });
             return self.empty != EmptyCells::Omit;
         }
-        if let Err(why) = cell_type.write(cell, self.has_decimal_commas, out) {
+        if let Err(why) = cell_type.write(cell, self.decimals, out) {
             let (name, shown) =
                 (self.names[index].as_deref().unwrap_or_default(), cell.chars().take(40));
             let reason = format!("{:?} in column {name:?} {why}", shown.collect::<String>());
@@ -153,6 +164,13 @@ impl Columns {
         }
         true
     }
+}
+
+/// Without the delimiter's space, and the quotes that the space hid from the parser.
+fn unspaced(cell: &str) -> &str {
+    let Some(cell) = cell.strip_prefix(' ') else { return cell };
+    let quoted = cell.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+    quoted.filter(|inside| !inside.contains('"')).unwrap_or(cell)
 }
 
 /// Groups names by what precedes their first dot, in the order of their first use.

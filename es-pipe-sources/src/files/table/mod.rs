@@ -4,6 +4,7 @@ mod cell;
 mod columns;
 mod date;
 mod layout;
+mod number;
 mod rows;
 
 use std::collections::BTreeMap;
@@ -15,6 +16,7 @@ use serde_json::{Value, json};
 pub use self::cell::{CellType, EmptyCells};
 use self::columns::{Columns, Flaw};
 use self::rows::Rows;
+use super::builder::Options;
 use super::frame::{Emit, Frame, Kind};
 use super::input::Input;
 use super::window::Window;
@@ -24,6 +26,7 @@ use super::{Format, flaw};
 pub(super) struct TableOptions {
     pub(super) delimiter: Option<u8>,
     pub(super) header_line: Option<u64>,
+    pub(super) decimal_mark: Option<char>,
     pub(super) types: BTreeMap<String, CellType>,
     pub(super) empty: EmptyCells,
     pub(super) expand_dots: bool,
@@ -35,6 +38,9 @@ impl TableOptions {
             return Err(Error::usage(
                 "--delimiter must be one ASCII character, not a quote or a line break",
             ));
+        }
+        if !matches!(self.decimal_mark, None | Some('.' | ',')) {
+            return Err(Error::usage("--decimal-mark must be a point or a comma"));
         }
         if self.header_line == Some(0) {
             return Err(Error::usage("--header-row counts lines from 1"));
@@ -53,7 +59,7 @@ pub(super) fn rows(
     window: &mut Window,
     input: &Input,
     format: Format,
-    options: &TableOptions,
+    Options { table: options, keeps_whitespace, .. }: &Options,
     emit: Emit<'_>,
 ) -> Result<()> {
     let layout = layout::find(window, input.is_stream(), format, options)?;
@@ -62,7 +68,8 @@ pub(super) fn rows(
         match rows.next(window)? {
             Some(row) if row.line < layout.header_line || rows.is_blank() => {}
             Some(_) => {
-                break Columns::new(rows.cells(), options, layout.delimiter).map_err(flaw)?;
+                break Columns::new(&rows, options, layout.delimiter, *keeps_whitespace)
+                    .map_err(flaw)?;
             }
             None if options.header_line.is_some() => {
                 return Err(flaw("it ends before the --header-row"));
