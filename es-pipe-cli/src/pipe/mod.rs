@@ -89,6 +89,9 @@ pub(crate) fn main(invocation: &Invocation) -> ExitCode {
     if let Some(advice) = mistakes::late_command(name, &cli.paths[0]).filter(|_| has_commands) {
         return run::refuse(advice);
     }
+    if let Some(advice) = cli.paths.iter().find_map(|path| mistakes::unknown_scheme(path)) {
+        return run::refuse(advice);
+    }
     let Some((output, inputs @ [_, ..])) = cli.paths.split_last() else {
         return run::refuse(format!(
             "name an input and an output: `{name} INPUT... OUTPUT`, with - for stdin or stdout"

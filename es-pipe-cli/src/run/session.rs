@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
 
 use es_pipe_core::{Error, ErrorKind, Event, Pipeline, Report, Result, RetryPolicy};
 use es_pipe_sinks::RejectsFile;
@@ -18,6 +19,7 @@ use crate::invocation::Program;
 
 /// Any more are only counted, and written to the rejects file.
 pub(super) const REJECTS_NAMED: u64 = 5;
+const RETRIES_TOLD_EVERY: Duration = Duration::from_secs(10);
 
 /// Clones share one session.
 #[derive(Clone)]
@@ -42,6 +44,7 @@ pub(super) struct State {
     pub(super) inputs: Vec<PathBuf>,
     pub(super) rejects: Option<RejectsFile>,
     pub(super) rejects_seen: u64,
+    pub(super) retry_told_at: Option<Instant>,
     pub(super) metrics: Metrics,
     /// The exit code, once the ending is told.
     pub(super) ended: Option<u8>,
@@ -233,8 +236,21 @@ impl Session {
             }
             Event::Attempt { bytes, latency, error, concurrency, .. } => {
                 self.state().metrics.count_request(bytes, latency, error, concurrency);
+                error
+                    .filter(|error| error.kind().is_transient())
+                    .inspect(|error| self.tell_of_retry(error));
             }
             _ => {}
+        }
+    }
+
+    /// Now and then, so that a run that stands still says why.
+    fn tell_of_retry(&self, error: &Error) {
+        let (mut state, now) = (self.state(), Instant::now());
+        if state.retry_told_at.is_none_or(|at| now - at >= RETRIES_TOLD_EVERY) {
+            state.retry_told_at = Some(now);
+            drop(state);
+            self.say(LogLevel::Info, "retry", &format!("trying again: {error:#}"), json!({}));
         }
     }
 

@@ -1,6 +1,6 @@
 //! Usage, mistakes, and what a run says about itself.
 
-use es_pipe_testkit::{Proxy, Server};
+use es_pipe_testkit::{Fault, Proxy, Server};
 
 use crate::support::{Sandbox, documents, numbered, until};
 
@@ -25,6 +25,8 @@ async fn bad_usage_exits_2_and_touches_nothing() {
         ("- - --shard 0/2", "cannot be split"),
         ("a.ndjson http://127.0.0.1:9/Logs", "lowercase"),
         ("a.ndjson http://127.0.0.1:9", "names no index"),
+        ("a.ndjson htp://127.0.0.1:9/logs", "htp:// is not known"),
+        ("es+http://127.0.0.1:9/logs - --since yesterday", "is not a time"),
     ] {
         sandbox.run(arguments.split(' ')).await.exits(2).says(advice);
         assert_eq!(
@@ -33,6 +35,16 @@ async fn bad_usage_exits_2_and_touches_nothing() {
             "{arguments}"
         );
     }
+}
+
+#[tokio::test]
+async fn a_run_that_stands_still_says_why() {
+    let (sandbox, down) = (
+        Sandbox::new(),
+        Proxy::start(Server::shared().url(), |_| Fault::reply(503, "down for repair")),
+    );
+    let command = sandbox.command(["-", &format!("loki+{}", down.url()), "--retry-for", "1s"]);
+    command.stdin("{\"@timestamp\":1740830400}\n").run().await.exits(1).says("trying again: POST");
 }
 
 #[tokio::test]

@@ -161,8 +161,12 @@ pub(super) fn unwrap_entry(entry: &Record) -> Result<Record, Rejection> {
 
 impl fmt::Display for Rejection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.location().input().is_some() {
-            write!(f, "{}: ", self.location())?;
+        // An index has no lines, so there the id tells which record it is.
+        let id = self.record().and_then(Record::id).filter(|_| self.location().line().is_none());
+        match (self.location().input(), id) {
+            (Some(input), Some(id)) => write!(f, "{input}, _id {id:?}: ")?,
+            (Some(_), None) => write!(f, "{}: ", self.location())?,
+            (None, _) => {}
         }
         f.write_str(self.reason())
     }

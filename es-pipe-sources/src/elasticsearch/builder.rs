@@ -139,8 +139,11 @@ impl Options {
         let instant = |text: &Option<String>| Some(Time::parse(text.as_ref()?)?.unix_nanos());
         let span = instant(&self.since).zip(instant(&self.until));
         let named_keys = self.sort.iter().take_while(|key| key.field().is_some()).count();
+        let is_word = |text: &&String| !text.starts_with("now") && !text.contains(char::is_numeric);
         Some(if self.indices.trim().is_empty() {
             "name an index to read".into()
+        } else if let Some(word) = self.since.iter().chain(&self.until).find(is_word) {
+            format!("{word:?} is not a time; write one such as 2025-03-01 or now-1d")
         } else if self.page_size == 0 {
             "the page size must be at least 1".into()
         } else if !(1..=MAX_LANES).contains(&self.slices) {
