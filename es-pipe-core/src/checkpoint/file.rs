@@ -1,7 +1,7 @@
 //! A checkpoint store in one JSON file: a stored format, which every later release must open.
 
 use std::fs::{self, File};
-use std::io::{self, BufReader, Seek, Write};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -14,6 +14,8 @@ use super::{Checkpoint, Claim, JobKey, Saved};
 use crate::{Error, ErrorKind, Result};
 
 const VERSION: u64 = 1;
+/// A file that has no mark within this many bytes is not read further. It may be someone's data.
+const OPENING: u64 = 4096;
 /// How long a save waits for those of other jobs.
 const PATIENCE: Duration = Duration::from_secs(15);
 
@@ -115,25 +117,27 @@ impl Checkpoint for FileCheckpoint {
 fn read(path: &Path) -> io::Result<Vec<Entry>> {
     let mut file = match File::open(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
-        file => BufReader::new(file?),
+        file => file?,
     };
+    let mut text = Vec::new();
+    Read::take(&mut file, OPENING).read_to_end(&mut text)?;
     // As `mktemp` leaves it. No save does, since each is synced before its rename.
-    if file.get_ref().metadata()?.len() == 0 {
+    if text.is_empty() {
         return Ok(Vec::new());
     }
-    let foreign = |error: serde_json::Error| match error.is_io() {
-        true => error.into(),
-        false => io::Error::other(
+    let foreign = || {
+        io::Error::other(
             "it is damaged or not a checkpoint, and was left as it is; \
              name another file, or delete it to start its jobs over",
-        ),
+        )
     };
-    let header: Header = serde_json::from_reader(&mut file).map_err(foreign)?;
+    memchr::memmem::find(&text, b"\"es_pipe_checkpoint\"").ok_or_else(foreign)?;
+    file.read_to_end(&mut text)?;
+    let header: Header = serde_json::from_slice(&text).map_err(|_| foreign())?;
     if header.es_pipe_checkpoint > VERSION {
         return Err(io::Error::other("a newer es-pipe wrote it; upgrade to continue its jobs"));
     }
-    file.rewind()?;
-    Ok(serde_json::from_reader::<_, Content>(file).map_err(foreign)?.jobs)
+    Ok(serde_json::from_slice::<Content>(&text).map_err(|_| foreign())?.jobs)
 }
 
 /// `false` if the stored generation is not `replaces`.

@@ -36,10 +36,15 @@ pub struct Record {
     location: Location,
     /// Most records have none, and then cost no allocation.
     metadata: Option<Arc<Metadata>>,
+    /// In a checkpointed job most records have one, so it is kept where it costs none either.
+    derived_id: Option<DerivedId>,
     sequence: u64,
     key: Option<u64>,
     replayed: bool,
 }
+
+/// In ASCII.
+pub(crate) type DerivedId = [u8; 20];
 
 #[derive(Clone, Default)]
 struct Metadata {
@@ -138,11 +143,15 @@ impl Record {
 
     /// The id, whether the input gave it or it was made up on the way.
     pub fn id(&self) -> Option<&str> {
-        self.metadata()?.id.as_ref().map(|(id, _)| id.as_str())
+        match &self.derived_id {
+            Some(id) => std::str::from_utf8(id).ok(),
+            None => self.metadata()?.id.as_ref().map(|(id, _)| id.as_str()),
+        }
     }
 
     /// Sets or clears the id.
     pub fn set_id(&mut self, id: Option<String>) {
+        self.derived_id = None;
         self.edit().id = id.map(|id| (id, IdKind::Own));
     }
 
@@ -158,8 +167,14 @@ impl Record {
         self.annotate().id.get_or_insert((id, IdKind::Generated));
     }
 
-    pub(crate) fn set_derived_id(&mut self, id: String) {
-        self.annotate().id.get_or_insert((id, IdKind::Derived));
+    /// For a record without an id. `copy` tells apart those that transforms made of one.
+    pub(crate) fn set_derived_id(&mut self, id: DerivedId, copy: usize) {
+        if copy == 0 {
+            self.derived_id = Some(id);
+        } else {
+            let id = format!("{}.{copy}", String::from_utf8_lossy(&id));
+            self.annotate().id = Some((id, IdKind::Derived));
+        }
     }
 
     /// Whether the runner derived the id from the record's place in a checkpointed job. A stored
@@ -270,7 +285,8 @@ impl Record {
     }
 
     fn id_kind(&self) -> Option<IdKind> {
-        self.metadata()?.id.as_ref().map(|&(_, kind)| kind)
+        let derived = self.derived_id.map(|_| IdKind::Derived);
+        derived.or_else(|| self.metadata()?.id.as_ref().map(|&(_, kind)| kind))
     }
 
     fn metadata(&self) -> Option<&Metadata> {

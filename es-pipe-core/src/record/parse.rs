@@ -68,7 +68,15 @@ impl Record {
     /// `json` must be one checked object on one line.
     pub(super) fn trusted(json: Bytes) -> Self {
         let location = Location::default();
-        Self { json, location, metadata: None, sequence: 0, key: None, replayed: false }
+        Self {
+            json,
+            location,
+            metadata: None,
+            derived_id: None,
+            sequence: 0,
+            key: None,
+            replayed: false,
+        }
     }
 
     pub(super) fn check(mut text: Bytes) -> Result<(Self, Vec<Member>), Rejection> {
@@ -103,6 +111,7 @@ impl Record {
             let Some(value) = scalar(Field::new(&self.json[member.value.clone()])) else {
                 continue;
             };
+            self.derived_id.take_if(|_| field == MetadataField::Id);
             let metadata = self.annotate();
             match field {
                 MetadataField::Id => metadata.id = value.map(|id| (id, IdKind::Own)),

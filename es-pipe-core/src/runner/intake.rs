@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use futures::Stream;
+use futures::{FutureExt, Stream, StreamExt, stream};
 use sha2::{Digest, Sha256};
 
 use super::Transforms;
 use super::flight::fate;
 use super::job::Job;
 use crate::ledger::{Entry, Mark};
+use crate::record::DerivedId;
 use crate::{Batch, Outcome, Record, Rejection, Resend, Result, Sink, Source, Transform, lock};
 
 /// What even an empty batch is charged, so that a run of them is bounded too.
@@ -68,13 +69,36 @@ impl Intake {
     }
 
     /// The source's batches, prepared. Nothing is read until the stream is polled.
-    pub(super) fn stream(self, source: &mut dyn Source) -> impl Stream<Item = Result<Prepared>> {
-        futures::stream::try_unfold((self, source), |(mut intake, source)| async move {
-            let Some(batch) = source.read().await? else { return Ok(None) };
-            let work = tokio::task::spawn_blocking(move || (intake.prepare(batch), intake));
-            let (prepared, intake) = work.await?;
-            Ok(Some((prepared, (intake, source))))
-        })
+    /// Those that are ready together share a trip to a blocking thread, until they hold `trip` bytes.
+    pub(super) fn stream(
+        self,
+        source: &mut dyn Source,
+        trip: usize,
+    ) -> impl Stream<Item = Result<Prepared>> {
+        let reads = stream::try_unfold(source, async |source| {
+            Ok(source.read().await?.map(|batch| (batch, source)))
+        });
+        let trips = stream::unfold(Some((self, reads.boxed().fuse())), move |state| async move {
+            let (mut intake, mut reads) = state?;
+            let mut batches = vec![reads.next().await?];
+            let mut memory = memory_of(&batches[0], trip);
+            // A read that is not ready stays in the stream, so none is cancelled here.
+            while memory < trip
+                && let Some(batch) = reads.next().now_or_never().flatten()
+            {
+                memory += memory_of(&batch, trip);
+                batches.push(batch);
+            }
+            let work = tokio::task::spawn_blocking(move || {
+                let prepared = batches.into_iter().map(|batch| Ok(intake.prepare(batch?)));
+                (prepared.collect::<Vec<_>>(), intake)
+            });
+            Some(match work.await {
+                Ok((prepared, intake)) => (prepared, Some((intake, reads))),
+                Err(panic) => (vec![Err(panic.into())], None),
+            })
+        });
+        trips.flat_map(stream::iter)
     }
 
     fn prepare(&mut self, batch: Batch) -> Prepared {
@@ -116,7 +140,7 @@ impl Intake {
             entry.counts.emitted += made.len().saturating_sub(1) as u64;
             for (copy, mut record) in made.drain(..).enumerate() {
                 if let Some(ids) = ids.as_ref().filter(|_| record.id().is_none()) {
-                    record.set_derived_id(ids.derive(number, copy));
+                    record.set_derived_id(ids.derive(number), copy);
                 }
                 if number < replayed {
                     record.mark_replayed();
@@ -145,6 +169,18 @@ impl Intake {
             }
         }
     }
+}
+
+/// Counted only as far as `enough`.
+fn memory_of(batch: &Result<Batch>, enough: usize) -> usize {
+    let mut memory = ENTRY_MEMORY;
+    for item in batch.iter().flat_map(|batch| &batch.items) {
+        memory += item.as_ref().map_or_else(Rejection::footprint, Record::footprint);
+        if memory >= enough {
+            break;
+        }
+    }
+    memory
 }
 
 /// The transforms, with buffers for what passes between them.
@@ -188,22 +224,25 @@ impl Chain<'_> {
 
 /// The ids of one batch. They are stored in users' indices, so the recipe can never change.
 struct Ids {
-    prefix: String,
+    /// Its first twelve characters are set.
+    template: DerivedId,
     first: u64,
 }
 
 impl Ids {
     fn new(token: &str, partition: &str, first: u64) -> Self {
         let hash = Sha256::digest(format!("{token}\0{partition}"));
-        Self { prefix: URL_SAFE_NO_PAD.encode(&hash[..9]), first }
+        let mut template = DerivedId::default();
+        let _ = URL_SAFE_NO_PAD.encode_slice(&hash[..9], &mut template);
+        Self { template, first }
     }
 
     /// A shared prefix and a rising number are what Lucene looks up fastest.
-    fn derive(&self, number: u64, copy: usize) -> String {
-        let mut id = String::with_capacity(20);
-        id.push_str(&self.prefix);
-        URL_SAFE_NO_PAD.encode_string(&(self.first + number).to_be_bytes()[2..], &mut id);
-        if copy > 0 { format!("{id}.{copy}") } else { id }
+    fn derive(&self, number: u64) -> DerivedId {
+        let mut id = self.template;
+        let _ =
+            URL_SAFE_NO_PAD.encode_slice(&(self.first + number).to_be_bytes()[2..], &mut id[12..]);
+        id
     }
 }
 
@@ -214,9 +253,11 @@ mod tests {
     #[test]
     fn derived_ids_keep_their_recipe() {
         let ids = Ids::new("0123456789abcdef", "a.ndjson", 60);
-        assert_eq!(
-            [ids.derive(4, 0), ids.derive(4, 2)],
-            ["mf3HfhzkXl-BAAAAAABA", "mf3HfhzkXl-BAAAAAABA.2"]
-        );
+        let id = |copy| {
+            let mut record = Record::parse("{}").unwrap();
+            record.set_derived_id(ids.derive(4), copy);
+            record.id().filter(|_| record.has_derived_id()).unwrap().to_owned()
+        };
+        assert_eq!([id(0), id(2)], ["mf3HfhzkXl-BAAAAAABA", "mf3HfhzkXl-BAAAAAABA.2"]);
     }
 }

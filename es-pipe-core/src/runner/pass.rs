@@ -77,7 +77,8 @@ async fn drive(run: &mut Run, context: &SinkContext) -> Result<()> {
     let reach = run.job.as_ref().map(Job::reach);
     let (rejects, job) = (run.rejects.as_deref(), run.job.as_mut());
     let committer = Committer::new(&*run.sink, &context.link, rejects, job, &run.settings);
+    let batches = intake.stream(&mut *run.source, run.settings.source_memory() / 32).boxed();
     Driver::new(traffic, committer, reach, &mut run.tally, &run.observers, &run.settings)
-        .run(intake.stream(&mut *run.source).boxed(), save_requests, &mut run.stop)
+        .run(batches, save_requests, &mut run.stop)
         .await
 }

@@ -48,8 +48,9 @@ impl Settings {
         self.memory / 4
     }
 
+    /// What this and the source's part leave is for the requests that the sink encodes.
     pub(super) fn ledger_memory(&self) -> usize {
-        self.memory - self.source_memory()
+        self.memory / 8 * 5
     }
 
     /// Under a rate limit, a tenth of a second's worth, so that the flow is even.
