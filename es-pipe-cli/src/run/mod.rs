@@ -10,6 +10,7 @@ mod metrics;
 mod mode;
 mod progress;
 mod report_file;
+mod runtime;
 mod session;
 mod setup;
 mod signals;
@@ -38,11 +39,7 @@ pub(crate) fn main(
     work: impl AsyncFnOnce(&Session) -> Result<()>,
 ) -> ExitCode {
     let session = Session::new(invocation.program(), args);
-    // CPU work goes to blocking threads, so a few workers serve any number of cores.
-    let workers = std::thread::available_parallelism().map_or(1, usize::from).min(4);
-    let runtime =
-        tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build();
-    let result = runtime.map_err(Into::into).and_then(|runtime| {
+    let result = runtime::start().map_err(Into::into).and_then(|runtime| {
         let result = runtime.block_on(async {
             session.start().await?;
             work(&session).await

@@ -27,7 +27,7 @@ struct Options {
     /// What to measure [default: everything]
     rows: Vec<Row>,
     /// How many times to run each program; the median counts
-    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
     runs: u32,
     /// Multiplies the size of every workload; the targets are meant for 1
     #[arg(long, default_value_t = 1.0)]
