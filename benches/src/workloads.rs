@@ -90,16 +90,16 @@ impl Workload {
 }
 
 fn write(shape: Shape, documents: usize, out: &mut impl Write) -> Result<()> {
-    let logs = log_lines(SEED).take(documents).enumerate();
+    let logs = log_lines(SEED).take(documents);
     match shape {
         Shape::LogsWithIds => {
-            for (number, line) in logs {
+            for (number, line) in logs.enumerate() {
                 writeln!(out, r#"{{"_id":"log-{number:012}",{}"#, &line[1..])?;
             }
         }
         Shape::Csv => {
             writeln!(out, "{}", CSV_COLUMNS.map(|(name, _)| name).join(","))?;
-            for (_, line) in logs {
+            for line in logs {
                 let log: Value = serde_json::from_str(&line)?;
                 // No value holds a quote, so JSON's quoting is CSV's.
                 let cells = CSV_COLUMNS.map(|(_, path)| log.pointer(path).map(Value::to_string));
@@ -108,7 +108,7 @@ fn write(shape: Shape, documents: usize, out: &mut impl Write) -> Result<()> {
             }
         }
         Shape::JsonArray => {
-            for (number, line) in logs {
+            for (number, line) in logs.enumerate() {
                 write!(out, "{}{line}", if number == 0 { '[' } else { ',' })?;
             }
             writeln!(out, "]")?;
@@ -121,7 +121,7 @@ fn write(shape: Shape, documents: usize, out: &mut impl Write) -> Result<()> {
             }
         }
         Shape::LogsAroundALongLine(bytes) => {
-            for (number, line) in logs {
+            for (number, line) in logs.enumerate() {
                 if number == documents / 2 {
                     writeln!(out, r#"{{"text":"{}"}}"#, "x".repeat(bytes))?;
                 }
@@ -129,7 +129,7 @@ fn write(shape: Shape, documents: usize, out: &mut impl Write) -> Result<()> {
             }
         }
         Shape::Logs | Shape::MarkdownFiles => {
-            for (_, line) in logs {
+            for line in logs {
                 writeln!(out, "{line}")?;
             }
         }

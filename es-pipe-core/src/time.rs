@@ -78,8 +78,8 @@ fn epoch_nanos(text: &str) -> Option<i128> {
     let whole: u64 = whole.parse().ok()?;
     let places = match whole {
         ..100_000_000_000 => 9,
-        ..100_000_000_000_000 => 6,
-        ..100_000_000_000_000_000 => 3,
+        100_000_000_000..100_000_000_000_000 => 6,
+        100_000_000_000_000..100_000_000_000_000_000 => 3,
         _ => 0,
     };
     let mut fraction = fraction.chars().chain(std::iter::repeat('0')).take(places);

@@ -12,6 +12,7 @@ use crate::connection::{self, ConnectionArgs};
 use crate::file_input::FileInputArgs;
 use crate::index_input::IndexInputArgs;
 
+#[allow(clippy::large_enum_variant, reason = "a run has one")]
 pub(super) enum Input {
     Index(IndexSource),
     Files(FileSource),

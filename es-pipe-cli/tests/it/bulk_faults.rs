@@ -100,7 +100,8 @@ async fn a_request_that_is_too_large_is_halved_down_to_the_culprit() {
 
 #[tokio::test]
 async fn an_outage_or_a_reply_that_does_not_add_up_is_a_failure_and_rejects_nothing() {
-    let faults: [(fn() -> Fault, &str); 7] = [
+    type MakeFault = fn() -> Fault;
+    let faults: [(MakeFault, &str); 7] = [
         (|| Fault::status(503), "gave up after"),
         (|| Fault::status(401), "401"),
         (|| Fault::status(403), "403"),

@@ -136,7 +136,7 @@ fn documents() -> impl Strategy<Value = Value> {
     let object = |values| prop::collection::vec((PATH, values), 0..4).prop_map(Value::from_iter);
     let leaf =
         prop_oneof![(0..99).prop_map(Value::from), r#"[,:{}"\\]{0,3}"#.prop_map(Value::from)];
-    object(leaf.prop_recursive(3, 20, 4, move |inner| object(inner)).boxed())
+    object(leaf.prop_recursive(3, 20, 4, object).boxed())
 }
 
 /// Each value that is not an object, with its dotted path, sorted.

@@ -56,7 +56,7 @@ impl Source for Numbers {
                 Location::new("n", n + 1),
             );
         }
-        let batch = if end % 30 == 0 && end < self.end { batch } else { batch.at(end) };
+        let batch = if end.is_multiple_of(30) && end < self.end { batch } else { batch.at(end) };
         Ok((start < end).then_some(batch))
     }
 }

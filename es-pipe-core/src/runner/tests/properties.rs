@@ -68,7 +68,7 @@ proptest! {
         let (store, rejects) = (Store::new(Order::PerKey, 0.3, seed), MemorySink::new());
         let source = Numbers { has_bad_lines: true, ..Numbers::up_to(400) };
         let pipeline = Pipeline::new(source, store.clone())
-            .filter(|record| number(record) % 5 != 0)
+            .filter(|record| !number(record).is_multiple_of(5))
             .rejects(rejects.clone())
             .batch_size(7)
             .stop_when(async move { sleep(Duration::from_millis(stop_after)).await });
