@@ -48,7 +48,8 @@ impl ControlPlane {
             reqwest::blocking::Client::builder().no_proxy().tls_danger_accept_invalid_certs(true);
         let token = format!("{:032x}", fastrand::u128(..));
         let api = Api { url: format!("https://127.0.0.1:{port}"), token, client: client.build()? };
-        let key = scratch.write("accounts.key", rcgen::KeyPair::generate()?.serialize_pem())?;
+        let pair = rcgen::KeyPair::generate()?;
+        let key = scratch.write("accounts.key", pair.serialize_pem() + &pair.public_key_pem())?;
         let tokens =
             scratch.write("tokens.csv", format!("{},test,test,system:masters\n", api.token))?;
         let flags = [
