@@ -9,7 +9,7 @@ use std::mem;
 use std::ops::RangeInclusive;
 
 use crate::batch::{OnDelivered, Position};
-use crate::checkpoint::state::Partition;
+use crate::checkpoint::state::{Partition, saved_position};
 use crate::{Counts, Rejection};
 
 /// A batch that has been read and prepared.
@@ -140,7 +140,8 @@ impl Ledger {
         }
         stretch.rejections.extend(entry.rejections);
         if let Some(Mark { partition, read, position: Some(position) }) = entry.mark {
-            let Position { value: position, provisional } = position;
+            let Position { value, provisional } = position;
+            let position = saved_position(&value);
             stretch.partitions.insert(partition, Partition { position, read, provisional });
         }
         if entry.ends_at_cut {
@@ -257,7 +258,7 @@ mod tests {
 
         assert!(finish(&mut ledger, 1).partitions.is_empty());
         assert_eq!(ledger.memory(), 20, "work runs only so far past the oldest batch");
-        assert_eq!(finish(&mut ledger, 0).partitions["a"].position, 1);
+        assert_eq!(finish(&mut ledger, 0).partitions["a"].position.get(), "1");
         assert_eq!(ledger.memory(), 0);
     }
 
@@ -289,7 +290,7 @@ mod tests {
                 let cut = (0..=prefix).rev().find(is_cut).unwrap();
                 prop_assert_eq!((saved.counts.read, saved.counts.written), (cut as u64, cut as u64));
                 for (partition, name) in names.iter().enumerate() {
-                    let position = saved.partitions.get(*name).and_then(|saved| saved.position.as_u64());
+                    let position = saved.partitions.get(*name).and_then(|saved| saved.position.get().parse().ok());
                     prop_assert_eq!(position, last_in(cut, partition).map(|last| last as u64));
                 }
             }

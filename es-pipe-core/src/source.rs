@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::checkpoint::state::{SavedPosition, saved_position};
 use crate::{Batch, Error, ErrorKind, Result, RetryPolicy, Shard, lock};
 
 /// Yields batches of records. Only [`read`](Self::read) is required.
@@ -155,7 +156,7 @@ impl SourceInfo {
 /// The default is a fresh run without a checkpoint, for using a source on its own.
 #[derive(Debug, Clone)]
 pub struct SourceContext {
-    pub(crate) positions: Arc<BTreeMap<String, Value>>,
+    pub(crate) positions: Arc<BTreeMap<String, SavedPosition>>,
     pub(crate) shard: Shard,
     pub(crate) checkpointed: bool,
     pub(crate) read_ahead: usize,
@@ -190,7 +191,8 @@ impl SourceContext {
     /// # Errors
     /// If the saved position is not a `T`.
     pub fn position<T: DeserializeOwned>(&self, partition: &str) -> Result<Option<T>> {
-        self.positions.get(partition).map(T::deserialize).transpose().map_err(|cause| {
+        let saved = self.positions.get(partition).map(|saved| serde_json::from_str(saved.get()));
+        saved.transpose().map_err(|cause| {
             let message = format!("the saved position of {partition:?} is not this source's");
             Error::new(ErrorKind::JobChanged, message).with_source(cause)
         })
@@ -242,7 +244,8 @@ impl SourceContext {
     /// The context with these positions and no others, for a source that wraps another, or a test.
     #[must_use]
     pub fn with_positions(mut self, positions: impl IntoIterator<Item = (String, Value)>) -> Self {
-        self.positions = Arc::new(positions.into_iter().collect());
+        let saved = positions.into_iter().map(|(name, position)| (name, saved_position(&position)));
+        self.positions = Arc::new(saved.collect());
         self
     }
 

@@ -1,17 +1,19 @@
 //! The saved state of one job and shard: a stored format, which every later release must open.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::{Checkpoint, JobKey};
 use crate::{Counts, Error, ErrorKind, Result, Time};
 
 pub(crate) const VERSION: u64 = 1;
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct State {
     pub(crate) version: u64,
     /// Random, and part of every derived id.
@@ -40,7 +42,7 @@ pub(crate) struct Fingerprint {
 }
 
 /// One consistent moment of a job: every field describes the same records.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Progress {
     pub(crate) counts: Counts,
     pub(crate) fraction: Option<f64>,
@@ -49,13 +51,21 @@ pub(crate) struct Progress {
     pub(crate) rejects: Option<Value>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Partition {
-    pub(crate) position: Value,
+    pub(crate) position: SavedPosition,
     /// Records and rejections before the position, which numbers the derived ids.
     pub(crate) read: u64,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) provisional: bool,
+}
+
+/// Kept as text, since a job has one for each file, and a tree takes ten times the memory.
+pub(crate) type SavedPosition = Arc<RawValue>;
+
+pub(crate) fn saved_position(position: &Value) -> SavedPosition {
+    // Every `Value` serializes.
+    serde_json::value::to_raw_value(position).unwrap_or_default().into()
 }
 
 impl Progress {
