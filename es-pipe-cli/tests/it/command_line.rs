@@ -63,8 +63,7 @@ async fn json_logs_are_one_object_a_line() {
 #[tokio::test]
 async fn a_long_run_serves_metrics_and_prints_progress() {
     let (sandbox, index) = (Sandbox::new(), Server::shared().index("metrics"));
-    let address = Proxy::passing(index.server().url()).address().to_string();
-    until("the port to be free", async || std::net::TcpListener::bind(&address).is_ok()).await;
+    let address = format!("127.0.0.1:{}", es_pipe_testkit::launch::free_port().unwrap());
     let mut running = sandbox.command(["-", &index.url(), "--metrics", &address]).spawn();
     running.feed(numbered(7)).await;
     let client = reqwest::Client::builder().no_proxy().build().unwrap();

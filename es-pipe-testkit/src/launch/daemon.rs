@@ -1,7 +1,6 @@
 //! A server's process and its scratch folder, neither of which outlives us.
 
 use std::fs::{self, File};
-use std::net::TcpListener;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -135,10 +134,6 @@ impl Drop for Running {
             let _ = watchdog.kill().and_then(|()| watchdog.wait());
         }
     }
-}
-
-pub(super) fn free_port() -> Result<u16> {
-    Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?.port())
 }
 
 #[cfg(test)]

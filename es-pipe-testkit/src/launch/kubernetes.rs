@@ -7,8 +7,8 @@ use anyhow::{Result, ensure};
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use super::daemon::{Scratch, free_port};
-use super::{Cache, Running};
+use super::daemon::Scratch;
+use super::{Cache, Running, free_port};
 
 /// A running control plane, which stops on drop.
 #[derive(Debug)]

@@ -3,6 +3,7 @@
 mod cache;
 mod daemon;
 mod kubernetes;
+mod port;
 mod search;
 mod sql;
 
@@ -13,6 +14,7 @@ use anyhow::{Context, Result, ensure};
 pub use cache::Cache;
 pub use daemon::Running;
 pub use kubernetes::ControlPlane;
+pub use port::free_port;
 pub use search::SearchServer;
 pub use sql::{mysql, postgres};
 

@@ -9,8 +9,8 @@ use anyhow::Result;
 use nix::sys::signal::Signal;
 
 use super::cache::JDK;
-use super::daemon::{Scratch, free_port};
-use super::{Cache, Running, run_quietly};
+use super::daemon::Scratch;
+use super::{Cache, Running, free_port, run_quietly};
 
 /// For short runs, the JVM's optimising compiler costs more than it gains.
 const MAIN_JVM: &str = "-Xms2g -Xmx2g -XX:-AlwaysPreTouch -XX:TieredStopAtLevel=1";

@@ -3,8 +3,8 @@
 use anyhow::Result;
 use nix::sys::signal::Signal;
 
-use super::daemon::{Scratch, free_port};
-use super::{Cache, Running, run_quietly};
+use super::daemon::Scratch;
+use super::{Cache, Running, free_port, run_quietly};
 
 /// Installs PostgreSQL if need be, starts it on a free port, and waits until it is ready.
 pub fn postgres(cache: &Cache) -> Result<Running> {
