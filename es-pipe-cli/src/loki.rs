@@ -8,6 +8,7 @@ use es_pipe_core::{Error, ErrorKind, Pipeline, Result, Sink};
 use es_pipe_sinks::{
     FieldLabels, LabelExtractor, Labels, LokiLimits, LokiSink, LokiSurvey, PushMode,
 };
+use es_pipe_sources::{IndexSource, SortKey};
 
 use crate::run::{self, Mode, Session};
 use crate::units;
@@ -160,7 +161,16 @@ impl Backfill<'_> {
 }
 
 /// A sort on another field gives records that field's time, which is not the line's.
-pub(crate) fn without_sort_time(pipeline: Pipeline) -> Pipeline {
+pub(crate) fn from_index(
+    source: &IndexSource,
+    sort: &[SortKey],
+    time_field: &str,
+    sink: Box<dyn Sink>,
+) -> Pipeline {
+    let pipeline = Pipeline::new(source.clone(), sink);
+    if sort[0].field() == Some(time_field) {
+        return pipeline;
+    }
     pipeline.map(|mut record| {
         record.set_time(None);
         Ok(record)

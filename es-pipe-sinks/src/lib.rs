@@ -24,3 +24,13 @@ pub use loki::{
     FieldLabels, LabelExtractor, Labels, LokiLimits, LokiSink, LokiSinkBuilder, LokiSurvey,
     LokiVerification, PushMode,
 };
+
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+
+static CORES: LazyLock<usize> =
+    LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+
+/// Nothing under these locks is ever left half changed.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -23,3 +23,10 @@ mod sorted;
 pub use elasticsearch::{IndexSource, IndexSourceBuilder, Query, SortKey};
 pub use files::{CellType, EmptyCells, FileSource, FileSourceBuilder, Format, Policy};
 pub use sorted::SortedByTime;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// Nothing under these locks is ever left half changed.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

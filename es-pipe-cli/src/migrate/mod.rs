@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use es_pipe_client::{Client, ConnectionOptions, Credentials, Target};
-use es_pipe_core::{Pipeline, Result, SqlCheckpoint};
+use es_pipe_core::{Result, SqlCheckpoint};
 use es_pipe_sinks::LabelExtractor;
 use es_pipe_sources::SortKey;
 use serde_json::Value;
@@ -94,11 +94,8 @@ impl Migration {
         }
         let builder = args.index_input.builder(client, index, &sort)?;
         let source = builder.time_field(time_field).search_after(self.search_after).build()?;
-        let is_by_time = args.index_input.sort_or(&sort)[0].field() == Some(time_field);
-        let pipeline = |sink| {
-            let pipeline = Pipeline::new(source.clone(), sink);
-            if is_by_time { pipeline } else { loki::without_sort_time(pipeline) }
-        };
+        let sort = args.index_input.sort_or(&sort);
+        let pipeline = |sink| loki::from_index(&source, sort, time_field, sink);
 
         session.unless_stopped(warn_about_state(args, session)).await?;
         let backfill = Backfill {

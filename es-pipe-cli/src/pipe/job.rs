@@ -194,10 +194,8 @@ impl Job<'_> {
             Input::Files(files) if can_reread => {
                 Pipeline::new(SortedByTime::new(files.clone(), time_field), sink)
             }
-            Input::Index(index)
-                if self.parts.index_input.sort_or(&by_time)[0].field() != Some(time_field) =>
-            {
-                loki::without_sort_time(Pipeline::new(index.clone(), sink))
+            Input::Index(index) => {
+                loki::from_index(index, self.parts.index_input.sort_or(&by_time), time_field, sink)
             }
             _ => Pipeline::new(input.source(), sink),
         };

@@ -1,8 +1,7 @@
 //! Records to a request's body.
 
 use std::fmt;
-use std::num::NonZero;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 use es_pipe_core::{Action, Error, Record, Result};
@@ -24,8 +23,7 @@ pub(super) struct Encoder {
 
 impl Encoder {
     pub(super) fn new() -> Self {
-        let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
-        Self { turns: Arc::new(Semaphore::new(cores)), idle: Arc::default() }
+        Self { turns: Arc::new(Semaphore::new(*crate::CORES)), idle: Arc::default() }
     }
 
     pub(super) async fn encode(
@@ -44,7 +42,7 @@ impl Encoder {
                 let mut body = Vec::new();
                 return write_body(&records, &actions, &index, &mut body).map(|()| body.into());
             }
-            let idle = || idle.lock().unwrap_or_else(PoisonError::into_inner);
+            let idle = || crate::lock(&idle);
             let kept = idle().pop();
             let mut gzip = kept.unwrap_or_else(Gzip::new);
             write_body(&records, &actions, &index, &mut gzip.plain)?;

@@ -1,7 +1,7 @@
 //! Which destinations are data streams, and so take only `create`.
 
 use std::collections::HashSet;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use es_pipe_client::Client;
@@ -30,7 +30,7 @@ struct Listed {
 
 impl DataStreams {
     pub(super) fn names(&self) -> MutexGuard<'_, HashSet<String>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        crate::lock(&self.0)
     }
 
     /// Asks for those that match `pattern`. It fails only if no write could succeed either.

@@ -1,8 +1,7 @@
 //! Encoding records into any writer, off the async threads.
 
 use std::io::{self, Write};
-use std::num::NonZero;
-use std::sync::{LazyLock, mpsc};
+use std::sync::mpsc;
 use std::{fmt, thread};
 
 use es_pipe_core::{Error, ErrorKind, Record, Result};
@@ -13,9 +12,6 @@ use super::compression::Compression;
 
 /// Large enough to compress well, and small enough that one request keeps every core busy.
 const CHUNK_BYTES: usize = 256 << 10;
-
-static CORES: LazyLock<usize> =
-    LazyLock::new(|| thread::available_parallelism().map_or(1, NonZero::get));
 
 /// Turns records into the bytes of an output. Its methods block.
 #[derive(Debug, Clone, Default)]
@@ -73,7 +69,7 @@ impl Encoder {
         chunks: &[&[Record]],
         out: &mut dyn Write,
     ) -> io::Result<()> {
-        let workers = CORES.min(chunks.len());
+        let workers = crate::CORES.min(chunks.len());
         thread::scope(|scope| {
             let start = |first| {
                 let (done, results) = mpsc::sync_channel(1);

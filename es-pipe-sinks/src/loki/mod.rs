@@ -33,15 +33,10 @@ pub use sink::LokiSink;
 pub use survey::LokiSurvey;
 pub use verify::LokiVerification;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use crate::lock;
 
 const SECOND: i64 = 1_000_000_000;
 const HOUR: i64 = 3600 * SECOND;
-
-/// Nothing under these locks is ever left half changed.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 fn now() -> i64 {
     i64::try_from(jiff::Timestamp::now().as_nanosecond()).unwrap_or(i64::MAX)

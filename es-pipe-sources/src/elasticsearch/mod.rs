@@ -26,9 +26,4 @@ pub use query::Query;
 pub use sort::SortKey;
 pub use source::IndexSource;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-/// Nothing under these locks is ever left half changed.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+use crate::lock;

@@ -1,7 +1,7 @@
 //! The thread that reads the inputs, one after another.
 
 use std::io::Read;
-use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, Once};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use es_pipe_core::{ErrorKind, Record, Result, SourceContext};
@@ -36,7 +36,7 @@ impl Reader {
     }
 
     fn packer(&self) -> MutexGuard<'_, Packer> {
-        self.packer.lock().unwrap_or_else(PoisonError::into_inner)
+        crate::lock(&self.packer)
     }
 
     fn read_all(&self) -> Result<()> {

@@ -6,7 +6,7 @@ use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use es_pipe_core::{Error, ErrorKind, Outcome, Record, Resend, Result, Shard};
@@ -91,7 +91,7 @@ impl RejectsFile {
 
     /// Where the entries are, or `None` while there is no file with any.
     pub fn path(&self) -> Option<PathBuf> {
-        self.used.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        crate::lock(&self.used).clone()
     }
 
     fn new(choice: Choice) -> Self {
@@ -100,7 +100,7 @@ impl RejectsFile {
     }
 
     fn publish_path(&self, path: Option<&Path>) {
-        *self.used.lock().unwrap_or_else(PoisonError::into_inner) = path.map(Path::to_owned);
+        *crate::lock(&self.used) = path.map(Path::to_owned);
     }
 
     fn open_blocking(&self, context: &SinkContext, before: Option<Output>) -> Result<Output> {
