@@ -17,6 +17,7 @@ mod loki_double;
 mod loki_faults;
 mod manual;
 mod outputs;
+mod released_api;
 mod resume;
 mod shards;
 mod support;
