@@ -17,6 +17,7 @@ mod pipe;
 mod run;
 mod status;
 mod units;
+mod wording;
 
 pub use dispatch::main;
 pub use es_pipe_core::{Record, Time};

@@ -3,6 +3,8 @@
 use std::time::Duration;
 use std::{fmt, io};
 
+use crate::Remedy;
+
 type Cause = Box<dyn std::error::Error + Send + Sync>;
 
 /// A result whose error is [`Error`] unless another is named.
@@ -80,13 +82,14 @@ struct Inner {
     /// The message is the cause's own, so the chain skips that link.
     transparent: bool,
     retry_after: Option<Duration>,
+    remedies: Vec<Remedy>,
 }
 
 impl Error {
     /// An error that says `message`: the thing, the cause and what to do next.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        let message = message.into();
-        Self(Box::new(Inner { kind, message, cause: None, transparent: false, retry_after: None }))
+        let (message, cause, retry_after, remedies) = (message.into(), None, None, Vec::new());
+        Self(Box::new(Inner { kind, message, cause, transparent: false, retry_after, remedies }))
     }
 
     /// Shorthand for an [`ErrorKind::Usage`] error.
@@ -125,6 +128,13 @@ impl Error {
         self
     }
 
+    /// Offers a change of options that would mend it. Several are alternatives.
+    #[must_use]
+    pub fn with_remedy(mut self, remedy: Remedy) -> Self {
+        self.0.remedies.push(remedy);
+        self
+    }
+
     /// An error of the same kind that says `message`, with this one as its cause.
     #[must_use]
     pub fn context(self, message: impl Into<String>) -> Self {
@@ -136,6 +146,13 @@ impl Error {
     /// What went wrong.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
+    }
+
+    /// The changes of options that would mend it or its causes. The message does not name them.
+    pub fn remedies(&self) -> Vec<Remedy> {
+        let chain =
+            std::iter::successors(Some(self), |error| error.0.cause.as_ref()?.downcast_ref());
+        chain.flat_map(|error| error.0.remedies.clone()).collect()
     }
 
     /// The wait that the server asked for, if any.
@@ -160,7 +177,11 @@ impl fmt::Display for Error {
 /// Readable, because this is what `fn main() -> Result<()>` prints.
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{self:#} ({:?})", self.kind())
+        write!(f, "{self:#}")?;
+        for (nth, remedy) in self.remedies().iter().enumerate() {
+            write!(f, "{} {remedy}", if nth == 0 { ";" } else { ", or" })?;
+        }
+        write!(f, " ({:?})", self.kind())
     }
 }
 

@@ -15,6 +15,7 @@ pub(crate) use self::args::command;
 use self::args::{Cli, LoadArgs};
 use crate::invocation::{Given, Invocation};
 use crate::run::{self, Session};
+use crate::wording;
 
 pub(crate) fn main(invocation: &Invocation) -> ExitCode {
     let command = command();
@@ -132,5 +133,7 @@ fn explain(failure: LoadError) -> Error {
         _ => steps.iter().map(Step::to_string).collect::<Vec<_>>().join("; "),
     };
     let (done, left) = (list(report.steps_done()), list(report.steps_left()));
-    Error::new(failure.error().kind(), format!("{failure:#}\n  done: {done}\n  not done: {left}"))
+    let advice = wording::advice(&failure.error().remedies());
+    let message = format!("{failure:#}{advice}\n  done: {done}\n  not done: {left}");
+    Error::new(failure.error().kind(), message)
 }

@@ -12,6 +12,7 @@ use super::signals::Signal;
 use super::summary::{Summary, Target};
 use crate::invocation::Program;
 use crate::units::grouped;
+use crate::wording::explained;
 
 /// Of the `--report` format. Members are added without changing it.
 const REPORT_VERSION: u64 = 1;
@@ -129,7 +130,7 @@ impl Session {
 
     fn explain(&self, outcome: Outcome, error: Option<&Error>, state: &State) {
         let Some(error) = error else { return };
-        let mut message = format!("{error:#}");
+        let mut message = explained(error);
         if let Some(report) = state.report.as_ref().filter(|r| self.args().quiet && r.read() > 0) {
             message += &format!(" ({report})");
         }
@@ -148,7 +149,7 @@ fn describe(outcome: Outcome, error: Option<&Error>, state: &State) -> Value {
         ("version".into(), REPORT_VERSION.into()),
         ("outcome".into(), outcome.name().into()),
         ("exit_code".into(), outcome.exit_code().into()),
-        ("error".into(), error.map(|error| format!("{error:#}")).into()),
+        ("error".into(), error.map(explained).into()),
         ("dry_run".into(), state.dry_run.into()),
         ("rejects_file".into(), rejects_path(state).into()),
     ]);

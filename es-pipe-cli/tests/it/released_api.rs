@@ -91,7 +91,9 @@ fn item_promises(listing: &str) -> BTreeSet<String> {
                 let (generics, target) = (text(&it.generics), text(&it.self_ty));
                 let name = format!("impl{generics} {} {target}", text(&implemented));
                 promises.extend(it.items.iter().map(|member| match member {
-                    ImplItem::Fn(it) => format!("{} {name} {}", gate(&it.attrs), signature(&it.sig)),
+                    ImplItem::Fn(it) => {
+                        format!("{} {name} {}", gate(&it.attrs), signature(&it.sig))
+                    }
                     other => format!("{name} {}", text(other)),
                 }));
                 promises.insert(name);

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Claim, JobKey};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Remedy, Result};
 
 /// How long a claim waits for a process that was just killed to let go.
 pub(super) const CLAIM_GRACE: Duration = Duration::from_secs(1);
@@ -101,11 +101,8 @@ pub(super) fn cannot_use(store: &Path, cause: io::Error) -> Error {
 }
 
 pub(super) fn held(job: &JobKey, store: impl std::fmt::Display) -> Error {
-    let advice = "wait for it or stop it, or pass another --job for other work";
-    Error::new(
-        ErrorKind::JobTaken,
-        format!("another process is running {job} in {store}; {advice}"),
-    )
+    let message = format!("another process is running {job} in {store}; wait for it or stop it");
+    Error::new(ErrorKind::JobTaken, message).with_remedy(Remedy::SetTo("job", "NAME".into()))
 }
 
 pub(super) fn overtaken(job: &JobKey, store: impl std::fmt::Display) -> Error {

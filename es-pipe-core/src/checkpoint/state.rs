@@ -9,7 +9,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::{Checkpoint, JobKey};
-use crate::{Counts, Error, ErrorKind, Result, Time};
+use crate::{Counts, Error, ErrorKind, Remedy, Result, Time};
 
 pub(crate) const VERSION: u64 = 1;
 
@@ -81,9 +81,9 @@ impl State {
             version: u64,
         }
         let damaged = |cause| {
-            let message =
-                format!("the saved state of {job} is damaged; pass --start-over to drop it");
-            Error::new(ErrorKind::Checkpoint, message).with_source(cause)
+            Error::new(ErrorKind::Checkpoint, format!("the saved state of {job} is damaged"))
+                .with_source(cause)
+                .with_remedy(Remedy::StartOver)
         };
         match serde_json::from_str::<Header>(text).map_err(damaged)?.version {
             ..=VERSION => serde_json::from_str(text).map_err(damaged),

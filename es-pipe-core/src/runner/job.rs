@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 
 use super::{Run, Settings};
 use crate::checkpoint::state::{Fingerprint, Progress, State, VERSION};
-use crate::{Checkpoint, Claim, Counts, Error, ErrorKind, JobKey, Result, lock};
+use crate::{Checkpoint, Claim, Counts, Error, ErrorKind, JobKey, Remedy, Result, lock};
 
 /// A reach that covers every record, and that any store's integer can hold.
 const UNBOUNDED_REACH: u64 = i64::MAX as u64;
@@ -117,9 +117,9 @@ impl Job {
     }
 
     fn changed(&self, difference: &str) -> Error {
-        let advice = "run it as before, give this run its own --job name, or pass --start-over";
-        let message = format!("{} was saved with {difference}: {advice}", self.key);
-        Error::new(ErrorKind::JobChanged, message)
+        let message = format!("{} was saved with {difference}, and continues only so", self.key);
+        let error = Error::new(ErrorKind::JobChanged, message);
+        error.with_remedy(Remedy::SetTo("job", "NAME".into())).with_remedy(Remedy::StartOver)
     }
 
     pub(super) fn token(&self) -> &str {

@@ -128,7 +128,7 @@ async fn another_job_under_the_same_name_is_refused_until_it_starts_over() {
     assert_eq!(error.kind(), ErrorKind::JobChanged);
     assert!(
         error.to_string().contains("other transforms")
-            && error.to_string().contains("--start-over")
+            && error.error().remedies().contains(&crate::Remedy::StartOver)
     );
     assert_eq!(job().filter(|_| true).start_over(true).run().await.unwrap().written(), 5);
 }
