@@ -5,9 +5,11 @@ use std::fmt;
 use bytes::Bytes;
 use serde_json::Value;
 
-use crate::{Location, Record, Rejection};
+use crate::{Error, Location, Record, Rejection, Remedy};
 
 pub(crate) type OnDelivered = Box<dyn FnOnce(&[Rejection]) + Send>;
+/// An input's name, why it could not be read, and what would mend that.
+pub(crate) type Unreadable = (String, String, Vec<Remedy>);
 
 /// Records that a [`Source`](crate::Source) read together, from one partition.
 ///
@@ -27,7 +29,7 @@ pub struct Batch {
     pub(crate) items: Vec<Result<Record, Rejection>>,
     pub(crate) partition: String,
     pub(crate) position: Option<Position>,
-    pub(crate) unreadable: Vec<(String, String)>,
+    pub(crate) unreadable: Vec<Unreadable>,
     pub(crate) work: Option<u64>,
     pub(crate) on_delivered: Option<OnDelivered>,
 }
@@ -66,7 +68,12 @@ impl Batch {
     /// Notes that a whole input, such as one file of many, could not be read. It counts as no
     /// record, and the run goes on but is no success.
     pub fn reject_input(&mut self, input: impl Into<String>, reason: impl Into<String>) {
-        self.unreadable.push((input.into(), reason.into()));
+        self.unreadable.push((input.into(), reason.into(), Vec::new()));
+    }
+
+    /// Like [`reject_input`](Self::reject_input), and keeps the error's [remedies](Error::remedies).
+    pub fn reject_input_with(&mut self, input: impl Into<String>, error: &Error) {
+        self.unreadable.push((input.into(), format!("{error:#}"), error.remedies()));
     }
 
     /// Names the partition. The name is saved in the checkpoint, so it must hold no secret.
@@ -129,7 +136,7 @@ impl Batch {
 
     /// The inputs that could not be read, each with its reason.
     pub fn rejected_inputs(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.unreadable.iter().map(|(input, reason)| (input.as_str(), reason.as_str()))
+        self.unreadable.iter().map(|(input, reason, _)| (input.as_str(), reason.as_str()))
     }
 
     /// The partition's name.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Serialize, Serializer};
 
-use crate::{Counts, Error, ErrorKind, Rejection};
+use crate::{Counts, Error, ErrorKind, Rejection, Remedy};
 
 /// What a run has done.
 ///
@@ -200,6 +200,8 @@ pub enum Event<'a> {
         input: &'a str,
         /// Why it could not be read.
         reason: &'a str,
+        /// The changes of options that would mend that.
+        remedies: &'a [Remedy],
     },
     /// The sink answered one request.
     #[non_exhaustive]

@@ -8,7 +8,7 @@ use bytes::Bytes;
 
 use super::{Action, Location, MetadataField, Record};
 use crate::json::push_string;
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, Remedy};
 
 /// The member that marks a line as a rejects entry. Its value is the format's version.
 pub(super) const MARKER: &str = "_es_pipe_reject";
@@ -25,6 +25,7 @@ struct Inner {
     reason: String,
     location: Location,
     content: Content,
+    remedies: Vec<Remedy>,
 }
 
 #[derive(Debug, Clone)]
@@ -56,7 +57,7 @@ impl Rejection {
     }
 
     fn new(content: Content, reason: String) -> Self {
-        Self(Box::new(Inner { reason, location: Location::default(), content }))
+        Self(Box::new(Inner { reason, location: Location::default(), content, remedies: vec![] }))
     }
 
     /// Says where the input was read.
@@ -64,6 +65,18 @@ impl Rejection {
     pub fn at(mut self, location: Location) -> Self {
         self.0.location = location;
         self
+    }
+
+    /// Offers a change of options that would mend it. Several are alternatives.
+    #[must_use]
+    pub fn with_remedy(mut self, remedy: Remedy) -> Self {
+        self.0.remedies.push(remedy);
+        self
+    }
+
+    /// The changes of options that would mend it. The reason does not name them.
+    pub fn remedies(&self) -> &[Remedy] {
+        &self.0.remedies
     }
 
     /// Why it was rejected.

@@ -111,6 +111,10 @@ impl<'a> Committer<'a> {
         if let Some(rejects) = &self.rejects {
             rejects.close(true).await?;
         }
+        let mut counts = self.progress.counts;
+        counts += self.job.as_ref().and_then(|job| job.earlier()).unwrap_or_default();
+        let has_rejections = counts.rejected + counts.rejected_inputs > 0;
+        self.link.has_rejections.store(has_rejections, Ordering::Release);
         self.sink.finish().await?;
         match self.job {
             Some(job) => job.finish().await,

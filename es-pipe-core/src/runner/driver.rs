@@ -123,8 +123,8 @@ impl<'a> Driver<'a> {
     }
 
     fn admit(&mut self, Prepared { entry, records, unreadable, .. }: Prepared) {
-        for (input, reason) in &unreadable {
-            self.observers.tell(Event::InputRejected { input, reason });
+        for (input, reason, remedies) in &unreadable {
+            self.observers.tell(Event::InputRejected { input, reason, remedies });
         }
         if !records.is_empty() {
             self.linger.arrived(entry.end, Instant::now());

@@ -21,7 +21,7 @@ const ENTRY_MEMORY: usize = 512;
 pub(super) struct Prepared {
     pub(super) entry: Entry,
     pub(super) records: Vec<Record>,
-    pub(super) unreadable: Vec<(String, String)>,
+    pub(super) unreadable: Vec<crate::batch::Unreadable>,
     /// The batch starts a stretch that may have to be undone, so what precedes it is saved first.
     pub(super) needs_save_before: bool,
 }

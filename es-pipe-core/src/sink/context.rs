@@ -1,6 +1,6 @@
 //! A sink's view of the run it is part of.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use serde::de::DeserializeOwned;
@@ -25,6 +25,7 @@ pub struct SinkContext {
 #[derive(Debug, Default)]
 pub(crate) struct SinkLink {
     pub(crate) settled: AtomicU64,
+    pub(crate) has_rejections: AtomicBool,
     pub(crate) notes: Mutex<Vec<String>>,
     /// Where requests for a save go, while the runner takes them.
     pub(crate) saves: Mutex<Option<mpsc::UnboundedSender<oneshot::Sender<()>>>>,
@@ -79,6 +80,12 @@ impl SinkContext {
     /// the positions being saved, so no later run sends them again and the state can forget them.
     pub fn settled_sequence(&self) -> u64 {
         self.link.settled.load(Ordering::Acquire)
+    }
+
+    /// During [`finish`](crate::Sink::finish): whether the job, in this run or an earlier one, has
+    /// rejected a record or an input.
+    pub fn has_rejections(&self) -> bool {
+        self.link.has_rejections.load(Ordering::Acquire)
     }
 
     /// Adds a line to the report's [notes](crate::Report::notes), for something the user must know.
