@@ -18,6 +18,8 @@ mod loki_faults;
 mod manual;
 mod outputs;
 mod released_api;
+mod released_identities;
+mod released_jobs;
 mod resume;
 mod shards;
 mod support;

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use self::store::Store;
-use crate::{Proxy, unique_name, variables};
+use crate::{Fault, Proxy, Server, unique_name, variables};
 
 const DAY: i64 = 86_400_000_000_000;
 
@@ -17,7 +17,7 @@ const DAY: i64 = 86_400_000_000_000;
 pub struct TestLoki {
     url: String,
     tenant: String,
-    _double: Option<Proxy>,
+    double: Option<Proxy>,
 }
 
 /// A line, as a log query shows it.
@@ -42,7 +42,7 @@ impl TestLoki {
     /// The real Loki, or a new double.
     pub fn start() -> Self {
         match std::env::var(variables::LOKI).ok().filter(|url| !url.is_empty()) {
-            Some(url) => Self { url, tenant: unique_name("tenant"), _double: None },
+            Some(url) => Self { url, tenant: unique_name("tenant"), double: None },
             None => Self::double(7 * DAY),
         }
     }
@@ -52,10 +52,21 @@ impl TestLoki {
         Self::double(i64::MAX)
     }
 
+    /// A double [for backfills](Self::for_backfills) that hands every request which is not Loki's to
+    /// `server`. As a process's `HTTP_PROXY`, it stands for both under any addresses.
+    pub fn in_front_of(server: &Server) -> Self {
+        let mut store = Store::new(i64::MAX);
+        let double = Proxy::start(server.url(), move |request| {
+            let is_lokis = ["/loki/", "/config"].iter().any(|path| request.path.starts_with(path));
+            if is_lokis { store.answer(request).into() } else { Fault::Pass }
+        });
+        Self { url: double.url().into(), tenant: unique_name("tenant"), double: Some(double) }
+    }
+
     fn double(max_age: i64) -> Self {
         let mut store = Store::new(max_age);
         let double = Proxy::answering(move |request| store.answer(request));
-        Self { url: double.url().into(), tenant: unique_name("tenant"), _double: Some(double) }
+        Self { url: double.url().into(), tenant: unique_name("tenant"), double: Some(double) }
     }
 
     /// The base URL.
@@ -75,9 +86,10 @@ impl TestLoki {
         (reply.status().as_u16(), reply.text().await.expect("a whole reply"))
     }
 
-    /// Every line of the last week whose stream matches `selector`, by time.
+    /// Every line whose stream matches `selector`, by time. A real Loki is asked about a week.
     pub async fn lines_of(&self, selector: &str) -> Vec<LokiLine> {
-        let (mut lines, mut start) = (Vec::<LokiLine>::new(), now_nanos() - 7 * DAY);
+        let mut start = if self.double.is_some() { 0 } else { now_nanos() - 7 * DAY };
+        let mut lines = Vec::<LokiLine>::new();
         loop {
             let range = [("start", start), ("end", now_nanos() + DAY), ("limit", 5000)];
             let request = self.request(reqwest::Method::GET, "query_range").query(&range);
@@ -96,7 +108,7 @@ impl TestLoki {
         }
     }
 
-    /// Every imported line of the last week, by time.
+    /// Every imported line, by time.
     pub async fn lines(&self) -> Vec<LokiLine> {
         self.lines_of(r#"{imported="yes"}"#).await
     }

@@ -1,0 +1,207 @@
+//! Jobs, rejects, reports and exports that the release stored: see `fixtures/released/README.md`.
+
+use std::fs::{self, File};
+use std::path::PathBuf;
+
+use es_pipe_testkit::{Server, TestIndex, TestLoki};
+use serde_json::{Value, json};
+
+use crate::support::{Command, Sandbox, documents, job_counts, sorted, sorted_lines};
+
+const LOGS: &str = include_str!("../fixtures/released/logs.ndjson");
+
+fn fixture(path: &str) -> PathBuf {
+    [env!("CARGO_MANIFEST_DIR"), "tests/fixtures/released", path].iter().collect()
+}
+
+/// The folder, indices and Loki of a job, as they were when the release was killed.
+struct Scene {
+    name: &'static str,
+    folder: PathBuf,
+    sandbox: Sandbox,
+    loki: TestLoki,
+    output: TestIndex,
+    _inputs: Vec<TestIndex>,
+    /// Fingerprints and ids hold the folder's and the indices' names, so two suites take turns.
+    _turn: File,
+}
+
+impl Scene {
+    async fn of(name: &'static str) -> Self {
+        let (server, job) = (Server::shared(), format!("es-pipe-released-{name}"));
+        let lock = format!("/tmp/{job}.lock");
+        let turn = File::open(&lock).or_else(|_| File::create(&lock)).unwrap();
+        turn.lock().unwrap();
+
+        let (folder, logs) = (PathBuf::from("/tmp").join(&job), LOGS.lines().collect::<Vec<_>>());
+        let _ = fs::remove_dir_all(&folder);
+        fs::create_dir(&folder).unwrap();
+        let with_a_torn_line = [&logs[20..30], &["{\"torn"], &logs[30..]].concat();
+        for (file, lines) in [("logs", &logs[..]), ("a", &logs[..20]), ("b", &with_a_torn_line)] {
+            fs::write(folder.join(format!("{file}.ndjson")), lines.join("\n") + "\n").unwrap();
+        }
+        for file in fs::read_dir(fixture(name).join("folder")).unwrap().map(Result::unwrap) {
+            fs::write(folder.join(file.file_name()), fs::read(file.path()).unwrap()).unwrap();
+        }
+
+        let new_index = async |name: String| {
+            drop(server.adopt(&name));
+            let index = server.adopt(&name);
+            index.create(json!({})).await;
+            index
+        };
+        let mut inputs = Vec::new();
+        for (suffix, numbers) in [("a", 0..20), ("b", 20..80)] {
+            let index = new_index(format!("{job}-{suffix}")).await;
+            index.load_with_ids(numbers.map(|n| (n, logs[n]))).await;
+            inputs.push(index);
+        }
+        let (output, loki) = (new_index(job).await, TestLoki::in_front_of(&server));
+        let held = |file| fs::read_to_string(fixture(name).join(file)).unwrap_or_default();
+        let stored = held("stored.tsv");
+        let stored = stored.lines().map(|row| row.split_once('\t').unwrap());
+        output.load_with_ids(stored.map(|(id, n)| (id, logs[n.parse::<usize>().unwrap()]))).await;
+        for push in documents(&held("pushed.ndjson")) {
+            assert_eq!(loki.push(push).await.0, 204);
+        }
+        Self { name, folder, sandbox: Sandbox::new(), loki, output, _inputs: inputs, _turn: turn }
+    }
+
+    fn command(&self, arguments: &str) -> Command {
+        let command = self.sandbox.command(arguments.split(' '));
+        command.current_dir(&self.folder).env("HTTP_PROXY", self.loki.url())
+    }
+
+    async fn finish(self, code: i32) -> Self {
+        for arguments in fs::read_to_string(fixture(self.name).join("commands")).unwrap().lines() {
+            self.command(arguments).run().await.exits(code);
+        }
+        self
+    }
+
+    async fn assert_index_is_exact(&self) {
+        assert_eq!(self.output.sources().await, sorted_lines(LOGS));
+    }
+
+    /// Each document is one line, with these fields, within a microsecond of its time.
+    async fn assert_loki_is_exact(&self, text: impl Fn(&Value) -> String, has_trace: bool) {
+        let expected = documents(LOGS).into_iter().map(|log| {
+            let time: jiff::Timestamp = log["@timestamp"].as_str().unwrap().parse().unwrap();
+            let trace = log["trace"].as_str().filter(|_| has_trace).map(str::to_owned);
+            (time.as_microsecond(), text(&log), trace)
+        });
+        let shown = self.loki.lines().await.into_iter();
+        let shown =
+            shown.map(|mut line| (line.time / 1000, line.text, line.metadata.remove("trace")));
+        assert_eq!(sorted(shown), sorted(expected));
+    }
+}
+
+impl Drop for Scene {
+    fn drop(&mut self) {
+        let _ = fs::remove_dir_all(&self.folder);
+    }
+}
+
+fn message(log: &Value) -> String {
+    log["message"].as_str().unwrap().into()
+}
+
+#[tokio::test]
+async fn files_into_an_index_finish_with_their_rejects_and_counts() {
+    let scene = Scene::of("files").await.finish(3).await;
+    scene.assert_index_is_exact().await;
+    let rejects = fs::read(scene.folder.join("bad.ndjson")).unwrap();
+    assert_eq!(rejects, fs::read(fixture("files/folder/bad.ndjson")).unwrap());
+    let counts = job_counts(scene.folder.join("state.json").to_str().unwrap()).await;
+    assert_eq!((counts.read(), counts.written(), counts.rejected()), (81, 80, 1));
+}
+
+#[tokio::test]
+async fn a_job_in_a_database_finishes() {
+    Scene::of("sqlite").await.finish(0).await.assert_index_is_exact().await;
+}
+
+#[tokio::test]
+async fn the_shards_of_a_file_finish() {
+    Scene::of("file-shards").await.finish(0).await.assert_index_is_exact().await;
+}
+
+#[tokio::test]
+async fn the_shards_of_a_copy_finish_and_a_new_one_joins_them() {
+    let scene = Scene::of("shards").await.finish(0).await;
+    let commands = fs::read_to_string(fixture("shards/commands")).unwrap();
+    scene.command(&commands.lines().next().unwrap().replace("0/3", "2/3")).run().await.exits(0);
+    scene.assert_index_is_exact().await;
+}
+
+#[tokio::test]
+async fn exports_finish_with_a_sort_and_without_their_snapshot() {
+    for (name, file) in [("sorted", "out.ndjson.gz"), ("unsorted", "out.ndjson")] {
+        let scene = Scene::of(name).await.finish(0).await;
+        let exported = scene.command(&format!("{file} -")).run().await.exits(0).stdout;
+        let lines =
+            LOGS.lines().enumerate().map(|(n, log)| format!("{{\"_id\":\"{n}\",{}", &log[1..]));
+        assert_eq!(sorted_lines(&exported), sorted(lines), "{name}");
+    }
+}
+
+#[tokio::test]
+async fn a_migration_finishes_among_lines_that_differ_only_in_metadata() {
+    Scene::of("migrate").await.finish(0).await.assert_loki_is_exact(message, true).await;
+}
+
+#[tokio::test]
+async fn files_into_loki_finish_with_streams_ahead_of_the_position() {
+    Scene::of("loki-files").await.finish(0).await.assert_loki_is_exact(message, false).await;
+}
+
+#[tokio::test]
+async fn each_command_saves_the_fingerprint_that_it_did() {
+    let scene = Scene::of("fingerprints").await;
+    let state = scene.folder.join("state.json");
+    for saved in documents(&fs::read_to_string(fixture("fingerprints/commands.ndjson")).unwrap()) {
+        let (name, arguments) = saved["command"].as_str().unwrap().split_once(' ').unwrap();
+        let command = scene.command(arguments).named(name).args(["--checkpoint", "state.json"]);
+        let ran = command.run().await;
+        let text = fs::read(&state).unwrap_or_else(|_| panic!("{arguments}: {ran:?}"));
+        let jobs: Value = serde_json::from_slice(&text).unwrap();
+        for part in ["input", "transforms", "output"] {
+            let today = &jobs["jobs"][0]["state"]["fingerprint"][part];
+            assert_eq!(today, &saved["fingerprint"][part], "the {part} of {name} {arguments}");
+        }
+        fs::remove_file(&state).unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_mended_rejects_file_and_an_export_load_whole() {
+    let (sandbox, index) = (Sandbox::new(), Server::shared().index("released"));
+    let rejects = fs::read_to_string(fixture("outputs/bad.ndjson")).unwrap();
+    sandbox.write("bad.ndjson", rejects.replace(r#""n":"two""#, r#""n":2"#).replace("3,}", "3}"));
+    sandbox.write("export.ndjson", fs::read(fixture("outputs/export.ndjson")).unwrap());
+    sandbox.run(["bad.ndjson", "export.ndjson", &index.url()]).await.exits(0);
+    let mut stored = index.documents().await;
+    stored.sort_by_key(|document| document.json()["n"].as_u64());
+    let sources: Vec<_> = stored.iter().map(|document| &*document.source).collect();
+    assert_eq!(sources, [r#"{"n":1,"price":1.50}"#, r#"{"n":2}"#, r#"{"n":3}"#, r#"{"n":4}"#]);
+    assert_eq!([&stored[0].id, &stored[1].id, &stored[3].id], ["a", "b", "d"]);
+    assert_eq!(stored[0].routing.as_deref(), Some("r"));
+}
+
+#[tokio::test]
+async fn a_report_keeps_each_member_and_its_meaning() {
+    let (sandbox, index) = (Sandbox::new(), Server::shared().index("released"));
+    index.create(json!({ "mappings": { "properties": { "n": { "type": "long" } } } })).await;
+    sandbox.write("mixed.ndjson", fs::read(fixture("outputs/mixed.ndjson")).unwrap());
+    let flags = ["--rejects", "bad.ndjson", "--report", "report.json"];
+    sandbox.command(["mixed.ndjson", &index.url()]).args(flags).run().await.exits(3);
+    let (today, released) = (sandbox.report(), fs::read(fixture("outputs/report.json")).unwrap());
+    for (member, value) in serde_json::from_slice::<serde_json::Map<_, _>>(&released).unwrap() {
+        match &*member {
+            "seconds" => assert!(today["seconds"].is_number()),
+            "error" => assert!(today["error"].is_string()),
+            _ => assert_eq!(today.get(&member), Some(&value), "{member}"),
+        }
+    }
+}
