@@ -84,7 +84,8 @@ impl TestIndex {
     }
 
     async fn bulk(&self, mut items: impl Iterator<Item = (Value, impl Display)>) {
-        let path = format!("{}/_bulk?filter_path=errors,items.*.error", self.name);
+        let mapping_type = if self.server.has_types { "/_doc" } else { "" };
+        let path = format!("{}{mapping_type}/_bulk?filter_path=errors,items.*.error", self.name);
         loop {
             let mut body = String::new();
             for (action, document) in items.by_ref().take(PAGE) {

@@ -26,6 +26,7 @@ mod logs;
 mod loki;
 mod proxy;
 mod server;
+mod user;
 pub mod variables;
 
 pub use elastic::FullCluster;
@@ -34,6 +35,7 @@ pub use logs::{log_lines, logs, logs_ndjson};
 pub use loki::{LokiLine, TestLoki, now_nanos};
 pub use proxy::{BulkItem, Fault, Proxy, ProxyBuilder, Reply, Request};
 pub use server::{Server, unique_name};
+pub use user::User;
 pub use variables::{mysql_url, postgres_url};
 
 use proptest::test_runner::{Config, RngSeed};

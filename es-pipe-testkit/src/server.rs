@@ -12,6 +12,7 @@ use crate::{TestIndex, variables};
 pub struct Server {
     url: String,
     http: reqwest::Client,
+    pub(crate) has_types: bool,
 }
 
 impl Server {
@@ -20,25 +21,40 @@ impl Server {
         Self::at(&variables::required(variables::SEARCH))
     }
 
-    /// Every real search server, the main one first.
+    /// Every real search server that takes writes with no login, the main one first.
     pub fn all() -> Vec<Self> {
         std::iter::once(Self::shared()).chain(Self::others()).collect()
     }
 
-    /// Every real search server but the main one.
+    /// [All](Self::all) but the main one.
     pub fn others() -> Vec<Self> {
         let urls = variables::required(variables::OTHER_SEARCH);
         urls.split(',').map(str::trim).filter(|url| !url.is_empty()).map(Self::at).collect()
     }
 
-    /// The server at a plain `http` URL.
+    /// Elasticsearch 6.8, which es-pipe only reads. [`TestIndex::load`] gives it the type `_doc`.
+    pub fn legacy() -> Self {
+        Self { has_types: true, ..Self::at(&variables::required(variables::LEGACY)) }
+    }
+
+    /// OpenSearch with security, as its administrator. A [`User`](crate::User) has fewer rights.
+    pub fn secured() -> Self {
+        Self::at(&variables::required(variables::SECURED))
+    }
+
+    /// The server at a plain `http` URL, which may hold a login.
     pub fn at(url: &str) -> Self {
-        Self { url: url.trim_end_matches('/').to_owned(), http: http_client() }
+        Self { url: url.trim_end_matches('/').to_owned(), http: http_client(), has_types: false }
     }
 
     /// The base URL, with no slash at its end.
     pub fn url(&self) -> &str {
         &self.url
+    }
+
+    /// The base URL for a [`Proxy`](crate::Proxy), which passes its client's login on.
+    pub fn url_without_login(&self) -> String {
+        self.url.split_once('@').map_or(self.url.clone(), |(_, host)| format!("http://{host}"))
     }
 
     /// A name for a new index, which is deleted on drop. The index is not created yet.

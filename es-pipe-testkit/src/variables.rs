@@ -4,6 +4,10 @@
 pub const SEARCH: &str = "ES_PIPE_TEST_URL";
 /// Further search servers, separated by commas. It may be empty.
 pub const OTHER_SEARCH: &str = "ES_PIPE_TEST_OTHER_URLS";
+/// Elasticsearch 6.8, which is only ever a source.
+pub const LEGACY: &str = "ES_PIPE_TEST_LEGACY_URL";
+/// OpenSearch with its security plugin. The URL holds the login of a user who may do everything.
+pub const SECURED: &str = "ES_PIPE_TEST_SECURED_URL";
 /// A PostgreSQL database.
 pub const POSTGRES: &str = "ES_PIPE_TEST_POSTGRES_URL";
 /// A MySQL database.

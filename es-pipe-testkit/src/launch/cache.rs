@@ -78,8 +78,14 @@ impl Cache {
         )
     }
 
-    /// Fetches the one file of a Maven `artifact` into `folder`, and checks its SHA-256.
-    pub(super) fn maven(&self, artifact: &str, sha256: &str, folder: &Path) -> Result<PathBuf> {
+    /// Fetches a zip from Maven, checks its SHA-256, and unpacks it into the empty `folder`.
+    pub(super) fn unpack_maven(
+        &self,
+        artifact: &str,
+        sha256: &str,
+        folder: &Path,
+        jdk: &Path,
+    ) -> Result<()> {
         let mut maven = match on_path("mvn") {
             Some(installed) => Command::new(installed),
             None => {
@@ -98,7 +104,8 @@ impl Cache {
         )?;
         let file = fs::read_dir(folder)?.next().context("Maven fetched nothing")??.path();
         check_sha256(&file, sha256)?;
-        Ok(file)
+        run_quietly(Command::new(jdk.join("bin/jar")).arg("xf").arg(&file).current_dir(folder))?;
+        Ok(fs::remove_file(file)?)
     }
 
     /// Keeps other threads and processes out until the file is dropped.

@@ -5,6 +5,7 @@ mod daemon;
 mod kubernetes;
 mod port;
 mod search;
+mod security;
 mod sql;
 
 use std::process::{Command, Stdio};

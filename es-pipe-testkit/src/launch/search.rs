@@ -1,16 +1,15 @@
-//! OpenSearch from conda-forge, and Elastic's own minimal build of Elasticsearch from Maven.
+//! OpenSearch from conda-forge, and Elastic's own builds of Elasticsearch from Maven.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use anyhow::Result;
 use nix::sys::signal::Signal;
 
 use super::cache::JDK;
 use super::daemon::Scratch;
-use super::{Cache, Running, free_port, run_quietly};
+use super::{Cache, Running, free_port, security};
 
 /// For short runs, the JVM's optimising compiler costs more than it gains.
 const MAIN_JVM: &str = "-Xms2g -Xmx2g -XX:-AlwaysPreTouch -XX:TieredStopAtLevel=1";
@@ -29,7 +28,8 @@ pub struct SearchServer {
 #[derive(Debug, Clone, Copy)]
 enum Product {
     OpenSearch,
-    Elasticsearch { sha256: &'static str },
+    SecuredOpenSearch,
+    Elasticsearch { artifact: &'static str, sha256: &'static str, jdk: &'static str },
 }
 
 impl SearchServer {
@@ -60,8 +60,27 @@ impl SearchServer {
         Self::elasticsearch("8.19.4", sha256)
     }
 
+    /// Elasticsearch 6.8, the oldest source.
+    pub fn legacy() -> Self {
+        let product = Product::Elasticsearch {
+            artifact: "org.elasticsearch.distribution.zip:elasticsearch-oss",
+            sha256: "891975e5f0d084868b05e170eefa4fb1af0b8d73a12cae437a4889d23db408f9",
+            jdk: "openjdk=11",
+        };
+        Self::new(product, "6.8.23", SMALL_JVM)
+    }
+
+    /// OpenSearch with its security plugin. Its URL holds the administrator's login.
+    pub fn secured() -> Self {
+        let server = Self::new(Product::SecuredOpenSearch, "2.19.1", SMALL_JVM);
+        (security::SETTINGS.into_iter()).fold(server, |server, (key, value)| {
+            server.setting(&format!("plugins.security.{key}"), value)
+        })
+    }
+
     fn elasticsearch(version: &'static str, sha256: &'static str) -> Self {
-        Self::new(Product::Elasticsearch { sha256 }, version, SMALL_JVM)
+        let artifact = "org.elasticsearch.distribution.integ-test-zip:elasticsearch";
+        Self::new(Product::Elasticsearch { artifact, sha256, jdk: JDK }, version, SMALL_JVM)
             .setting("xpack.security.enabled", "false")
     }
 
@@ -86,21 +105,30 @@ impl SearchServer {
     /// Installs the server if need be, starts it on a free port, and waits until it is ready.
     pub fn start(self, cache: &Cache) -> Result<Running> {
         let (program, prefix) = match self.product {
-            Product::OpenSearch => ("opensearch", "OPENSEARCH"),
+            Product::OpenSearch | Product::SecuredOpenSearch => ("opensearch", "OPENSEARCH"),
             Product::Elasticsearch { .. } => ("elasticsearch", "ES"),
         };
-        let name = format!("{program}-{}", self.version);
+        let is_secured = matches!(self.product, Product::SecuredOpenSearch);
+        let name =
+            format!("{program}-{}{}", self.version, if is_secured { "-secured" } else { "" });
         let (home, jdk) = self.install(cache, &name)?;
         let (scratch, port, jvm_options) = (Scratch::new()?, free_port()?, self.jvm_options);
         let config = self.configure(&scratch, &home, program, port)?;
+        let mut login = String::new();
+        if is_secured {
+            security::configure(&scratch)?;
+            login = format!("{}@", security::ADMIN);
+        }
 
         let mut command = scratch.command(home.join("bin").join(program));
         command
+            // Elasticsearch 6 knows only the first.
+            .env("JAVA_HOME", &jdk)
             .env(format!("{prefix}_JAVA_HOME"), jdk)
             .env(format!("{prefix}_JAVA_OPTS"), jvm_options)
             .env(format!("{prefix}_PATH_CONF"), config)
             .env(format!("{prefix}_TMPDIR"), scratch.create_folder("tmp")?);
-        let url = format!("http://127.0.0.1:{port}");
+        let url = format!("http://{login}127.0.0.1:{port}");
         let health = format!("{url}/_cluster/health?wait_for_status=yellow&timeout=5s");
         let http = reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]).build()?;
         let healthy = |_: &Running| http.get(&health).send().is_ok_and(|r| r.status().is_success());
@@ -110,22 +138,21 @@ impl SearchServer {
     /// Returns the server's home and its JDK's.
     fn install(&self, cache: &Cache, name: &str) -> Result<(PathBuf, PathBuf)> {
         let version = self.version;
-        let Product::Elasticsearch { sha256 } = self.product else {
+        let Product::Elasticsearch { artifact, sha256, jdk } = self.product else {
             let environment = cache.install(name, |folder| {
                 cache.create_environment(folder, &[&format!("opensearch={version}"), JDK])?;
-                create_empty_folders(&folder.join("libexec/opensearch"))
+                let home = folder.join("libexec/opensearch");
+                if matches!(self.product, Product::SecuredOpenSearch) {
+                    security::install(cache, &home, &folder.join("lib/jvm"))?;
+                }
+                create_empty_folders(&home)
             })?;
             return Ok((environment.join("libexec/opensearch"), environment.join("lib/jvm")));
         };
-        let jdk = cache.conda(&JDK.replace('=', "-"), &[JDK])?.join("lib/jvm");
+        let jdk = cache.conda(&jdk.replace('=', "-"), &[jdk])?.join("lib/jvm");
         let folder = cache.install(name, |folder| {
             fs::create_dir(folder)?;
-            let artifact = format!(
-                "org.elasticsearch.distribution.integ-test-zip:elasticsearch:{version}:zip"
-            );
-            let zip = cache.maven(&artifact, sha256, folder)?;
-            run_quietly(Command::new(jdk.join("bin/jar")).arg("xf").arg(&zip).current_dir(folder))?;
-            fs::remove_file(zip)?;
+            cache.unpack_maven(&format!("{artifact}:{version}:zip"), sha256, folder, &jdk)?;
             for script in fs::read_dir(folder.join(name).join("bin"))? {
                 fs::set_permissions(script?.path(), Permissions::from_mode(0o755))?;
             }

@@ -15,6 +15,10 @@ pub(crate) enum Kind {
     Search,
     /// OpenSearch 2, and Elasticsearch 7, 8 and 9
     Others,
+    /// Elasticsearch 6.8
+    Legacy,
+    /// OpenSearch 2 with its security plugin
+    Secured,
     Postgres,
     Mysql,
 }
@@ -22,12 +26,15 @@ pub(crate) enum Kind {
 type Start = Box<dyn FnOnce(&Cache) -> Result<Running> + Send>;
 
 impl Kind {
-    pub(crate) const ALL: [Self; 4] = [Self::Search, Self::Others, Self::Postgres, Self::Mysql];
+    pub(crate) const ALL: [Self; 6] =
+        [Self::Search, Self::Others, Self::Legacy, Self::Secured, Self::Postgres, Self::Mysql];
 
     fn variable(self) -> &'static str {
         match self {
             Self::Search => variables::SEARCH,
             Self::Others => variables::OTHER_SEARCH,
+            Self::Legacy => variables::LEGACY,
+            Self::Secured => variables::SECURED,
             Self::Postgres => variables::POSTGRES,
             Self::Mysql => variables::MYSQL,
         }
@@ -38,6 +45,8 @@ impl Kind {
         match self {
             Self::Search => vec![search(SearchServer::main())],
             Self::Others => SearchServer::others().into_iter().map(search).collect(),
+            Self::Legacy => vec![search(SearchServer::legacy())],
+            Self::Secured => vec![search(SearchServer::secured())],
             Self::Postgres => vec![Box::new(launch::postgres)],
             Self::Mysql => vec![Box::new(launch::mysql)],
         }
