@@ -66,7 +66,8 @@ impl Client {
     }
 
     /// Retries `attempt` as [`RetryPolicy::run`] does, but gives up within seconds on a server that
-    /// has never answered, so that a wrong port does not cost the policy's whole patience.
+    /// has never answered, so that a wrong port does not cost the policy's whole patience. One that
+    /// waits [for ever](RetryPolicy::forever) does so here too.
     ///
     /// # Errors
     /// The attempt's own, or one of kind [`Connection`](ErrorKind::Connection) or
@@ -82,6 +83,7 @@ impl Client {
             (kind == ErrorKind::Unavailable || (kind == ErrorKind::OutcomeUnknown && attempts > 3))
                 && !self.http.has_answered()
                 && started.elapsed() >= FIRST_CONTACT
+                && retry.patience() < Duration::MAX
         };
         let mut attempts = 0_u32;
         let judged = || {

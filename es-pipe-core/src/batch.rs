@@ -5,7 +5,7 @@ use std::fmt;
 use bytes::Bytes;
 use serde_json::Value;
 
-use crate::{Error, Location, Record, Rejection, Remedy};
+use crate::{Error, Location, Record, Rejection, Remedy, Result};
 
 pub(crate) type OnDelivered = Box<dyn FnOnce(&[Rejection]) + Send>;
 /// An input's name, why it could not be read, and what would mend that.
@@ -28,14 +28,17 @@ pub(crate) type Unreadable = (String, String, Vec<Remedy>);
 pub struct Batch {
     pub(crate) items: Vec<Result<Record, Rejection>>,
     pub(crate) partition: String,
-    pub(crate) position: Option<Position>,
+    pub(crate) position: Option<BatchPosition>,
+    retires: bool,
     pub(crate) unreadable: Vec<Unreadable>,
     pub(crate) work: Option<u64>,
     pub(crate) on_delivered: Option<OnDelivered>,
+    /// Someone is waiting for `on_delivered`, so the batch should not linger.
+    pub(crate) is_awaited: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Position {
+pub(crate) struct BatchPosition {
     pub(crate) value: Value,
     pub(crate) provisional: bool,
 }
@@ -76,6 +79,11 @@ impl Batch {
         self.unreadable.push((input.into(), format!("{error:#}"), error.remedies()));
     }
 
+    /// Notes every input that `other` could not read, with its remedies.
+    pub fn reject_inputs_of(&mut self, other: &Self) {
+        self.unreadable.extend_from_slice(&other.unreadable);
+    }
+
     /// Names the partition. The name is saved in the checkpoint, so it must hold no secret.
     #[must_use]
     pub fn in_partition(mut self, partition: impl Into<String>) -> Self {
@@ -90,7 +98,7 @@ impl Batch {
     /// partition's latest batch has no position, so give one as often as the input allows.
     #[must_use]
     pub fn at(mut self, position: impl Into<Value>) -> Self {
-        self.position = Some(Position { value: position.into(), provisional: false });
+        self.position = Some(BatchPosition { value: position.into(), provisional: false });
         self
     }
 
@@ -101,7 +109,32 @@ impl Batch {
     /// source and sink again from there.
     #[must_use]
     pub fn at_provisional(mut self, position: impl Into<Value>) -> Self {
-        self.position = Some(Position { value: position.into(), provisional: true });
+        self.position = Some(BatchPosition { value: position.into(), provisional: true });
+        self
+    }
+
+    /// Ends the partition for good, in place of a position. Once this batch and all earlier ones are
+    /// finished, the checkpoint forgets the partition, so a source whose partitions come and go
+    /// keeps a small state. The batch may be empty.
+    ///
+    /// A partition without a saved position is read from its start, so retire one only when the
+    /// source will never offer it again. Never reuse its name: records without an id would get the
+    /// ids of the earlier ones. The runner refuses that for the names retired most recently.
+    ///
+    /// ```
+    /// # use es_pipe_core::{Batch, SourceContext};
+    /// /// In `open`: the batches that retire the saved partitions that no longer exist.
+    /// fn farewells(context: &SourceContext, existing: &[&str]) -> Vec<Batch> {
+    ///     let gone = context.partitions().filter(|name| !existing.contains(name));
+    ///     gone.map(|name| Batch::new().in_partition(name).retiring()).collect()
+    /// }
+    ///
+    /// let saved = SourceContext::default().with_positions([("2025-03-01".into(), 17.into())]);
+    /// assert!(farewells(&saved, &["2025-03-02"])[0].is_retiring());
+    /// ```
+    #[must_use]
+    pub fn retiring(mut self) -> Self {
+        self.retires = true;
         self
     }
 
@@ -117,11 +150,52 @@ impl Batch {
     ///
     /// `notify` gets the batch's rejections once this batch and all earlier ones are finished, the
     /// sink has flushed, and the checkpoint, if any, is saved. It must not block. If the run ends
-    /// first, it is dropped without being called.
+    /// first, it is dropped without being called. Several are called in the order given.
     #[must_use]
     pub fn on_delivered(mut self, notify: impl FnOnce(&[Rejection]) + Send + 'static) -> Self {
-        self.on_delivered = Some(Box::new(notify));
+        self.on_delivered = Some(match self.on_delivered.take() {
+            None => Box::new(notify),
+            Some(earlier) => Box::new(|rejections: &[Rejection]| {
+                earlier(rejections);
+                notify(rejections);
+            }),
+        });
+        self.is_awaited = true;
         self
+    }
+
+    /// Changes each record, for a source that wraps another. An error rejects that record. All else
+    /// stays: the partition, the position, the rejections and [`on_delivered`](Self::on_delivered).
+    ///
+    /// ```
+    /// # use es_pipe_core::{Batch, Record};
+    /// let batch = Batch::from_iter([Record::parse("{}")?]).at(17);
+    /// let batch = batch.map(|record| Ok(record.with_id("a")));
+    /// assert_eq!(batch.records().next().and_then(Record::id), Some("a"));
+    /// assert_eq!(batch.position(), Some(&17.into()));
+    /// # es_pipe_core::Result::<()>::Ok(())
+    /// ```
+    #[must_use]
+    pub fn map(mut self, mut change: impl FnMut(Record) -> Result<Record>) -> Self {
+        let mut change = |record: Record| match change(record.clone()) {
+            Ok(new) => Ok(new.located_like(&record)),
+            Err(error) => Err(Rejection::of_record(record, format!("{error:#}"))),
+        };
+        self.items = self.take_items().into_iter().map(|item| item.and_then(&mut change)).collect();
+        self
+    }
+
+    /// Takes the records and rejections out, and leaves all else, so that others can be
+    /// [pushed](Self::push) in their place.
+    pub fn take_items(&mut self) -> Vec<Result<Record, Rejection>> {
+        std::mem::take(&mut self.items)
+    }
+
+    /// Takes out what [`on_delivered`](Self::on_delivered) was given, for a source that holds the
+    /// records back and yields them in later batches.
+    pub fn take_on_delivered(&mut self) -> Option<impl FnOnce(&[Rejection]) + Send + use<>> {
+        self.is_awaited = false;
+        self.on_delivered.take()
     }
 
     /// The records, in order.
@@ -149,6 +223,11 @@ impl Batch {
         self.position.as_ref().map(|position| &position.value)
     }
 
+    /// Whether the batch [retires](Self::retiring) its partition.
+    pub fn is_retiring(&self) -> bool {
+        self.retires
+    }
+
     /// The number of records and rejections.
     pub fn len(&self) -> usize {
         self.items.len()
@@ -172,6 +251,7 @@ impl FromIterator<Result<Record, Rejection>> for Batch {
     }
 }
 
+/// This drops the position and [`on_delivered`](Batch::on_delivered). [`Batch::map`] keeps them.
 impl IntoIterator for Batch {
     type Item = Result<Record, Rejection>;
     type IntoIter = std::vec::IntoIter<Self::Item>;

@@ -57,6 +57,28 @@ impl Sender {
         self.send_record(to_record(value)?).await
     }
 
+    /// Like [`send`](Self::send), and stores the value under `id`.
+    ///
+    /// ```
+    /// # use es_pipe_core::{MemorySink, Pipeline, channel};
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> es_pipe_core::Result<()> {
+    /// let ((sender, source), sink) = (channel(8), MemorySink::new());
+    /// tokio::spawn(Pipeline::new(source, sink.clone()).run());
+    /// sender.send_with_id("order-7", &serde_json::json!({ "paid": true })).await?.await?;
+    /// assert_eq!(sink.records()[0].id(), Some("order-7"));
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    /// As for [`send`](Self::send).
+    pub async fn send_with_id<T: Serialize + ?Sized>(
+        &self,
+        id: impl Into<String>,
+        value: &T,
+    ) -> Result<Receipt> {
+        self.send_record(to_record(value)?.with_id(id)).await
+    }
+
     /// Like [`send`](Self::send), for a ready-made record. Its location becomes its number in the
     /// channel.
     ///
@@ -113,7 +135,11 @@ impl Source for ChannelSource {
             replies.push(Some(reply));
             next = (memory < self.batch_memory).then(|| self.letters.try_recv().ok()).flatten();
         }
-        Ok(Some(batch.on_delivered(move |rejections| answer(replies, first_line, rejections))))
+        let is_awaited = replies.iter().flatten().any(|reply| !reply.is_closed());
+        let mut batch =
+            batch.on_delivered(move |rejections| answer(replies, first_line, rejections));
+        batch.is_awaited = is_awaited;
+        Ok(Some(batch))
     }
 
     fn info(&self) -> SourceInfo {

@@ -16,6 +16,7 @@ pub struct Counts {
     pub(crate) filtered: u64,
     pub(crate) rejected: u64,
     pub(crate) overwritten: u64,
+    pub(crate) deleted: u64,
     pub(crate) maybe_duplicated: u64,
     pub(crate) in_doubt: u64,
     pub(crate) rejected_inputs: u64,
@@ -30,6 +31,7 @@ impl Counts {
         filtered: 0,
         rejected: 0,
         overwritten: 0,
+        deleted: 0,
         maybe_duplicated: 0,
         in_doubt: 0,
         rejected_inputs: 0,
@@ -71,6 +73,11 @@ impl Counts {
         self.overwritten
     }
 
+    /// Of the written, the deletes, whether or not each found a document.
+    pub fn deleted(&self) -> u64 {
+        self.deleted
+    }
+
     /// Records that were sent again when an earlier attempt may have stored them, to a sink that
     /// then keeps both. It is an upper bound.
     pub fn maybe_duplicated(&self) -> u64 {
@@ -101,6 +108,7 @@ impl AddAssign for Counts {
         self.filtered += other.filtered;
         self.rejected += other.rejected;
         self.overwritten += other.overwritten;
+        self.deleted += other.deleted;
         self.maybe_duplicated += other.maybe_duplicated;
         self.in_doubt += other.in_doubt;
         self.rejected_inputs += other.rejected_inputs;

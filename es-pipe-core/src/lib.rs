@@ -54,6 +54,7 @@ mod error;
 mod json;
 mod ledger;
 mod memory;
+mod mutex;
 mod pipeline;
 mod record;
 mod remedy;
@@ -64,10 +65,9 @@ mod shard;
 mod sink;
 mod source;
 mod stream;
+mod tee;
 mod time;
 pub mod transform;
-
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// Goes on each `impl` of [`Source`], [`Sink`] and [`Checkpoint`].
 pub use async_trait::async_trait;
@@ -93,13 +93,11 @@ pub use shard::Shard;
 pub use sink::{DryRun, Order, Outcome, Resend, Sink, SinkContext, SinkInfo};
 pub use source::{Source, SourceContext, SourceInfo};
 pub use stream::StreamSource;
+pub use tee::Tee;
 pub use time::Time;
-pub use transform::Transform;
+pub use transform::{AsyncTransform, Transform};
 
-/// Locks `mutex`. No lock here is held while its data is half changed, so poison is harmless.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+use mutex::lock;
 
 #[cfg(test)]
 fn seeded(cases: u32) -> proptest::test_runner::Config {

@@ -29,6 +29,18 @@ impl Default for RetryPolicy {
 }
 
 impl RetryPolicy {
+    /// Waits out an outage for as long as it lasts, as a service needs. A fault that waiting cannot
+    /// mend, such as a refused login, still ends the run.
+    ///
+    /// ```
+    /// # use es_pipe_core::{MemorySink, Pipeline, RetryPolicy, channel};
+    /// let (sender, source) = channel(1024);
+    /// let service = Pipeline::new(source, MemorySink::new()).retry(RetryPolicy::forever());
+    /// ```
+    pub fn forever() -> Self {
+        Self::default().with_patience(Duration::MAX)
+    }
+
     /// Waits about `first` after a failure, doubling up to `longest`.
     #[must_use]
     pub fn with_backoff(mut self, first: Duration, longest: Duration) -> Self {
@@ -69,13 +81,13 @@ impl RetryPolicy {
         F: Future<Output = Result<T>>,
     {
         let mut failing_since = None;
-        let mut failures = 0;
+        let mut failures = 0_u32;
         loop {
             let error = match attempt().await {
                 Err(error) if error.kind().is_transient() => error,
                 result => return result,
             };
-            failures += 1;
+            failures = failures.saturating_add(1);
             let failing_for = failing_since.get_or_insert_with(Instant::now).elapsed();
             let wait = self.wait(failures, failing_for, error.retry_after());
             tracing::debug!("attempt {failures} failed: {error:#}");

@@ -156,7 +156,7 @@ impl SourceInfo {
 /// The default is a fresh run without a checkpoint, for using a source on its own.
 #[derive(Debug, Clone)]
 pub struct SourceContext {
-    pub(crate) positions: Arc<BTreeMap<String, SavedPosition>>,
+    pub(crate) positions: Arc<BTreeMap<Arc<str>, SavedPosition>>,
     pub(crate) shard: Shard,
     pub(crate) checkpointed: bool,
     pub(crate) read_ahead: usize,
@@ -200,7 +200,7 @@ impl SourceContext {
 
     /// The partitions that have a saved position.
     pub fn partitions(&self) -> impl Iterator<Item = &str> {
-        self.positions.keys().map(String::as_str)
+        self.positions.keys().map(|name| &**name)
     }
 
     /// The share of the input to read. Shares must not overlap, nor change across restarts.
@@ -244,7 +244,8 @@ impl SourceContext {
     /// The context with these positions and no others, for a source that wraps another, or a test.
     #[must_use]
     pub fn with_positions(mut self, positions: impl IntoIterator<Item = (String, Value)>) -> Self {
-        let saved = positions.into_iter().map(|(name, position)| (name, saved_position(&position)));
+        let saved =
+            positions.into_iter().map(|(name, position)| (name.into(), saved_position(&position)));
         self.positions = Arc::new(saved.collect());
         self
     }

@@ -54,6 +54,24 @@ impl StreamSource {
         Self::of_items(stream.map(|item| item.map(|value| to_record(&value)).map_err(Error::other)))
     }
 
+    /// Like [`new`](Self::new), for pairs of an id and a value.
+    ///
+    /// ```
+    /// # use es_pipe_core::{MemorySink, Pipeline, StreamSource};
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> es_pipe_core::Result<()> {
+    /// let orders = futures::stream::iter([(7, serde_json::json!({ "paid": true }))]);
+    /// let sink = MemorySink::new();
+    /// Pipeline::new(StreamSource::with_ids(orders), sink.clone()).run().await?;
+    /// assert_eq!(sink.lines(), [r#"{"_id":"7","paid":true}"#]);
+    /// # Ok(()) }
+    /// ```
+    pub fn with_ids<I: ToString, T: Serialize>(
+        stream: impl Stream<Item = (I, T)> + Send + 'static,
+    ) -> Self {
+        let record = |(id, value): (I, T)| Ok(to_record(&value)?.with_id(id.to_string()));
+        Self::of_items(stream.map(move |pair| Ok(record(pair))))
+    }
+
     /// A source of the values in a collection or iterator.
     pub fn from_values<I>(values: I) -> Self
     where

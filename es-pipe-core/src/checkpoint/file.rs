@@ -1,7 +1,7 @@
 //! A checkpoint store in one JSON file: a stored format, which every later release must open.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io::{self, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -47,20 +47,23 @@ struct Header {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Content {
+struct Content<'a> {
     es_pipe_checkpoint: u64,
-    jobs: Vec<Entry>,
+    #[serde(borrow)]
+    jobs: Vec<StoredJob<'a>>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Entry {
+struct StoredJob<'a> {
     job: String,
     shard: u32,
     generation: u64,
-    state: Box<RawValue>,
+    /// Borrowed, since a job of many files has a state of many megabytes.
+    #[serde(borrow)]
+    state: &'a RawValue,
 }
 
-impl Entry {
+impl StoredJob<'_> {
     fn is(&self, job: &JobKey) -> bool {
         self.job == job.name() && self.shard == job.shard()
     }
@@ -91,8 +94,13 @@ impl FileCheckpoint {
 #[async_trait]
 impl Checkpoint for FileCheckpoint {
     async fn load(&self, job: &JobKey) -> Result<Option<Saved>> {
-        let entry = self.with_file(read).await?.into_iter().find(|entry| entry.is(job));
-        Ok(entry.map(|entry| Saved::new(entry.generation, entry.state.get())))
+        let job = job.clone();
+        self.with_file(move |path| {
+            let text = read(path)?;
+            let stored = parse(&text)?.into_iter().find(|stored| stored.is(&job));
+            Ok(stored.map(|stored| Saved::new(stored.generation, stored.state.get())))
+        })
+        .await
     }
 
     async fn save(&self, job: &JobKey, replaces: u64, state: &str) -> Result<()> {
@@ -100,13 +108,13 @@ impl Checkpoint for FileCheckpoint {
             Error::new(ErrorKind::Checkpoint, "a state must be JSON").with_source(cause)
         })?;
         let key = job.clone();
-        let saved = self.with_file(move |path| replace(path, &key, replaces, state)).await?;
+        let saved = self.with_file(move |path| replace(path, &key, replaces, &state)).await?;
         if saved { Ok(()) } else { Err(lock::overtaken(job, self.path.display())) }
     }
 
     async fn jobs(&self) -> Result<Vec<JobKey>> {
-        let entries = self.with_file(read).await?;
-        Ok(entries.into_iter().map(|entry| JobKey::new(entry.job, entry.shard)).collect())
+        let key = |stored: StoredJob<'_>| JobKey::new(stored.job, stored.shard);
+        self.with_file(move |path| Ok(parse(&read(path)?)?.into_iter().map(key).collect())).await
     }
 
     async fn claim(&self, job: &JobKey) -> Result<Claim> {
@@ -114,60 +122,73 @@ impl Checkpoint for FileCheckpoint {
     }
 }
 
-fn read(path: &Path) -> io::Result<Vec<Entry>> {
+fn read(path: &Path) -> io::Result<Vec<u8>> {
     let mut file = match File::open(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
         file => file?,
     };
     let mut text = Vec::new();
     Read::take(&mut file, OPENING).read_to_end(&mut text)?;
+    if !text.is_empty() {
+        memchr::memmem::find(&text, b"\"es_pipe_checkpoint\"").ok_or_else(foreign)?;
+        file.read_to_end(&mut text)?;
+    }
+    Ok(text)
+}
+
+fn parse(text: &[u8]) -> io::Result<Vec<StoredJob<'_>>> {
     // As `mktemp` leaves it. No save does, since each is synced before its rename.
     if text.is_empty() {
         return Ok(Vec::new());
     }
-    let foreign = || {
-        io::Error::other(
-            "it is damaged or not a checkpoint, and was left as it is; \
-             name another file, or delete it to start its jobs over",
-        )
-    };
-    memchr::memmem::find(&text, b"\"es_pipe_checkpoint\"").ok_or_else(foreign)?;
-    file.read_to_end(&mut text)?;
-    let header: Header = serde_json::from_slice(&text).map_err(|_| foreign())?;
-    if header.es_pipe_checkpoint > VERSION {
-        return Err(io::Error::other("a newer es-pipe wrote it; upgrade to continue its jobs"));
+    match serde_json::from_slice::<Content<'_>>(text) {
+        Ok(content) if content.es_pipe_checkpoint <= VERSION => Ok(content.jobs),
+        _ => match serde_json::from_slice::<Header>(text) {
+            Ok(header) if header.es_pipe_checkpoint > VERSION => {
+                Err(io::Error::other("a newer es-pipe wrote it; upgrade to continue its jobs"))
+            }
+            _ => Err(foreign()),
+        },
     }
-    Ok(serde_json::from_slice::<Content>(&text).map_err(|_| foreign())?.jobs)
+}
+
+fn foreign() -> io::Error {
+    io::Error::other(
+        "it is damaged or not a checkpoint, and was left as it is; \
+         name another file, or delete it to start its jobs over",
+    )
 }
 
 /// `false` if the stored generation is not `replaces`.
-fn replace(path: &Path, job: &JobKey, replaces: u64, state: Box<RawValue>) -> io::Result<bool> {
+fn replace(path: &Path, job: &JobKey, replaces: u64, state: &RawValue) -> io::Result<bool> {
     let Some(_writing) = FileLock::take(lock::beside(path, "lock"), PATIENCE)? else {
         let stuck = "another process is stuck in the middle of saving to it";
         return Err(io::Error::new(io::ErrorKind::WouldBlock, stuck));
     };
-    let mut jobs = read(path)?;
-    if jobs.iter().find(|entry| entry.is(job)).map_or(0, |entry| entry.generation) != replaces {
+    let text = read(path)?;
+    let mut jobs = parse(&text)?;
+    if jobs.iter().find(|stored| stored.is(job)).map_or(0, |stored| stored.generation) != replaces {
         return Ok(false);
     }
-    jobs.retain(|entry| !entry.is(job));
+    jobs.retain(|stored| !stored.is(job));
     let generation = replaces.saturating_add(1);
-    jobs.push(Entry { job: job.name().to_owned(), shard: job.shard(), generation, state });
+    jobs.push(StoredJob { job: job.name().to_owned(), shard: job.shard(), generation, state });
     jobs.sort_by(|a, b| (&a.job, a.shard).cmp(&(&b.job, b.shard)));
-    let mut text = serde_json::to_vec_pretty(&Content { es_pipe_checkpoint: VERSION, jobs })?;
-    text.push(b'\n');
-    write_atomically(path, &text).map(|()| true)
+    write_atomically(path, &Content { es_pipe_checkpoint: VERSION, jobs }).map(|()| true)
 }
 
-fn write_atomically(path: &Path, text: &[u8]) -> io::Result<()> {
+fn write_atomically(path: &Path, content: &Content<'_>) -> io::Result<()> {
     let draft_path = lock::beside(path, "new");
     let _ = fs::remove_file(&draft_path);
-    let mut draft = File::create_new(&draft_path)?;
+    let draft = File::create_new(&draft_path)?;
     if let Ok(old) = fs::metadata(path) {
         // Some mounted file systems have no permissions to set.
         let _ = draft.set_permissions(old.permissions());
     }
-    draft.write_all(text)?;
+    let mut out = BufWriter::new(&draft);
+    serde_json::to_writer_pretty(&mut out, content)?;
+    writeln!(out)?;
+    out.flush()?;
     draft.sync_all()?;
     fs::rename(&draft_path, path)?;
     // Not every system can sync a folder.

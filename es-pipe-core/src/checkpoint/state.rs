@@ -1,6 +1,6 @@
 //! The saved state of one job and shard: a stored format, which every later release must open.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -27,7 +27,8 @@ pub(crate) struct State {
     /// The counts up to the last time the job finished before its present pass.
     pub(crate) earlier: Option<Counts>,
     /// No record past this many read was sent, so only those before it can be replays.
-    pub(crate) reach: u64,
+    #[serde(rename = "reach")]
+    pub(crate) send_limit: u64,
     pub(crate) progress: Progress,
     /// The last progress without a provisional position, while `progress` has one.
     pub(crate) fallback: Option<Progress>,
@@ -46,7 +47,10 @@ pub(crate) struct Fingerprint {
 pub(crate) struct Progress {
     pub(crate) counts: Counts,
     pub(crate) fraction: Option<f64>,
-    pub(crate) partitions: BTreeMap<String, Partition>,
+    pub(crate) partitions: BTreeMap<Arc<str>, Partition>,
+    /// The partitions retired most recently, whose names must not come back.
+    #[serde(default, skip_serializing_if = "VecDeque::is_empty")]
+    pub(crate) retired: VecDeque<Arc<str>>,
     pub(crate) sink: Option<Value>,
     pub(crate) rejects: Option<Value>,
 }
@@ -68,7 +72,31 @@ pub(crate) fn saved_position(position: &Value) -> SavedPosition {
     serde_json::value::to_raw_value(position).unwrap_or_default().into()
 }
 
+/// Each partition that has moved, or `None` for one that was retired.
+pub(crate) type PartitionMoves = BTreeMap<Arc<str>, Option<Partition>>;
+
+/// Adds `name` to the latest retired partitions, of which only a few are kept.
+pub(crate) fn remember_retired(retired: &mut VecDeque<Arc<str>>, name: Arc<str>) {
+    const REMEMBERED: usize = 64;
+    if retired.len() >= REMEMBERED {
+        retired.pop_front();
+    }
+    retired.push_back(name);
+}
+
 impl Progress {
+    pub(crate) fn move_partitions(&mut self, moves: PartitionMoves) {
+        for (name, moved) in moves {
+            match moved {
+                Some(partition) => drop(self.partitions.insert(name, partition)),
+                None => {
+                    self.partitions.remove(&name);
+                    remember_retired(&mut self.retired, name);
+                }
+            }
+        }
+    }
+
     pub(crate) fn is_provisional(&self) -> bool {
         self.partitions.values().any(|partition| partition.provisional)
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use serde_json::{Value, json};
 
-use super::{Rule, fresh_name};
+use super::rule::{Rule, fresh_name};
 use crate::{Checkpoint, ErrorKind, JobKey, Result};
 
 const EMPTY: Rule = Rule("a job without a save loads as None");

@@ -5,7 +5,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Rule, fresh_name};
+use super::rule::{Rule, fresh_name};
 use crate::checkpoint::state::State;
 use crate::{Batch, Checkpoint, Error, ErrorKind, JobKey, MemoryCheckpoint, Order, Pipeline};
 use crate::{Record, Report, Result, RunError, Saved, Sink, Source, SourceContext, SourceInfo};

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::Rule;
-use crate::batch::Position;
+use super::rule::Rule;
+use crate::batch::BatchPosition;
 use crate::{Batch, ErrorKind, MetadataField, Result, Shard, Source, SourceContext};
 
 const READS: Rule = Rule("the input is read to its end, the same each time");
@@ -93,10 +93,14 @@ async fn read_all(mut source: impl Source, context: &SourceContext) -> Result<Ve
 }
 
 /// What the runner would save after `batches`, if it could save there.
-fn positions(batches: &[Batch]) -> Option<BTreeMap<&str, &Position>> {
+fn positions(batches: &[Batch]) -> Option<BTreeMap<&str, &BatchPosition>> {
     let mut latest = BTreeMap::new();
-    for batch in batches.iter().filter(|batch| !batch.is_empty() || batch.position.is_some()) {
-        latest.insert(batch.partition(), batch.position.as_ref());
+    for batch in batches {
+        if batch.is_retiring() {
+            latest.remove(batch.partition());
+        } else if !batch.is_empty() || batch.position.is_some() {
+            latest.insert(batch.partition(), batch.position.as_ref());
+        }
     }
     latest.into_iter().map(|(name, position)| Some((name, position?))).collect()
 }

@@ -2,12 +2,15 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::fmt::Debug;
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
+use super::rule::fresh_name;
 use super::*;
+use crate::Result;
 use crate::{Batch, Checkpoint, Claim, JobKey, MemoryCheckpoint, Outcome, Record, Resend, Saved};
 use crate::{Sink, SinkContext, SinkInfo, Source, SourceContext, SourceInfo, lock};
 

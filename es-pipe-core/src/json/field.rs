@@ -195,7 +195,7 @@ fn decode(quoted: &[u8]) -> Cow<'_, str> {
 }
 
 /// A string's content as bytes, which is how serde_json lets unpaired surrogates through.
-fn unescape(quoted: &[u8]) -> Cow<'_, [u8]> {
+pub(crate) fn unescape(quoted: &[u8]) -> Cow<'_, [u8]> {
     struct Content;
     impl Visitor<'_> for Content {
         type Value = Vec<u8>;

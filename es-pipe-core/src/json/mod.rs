@@ -3,8 +3,9 @@
 mod field;
 mod scan;
 
+pub(crate) use field::unescape;
 pub use field::{Field, Members};
-pub(crate) use scan::{Member, check_object};
+pub(crate) use scan::{MAX_DEPTH, Member, check_object};
 
 /// Appends `text` to `out` as a JSON string.
 pub(crate) fn push_string(out: &mut Vec<u8>, text: &str) {

@@ -4,7 +4,8 @@
 
 use std::ops::Range;
 
-use crate::Record;
+/// The deepest nesting of objects and arrays.
+pub(crate) const MAX_DEPTH: usize = 1000;
 
 /// Where a top-level member's key (with its quotes) and value stand.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -32,7 +33,7 @@ pub(crate) enum Flaw {
     CutOff,
     #[error("not valid JSON: expected {expected} at byte {}", .at + 1)]
     Syntax { expected: &'static str, at: usize },
-    #[error("nested more than {} deep", Record::MAX_DEPTH)]
+    #[error("nested more than {} deep", MAX_DEPTH)]
     TooDeep,
 }
 
@@ -105,7 +106,7 @@ impl Scanner<'_> {
     fn value(&mut self, at: usize, first: u8, depth: usize) -> Result<usize, Flaw> {
         match first {
             b'"' => self.string(at + 1),
-            b'{' | b'[' if depth >= Record::MAX_DEPTH => Err(Flaw::TooDeep),
+            b'{' | b'[' if depth >= MAX_DEPTH => Err(Flaw::TooDeep),
             b'{' => self.object(at + 1, depth + 1),
             b'[' => self.array(at + 1, depth + 1),
             b'-' => self.number(at + 1),

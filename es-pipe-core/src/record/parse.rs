@@ -1,9 +1,13 @@
 //! Making records from text and values.
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
 use serde::Serialize;
 
-use super::{IdKind, Location, MetadataField, Record, Rejection, rejection};
+use super::document::IdKind;
+use super::rejection::{MARKER, VERSION};
+use super::{Action, MetadataField, Record, Rejection};
 use crate::json::{Member, check_object};
 use crate::{Field, Result};
 
@@ -19,8 +23,8 @@ impl Record {
     /// [`MAX_DEPTH`](Self::MAX_DEPTH).
     pub fn parse(text: impl Into<Bytes>) -> Result<Self, Rejection> {
         let (mut record, underscored) = Self::check(text.into())?;
-        if underscored.iter().any(|member| record.key_of(member) == rejection::MARKER) {
-            return rejection::unwrap_entry(&record);
+        if underscored.iter().any(|member| record.key_of(member) == MARKER) {
+            return unwrap_entry(&record);
         }
         record.lift(&underscored);
         Ok(record)
@@ -51,10 +55,21 @@ impl Record {
         let (new, underscored) = Self::check(text.into())?;
         self.json = new.json;
         self.lift(&underscored);
+        self.forget_line_as_read();
+        Ok(())
+    }
+
+    /// Like [`set_json`](Self::set_json), for one object on one line, within the limits, that has
+    /// no metadata member.
+    pub(crate) fn set_trusted_json(&mut self, json: Bytes) {
+        self.json = json;
+        self.forget_line_as_read();
+    }
+
+    fn forget_line_as_read(&mut self) {
         if self.metadata.is_some() {
             self.edit();
         }
-        Ok(())
     }
 
     /// Replaces the document with `value`, serialized. See [`set_json`](Self::set_json).
@@ -65,21 +80,7 @@ impl Record {
         self.set_json(serde_json::to_vec(value)?.into_boxed_slice())
     }
 
-    /// `json` must be one checked object on one line.
-    pub(super) fn trusted(json: Bytes) -> Self {
-        let location = Location::default();
-        Self {
-            json,
-            location,
-            metadata: None,
-            derived_id: None,
-            sequence: 0,
-            key: None,
-            replayed: false,
-        }
-    }
-
-    pub(super) fn check(mut text: Bytes) -> Result<(Self, Vec<Member>), Rejection> {
+    fn check(mut text: Bytes) -> Result<(Self, Vec<Member>), Rejection> {
         if text.len() > Self::MAX_BYTES {
             return Err(Rejection::too_long(&text, text.len() as u64));
         }
@@ -103,7 +104,7 @@ impl Record {
     }
 
     /// Moves the metadata members out of the text.
-    pub(super) fn lift(&mut self, underscored: &[Member]) {
+    fn lift(&mut self, underscored: &[Member]) {
         let mut rest = Vec::new();
         let mut copied_to = 0;
         for member in underscored {
@@ -136,6 +137,30 @@ impl Record {
             self.annotate().verbatim = Some(std::mem::replace(&mut self.json, rest.into()));
         }
     }
+}
+
+/// The record inside an entry, which someone may have mended.
+fn unwrap_entry(entry: &Record) -> Result<Record, Rejection> {
+    let refuse = |reason: &str| Rejection::of_text(entry.json.clone(), reason);
+    if entry.get(MARKER).and_then(|version| version.as_i64()) != Some(VERSION) {
+        return Err(refuse("a rejects entry from a newer es-pipe; upgrade to load it"));
+    }
+    let text = if let Some(document) = entry.get("document") {
+        entry.json.slice_ref(document.json())
+    } else if let Some(text) = entry.text("text") {
+        text.into_owned().into()
+    } else if let Some(bytes) = entry.text("base64").and_then(|text| STANDARD.decode(&*text).ok()) {
+        bytes.into()
+    } else {
+        return Err(refuse("a rejects entry without its document; take the line from the input"));
+    };
+    let (mut record, underscored) = Record::check(text)?;
+    record.lift(&underscored);
+    if let Some(action) = entry.get("action") {
+        let action: Action = action.deserialize().map_err(|_| refuse("an unknown action"))?;
+        record.set_action(Some(action));
+    }
+    Ok(record)
 }
 
 /// The text of a value that can be metadata, where `null` is `Some(None)`.

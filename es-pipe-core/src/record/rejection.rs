@@ -6,13 +6,13 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
 
-use super::{Action, Location, MetadataField, Record};
+use super::{Location, MetadataField, Record};
 use crate::json::push_string;
 use crate::{Error, ErrorKind, Remedy};
 
 /// The member that marks a line as a rejects entry. Its value is the format's version.
 pub(super) const MARKER: &str = "_es_pipe_reject";
-const VERSION: i64 = 1;
+pub(super) const VERSION: i64 = 1;
 /// How much of an over-long line its entry keeps.
 const KEPT_OF_LONG_LINE: usize = 1024;
 
@@ -148,30 +148,6 @@ fn member<'a>(out: &'a mut Vec<u8>, name: &str) -> &'a mut Vec<u8> {
     out
 }
 
-/// The record inside an entry, which someone may have mended.
-pub(super) fn unwrap_entry(entry: &Record) -> Result<Record, Rejection> {
-    let refuse = |reason: &str| Rejection::of_text(entry.json.clone(), reason);
-    if entry.get(MARKER).and_then(|version| version.as_i64()) != Some(VERSION) {
-        return Err(refuse("a rejects entry from a newer es-pipe; upgrade to load it"));
-    }
-    let text = if let Some(document) = entry.get("document") {
-        entry.json.slice_ref(document.json())
-    } else if let Some(text) = entry.text("text") {
-        text.into_owned().into()
-    } else if let Some(bytes) = entry.text("base64").and_then(|text| STANDARD.decode(&*text).ok()) {
-        bytes.into()
-    } else {
-        return Err(refuse("a rejects entry without its document; take the line from the input"));
-    };
-    let (mut record, underscored) = Record::check(text)?;
-    record.lift(&underscored);
-    if let Some(action) = entry.get("action") {
-        let action: Action = action.deserialize().map_err(|_| refuse("an unknown action"))?;
-        record.set_action(Some(action));
-    }
-    Ok(record)
-}
-
 impl fmt::Display for Rejection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         // An index has no lines, so there the id tells which record it is.
@@ -196,6 +172,7 @@ impl From<Rejection> for Error {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::Action;
 
     fn entry(rejection: &Rejection) -> String {
         String::from_utf8(rejection.to_entry().json().to_vec()).unwrap()

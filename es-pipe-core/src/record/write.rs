@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use super::{IdKind, Record};
+use super::document::{IdKind, Record};
 use crate::json::push_string;
 use crate::{Error, Result};
 

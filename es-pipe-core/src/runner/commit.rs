@@ -5,11 +5,10 @@ use std::sync::atomic::Ordering;
 
 use tokio::sync::oneshot;
 
-use super::Settings;
-use super::job::Job;
+use super::job::{ClaimedJob, ProgressStep};
 use super::rejects::Rejects;
+use super::settings::Settings;
 use crate::batch::OnDelivered;
-use crate::checkpoint::state::Progress;
 use crate::ledger::Settled;
 use crate::sink::SinkLink;
 use crate::{Rejection, Result, Sink};
@@ -19,8 +18,8 @@ pub(super) struct Commit {
     pub(super) settled: Settled,
     /// Whether to flush the sink and save the progress. If not, the progress waits for a later one.
     pub(super) flush: bool,
-    /// A new reach to save.
-    pub(super) reach: Option<u64>,
+    /// A new send limit to save.
+    pub(super) send_limit: Option<u64>,
     /// How much of the pass is done at the cut.
     pub(super) fraction: Option<f64>,
     pub(super) waiters: Vec<oneshot::Sender<()>>,
@@ -30,10 +29,12 @@ pub(super) struct Committer<'a> {
     sink: &'a dyn Sink,
     link: &'a SinkLink,
     rejects: Option<Rejects<'a>>,
-    job: Option<&'a mut Job>,
+    job: Option<&'a mut ClaimedJob>,
     settings: &'a Settings,
     /// The job at the latest cut, which may be ahead of its last save.
-    progress: Progress,
+    progress: ProgressStep,
+    /// Whether the latest commit flushed the sink.
+    is_flushed: bool,
     /// The share of the job that earlier runs did.
     head_start: f64,
     notifications: Vec<(OnDelivered, Vec<Rejection>)>,
@@ -46,10 +47,16 @@ impl<'a> Committer<'a> {
         sink: &'a dyn Sink,
         link: &'a SinkLink,
         rejects: Option<&'a dyn Sink>,
-        job: Option<&'a mut Job>,
+        job: Option<&'a mut ClaimedJob>,
         settings: &'a Settings,
     ) -> Self {
-        let progress = job.as_ref().map(|job| job.progress().clone()).unwrap_or_default();
+        let progress = job.as_ref().map(|job| job.progress()).map(|saved| ProgressStep {
+            counts: saved.counts,
+            fraction: saved.fraction,
+            rejects: saved.rejects.clone(),
+            ..ProgressStep::default()
+        });
+        let progress = progress.unwrap_or_default();
         Self {
             sink,
             link,
@@ -58,6 +65,7 @@ impl<'a> Committer<'a> {
             settings,
             head_start: progress.fraction.unwrap_or_default(),
             progress,
+            is_flushed: false,
             notifications: Vec::new(),
             has_failed: false,
         }
@@ -65,7 +73,7 @@ impl<'a> Committer<'a> {
 
     pub(super) async fn commit(&mut self, mut commit: Commit) -> Result<()> {
         if self.has_failed {
-            (commit.flush, commit.reach) = (false, None);
+            (commit.flush, commit.send_limit) = (false, None);
             commit.waiters.clear();
         }
         let result = self.try_commit(commit).await;
@@ -95,10 +103,18 @@ impl<'a> Committer<'a> {
             self.link.settled.store(sequence, Ordering::Release);
             self.progress.sink = self.settings.in_time("the output", self.sink.flush()).await?;
         }
-        if let Some(job) = self.job.as_mut().filter(|_| commit.flush || commit.reach.is_some()) {
-            let reach = commit.reach.unwrap_or(job.reach());
-            job.advance(commit.flush.then(|| self.progress.clone()), reach).await?;
+        if let Some(job) = self.job.as_mut().filter(|_| commit.flush || commit.send_limit.is_some())
+        {
+            let send_limit = commit.send_limit.unwrap_or(job.send_limit());
+            let step = commit.flush.then(|| ProgressStep {
+                partitions: std::mem::take(&mut self.progress.partitions),
+                sink: self.progress.sink.take(),
+                rejects: self.progress.rejects.clone(),
+                ..self.progress
+            });
+            job.advance(step, send_limit).await?;
         }
+        self.is_flushed = commit.flush;
         if commit.flush {
             self.notifications.drain(..).for_each(|(notify, rejections)| notify(&rejections));
             commit.waiters.into_iter().for_each(|waiter| _ = waiter.send(()));
@@ -106,10 +122,19 @@ impl<'a> Committer<'a> {
         Ok(())
     }
 
+    /// The size of the last saved state.
+    pub(super) fn saved_bytes(&self) -> usize {
+        self.job.as_ref().map_or(0, |job| job.saved_bytes())
+    }
+
     /// Completes the outputs and the job, after the last commit of a whole input.
     pub(super) async fn finish(self) -> Result<()> {
         if let Some(rejects) = &self.rejects {
             rejects.close(true).await?;
+        }
+        // The source ended without a position, so there was no save to flush for.
+        if !self.is_flushed {
+            self.settings.in_time("the output", self.sink.flush()).await?;
         }
         let mut counts = self.progress.counts;
         counts += self.job.as_ref().and_then(|job| job.earlier()).unwrap_or_default();

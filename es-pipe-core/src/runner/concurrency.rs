@@ -10,8 +10,8 @@ const START: usize = 3;
 const TOO_FEW_WAITING: f64 = 1.0;
 const TOO_MANY_WAITING: f64 = 2.5;
 /// Rounds to stay below a level at which the sink pushed back. It doubles with each push-back.
-const FIRST_TRUCE: u32 = 8;
-const LONGEST_TRUCE: u32 = 256;
+const FIRST_HOLD: u32 = 8;
+const LONGEST_HOLD: u32 = 256;
 
 #[derive(Debug)]
 pub(super) struct Concurrency {
@@ -25,8 +25,8 @@ pub(super) struct Concurrency {
     round: Vec<f64>,
     /// Rises when the level falls, so that requests sent before then are not blamed twice.
     epoch: u64,
-    truce_left: u32,
-    next_truce: u32,
+    rounds_held: u32,
+    next_hold: u32,
 }
 
 /// The conditions under which a request was sent.
@@ -47,8 +47,8 @@ impl Concurrency {
             largest_request: 0,
             round: Vec::new(),
             epoch: 0,
-            truce_left: 0,
-            next_truce: FIRST_TRUCE,
+            rounds_held: 0,
+            next_hold: FIRST_HOLD,
         }
     }
 
@@ -83,12 +83,12 @@ impl Concurrency {
         let cost = self.round.iter().sum::<f64>() / self.round.len() as f64;
         let waiting = self.level as f64 * (1.0 - self.idle_cost / cost.max(f64::MIN_POSITIVE));
         self.round.clear();
-        self.truce_left = self.truce_left.saturating_sub(1);
+        self.rounds_held = self.rounds_held.saturating_sub(1);
         if waiting > TOO_MANY_WAITING {
             self.lower_to(self.level - (waiting as usize / 3).max(1));
         } else if waiting >= TOO_FEW_WAITING {
             self.is_doubling = false;
-        } else if self.truce_left == 0 {
+        } else if self.rounds_held == 0 {
             let step = if self.is_doubling { self.level } else { 1 };
             self.level = self.level.saturating_add(step).min(self.ceiling);
         }
@@ -97,8 +97,8 @@ impl Concurrency {
     pub(super) fn pushed_back(&mut self, ticket: Ticket) {
         if !self.is_fixed && ticket.epoch == self.epoch {
             self.lower_to(self.level * 2 / 3);
-            self.truce_left = self.next_truce;
-            self.next_truce = (self.next_truce * 2).min(LONGEST_TRUCE);
+            self.rounds_held = self.next_hold;
+            self.next_hold = (self.next_hold * 2).min(LONGEST_HOLD);
         }
     }
 

@@ -3,20 +3,21 @@
 
 use std::time::Duration;
 
-use futures::future::{BoxFuture, FusedFuture, OptionFuture};
+use futures::StreamExt;
+use futures::future::FusedFuture;
 use futures::stream::BoxStream;
-use futures::{FutureExt, StreamExt};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
 use super::commit::Committer;
-use super::ending::Ending;
+use super::commit_slot::{CommitSlot, Committed};
+use super::ending::{Ending, StopSignal};
 use super::intake::Prepared;
-use super::linger::Linger;
+use super::linger::{Idle, Linger};
 use super::saving::Saving;
+use super::settings::{Observers, Settings};
 use super::tally::Tally;
 use super::traffic::Traffic;
-use super::{Observers, Settings, Stop};
 use crate::ledger::Ledger;
 use crate::{Error, ErrorKind, Event, Record, Result};
 
@@ -28,30 +29,30 @@ pub(super) struct Driver<'a> {
     linger: Linger,
     saving: Saving,
     ending: Ending,
-    /// A batch that waits for everything before it to be saved.
-    after_save: Option<Prepared>,
-    /// Records that wait for a save to extend the reach.
-    beyond_reach: Option<Vec<Record>>,
-    /// The committer is here while it is idle, and inside `running` while it works.
-    committer: Option<Committer<'a>>,
-    running: Option<Running<'a>>,
+    inflow: Inflow,
+    commits: CommitSlot<'a>,
     next_progress: Instant,
     tally: &'a mut Tally,
     observers: &'a Observers,
     settings: &'a Settings,
 }
 
-struct Running<'a> {
-    commit: BoxFuture<'a, (Committer<'a>, Result<()>)>,
-    holds_back_writes: bool,
-    frees_memory: usize,
+/// Whether the next batch may come in.
+#[derive(Default)]
+enum Inflow {
+    #[default]
+    Open,
+    /// This batch waits for everything before it to be saved.
+    AwaitingSave(Box<Prepared>),
+    /// These records are in the ledger, and wait for a save to raise the send limit.
+    AwaitingSendLimit(Vec<Record>),
 }
 
 impl<'a> Driver<'a> {
     pub(super) fn new(
         traffic: Traffic,
         committer: Committer<'a>,
-        inherited_reach: Option<u64>,
+        inherited_send_limit: Option<u64>,
         tally: &'a mut Tally,
         observers: &'a Observers,
         settings: &'a Settings,
@@ -60,12 +61,10 @@ impl<'a> Driver<'a> {
             ledger: Ledger::default(),
             traffic,
             linger: Linger::new(settings.linger),
-            saving: Saving::new(inherited_reach, tally.base().read),
+            saving: Saving::new(inherited_send_limit, tally.base().read, settings.save_interval),
             ending: Ending::new(),
-            after_save: None,
-            beyond_reach: None,
-            committer: Some(committer),
-            running: None,
+            inflow: Inflow::Open,
+            commits: CommitSlot::Idle(Box::new(committer)),
             next_progress: Instant::now(),
             tally,
             observers,
@@ -77,7 +76,7 @@ impl<'a> Driver<'a> {
         mut self,
         mut batches: BoxStream<'_, Result<Prepared>>,
         mut save_requests: mpsc::UnboundedReceiver<oneshot::Sender<()>>,
-        stop: &mut Stop,
+        stop: &mut StopSignal,
     ) -> Result<()> {
         loop {
             let now = Instant::now();
@@ -86,11 +85,10 @@ impl<'a> Driver<'a> {
                 break;
             }
             let (has_room, wake_at) = (self.has_room(), self.wake_at(now));
-            let commit = OptionFuture::from(self.running.as_mut().map(|run| &mut run.commit));
             tokio::select! {
                 biased;
                 () = &mut *stop, if !stop.is_terminated() => self.ending.stop(),
-                Some((committer, result)) = commit => self.end_commit(committer, result),
+                Some(committed) = self.commits.ended() => self.end_commit(committed),
                 Some(waiter) = save_requests.recv() => self.saving.add_waiter(waiter),
                 Some(attempt) = self.traffic.next_attempt() => {
                     let landed = attempt
@@ -98,7 +96,9 @@ impl<'a> Driver<'a> {
                     landed.unwrap_or_else(|error| self.ending.fail(error));
                 }
                 batch = batches.next(), if has_room => match batch {
-                    Some(Ok(prepared)) if prepared.needs_save_before => self.after_save = Some(prepared),
+                    Some(Ok(prepared)) if prepared.needs_save_before => {
+                        self.inflow = Inflow::AwaitingSave(Box::new(prepared));
+                    }
                     Some(Ok(prepared)) => self.admit(prepared),
                     end => self.ending.end_input(end.transpose().map(drop)),
                 },
@@ -116,21 +116,28 @@ impl<'a> Driver<'a> {
 
     fn has_room(&self) -> bool {
         self.ending.is_reading()
-            && self.after_save.is_none()
-            && self.beyond_reach.is_none()
+            && matches!(self.inflow, Inflow::Open)
             && !self.is_memory_full()
             && !self.traffic.queue.is_stocked()
     }
 
-    fn admit(&mut self, Prepared { entry, records, unreadable, .. }: Prepared) {
+    fn idle(&self) -> Idle {
+        match (self.has_room(), self.traffic.is_idle()) {
+            (true, true) => Idle::InputAndSink,
+            (true, false) => Idle::Input,
+            (false, _) => Idle::Neither,
+        }
+    }
+
+    fn admit(&mut self, Prepared { batch, records, unreadable, is_awaited, .. }: Prepared) {
         for (input, reason, remedies) in &unreadable {
             self.observers.tell(Event::InputRejected { input, reason, remedies });
         }
         if !records.is_empty() {
-            self.linger.arrived(entry.end, Instant::now());
-            self.beyond_reach = Some(records);
+            self.linger.arrived(batch.end, is_awaited, Instant::now());
+            self.inflow = Inflow::AwaitingSendLimit(records);
         }
-        self.ledger.begin(entry);
+        self.ledger.begin(batch);
     }
 
     fn advance(&mut self) {
@@ -144,30 +151,20 @@ impl<'a> Driver<'a> {
     }
 
     fn start_work(&mut self, now: Instant) {
-        if self.after_save.is_some() && self.ledger.is_empty() && self.running.is_none() {
-            let is_saved = !self.saving.has_unsaved(&self.ledger) && self.ending.is_reading();
-            match self.after_save.take_if(|_| is_saved) {
-                Some(prepared) => {
-                    self.admit(prepared);
-                    self.advance();
-                }
-                None => self.saving.next_save = now,
-            }
+        self.reopen_inflow(now);
+        // What is left at the end goes into the last commit.
+        if self.ending.is_reading() || !self.ledger.is_empty() {
+            let aligned = self.traffic.is_aligned_with(&self.ledger);
+            self.commits.start(|| self.saving.plan(&mut self.ledger, self.tally, aligned));
         }
-        if self.saving.allows(self.tally.base().read + self.ledger.totals().read)
-            && let Some(records) = self.beyond_reach.take()
-        {
-            self.traffic.queue.extend(records);
-        }
-        self.start_commit();
 
-        let is_held = self.running.as_ref().is_some_and(|running| running.holds_back_writes);
-        let mut due = self.linger.due(now, self.has_room());
-        if !self.ending.is_reading() || self.after_save.is_some() {
+        let mut due = self.linger.due(now, self.idle());
+        if !self.ending.is_reading() || matches!(self.inflow, Inflow::AwaitingSave(_)) {
             due = u64::MAX;
         } else if self.is_memory_full() {
             due = due.max(self.ledger.oldest_end().unwrap_or_default());
         }
+        let is_held = self.commits.is_flushing() && self.traffic.is_total();
         if !is_held && now < self.ending.send_until {
             self.traffic.launch(due, &self.ledger);
         }
@@ -179,31 +176,33 @@ impl<'a> Driver<'a> {
         }
     }
 
-    fn start_commit(&mut self) {
-        let Some(mut committer) = self.committer.take() else { return };
-        let aligned = self.traffic.is_aligned_with(&self.ledger);
-        // What is left at the end goes into the last commit.
-        let is_needed = self.ending.is_reading() || !self.ledger.is_empty();
-        match is_needed.then(|| self.saving.plan(&mut self.ledger, self.tally, aligned)).flatten() {
-            None => self.committer = Some(committer),
-            Some(commit) => {
-                self.running = Some(Running {
-                    holds_back_writes: commit.flush && self.traffic.is_total(),
-                    frees_memory: commit.settled.memory,
-                    commit: async move {
-                        let result = committer.commit(commit).await;
-                        (committer, result)
-                    }
-                    .boxed(),
-                });
+    /// Lets in what waits, as far as the saves so far allow.
+    fn reopen_inflow(&mut self, now: Instant) {
+        let is_quiet = self.ledger.is_empty() && self.commits.is_idle();
+        let is_saved = !self.saving.has_unsaved(&self.ledger) && self.ending.is_reading();
+        match std::mem::take(&mut self.inflow) {
+            Inflow::AwaitingSave(prepared) if is_quiet && is_saved => {
+                self.admit(*prepared);
+                self.advance();
             }
+            waiting @ Inflow::AwaitingSave(_) if is_quiet => {
+                self.saving.next_save = now;
+                self.inflow = waiting;
+            }
+            unchanged => self.inflow = unchanged,
+        }
+        let read = self.tally.base().read + self.ledger.totals().read;
+        match std::mem::take(&mut self.inflow) {
+            Inflow::AwaitingSendLimit(records) if self.saving.allows(read) => {
+                self.traffic.queue.extend(records);
+            }
+            unchanged => self.inflow = unchanged,
         }
     }
 
-    fn end_commit(&mut self, committer: Committer<'a>, result: Result<()>) {
-        self.committer = Some(committer);
-        self.ledger.free(self.running.take().map_or(0, |running| running.frees_memory));
-        self.saving.committed();
+    fn end_commit(&mut self, Committed { result, freed_memory, state_bytes }: Committed) {
+        self.ledger.free(freed_memory);
+        self.saving.committed(state_bytes);
         result.unwrap_or_else(|error| self.ending.fail(error));
     }
 
@@ -215,7 +214,7 @@ impl<'a> Driver<'a> {
 
     fn wake_at(&self, now: Instant) -> Instant {
         let deadlines = [
-            self.linger.deadline(self.has_room()),
+            self.linger.deadline(self.idle()),
             Some(self.traffic.held_until()),
             Some(self.saving.next_save),
             Some(self.ending.send_until),
@@ -230,9 +229,8 @@ impl<'a> Driver<'a> {
 
     async fn conclude(mut self) -> Result<()> {
         let maybe_duplicated = self.traffic.shut_down().await;
-        if let Some(running) = &mut self.running {
-            let (committer, result) = (&mut running.commit).await;
-            self.end_commit(committer, result);
+        if let Some(committed) = self.commits.ended().await {
+            self.end_commit(committed);
         }
         self.tally.update(&self.ledger);
         self.tally.add_maybe_duplicated(maybe_duplicated);
@@ -243,7 +241,9 @@ impl<'a> Driver<'a> {
             self.observers.tell(Event::Rejected(&rejection));
             last.settled.later_rejections.push(rejection);
         }
-        let Some(mut committer) = self.committer else { return self.ending.into_result(false) };
+        let CommitSlot::Idle(mut committer) = self.commits else {
+            return self.ending.into_result(false);
+        };
         let result = self.ending.into_result(self.ledger.is_empty());
         let committed = committer.commit(last).await;
         let Err(error) = result else {

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use futures::future::{BoxFuture, Fuse};
 use tokio::time::Instant;
 
-use super::FOREVER;
+use super::settings::FOREVER;
 use crate::{Error, ErrorKind, Result};
 
 const SENDING_AFTER_STOP: Duration = Duration::from_secs(2);
@@ -12,15 +13,36 @@ const SENDING_AFTER_STOP: Duration = Duration::from_secs(2);
 const WAITING_AFTER_STOP: Duration = Duration::from_secs(20);
 const WAITING_AFTER_FAILURE: Duration = Duration::from_secs(5);
 
-pub(super) fn stopped() -> Error {
+pub(super) type StopSignal = Fuse<BoxFuture<'static, ()>>;
+
+fn stopped() -> Error {
     Error::new(ErrorKind::Stopped, "the run was stopped before its end")
 }
 
+/// Runs `work`, unless the run is asked to stop first.
+pub(super) async fn unless_stopped<T>(
+    stop: &mut StopSignal,
+    work: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    tokio::select! {
+        biased;
+        () = stop => Err(stopped()),
+        result = work => result,
+    }
+}
+
+enum Phase {
+    Reading,
+    /// The input was read to its end. This alone can become a success.
+    InputComplete,
+    /// The input broke off. What was read before is still delivered.
+    InputBroken(Error),
+    Stopping,
+    Failed(Error),
+}
+
 pub(super) struct Ending {
-    /// How reading ended, once it has.
-    input: Option<Result<()>>,
-    is_stopped: bool,
-    failure: Option<Error>,
+    phase: Phase,
     pub(super) send_until: Instant,
     pub(super) wait_until: Instant,
 }
@@ -28,26 +50,31 @@ pub(super) struct Ending {
 impl Ending {
     pub(super) fn new() -> Self {
         let never = Instant::now() + FOREVER;
-        Self { input: None, is_stopped: false, failure: None, send_until: never, wait_until: never }
+        Self { phase: Phase::Reading, send_until: never, wait_until: never }
     }
 
     pub(super) fn is_reading(&self) -> bool {
-        self.input.is_none() && !self.is_stopped && self.failure.is_none()
+        matches!(self.phase, Phase::Reading)
     }
 
-    /// What was read before is still delivered.
     pub(super) fn end_input(&mut self, result: Result<()>) {
-        self.input = Some(result);
+        if self.is_reading() {
+            self.phase = result.map_or_else(Phase::InputBroken, |()| Phase::InputComplete);
+        }
     }
 
     pub(super) fn stop(&mut self) {
-        self.is_stopped = true;
+        if matches!(self.phase, Phase::Reading | Phase::InputBroken(_)) {
+            self.phase = Phase::Stopping;
+        }
         self.shorten(SENDING_AFTER_STOP, WAITING_AFTER_STOP);
     }
 
     /// Only the first failure is kept, since later ones tend to follow from it.
     pub(super) fn fail(&mut self, error: Error) {
-        self.failure.get_or_insert(error);
+        if !matches!(self.phase, Phase::Failed(_)) {
+            self.phase = Phase::Failed(error);
+        }
         self.shorten(Duration::ZERO, WAITING_AFTER_FAILURE);
     }
 
@@ -58,11 +85,10 @@ impl Ending {
     }
 
     pub(super) fn into_result(self, all_settled: bool) -> Result<()> {
-        match (self.failure, self.input) {
-            (Some(failure), _) => Err(failure),
-            (_, Some(Ok(()))) if all_settled => Ok(()),
-            (_, Some(Err(error))) if !self.is_stopped => Err(error),
-            _ => Err(stopped()),
+        match self.phase {
+            Phase::InputComplete if all_settled => Ok(()),
+            Phase::InputBroken(error) | Phase::Failed(error) => Err(error),
+            Phase::Reading | Phase::InputComplete | Phase::Stopping => Err(stopped()),
         }
     }
 }

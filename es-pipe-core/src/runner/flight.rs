@@ -7,16 +7,16 @@ use crate::{
     Counts, Error, ErrorKind, Order, Outcome, Record, Rejection, Resend, Result, SinkInfo,
 };
 
-pub(super) struct Flight {
+pub(crate) struct Flight {
     /// What is left to send. Halving makes several pieces, and the last goes first.
     pieces: Vec<Vec<Record>>,
-    pub(super) keys: Vec<u64>,
+    pub(crate) keys: Vec<u64>,
     /// Attempts in a row that settled nothing.
     pub(super) failures: u32,
     unknown_outcomes: u32,
 }
 
-pub(super) enum Verdict {
+pub(crate) enum Verdict {
     /// The attempt settled all of its records.
     Settled,
     /// The piece was split in two, for a reason of this kind.
@@ -30,17 +30,21 @@ pub(super) enum Verdict {
 }
 
 impl Flight {
-    pub(super) fn new(request: Request) -> Self {
+    pub(crate) fn new(request: Request) -> Self {
         Self { pieces: vec![request.records], keys: request.keys, failures: 0, unknown_outcomes: 0 }
     }
 
     /// The records of the next attempt.
-    pub(super) fn records(&self) -> &[Record] {
+    pub(crate) fn records(&self) -> &[Record] {
         self.pieces.last().map_or(&[], Vec::as_slice)
     }
 
-    pub(super) fn is_done(&self) -> bool {
+    pub(crate) fn is_done(&self) -> bool {
         self.pieces.is_empty()
+    }
+
+    pub(crate) fn into_unsettled(self) -> impl Iterator<Item = Record> {
+        self.pieces.into_iter().flatten()
     }
 
     /// How many of the unsettled records more than one attempt may have stored.
@@ -50,7 +54,7 @@ impl Flight {
     }
 
     /// Takes in the sink's answer to [`records`](Self::records).
-    pub(super) fn judge(
+    pub(crate) fn judge(
         &mut self,
         answer: Result<Vec<Outcome>>,
         sink: &SinkInfo,
@@ -85,10 +89,7 @@ impl Flight {
         }
         self.pieces.push(records);
         self.failures += 1;
-        // Such a sink's state says how much it holds, which is now unknown.
-        let cannot_resend =
-            is_unknown && sink.order() == Order::Total && sink.resend() == Resend::Safe;
-        if error.kind().is_transient() && !cannot_resend {
+        if error.kind().is_transient() && (!is_unknown || sink.can_resend_in_doubt()) {
             Verdict::Retry { cause: error, progressed: false }
         } else {
             Verdict::Fatal(error)
@@ -102,12 +103,16 @@ impl Flight {
         sink: &SinkInfo,
         mut settle: impl FnMut(Record, Outcome),
     ) -> Verdict {
-        let sent = records.len();
+        let (sent, mut is_unknown) = (records.len(), false);
         let (mut again, mut reason, mut held_back) = (Vec::new(), None, HashSet::new());
         let key = |record: &Record| record.ordering_key().filter(|_| sink.order() != Order::Any);
         for (mut record, outcome) in records.into_iter().zip(outcomes) {
+            if matches!(outcome, Outcome::Unconfirmed(_)) {
+                record.mark_replayed();
+                is_unknown = true;
+            }
             match outcome {
-                Outcome::Retry(why) => {
+                Outcome::Retry(why) | Outcome::Unconfirmed(why) => {
                     reason.get_or_insert(why);
                     held_back.extend(key(&record));
                     again.push(record);
@@ -133,6 +138,10 @@ impl Flight {
         let message = format!("{} put off {} records: {reason}", sink.name(), again.len());
         self.pieces.push(again);
         self.failures += 1;
+        self.unknown_outcomes += u32::from(is_unknown);
+        if is_unknown && !sink.can_resend_in_doubt() {
+            return Verdict::Fatal(Error::new(ErrorKind::OutcomeUnknown, message));
+        }
         Verdict::Retry { cause: Error::new(ErrorKind::Throttled, message), progressed }
     }
 }
@@ -153,10 +162,11 @@ pub(super) fn fate(record: Record, outcome: Outcome) -> (Counts, Option<Rejectio
     let counts = match outcome {
         Outcome::Stored => written,
         Outcome::Overwritten => Counts { overwritten: 1, ..written },
+        Outcome::Deleted => Counts { deleted: 1, ..written },
         Outcome::MaybeDuplicated => Counts { maybe_duplicated: 1, ..written },
         Outcome::InDoubt => Counts { in_doubt: 1, ..written },
         Outcome::Skipped => Counts { filtered: 1, ..Counts::NONE },
-        Outcome::Retry(reason) | Outcome::Rejected(reason) => {
+        Outcome::Retry(reason) | Outcome::Unconfirmed(reason) | Outcome::Rejected(reason) => {
             let rejection = Rejection::of_record(record, reason);
             return (Counts { rejected: 1, ..Counts::NONE }, Some(rejection));
         }

@@ -5,62 +5,73 @@ use std::sync::Arc;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use jiff::Timestamp;
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::{Run, Settings};
-use crate::checkpoint::state::{Fingerprint, Progress, State, VERSION};
-use crate::{Checkpoint, Claim, Counts, Error, ErrorKind, JobKey, Remedy, Result, lock};
+use super::settings::Settings;
+use crate::checkpoint::state::{Fingerprint, PartitionMoves, Progress, State, VERSION};
+use crate::{Checkpoint, Claim, Counts, Error, ErrorKind, JobKey, Remedy, Result};
+use crate::{SinkInfo, SourceInfo};
 
-/// A reach that covers every record, and that any store's integer can hold.
-const UNBOUNDED_REACH: u64 = i64::MAX as u64;
+/// A send limit that covers every record, and that any store's integer can hold.
+const NO_SEND_LIMIT: u64 = i64::MAX as u64;
 
 /// What a run reads, does and writes.
-pub(super) struct Names {
+pub(super) struct JobDescription {
     input: String,
     output: String,
     fingerprint: Fingerprint,
 }
 
-impl Names {
-    pub(super) fn of(run: &Run) -> Self {
+impl JobDescription {
+    pub(super) fn new(source: &SourceInfo, transforms: &str, sink: &SinkInfo) -> Self {
         let hash = |text: &str| URL_SAFE_NO_PAD.encode(Sha256::digest(text));
-        let (source, sink) = (run.source.info(), run.sink.info());
-        let transforms = lock(&run.transforms);
-        let transforms: String = transforms.iter().map(|each| each.identity() + "\0").collect();
         Self {
             input: source.name().into(),
             output: sink.name().into(),
             fingerprint: Fingerprint {
                 input: hash(source.identity()),
-                transforms: hash(&transforms),
+                transforms: hash(transforms),
                 output: hash(sink.identity()),
             },
         }
     }
 }
 
-pub(super) struct Job {
+/// The job at a later cut, with only the partitions that have moved, since there may be millions.
+#[derive(Default)]
+pub(super) struct ProgressStep {
+    pub(super) counts: Counts,
+    pub(super) fraction: Option<f64>,
+    pub(super) partitions: PartitionMoves,
+    pub(super) sink: Option<Value>,
+    pub(super) rejects: Option<Value>,
+}
+
+pub(super) struct ClaimedJob {
     store: Box<dyn Checkpoint>,
     key: JobKey,
     settings: Arc<Settings>,
     generation: u64,
     state: State,
+    saved_bytes: usize,
     _claim: Claim,
 }
 
-impl Job {
+impl ClaimedJob {
     /// Claims and loads the job. Nothing is saved yet.
     pub(super) async fn open(
         store: Box<dyn Checkpoint>,
-        names: Names,
+        description: JobDescription,
         settings: Arc<Settings>,
     ) -> Result<Self> {
         let key = JobKey::new(&settings.job, settings.shard.index());
         let claim = ask(&settings, || store.claim(&key)).await?;
         let saved = ask(&settings, || store.load(&key)).await?;
         let generation = saved.as_ref().map_or(0, |saved| saved.generation());
-        let state = fresh_state(names, settings.shard.count());
-        let mut job = Self { store, key, settings, generation, state, _claim: claim };
+        let state = fresh_state(description, settings.shard.count());
+        let mut job =
+            Self { store, key, settings, generation, state, saved_bytes: 0, _claim: claim };
         match saved {
             Some(_) if job.settings.start_over => tracing::warn!(
                 "{} starts over: what it stored stays, and records without an id of their own \
@@ -90,7 +101,7 @@ impl Job {
         }
         if saved.finished {
             *saved.earlier.get_or_insert_default() += std::mem::take(&mut saved.progress.counts);
-            (saved.finished, saved.reach, saved.progress.fraction) = (false, 0, None);
+            (saved.finished, saved.send_limit, saved.progress.fraction) = (false, 0, None);
         }
         self.state = saved;
         Ok(())
@@ -135,18 +146,33 @@ impl Job {
         self.state.earlier
     }
 
-    pub(super) fn reach(&self) -> u64 {
-        self.state.reach
+    pub(super) fn send_limit(&self) -> u64 {
+        self.state.send_limit
     }
 
-    /// Saves a new reach, and new progress if there is any.
-    pub(super) async fn advance(&mut self, progress: Option<Progress>, reach: u64) -> Result<()> {
-        if let Some(progress) = progress {
-            let previous = std::mem::replace(&mut self.state.progress, progress);
-            let fallback = self.state.fallback.take().unwrap_or(previous);
-            self.state.fallback = self.state.progress.is_provisional().then_some(fallback);
+    /// Whether an earlier run may have sent records that this one reads.
+    pub(super) fn expects_replays(&self) -> bool {
+        self.state.send_limit > self.state.progress.counts.read
+    }
+
+    /// The size of the last save.
+    pub(super) fn saved_bytes(&self) -> usize {
+        self.saved_bytes
+    }
+
+    /// Saves a new send limit, and new progress if there is any.
+    pub(super) async fn advance(&mut self, step: Option<ProgressStep>, limit: u64) -> Result<()> {
+        if let Some(ProgressStep { counts, fraction, partitions, sink, rejects }) = step {
+            let State { progress, fallback, .. } = &mut self.state;
+            if partitions.values().flatten().any(|partition| partition.provisional) {
+                fallback.get_or_insert_with(|| progress.clone());
+            }
+            progress.move_partitions(partitions);
+            (progress.counts, progress.fraction) = (counts, fraction);
+            (progress.sink, progress.rejects) = (sink, rejects);
+            fallback.take_if(|_| !progress.is_provisional());
         }
-        self.state.reach = reach;
+        self.state.send_limit = limit;
         self.save().await
     }
 
@@ -161,8 +187,8 @@ impl Job {
             self.state.progress = fallback;
         }
         // A new snapshot has another order, so any of its records may have been sent.
-        if self.state.reach > self.state.progress.counts.read {
-            self.state.reach = UNBOUNDED_REACH;
+        if self.expects_replays() {
+            self.state.send_limit = NO_SEND_LIMIT;
         }
         self.save().await
     }
@@ -183,6 +209,7 @@ impl Job {
             }
         }
         self.generation += 1;
+        self.saved_bytes = text.len();
         Ok(())
     }
 }
@@ -194,20 +221,20 @@ where
     settings.retry.run(|| settings.in_time("the checkpoint", call())).await
 }
 
-fn fresh_state(names: Names, shards: u32) -> State {
+fn fresh_state(description: JobDescription, shards: u32) -> State {
     // The standard hasher's keys come from the system, so two processes never share a seed.
     let seed = std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), Timestamp::now());
     State {
         version: VERSION,
         token: format!("{seed:016x}"),
         shards,
-        input: names.input,
-        output: names.output,
-        fingerprint: names.fingerprint,
+        input: description.input,
+        output: description.output,
+        fingerprint: description.fingerprint,
         saved_at: Timestamp::now(),
         finished: false,
         earlier: None,
-        reach: 0,
+        send_limit: 0,
         progress: Progress::default(),
         fallback: None,
     }

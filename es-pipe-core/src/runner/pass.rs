@@ -8,22 +8,40 @@ use tokio::sync::mpsc;
 
 use super::commit::Committer;
 use super::driver::Driver;
+use super::ending::{StopSignal, unless_stopped};
 use super::intake::Intake;
-use super::job::Job;
+use super::job::ClaimedJob;
+use super::settings::{Observers, Settings};
+use super::stages::Stages;
+use super::tally::Tally;
 use super::traffic::Traffic;
-use super::{Run, unless_stopped};
-use crate::{Error, ErrorKind, Result, SinkContext, SourceContext, lock};
+use super::trip;
+use crate::{Error, ErrorKind, Result, Sink, SinkContext, Source, SourceContext, lock};
 
 const CLOSE_DEADLINE: Duration = Duration::from_secs(5);
 
+/// What outlives a pass.
+pub(super) struct Run {
+    pub(super) source: Box<dyn Source>,
+    pub(super) stages: Stages,
+    pub(super) sink: Arc<dyn Sink>,
+    pub(super) rejects: Option<Box<dyn Sink>>,
+    pub(super) job: Option<ClaimedJob>,
+    pub(super) stop: StopSignal,
+    pub(super) observers: Observers,
+    pub(super) settings: Arc<Settings>,
+    pub(super) tally: Tally,
+}
+
 pub(super) async fn run(run: &mut Run) -> Result<()> {
-    let progress = run.job.as_ref().map(Job::progress);
+    let progress = run.job.as_ref().map(ClaimedJob::progress);
     let context = SinkContext {
         state: progress.and_then(|progress| progress.sink.clone()),
         token: run.job.as_ref().map(|job| job.token().into()),
         shard: run.settings.shard,
         retry: run.settings.retry.clone(),
-        link: Arc::default(),
+        expects_replays: run.job.as_ref().is_some_and(ClaimedJob::expects_replays),
+        ..SinkContext::default()
     };
     let result = async {
         open(run, &context).await?;
@@ -39,7 +57,7 @@ pub(super) async fn run(run: &mut Run) -> Result<()> {
 
 /// The source goes first, so that an input that is missing leaves the output untouched.
 async fn open(run: &mut Run, context: &SinkContext) -> Result<()> {
-    let progress = run.job.as_ref().map(Job::progress);
+    let progress = run.job.as_ref().map(ClaimedJob::progress);
     let partitions = progress.into_iter().flat_map(|progress| &progress.partitions);
     let positions = partitions.map(|(name, saved)| (name.clone(), saved.position.clone()));
     let source_context = SourceContext {
@@ -73,12 +91,13 @@ async fn drive(run: &mut Run, context: &SinkContext) -> Result<()> {
     if run.job.is_some() && !traffic.is_total() {
         *lock(&context.link.saves) = Some(saves);
     }
-    let intake = Intake::new(Arc::clone(&run.transforms), Arc::clone(&run.sink), run.job.as_ref());
-    let reach = run.job.as_ref().map(Job::reach);
+    let intake = Intake::new(Arc::clone(&run.sink), run.job.as_ref());
+    let send_limit = run.job.as_ref().map(ClaimedJob::send_limit);
     let (rejects, job) = (run.rejects.as_deref(), run.job.as_mut());
     let committer = Committer::new(&*run.sink, &context.link, rejects, job, &run.settings);
-    let batches = intake.stream(&mut *run.source, run.settings.source_memory() / 32).boxed();
-    Driver::new(traffic, committer, reach, &mut run.tally, &run.observers, &run.settings)
+    let trips = trip::read(&mut *run.source, run.settings.source_memory() / 32).boxed();
+    let batches = intake.stream(run.stages.apply_to(trips)).boxed();
+    Driver::new(traffic, committer, send_limit, &mut run.tally, &run.observers, &run.settings)
         .run(batches, save_requests, &mut run.stop)
         .await
 }

@@ -2,10 +2,10 @@
 
 use serde_json::Value;
 
-use super::Settings;
+use super::backoff::Backoff;
 use super::flight::Flight;
 use super::queue::{Limits, Queue};
-use super::traffic::Backoff;
+use super::settings::Settings;
 use crate::{Error, ErrorKind, Order, Outcome, Rejection, Result, Sink};
 
 pub(super) struct Rejects<'a> {
@@ -15,11 +15,12 @@ pub(super) struct Rejects<'a> {
     state: Option<Value>,
     is_stale: bool,
     is_past_cut: bool,
+    sequence: u64,
 }
 
 impl<'a> Rejects<'a> {
     pub(super) fn new(sink: &'a dyn Sink, settings: &'a Settings) -> Self {
-        Self { sink, settings, state: None, is_stale: true, is_past_cut: false }
+        Self { sink, settings, state: None, is_stale: true, is_past_cut: false, sequence: 0 }
     }
 
     /// Writes what is left of the rejections before a new cut.
@@ -57,7 +58,7 @@ impl<'a> Rejects<'a> {
         Ok(())
     }
 
-    async fn write(&self, rejections: &[Rejection]) -> Result<()> {
+    async fn write(&mut self, rejections: &[Rejection]) -> Result<()> {
         let info = self.sink.info();
         let mut refusal = None;
         let mut settle = |outcome| {
@@ -66,7 +67,11 @@ impl<'a> Rejects<'a> {
             }
         };
         let mut entries: Vec<_> = rejections.iter().map(Rejection::to_entry).collect();
-        entries.retain_mut(|entry| self.sink.prepare(entry).map(&mut settle).is_none());
+        entries.retain_mut(|entry| {
+            entry.set_sequence(self.sequence);
+            self.sequence += 1;
+            self.sink.prepare(entry).filter(Outcome::is_final).map(&mut settle).is_none()
+        });
 
         let bytes = self.settings.batch_bytes.min(info.max_bytes());
         let limits = Limits { records: self.settings.batch_size.min(info.max_records()), bytes };
@@ -81,7 +86,7 @@ impl<'a> Rejects<'a> {
                 let write = self.sink.write(flight.records());
                 let answer = self.settings.in_time("the rejects", write).await;
                 let verdict = flight.judge(answer, &info, |_, outcome| settle(outcome));
-                backoff.heed(verdict, flight.failures, self.settings)?;
+                backoff.after_attempt(verdict, flight.failures, self.settings)?;
             }
             queue.release(&flight.keys);
         }

@@ -1,7 +1,7 @@
 //! When to commit, and how far ahead of the last save records may be sent. No I/O.
 //!
-//! The *reach* is a saved promise that no record past it has been sent. It lets the next run tell
-//! which records may be replays. It is saved well ahead of need, so sending seldom waits for it.
+//! The *send limit* is a saved promise that no record past it has been sent. It lets the next run
+//! tell which records may be replays. It is saved well ahead of need, so sending seldom waits.
 
 use std::time::Duration;
 
@@ -12,13 +12,16 @@ use super::commit::Commit;
 use super::tally::Tally;
 use crate::ledger::Ledger;
 
-const SAVE_INTERVAL: Duration = Duration::from_millis(500);
+/// Each save writes the whole state, so a large one is saved seldom enough to keep to this rate.
+const STATE_BYTES_A_SECOND: f64 = 1e6;
 const LEAST_HEADROOM: u64 = 10_000;
 
 pub(super) struct Saving {
     /// `None` without a checkpoint.
-    reach: Option<Reach>,
+    limit: Option<SendLimit>,
+    interval: Duration,
     pub(super) next_save: Instant,
+    last_save: Instant,
     waiters: Vec<oneshot::Sender<()>>,
     /// The committer holds a cut, or notifications, that no flush has covered.
     has_unsaved_cut: bool,
@@ -26,8 +29,8 @@ pub(super) struct Saving {
     work_at_cut: u64,
 }
 
-struct Reach {
-    /// What earlier runs may have sent, below which the reach never falls.
+struct SendLimit {
+    /// What earlier runs may have sent, below which the limit never falls.
     inherited: u64,
     saved: u64,
     being_saved: u64,
@@ -36,18 +39,20 @@ struct Reach {
 }
 
 impl Saving {
-    pub(super) fn new(inherited_reach: Option<u64>, read: u64) -> Self {
+    pub(super) fn new(inherited_limit: Option<u64>, read: u64, interval: Duration) -> Self {
         Self {
-            reach: inherited_reach.map(|inherited| Reach {
+            limit: inherited_limit.map(|inherited| SendLimit {
                 inherited,
                 saved: 0,
                 being_saved: 0,
                 headroom: LEAST_HEADROOM,
                 read_at_last_save: read,
             }),
+            interval,
             next_save: Instant::now(),
+            last_save: Instant::now(),
             waiters: Vec::new(),
-            has_unsaved_cut: inherited_reach.is_some(),
+            has_unsaved_cut: inherited_limit.is_some(),
             has_unsent_notifications: false,
             work_at_cut: 0,
         }
@@ -59,7 +64,7 @@ impl Saving {
 
     /// Whether all of the job's first `read` records may be sent.
     pub(super) fn allows(&self, read: u64) -> bool {
-        self.reach.as_ref().is_none_or(|reach| read <= reach.saved)
+        self.limit.as_ref().is_none_or(|limit| read <= limit.saved)
     }
 
     pub(super) fn has_unsaved(&self, ledger: &Ledger) -> bool {
@@ -75,18 +80,18 @@ impl Saving {
     ) -> Option<Commit> {
         let now = Instant::now();
         let read = tally.base().read + ledger.totals().read;
-        let save_is_due = self.reach.is_some() && self.has_unsaved(ledger) && self.next_save <= now;
+        let save_is_due = self.limit.is_some() && self.has_unsaved(ledger) && self.next_save <= now;
         let someone_waits =
             !self.waiters.is_empty() || self.has_unsent_notifications || ledger.has_notifications();
         let flush = aligned && (save_is_due || someone_waits);
-        let reach = self.reach.as_mut().and_then(|reach| {
-            (flush || read + reach.headroom / 2 > reach.saved).then(|| reach.extend(read))
+        let limit = self.limit.as_mut().and_then(|limit| {
+            (flush || read + limit.headroom / 2 > limit.saved).then(|| limit.extend(read))
         });
-        (flush || reach.is_some() || ledger.has_rejections())
-            .then(|| self.commit(ledger, tally, flush, reach))
+        (flush || limit.is_some() || ledger.has_rejections())
+            .then(|| self.commit(ledger, tally, flush, limit))
     }
 
-    /// The last commit of a pass, whose reach is exactly what was sent.
+    /// The last commit of a pass, whose send limit is exactly what was sent.
     pub(super) fn plan_last(
         &mut self,
         ledger: &mut Ledger,
@@ -94,10 +99,10 @@ impl Saving {
         aligned: bool,
         sent: u64,
     ) -> Commit {
-        let reach = self.reach.as_ref();
-        let reach =
-            reach.map(|reach| reach.inherited.max(tally.base().read + ledger.read_before(sent)));
-        self.commit(ledger, tally, aligned, reach)
+        let limit = self.limit.as_ref();
+        let limit =
+            limit.map(|limit| limit.inherited.max(tally.base().read + ledger.read_before(sent)));
+        self.commit(ledger, tally, aligned, limit)
     }
 
     fn commit(
@@ -105,7 +110,7 @@ impl Saving {
         ledger: &mut Ledger,
         tally: &Tally,
         flush: bool,
-        reach: Option<u64>,
+        limit: Option<u64>,
     ) -> Commit {
         let settled = ledger.take_settled();
         self.work_at_cut += settled.cut.work;
@@ -114,20 +119,29 @@ impl Saving {
             !flush && (self.has_unsent_notifications || !settled.cut.notifications.is_empty());
         let mut waiters = Vec::new();
         if flush {
-            self.next_save = Instant::now() + SAVE_INTERVAL;
+            self.last_save = Instant::now();
+            self.next_save = self.last_save + self.interval;
             waiters = std::mem::take(&mut self.waiters);
         }
-        Commit { settled, flush, reach, fraction: tally.fraction(self.work_at_cut), waiters }
+        Commit {
+            settled,
+            flush,
+            send_limit: limit,
+            fraction: tally.fraction(self.work_at_cut),
+            waiters,
+        }
     }
 
-    pub(super) fn committed(&mut self) {
-        if let Some(reach) = &mut self.reach {
-            reach.saved = reach.being_saved;
+    pub(super) fn committed(&mut self, state_bytes: usize) {
+        let pause = Duration::from_secs_f64(state_bytes as f64 / STATE_BYTES_A_SECOND);
+        self.next_save = self.next_save.max(self.last_save + pause);
+        if let Some(limit) = &mut self.limit {
+            limit.saved = limit.being_saved;
         }
     }
 }
 
-impl Reach {
+impl SendLimit {
     fn extend(&mut self, read: u64) -> u64 {
         let lately = read - std::mem::replace(&mut self.read_at_last_save, read);
         self.headroom = (4 * lately).max(self.headroom / 2).max(LEAST_HEADROOM);

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::FOREVER;
 use crate::{Error, ErrorKind, Event, Result, RetryPolicy, Shard};
+
+/// A wait that no service outlives, yet can be added to an `Instant`.
+pub(crate) const FOREVER: Duration = Duration::from_secs(30 * 365 * 24 * 3600);
 
 #[derive(Debug, Clone)]
 pub(crate) struct Settings {
@@ -13,7 +15,9 @@ pub(crate) struct Settings {
     pub(crate) shard: Shard,
     pub(crate) batch_size: usize,
     pub(crate) batch_bytes: usize,
-    pub(crate) linger: Duration,
+    /// `None` leaves it to the runner.
+    pub(crate) linger: Option<Duration>,
+    pub(crate) save_interval: Duration,
     pub(crate) max_requests: usize,
     pub(crate) fixed_concurrency: bool,
     pub(crate) memory: usize,
@@ -31,7 +35,8 @@ impl Default for Settings {
             shard: Shard::default(),
             batch_size: 5000,
             batch_bytes: 5 << 20,
-            linger: Duration::from_millis(750),
+            linger: None,
+            save_interval: Duration::from_millis(500),
             max_requests: 16,
             fixed_concurrency: false,
             memory: 32 << 20,

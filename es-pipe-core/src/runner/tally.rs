@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use tokio::time::Instant;
 
-use super::job::Job;
+use super::job::ClaimedJob;
 use crate::ledger::Ledger;
 use crate::source::Expected;
 use crate::{Counts, Report, lock};
@@ -24,7 +24,7 @@ impl Tally {
     }
 
     /// Starts a pass from the job's saved counts.
-    pub(super) fn resume(&mut self, job: &Job) {
+    pub(super) fn resume(&mut self, job: &ClaimedJob) {
         self.base = job.progress().counts;
         self.report.counts = self.base;
         self.report.resumed_from = (self.base != Counts::NONE).then_some(self.base);

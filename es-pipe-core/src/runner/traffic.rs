@@ -7,10 +7,11 @@ use std::time::Duration;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
+use super::backoff::Backoff;
 use super::concurrency::{Concurrency, Ticket};
 use super::flight::{Flight, Verdict, fate};
 use super::queue::{Limits, Queue};
-use super::{FOREVER, Observers, Settings};
+use super::settings::{FOREVER, Observers, Settings};
 use crate::ledger::Ledger;
 use crate::{Error, ErrorKind, Event, Order, Outcome, Record, Result, Sink, SinkInfo};
 
@@ -35,41 +36,6 @@ pub(super) struct Attempt {
     answer: Result<Vec<Outcome>>,
     ticket: Ticket,
     latency: Duration,
-}
-
-/// One back-off for the whole run: while any request waits, none leaves.
-pub(super) struct Backoff {
-    pub(super) until: Instant,
-    failing_since: Option<Instant>,
-}
-
-impl Backoff {
-    pub(super) fn new() -> Self {
-        Self { until: Instant::now(), failing_since: None }
-    }
-
-    /// Fails if the verdict is fatal or the retries are spent.
-    pub(super) fn heed(
-        &mut self,
-        verdict: Verdict,
-        failures: u32,
-        settings: &Settings,
-    ) -> Result<()> {
-        match verdict {
-            Verdict::Fatal(error) => return Err(error),
-            Verdict::Settled | Verdict::Halved(_) => self.failing_since = None,
-            Verdict::Retry { cause, progressed } => {
-                tracing::debug!("attempt {failures} failed: {cause:#}");
-                let now = Instant::now();
-                let since = self.failing_since.filter(|_| !progressed).unwrap_or(now);
-                self.failing_since = Some(since);
-                let wait = settings.retry.wait(failures, now - since, cause.retry_after());
-                self.until = self.until.max(now + wait.min(FOREVER));
-                settings.retry.check(failures, now - since, cause)?;
-            }
-        }
-        Ok(())
-    }
 }
 
 impl Traffic {
@@ -196,7 +162,7 @@ impl Traffic {
         let concurrency = self.concurrency.level();
         observers.tell(Event::Attempt { records, bytes, latency, error, concurrency });
 
-        let result = self.backoff.heed(verdict, flight.failures, &self.settings);
+        let result = self.backoff.after_attempt(verdict, flight.failures, &self.settings);
         if flight.is_done() {
             self.queue.release(&flight.keys);
         } else {

@@ -18,6 +18,9 @@ pub struct SinkContext {
     pub(crate) token: Option<String>,
     pub(crate) shard: Shard,
     pub(crate) retry: RetryPolicy,
+    pub(crate) expects_replays: bool,
+    /// The sink shares a [`Tee`](crate::Tee) with one that can be saved only between writes.
+    pub(crate) cannot_save_in_write: bool,
     pub(crate) link: Arc<SinkLink>,
 }
 
@@ -49,6 +52,12 @@ impl SinkContext {
         self.token.as_deref()
     }
 
+    /// Whether an earlier run may have sent records past the save that this one continues from.
+    /// Those come again as [replays](crate::Record::is_replayed).
+    pub fn expects_replays(&self) -> bool {
+        self.expects_replays
+    }
+
     /// This process's share of the job.
     pub fn shard(&self) -> Shard {
         self.shard
@@ -68,6 +77,12 @@ impl SinkContext {
     /// # Errors
     /// If the save failed, in which case the run is ending.
     pub async fn save_state(&self) -> Result<()> {
+        if self.cannot_save_in_write {
+            return Err(Error::usage(
+                "one sink of a tee saves its state before it writes, which the other, being written \
+                 in total order, does not allow; give each a job of its own",
+            ));
+        }
         let (reply, saved) = oneshot::channel();
         match &*lock(&self.link.saves) {
             Some(saves) => drop(saves.send(reply)),

@@ -116,6 +116,11 @@ impl SinkInfo {
         self.resend
     }
 
+    /// A sink that cuts back to a saved length no longer knows its length after an unknown outcome.
+    pub(crate) fn can_resend_in_doubt(&self) -> bool {
+        self.order != Order::Total || self.resend != Resend::Safe
+    }
+
     /// The most records in a request.
     pub fn max_records(&self) -> usize {
         self.max_records

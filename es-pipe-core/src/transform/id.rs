@@ -6,7 +6,7 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::Transform;
-use super::splice::{ensure_document, metadata_at, reject};
+use super::edit::{ensure_document, metadata_at, reject};
 use crate::{Action, Field, Record, Result};
 
 /// Takes each record's id from a field, which stays in the document.
@@ -41,6 +41,10 @@ impl Transform for IdField {
 
     fn identity(&self) -> String {
         json!(["id-field", self.0]).to_string()
+    }
+
+    fn fork(&self) -> Option<Box<dyn Transform>> {
+        Some(Box::new(self.clone()))
     }
 }
 
@@ -89,6 +93,10 @@ impl Transform for IdHash {
 
     fn identity(&self) -> String {
         json!(["id-hash", self.0]).to_string()
+    }
+
+    fn fork(&self) -> Option<Box<dyn Transform>> {
+        Some(Box::new(self.clone()))
     }
 }
 

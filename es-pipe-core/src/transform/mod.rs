@@ -20,76 +20,25 @@
 //! # Ok(()) }
 //! ```
 
+mod awaiting;
+mod blocking;
+mod edit;
 mod id;
+mod one_pass;
 mod path;
 mod pattern;
 mod rename;
 mod select;
 mod set;
-mod splice;
 #[cfg(test)]
 mod tests;
+mod tree;
 
+pub use awaiting::AsyncTransform;
+pub(crate) use awaiting::MapAsync;
+pub use blocking::Transform;
 pub use id::{IdField, IdHash};
+pub(crate) use one_pass::in_one_pass;
 pub use rename::Rename;
 pub use select::{DropFields, KeepFields};
 pub use set::SetField;
-
-use crate::{Record, Result};
-
-/// Turns a record into none, one or several. Only [`apply`](Self::apply) is required, and a closure
-/// with its signature is a transform.
-///
-/// Transforms see records in input order, on a blocking thread. For a job to resume exactly, the
-/// same record must give the same result in every run. [`Pipeline::map`](crate::Pipeline::map) and
-/// [`Pipeline::filter`](crate::Pipeline::filter) cover the simple cases.
-///
-/// ```
-/// use es_pipe_core::{MemorySink, Pipeline, Record, Result, StreamSource};
-///
-/// fn one_per_item(order: Record, out: &mut Vec<Record>) -> Result<()> {
-///     for item in order.get("items").into_iter().flat_map(|items| items.elements()) {
-///         out.push(Record::parse(item.json().to_vec())?);
-///     }
-///     Ok(())
-/// }
-///
-/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<()> {
-/// let orders = StreamSource::from_values([serde_json::json!({ "items": [{}, {}] })]);
-/// let report = Pipeline::new(orders, MemorySink::new()).transform(one_per_item).run().await?;
-/// assert_eq!((report.read(), report.written()), (1, 2));
-/// # Ok(()) }
-/// ```
-pub trait Transform: Send {
-    /// Pushes what `record` becomes onto `out`, which starts empty. Pushing nothing filters it.
-    ///
-    /// # Errors
-    /// An error rejects the record, with the error's text as the reason, and discards what was
-    /// pushed. The run goes on.
-    fn apply(&mut self, record: Record, out: &mut Vec<Record>) -> Result<()>;
-
-    /// Text that says what the transform does. A job resumes only if it is unchanged, so keep it
-    /// stable across your releases. Only its hash is saved.
-    fn identity(&self) -> String {
-        String::new()
-    }
-}
-
-impl<F> Transform for F
-where
-    F: FnMut(Record, &mut Vec<Record>) -> Result<()> + Send,
-{
-    fn apply(&mut self, record: Record, out: &mut Vec<Record>) -> Result<()> {
-        self(record, out)
-    }
-}
-
-impl Transform for Box<dyn Transform> {
-    fn apply(&mut self, record: Record, out: &mut Vec<Record>) -> Result<()> {
-        (**self).apply(record, out)
-    }
-
-    fn identity(&self) -> String {
-        (**self).identity()
-    }
-}

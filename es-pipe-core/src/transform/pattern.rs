@@ -1,51 +1,60 @@
-//! Matching dotted paths against patterns with `*`, one key at a time.
+//! Matching dotted paths against patterns with `*`.
 
-/// What is left of each pattern that the keys so far have not ruled out.
-pub(super) struct Patterns<'a>(Vec<&'a [u8]>);
+use memchr::memmem;
 
-pub(super) enum Match<'a> {
-    /// A pattern names this field, or one that holds it.
-    Whole,
-    /// These may name something inside it.
-    Inside(Patterns<'a>),
+/// A pattern, split at its stars.
+#[derive(Debug, Clone)]
+pub(super) struct Pattern {
+    start: String,
+    middles: Vec<String>,
+    /// `None` if there is no star.
+    end: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Match {
     Nothing,
+    /// The pattern may name something inside the field.
+    Inside,
+    /// The pattern names the field, or one that holds it.
+    Whole,
 }
 
-impl<'a> Patterns<'a> {
-    pub(super) fn new(patterns: &'a [String]) -> Self {
-        Self(patterns.iter().map(String::as_bytes).collect())
+impl Pattern {
+    pub(super) fn new(text: &str) -> Self {
+        let mut pieces = text.split('*').map(str::to_owned);
+        let (start, end) = (pieces.next().unwrap_or_default(), pieces.next_back());
+        Self { start, middles: pieces.collect(), end }
     }
 
-    /// How the field under `key` matches. A flat key counts as the nested keys that it spells.
-    pub(super) fn enter(&self, key: &str) -> Match<'a> {
-        let mut bytes = key.bytes().chain([b'.']);
-        let (mut live, mut next) = (Vec::new(), Vec::new());
-        let mut current = &self.0;
-        while let Some(byte) = bytes.next().filter(|_| !current.is_empty()) {
-            if byte == b'.' && current.iter().any(|rest| rest.iter().all(|&byte| byte == b'*')) {
-                return Match::Whole;
-            }
-            next.clear();
-            current.iter().for_each(|rest| step(rest, byte, &mut next));
-            std::mem::swap(&mut live, &mut next);
-            current = &live;
+    /// How the field at `path` matches, whose own key starts at `key_start`. A flat key counts as
+    /// the nested keys that it spells.
+    #[inline]
+    pub(super) fn test(&self, path: &[u8], key_start: usize) -> Match {
+        let start = self.start.as_bytes();
+        let ends_a_key = |text: &[u8], at| text.get(at).is_none_or(|&byte| byte == b'.');
+        if start.len() > path.len() {
+            let leads_inside = ends_a_key(start, path.len()) && start.starts_with(path);
+            return if leads_inside { Match::Inside } else { Match::Nothing };
         }
-        if live.is_empty() { Match::Nothing } else { Match::Inside(Self(live)) }
-    }
-}
-
-/// Adds what can be left of a pattern after `byte`.
-fn step<'a>(mut rest: &'a [u8], byte: u8, next: &mut Vec<&'a [u8]>) {
-    let mut add = |rest: &'a [u8]| {
-        if !next.iter().any(|known| std::ptr::eq(*known, rest)) {
-            next.push(rest);
+        let Some(end) = &self.end else {
+            let is_whole = ends_a_key(path, start.len()) && path.starts_with(start);
+            return if is_whole { Match::Whole } else { Match::Nothing };
+        };
+        if !path.starts_with(start) {
+            return Match::Nothing;
         }
-    };
-    while let [b'*', after @ ..] = rest {
-        add(rest);
-        rest = after;
-    }
-    if let Some(after) = rest.strip_prefix(&[byte]) {
-        add(after);
+        let mut matched = start.len();
+        for middle in &self.middles {
+            let Some(at) = memmem::find(&path[matched..], middle.as_bytes()) else {
+                return Match::Inside;
+            };
+            matched += at + middle.len();
+        }
+        let mut ends = (matched + end.len()).max(key_start)..=path.len();
+        match ends.any(|at| ends_a_key(path, at) && path[..at].ends_with(end.as_bytes())) {
+            true => Match::Whole,
+            false => Match::Inside,
+        }
     }
 }

@@ -1,15 +1,16 @@
 //! Moving a field.
 
+use std::any::Any;
 use std::collections::HashSet;
 use std::str::FromStr;
 
 use serde_json::json;
 
 use super::Transform;
+use super::edit::{Edit, apply_alone, metadata_at, reject};
 use super::path::{self, Piece};
-use super::splice::{clear_metadata, ensure_document, metadata_at, reject, replace_text};
-use crate::json::push_string;
-use crate::{Error, Field, Record, Result};
+use super::tree::{Container, Node};
+use crate::{Error, MetadataField, Record, Result};
 
 /// Moves a field, with all that is under it. Within one object it keeps its place.
 ///
@@ -22,34 +23,54 @@ use crate::{Error, Field, Record, Result};
 pub struct Rename {
     from: String,
     to: String,
+    from_metadata: Option<MetadataField>,
 }
 
 impl Rename {
     /// Moves the field at the dotted path `from` to `to`.
     pub fn new(from: impl Into<String>, to: impl Into<String>) -> Self {
-        Self { from: from.into(), to: to.into() }
+        let from = from.into();
+        Self { from_metadata: metadata_at(&from), from, to: to.into() }
     }
 
-    fn moved(&self, document: Field<'_>, pieces: &[Piece<'_>]) -> Result<Vec<u8>> {
-        let Self { from, to } = self;
+    pub(super) fn names_metadata(&self) -> bool {
+        metadata_at(&self.from).or(metadata_at(&self.to)).is_some()
+    }
+}
+
+impl Edit for Rename {
+    fn edit<'a>(&'a self, document: &mut Container<'a>, record: &'a Record) -> Result<()> {
+        let Self { from, to, from_metadata } = self;
+        let metadata = from_metadata.and_then(|field| record.metadata_value(field));
+        if from == to || (metadata.is_none() && !path::exists(document, from)) {
+            return Ok(());
+        }
         let (old, new) = (split_leaf(from), split_leaf(to));
-        if old.0 == new.0 && metadata_at(from).is_none() && path::find(document, to).is_empty() {
-            return Ok(path::edit(document, from, &mut |part, spelled, suffix, out| {
-                push_string(out, &[split_leaf(spelled).0, new.1, suffix].concat());
-                out.extend_from_slice(part.colon);
-                out.extend_from_slice(part.value.json());
+        if old.0 == new.0 && from_metadata.is_none() && !path::exists(document, to) {
+            path::retain(document, from, &mut |part, spelled| {
+                let suffix = &part.name()[spelled.len()..];
+                part.rename(path::joined(split_leaf(spelled).0.as_bytes(), new.1, suffix));
                 true
-            }));
+            });
+            return Ok(());
+        }
+
+        let mut pieces = path::take(document, from);
+        if let Some(text) = metadata {
+            pieces = vec![Piece { suffix: Vec::new(), value: Node::String(text) }];
         }
         let mut suffixes = HashSet::new();
-        if !pieces.iter().all(|piece| suffixes.insert(&piece.suffix)) {
+        if pieces.len() > 1 && !pieces.iter().all(|piece| suffixes.insert(&piece.suffix)) {
             return Err(reject(format!("cannot rename {from}, because it is there twice")));
         }
-        let rest = path::remove(document, from);
-        if path::find(Field::new(&rest), to).iter().any(|piece| piece.value != b"null") {
+        if path::take(document, to).iter().any(|piece| !piece.value.is_null()) {
             return Err(reject(format!("cannot rename {from}, because {to} already has a value")));
         }
-        path::insert(Field::new(&path::remove(Field::new(&rest), to)), to, pieces)
+        path::insert(document, to, pieces)
+    }
+
+    fn cleared_metadata(&self) -> &[MetadataField] {
+        if self.from == self.to { &[] } else { self.from_metadata.as_slice() }
     }
 }
 
@@ -68,27 +89,19 @@ impl FromStr for Rename {
 }
 
 impl Transform for Rename {
-    fn apply(&mut self, mut record: Record, out: &mut Vec<Record>) -> Result<()> {
-        ensure_document(&record)?;
-        let metadata = metadata_at(&self.from);
-        let text = metadata.and_then(|field| record.metadata_value(field));
-        let text = text.map(|text| json!(text).to_string());
-        let pieces = match &text {
-            Some(text) => vec![Piece { suffix: String::new(), value: text.as_bytes() }],
-            None => path::find(record.root(), &self.from),
-        };
-        if !pieces.is_empty() && self.from != self.to {
-            let json = self.moved(record.root(), &pieces)?;
-            if let Some(field) = metadata {
-                clear_metadata(&mut record, field);
-            }
-            replace_text(&mut record, json)?;
-        }
-        out.push(record);
-        Ok(())
+    fn apply(&mut self, record: Record, out: &mut Vec<Record>) -> Result<()> {
+        apply_alone(self, record, out)
     }
 
     fn identity(&self) -> String {
         json!(["rename", self.from, self.to]).to_string()
+    }
+
+    fn fork(&self) -> Option<Box<dyn Transform>> {
+        Some(Box::new(self.clone()))
+    }
+
+    fn as_stock(&self) -> Option<&dyn Any> {
+        Some(self)
     }
 }

@@ -1,85 +1,141 @@
 //! Removing fields, or all but some.
 
+use std::any::Any;
+
 use serde_json::json;
 
 use super::Transform;
-use super::pattern::{Match, Patterns};
-use super::splice::{clear_metadata, ensure_document, metadata_at, replace_text, rewrite};
-use crate::{Field, Record, Result};
+use super::edit::{Edit, apply_alone, metadata_at};
+use super::pattern::{Match, Pattern};
+use super::tree::Container;
+use crate::{MetadataField, Record, Result};
 
 /// Removes fields, and all that is under them.
 ///
 /// A path reaches through arrays, and `*` in it matches any text, dots included. `_id`, `_routing`
 /// and `_index`, spelled out, remove that metadata.
 #[derive(Debug, Clone)]
-pub struct DropFields(Vec<String>);
+pub struct DropFields(Selection);
 
 impl DropFields {
     /// Removes the fields at these dotted paths.
     pub fn new(paths: impl IntoIterator<Item: Into<String>>) -> Self {
-        Self(paths.into_iter().map(Into::into).collect())
+        Self(Selection::new(paths))
     }
 }
 
 impl Transform for DropFields {
-    fn apply(&mut self, mut record: Record, out: &mut Vec<Record>) -> Result<()> {
-        for field in self.0.iter().filter_map(|path| metadata_at(path)) {
-            clear_metadata(&mut record, field);
-        }
-        select_in(record, &self.0, false).map(|record| out.push(record))
+    fn apply(&mut self, record: Record, out: &mut Vec<Record>) -> Result<()> {
+        apply_alone(self, record, out)
     }
 
     fn identity(&self) -> String {
-        json!(["drop", self.0]).to_string()
+        json!(["drop", self.0.paths]).to_string()
+    }
+
+    fn fork(&self) -> Option<Box<dyn Transform>> {
+        Some(Box::new(self.clone()))
+    }
+
+    fn as_stock(&self) -> Option<&dyn Any> {
+        Some(self)
     }
 }
 
 /// Removes all fields but some. Paths are as for [`DropFields`], and metadata always stays.
 #[derive(Debug, Clone)]
-pub struct KeepFields(Vec<String>);
+pub struct KeepFields(Selection);
 
 impl KeepFields {
     /// Keeps the fields at these dotted paths.
     pub fn new(paths: impl IntoIterator<Item: Into<String>>) -> Self {
-        Self(paths.into_iter().map(Into::into).collect())
+        Self(Selection::new(paths))
     }
 }
 
 impl Transform for KeepFields {
     fn apply(&mut self, record: Record, out: &mut Vec<Record>) -> Result<()> {
-        select_in(record, &self.0, true).map(|record| out.push(record))
+        apply_alone(self, record, out)
     }
 
     fn identity(&self) -> String {
-        json!(["keep", self.0]).to_string()
+        json!(["keep", self.0.paths]).to_string()
+    }
+
+    fn fork(&self) -> Option<Box<dyn Transform>> {
+        Some(Box::new(self.clone()))
+    }
+
+    fn as_stock(&self) -> Option<&dyn Any> {
+        Some(self)
     }
 }
 
-fn select_in(mut record: Record, paths: &[String], keep: bool) -> Result<Record> {
-    ensure_document(&record)?;
-    let mut json = Vec::with_capacity(record.json().len());
-    select(record.root(), &Patterns::new(paths), keep, &mut json);
-    replace_text(&mut record, json).map(|()| record)
+impl Edit for DropFields {
+    fn edit<'a>(&'a self, document: &mut Container<'a>, _: &'a Record) -> Result<()> {
+        self.0.select(document, false, &mut Vec::new());
+        Ok(())
+    }
+
+    fn cleared_metadata(&self) -> &[MetadataField] {
+        &self.0.metadata
+    }
 }
 
-/// Appends `container` with only (`keep`) or without the fields that match. Gives whether anything
-/// is left in it.
-fn select(container: Field<'_>, patterns: &Patterns<'_>, keep: bool, out: &mut Vec<u8>) -> bool {
-    rewrite(container, out, |part, out| {
-        let found = part.name().map(|name| patterns.enter(&name));
-        let inside = match &found {
-            None => Some(patterns),
-            Some(Match::Inside(patterns)) => Some(patterns),
-            Some(_) => None,
-        };
-        if let Some(inside) = inside.filter(|_| part.value.is_object() || part.value.is_array()) {
-            part.copy_key(out);
-            return select(part.value, inside, keep, out) || !keep;
+impl Edit for KeepFields {
+    fn edit<'a>(&'a self, document: &mut Container<'a>, _: &'a Record) -> Result<()> {
+        self.0.select(document, true, &mut Vec::new());
+        Ok(())
+    }
+}
+
+#[derive(Debug, Clone)]
+struct Selection {
+    paths: Vec<String>,
+    patterns: Vec<Pattern>,
+    metadata: Vec<MetadataField>,
+}
+
+impl Selection {
+    fn new(paths: impl IntoIterator<Item: Into<String>>) -> Self {
+        let paths: Vec<String> = paths.into_iter().map(Into::into).collect();
+        Self {
+            patterns: paths.iter().map(|path| Pattern::new(path)).collect(),
+            metadata: paths.iter().filter_map(|path| metadata_at(path)).collect(),
+            paths,
         }
-        let stays = matches!(found, Some(Match::Whole)) == keep;
-        if stays {
-            part.copy(out);
-        }
-        stays
-    })
+    }
+
+    /// Leaves only (`keep`) or all but the fields that match. `path` leads to the container, and
+    /// ends in a dot unless that is the document.
+    fn select(&self, container: &mut Container<'_>, keep: bool, path: &mut Vec<u8>) {
+        let (is_object, key_start) = (container.is_object(), path.len());
+        container.parts.retain_mut(|part| {
+            path.truncate(key_start);
+            let found = match (is_object, key_start) {
+                (false, _) => Match::Inside,
+                (true, 0) => self.test(part.name(), 0),
+                (true, _) => {
+                    path.extend_from_slice(part.name());
+                    self.test(path, key_start)
+                }
+            };
+            if found != Match::Inside {
+                return (found == Match::Whole) == keep;
+            }
+            if is_object {
+                path.truncate(key_start);
+                path.extend_from_slice(part.name());
+                path.push(b'.');
+            }
+            let Some(inner) = part.value.container() else { return !keep };
+            self.select(inner, keep, path);
+            !keep || !inner.parts.is_empty()
+        });
+    }
+
+    fn test(&self, path: &[u8], key_start: usize) -> Match {
+        let matches = self.patterns.iter().map(|pattern| pattern.test(path, key_start));
+        matches.max().unwrap_or(Match::Nothing)
+    }
 }

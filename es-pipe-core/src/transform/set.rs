@@ -1,14 +1,16 @@
 //! Giving a field a fixed value.
 
+use std::any::Any;
 use std::str::FromStr;
 
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::Transform;
+use super::edit::{Edit, apply_alone, metadata_at};
 use super::path::{self, Piece};
-use super::splice::{ensure_document, replace_text};
-use crate::{Error, Field, Record, Result};
+use super::tree::{Container, Node};
+use crate::{Error, Record, Result};
 
 /// Sets a field in every record, in its place if it is there and last if not.
 ///
@@ -19,13 +21,35 @@ use crate::{Error, Field, Record, Result};
 #[derive(Debug, Clone)]
 pub struct SetField {
     path: String,
+    /// As it was given, which the identity holds.
     json: String,
+    on_one_line: String,
 }
 
 impl SetField {
     /// Sets the field at the dotted `path` to `value`.
     pub fn new(path: impl Into<String>, value: impl Into<Value>) -> Self {
-        Self { path: path.into(), json: value.into().to_string() }
+        Self::of_json(path.into(), value.into().to_string())
+    }
+
+    fn of_json(path: String, json: String) -> Self {
+        Self { path, on_one_line: json.replace(['\n', '\r'], ""), json }
+    }
+
+    pub(super) fn names_metadata(&self) -> bool {
+        metadata_at(&self.path).is_some()
+    }
+}
+
+impl Edit for SetField {
+    fn edit<'a>(&'a self, document: &mut Container<'a>, _: &'a Record) -> Result<()> {
+        let mut unplaced = Some(Node::Text(self.on_one_line.as_bytes()));
+        path::retain(document, &self.path, &mut |part, spelled| {
+            let value = unplaced.take_if(|_| part.name().len() == spelled.len());
+            value.map(|value| part.value = value).is_some()
+        });
+        let piece = |value| [Piece { suffix: Vec::new(), value }];
+        unplaced.map_or(Ok(()), |value| path::insert(document, &self.path, piece(value)))
     }
 }
 
@@ -35,30 +59,26 @@ impl FromStr for SetField {
     fn from_str(text: &str) -> Result<Self> {
         let (path, value) = path::split_assignment(text, "PATH=VALUE, such as env=prod")?;
         Ok(match serde_json::from_str::<&RawValue>(value) {
-            Ok(json) => Self { path: path.to_owned(), json: json.get().to_owned() },
+            Ok(json) => Self::of_json(path.to_owned(), json.get().to_owned()),
             Err(_) => Self::new(path, value),
         })
     }
 }
 
 impl Transform for SetField {
-    fn apply(&mut self, mut record: Record, out: &mut Vec<Record>) -> Result<()> {
-        ensure_document(&record)?;
-        let mut unplaced = Some(self.json.as_bytes());
-        let mut json = path::edit(record.root(), &self.path, &mut |part, _, suffix, out| {
-            let Some(value) = unplaced.take_if(|_| suffix.is_empty()) else { return false };
-            part.copy_key(out);
-            out.extend_from_slice(value);
-            true
-        });
-        if let Some(value) = unplaced {
-            let piece = Piece { suffix: String::new(), value };
-            json = path::insert(Field::new(&json), &self.path, &[piece])?;
-        }
-        replace_text(&mut record, json).map(|()| out.push(record))
+    fn apply(&mut self, record: Record, out: &mut Vec<Record>) -> Result<()> {
+        apply_alone(self, record, out)
     }
 
     fn identity(&self) -> String {
         json!(["set", self.path, self.json]).to_string()
+    }
+
+    fn fork(&self) -> Option<Box<dyn Transform>> {
+        Some(Box::new(self.clone()))
+    }
+
+    fn as_stock(&self) -> Option<&dyn Any> {
+        Some(self)
     }
 }

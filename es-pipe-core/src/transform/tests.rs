@@ -2,7 +2,7 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::{Action, seeded};
+use crate::{Action, Record, seeded};
 
 /// The line that `transform` makes of `line`, or the reason for rejecting it.
 fn after(mut transform: impl Transform, line: &str) -> String {
@@ -105,6 +105,31 @@ fn drop_and_keep_reach_nested_and_flat_keys_and_arrays() {
 }
 
 #[test]
+fn a_star_matches_any_text_of_a_path() {
+    let line = r#"{"ab":{"cd":1,"e":2},"ab.x.d":3,"abd":4,"d":5}"#;
+    for (pattern, left) in [
+        ("a*d", r#"{"ab":{"e":2},"d":5}"#),
+        ("*.*d", r#"{"ab":{"e":2},"abd":4,"d":5}"#),
+        ("ab.*", r#"{"ab":{},"abd":4,"d":5}"#),
+        ("*b", r#"{"abd":4,"d":5}"#),
+        ("a*x*", r#"{"ab":{"cd":1,"e":2},"abd":4,"d":5}"#),
+        ("d*d", line),
+    ] {
+        assert_eq!(after(DropFields::new([pattern]), line), left, "{pattern}");
+    }
+}
+
+#[test]
+fn an_edit_cannot_nest_a_record_past_the_limit() {
+    for depth in [1001, 100_000] {
+        let deep = SetField::new(vec!["a"; depth].join("."), 1);
+        assert_eq!(after(deep, "{}"), "nested more than 1000 deep");
+    }
+    let value = format!("a.b={}{}", "[".repeat(999), "]".repeat(999));
+    assert_eq!(set(&value, "{}"), "nested more than 1000 deep");
+}
+
+#[test]
 fn a_mistyped_assignment_is_refused() {
     for spec in ["a", "=b", "a=", "a..b=c", "a=b.*"] {
         assert!(spec.parse::<Rename>().is_err(), "{spec}");
@@ -157,6 +182,27 @@ fn leaves(text: &str) -> Vec<(String, String)> {
 
 proptest! {
     #![proptest_config(seeded(400))]
+
+    #[test]
+    fn edits_in_one_pass_do_what_they_do_one_by_one(
+        document in documents(),
+        edits in prop::collection::vec((0..4u8, r"[ab](\.[ab]){0,2}|_id", PATH, r"[ab.*]{1,4}"), 1..5),
+    ) {
+        let edit = |(kind, path, other, pattern): &(u8, String, String, String)| -> Box<dyn Transform> {
+            match kind {
+                0 => Box::new(Rename::new(path, other)),
+                1 => Box::new(SetField::new(path, json!({ "b": other }))),
+                2 => Box::new(DropFields::new([pattern, path])),
+                _ => Box::new(KeepFields::new([pattern, other])),
+            }
+        };
+        let through = |transforms: Vec<Box<dyn Transform>>| {
+            let first = format!(r#"{{"_id":"x","a":{document}}}"#);
+            transforms.into_iter().fold(first, |line, it| if line.starts_with('{') { after(it, &line) } else { line })
+        };
+        let one_by_one = || edits.iter().map(edit).collect();
+        prop_assert_eq!(through(in_one_pass(one_by_one())), through(one_by_one()));
+    }
 
     #[test]
     fn edits_touch_exactly_the_values_under_their_path(document in documents(), path in PATH) {

@@ -1,5 +1,6 @@
 //! Any source, in order of time.
 
+mod notices;
 mod runs;
 
 use std::collections::BTreeMap;
@@ -7,18 +8,21 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use es_pipe_core::{
-    Action, Batch, Error, ErrorKind, Record, Rejection, Result, Source, SourceContext, SourceInfo,
+    Action, Batch, Error, ErrorKind, Record, Rejection, Remedy, Result, Source, SourceContext,
+    SourceInfo,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use self::notices::Notices;
 use self::runs::{Merger, Sorter};
 
 /// Reads another source to its end, and then yields its records by the time in one of their fields,
 /// as a backfill into Loki needs. Ties keep their order, and records with no time come first.
 ///
 /// The records wait in a temporary file, so memory stays within the budget. A resumed job sorts the
-/// unfinished part again, and a finished one sorts only what is new.
+/// unfinished part again, and a finished one sorts only what is new. The inner source hears
+/// of [delivery](Batch::on_delivered) once the last record has arrived.
 ///
 /// ```
 /// use es_pipe_core::{MemorySink, Pipeline, StreamSource};
@@ -37,17 +41,18 @@ pub struct SortedByTime<S> {
     inner: S,
     field: Arc<str>,
     context: SourceContext,
-    saved: Position,
+    saved: SortPosition,
     /// How far the inner source has been read.
     reached: BTreeMap<String, Value>,
     /// A checksum of all that came before the next record, in any order.
     digest: u64,
     stage: Stage,
+    notices: Notices,
 }
 
 /// A stored format.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-struct Position {
+struct SortPosition {
     /// Where the inner source starts.
     from: BTreeMap<String, Value>,
     /// Every record up to this time is taken, and this is their digest.
@@ -74,15 +79,20 @@ impl<S: Source> SortedByTime<S> {
             reached,
             digest: 0,
             stage: Stage::Done,
+            notices: Notices::default(),
         }
     }
 
     /// Spools the batch's records, and gives what else it holds.
-    async fn spool(&mut self, mut sorter: Box<Sorter>, batch: Batch) -> Result<Batch> {
+    async fn spool(&mut self, mut sorter: Box<Sorter>, mut batch: Batch) -> Result<Batch> {
         self.reached
             .extend(batch.position().map(|position| (batch.partition().into(), position.clone())));
+        if batch.is_retiring() {
+            self.reached.remove(batch.partition());
+        }
+        self.notices.hold(&mut batch);
         let (mut rest, mut records) = (Batch::new().covering(0), Vec::new());
-        batch.rejected_inputs().for_each(|(input, reason)| rest.reject_input(input, reason));
+        rest.reject_inputs_of(&batch);
         for item in batch {
             match item {
                 Ok(record)
@@ -116,8 +126,9 @@ impl<S: Source> SortedByTime<S> {
             if let Some((time, saved)) = up_to {
                 digest = digest.wrapping_add(merger.skip_up_to(time).map_err(spool_error)?);
                 if digest != saved {
-                    let message = "what the job already read of its input has changed; restore it, or pass --start-over";
-                    return Err(Error::new(ErrorKind::JobChanged, message));
+                    let message = "what the job already read of its input has changed; restore it";
+                    let error = Error::new(ErrorKind::JobChanged, message);
+                    return Err(error.with_remedy(Remedy::StartOver));
                 }
             }
             let taken = merger.take(records, bytes).map_err(spool_error)?;
@@ -126,14 +137,17 @@ impl<S: Source> SortedByTime<S> {
         let (merger, digest, taken) = tokio::task::spawn_blocking(work).await??;
         self.digest = digest;
         if merger.is_empty() {
-            return Ok(taken.batch.at(json!(Position { from: self.reached.clone(), up_to: None })));
+            let end = json!(SortPosition { from: self.reached.clone(), up_to: None });
+            return Ok(self.notices.answer_after(taken.batch.at(end)));
         }
         self.stage = Stage::Merging(merger);
+        let batch = self.notices.watch(taken.batch);
         Ok(match taken.ends_a_time {
-            Some(time) => taken
-                .batch
-                .at(json!(Position { from: self.saved.from.clone(), up_to: Some((time, digest)) })),
-            None => taken.batch,
+            Some(time) => batch.at(json!(SortPosition {
+                from: self.saved.from.clone(),
+                up_to: Some((time, digest))
+            })),
+            None => batch,
         })
     }
 }
@@ -183,23 +197,44 @@ impl<S: Source> Source for SortedByTime<S> {
                 },
             };
             if !batch.is_empty() || batch.rejected_inputs().next().is_some() {
-                return Ok(Some(batch));
+                return Ok(Some(self.notices.watch(batch)));
             }
         }
     }
 
     async fn close(&mut self) {
-        self.stage = Stage::Done;
+        (self.stage, self.notices) = (Stage::Done, Notices::default());
         self.inner.close().await;
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use es_pipe_core::{MemorySink, Pipeline, contract};
+    use es_pipe_core::{MemorySink, Pipeline, channel, contract};
 
     use super::*;
     use crate::FileSource;
+
+    #[tokio::test]
+    async fn each_inner_batch_hears_of_its_delivery_and_of_its_own_rejections() {
+        let ((sender, source), mut receipts) = (channel(1), Vec::new());
+        let pipeline = Pipeline::new(SortedByTime::new(source, "t"), MemorySink::new());
+        let refuse = |record: Record| match record.get("bad") {
+            Some(_) => Err(Error::other("bad")),
+            None => Ok(record),
+        };
+        let run = tokio::spawn(pipeline.map(refuse).batch_size(1).run());
+        for value in [json!({ "t": 3 }), json!({ "t": 1, "bad": 1 }), json!({ "t": 2 })] {
+            receipts.push(sender.send(&value).await.unwrap());
+        }
+        drop(sender);
+        assert_eq!(run.await.unwrap().unwrap_err().report().written(), 2);
+        let mut heard = Vec::new();
+        for receipt in receipts {
+            heard.push(receipt.await.map_err(|error| error.kind()));
+        }
+        assert_eq!(heard, [Ok(()), Err(ErrorKind::Rejected), Ok(())]);
+    }
 
     #[tokio::test]
     async fn many_runs_merge_in_order_and_keep_the_source_contract() {

@@ -86,7 +86,10 @@ impl Sorter {
             .collect();
         let file = Arc::new(self.file);
         let reader = |run: Run| {
-            BufReader::with_capacity(buffer, Stretch { file: Arc::clone(&file), bytes: run.bytes })
+            BufReader::with_capacity(
+                buffer,
+                FileRange { file: Arc::clone(&file), bytes: run.bytes },
+            )
         };
         Ok(Merger {
             readers: self.runs.into_iter().map(reader).collect(),
@@ -98,12 +101,12 @@ impl Sorter {
 }
 
 #[derive(Debug)]
-struct Stretch {
+struct FileRange {
     file: Arc<File>,
     bytes: Range<u64>,
 }
 
-impl Read for Stretch {
+impl Read for FileRange {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.file.seek(SeekFrom::Start(self.bytes.start))?;
         let length = (&*self.file).take(self.bytes.end - self.bytes.start).read(buffer)?;
@@ -114,7 +117,7 @@ impl Read for Stretch {
 
 #[derive(Debug)]
 pub(super) struct Merger {
-    readers: Vec<BufReader<Stretch>>,
+    readers: Vec<BufReader<FileRange>>,
     /// Each run's next key. Among equal keys the earlier run wins, which keeps the sort stable.
     heads: BinaryHeap<Reverse<(i64, usize)>>,
     /// Whether a run's reader is past the key of its next line.

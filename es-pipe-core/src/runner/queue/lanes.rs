@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 
-use super::{Limits, Request};
+use super::request::{Limits, Request};
 use crate::Record;
 
 #[derive(Default)]

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use super::{Limits, Request};
+use super::request::{Limits, Request};
 use crate::{Order, Record};
 
 #[derive(Default)]

@@ -2,40 +2,15 @@
 
 mod lanes;
 mod mixed;
+mod request;
 
 use self::lanes::Lanes;
 use self::mixed::Mixed;
+pub(crate) use self::request::{Limits, Request};
 use crate::{Order, Record};
 
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Limits {
-    pub(super) records: usize,
-    pub(super) bytes: usize,
-}
-
-/// Records to send together, and the keys that no other request may hold until it is done.
-#[derive(Default)]
-pub(super) struct Request {
-    pub(super) records: Vec<Record>,
-    pub(super) keys: Vec<u64>,
-    bytes: usize,
-}
-
-impl Request {
-    fn has_room_for(&self, record: &Record, limits: Limits) -> bool {
-        self.records.is_empty()
-            || (self.records.len() < limits.records
-                && self.bytes + record.json().len() <= limits.bytes)
-    }
-
-    fn push(&mut self, record: Record) {
-        self.bytes += record.json().len();
-        self.records.push(record);
-    }
-}
-
-pub(super) struct Queue {
-    pub(super) limits: Limits,
+pub(crate) struct Queue {
+    pub(crate) limits: Limits,
     kind: Kind,
 }
 
@@ -45,7 +20,7 @@ enum Kind {
 }
 
 impl Queue {
-    pub(super) fn new(order: Order, limits: Limits) -> Self {
+    pub(crate) fn new(order: Order, limits: Limits) -> Self {
         let kind = match order {
             Order::OneKeyPerRequest => Kind::Lanes(Lanes::default()),
             _ => Kind::Mixed(Mixed::new(order)),
@@ -53,7 +28,7 @@ impl Queue {
         Self { limits, kind }
     }
 
-    pub(super) fn extend(&mut self, records: Vec<Record>) {
+    pub(crate) fn extend(&mut self, records: Vec<Record>) {
         match &mut self.kind {
             Kind::Mixed(mixed) => mixed.extend(records),
             Kind::Lanes(lanes) => lanes.extend(records, self.limits),
@@ -61,7 +36,7 @@ impl Queue {
     }
 
     /// A request that is full, or that holds a sequence below `due`.
-    pub(super) fn take(&mut self, due: u64) -> Option<Request> {
+    pub(crate) fn take(&mut self, due: u64) -> Option<Request> {
         match &mut self.kind {
             Kind::Mixed(mixed) => mixed.take(due, self.limits),
             Kind::Lanes(lanes) => lanes.take(due, self.limits),
@@ -69,13 +44,13 @@ impl Queue {
     }
 
     /// Returns the tail of the request just taken. Only for [`Order::Total`].
-    pub(super) fn put_back(&mut self, records: Vec<Record>) {
+    pub(crate) fn put_back(&mut self, records: Vec<Record>) {
         if let Kind::Mixed(mixed) = &mut self.kind {
             mixed.put_back(records);
         }
     }
 
-    pub(super) fn release(&mut self, keys: &[u64]) {
+    pub(crate) fn release(&mut self, keys: &[u64]) {
         match &mut self.kind {
             Kind::Mixed(mixed) => mixed.release(keys),
             Kind::Lanes(lanes) => lanes.release(keys, self.limits),
@@ -83,7 +58,7 @@ impl Queue {
     }
 
     /// Whether two full requests wait, so that reading further would only use memory.
-    pub(super) fn is_stocked(&self) -> bool {
+    pub(crate) fn is_stocked(&self) -> bool {
         match &self.kind {
             Kind::Mixed(mixed) => mixed.is_stocked(self.limits),
             Kind::Lanes(_) => false,

@@ -128,6 +128,33 @@ impl Sink for Store {
     }
 }
 
+/// Yields the batches that the function makes of the saved positions.
+struct Scripted<F>(F, std::vec::IntoIter<Batch>);
+
+pub(super) fn scripted(script: impl FnMut(&SourceContext) -> Vec<Batch> + Send) -> impl Source {
+    Scripted(script, Vec::new().into_iter())
+}
+
+#[async_trait]
+impl<F: FnMut(&SourceContext) -> Vec<Batch> + Send> Source for Scripted<F> {
+    fn info(&self) -> SourceInfo {
+        SourceInfo::new("scripted").resumable(true)
+    }
+
+    async fn open(&mut self, context: &SourceContext) -> Result<()> {
+        self.1 = self.0(context).into_iter();
+        Ok(())
+    }
+
+    async fn read(&mut self) -> Result<Option<Batch>> {
+        Ok(self.1.next())
+    }
+}
+
+pub(super) fn batch_of(n: u64) -> Batch {
+    Batch::from_iter([Record::parse(format!(r#"{{"n":{n}}}"#))])
+}
+
 /// Any sink, after a wait that makes kills land between its calls.
 pub(super) struct Slow<S>(pub(super) S);
 

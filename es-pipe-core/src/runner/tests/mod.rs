@@ -2,4 +2,8 @@
 
 mod adapters;
 mod behaviour;
+mod partitions;
 mod properties;
+mod service;
+mod tee;
+mod transforms;

@@ -12,7 +12,7 @@ use crate::{Record, lock, seeded};
 
 const ORDERS: [Order; 3] = [Order::PerKey, Order::PerKeyDistinct, Order::OneKeyPerRequest];
 
-fn paused<T>(test: impl Future<Output = T>) -> T {
+pub(super) fn paused<T>(test: impl Future<Output = T>) -> T {
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     runtime.enable_time().start_paused(true).build().unwrap().block_on(test)
 }
@@ -22,7 +22,10 @@ fn report(result: Result<Report, RunError>) -> Report {
 }
 
 /// Runs a job to its end. Each earlier run is stopped, or else killed, after so many milliseconds.
-async fn interrupted(pipeline: impl Fn() -> Pipeline, endings: &[(u64, bool)]) -> Report {
+pub(super) async fn interrupted(
+    pipeline: impl Fn() -> Pipeline,
+    endings: &[(u64, bool)],
+) -> Report {
     for &(after, is_kill) in endings {
         let after = Duration::from_millis(after);
         let result = match is_kill {

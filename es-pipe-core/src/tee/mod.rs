@@ -1,0 +1,6 @@
+//! One source into two sinks.
+
+mod branch;
+mod sink;
+
+pub use sink::Tee;
