@@ -87,6 +87,41 @@ async fn the_last_of_one_id_wins_under_delays_and_retries() {
 }
 
 #[tokio::test]
+async fn upserts_of_one_id_share_requests_and_end_as_they_would_one_by_one() {
+    let line = |n: usize| match n % 700 {
+        600 => json!({ "_id": 1, "n": n, "parts": null }).to_string() + "\n",
+        _ => {
+            json!({ "_id": 1, "n": n, "parts": { format!("p{}", n / 150): n } }).to_string() + "\n"
+        }
+    };
+    let (sender, requests) = std::sync::mpsc::channel();
+    let fault = move |number, request: &Request| {
+        sender.send(()).unwrap();
+        let last = request.bulk_items().len() - 1;
+        if number % 2 == 0 { Fault::fail_items([last * 9 / 10], 429) } else { Fault::Pass }
+    };
+    let text: String = (0..2000).map(line).collect();
+    let flags = ["--action", "upsert", "--batch-size", "700", "--timeout", "4m"];
+    let (ran, _, index) = load(&text, &flags, fault).await;
+    ran.exits(0);
+    let parts =
+        json!({ "p8": 1349, "p9": 1499, "p10": 1649, "p11": 1799, "p12": 1949, "p13": 1999 });
+    assert_eq!(index.documents().await[0].json(), json!({ "n": 1999, "parts": parts }));
+    assert!(requests.try_iter().count() <= 20);
+}
+
+#[tokio::test]
+async fn a_409_that_is_no_version_conflict_is_neither_skipped_nor_taken_for_stored() {
+    let fault = |_, _: &Request| Fault::FailItems {
+        positions: vec![1],
+        status: 409,
+        error: json!({ "type": "status_exception", "reason": "the model is not deployed" }),
+    };
+    let flags = ["--action", "create", "--on-conflict", "skip", "--checkpoint", "state.json"];
+    load(&numbered(3), &flags, fault).await.0.exits(1).says("not deployed");
+}
+
+#[tokio::test]
 async fn a_request_that_is_too_large_is_halved_down_to_the_culprit() {
     let text =
         format!("{}{}\n{}", numbered(300), json!({ "big": "x".repeat(3000) }), numbered(300));

@@ -2,6 +2,8 @@
 
 mod bulk;
 mod bulk_faults;
+mod bulk_replays;
+mod bulk_rights;
 mod command_line;
 mod connections;
 mod contracts;

@@ -102,4 +102,8 @@ impl Sink for Setup {
     async fn write(&self, records: &[Record]) -> Result<Vec<Outcome>> {
         self.sink.write(records).await
     }
+
+    async fn flush(&self) -> Result<Option<serde_json::Value>> {
+        self.sink.flush().await
+    }
 }

@@ -1,137 +1,19 @@
 //! Elasticsearch's and OpenSearch's `_bulk` API.
 
+mod baseline;
+mod conflict;
+mod create_only;
 mod encode;
+mod exchange;
 mod index_name;
 mod item;
+mod lookup;
 mod operation;
+mod options;
+mod replay;
 mod reply;
 mod sink;
-mod streams;
 
-use std::sync::Arc;
-
-use es_pipe_client::{Client, ConnectionOptions, Target};
-use es_pipe_core::{Action, Result};
-
+pub use conflict::OnConflict;
 pub use index_name::IndexName;
-
-use encode::Encoder;
-use reply::Refusals;
-use streams::DataStreams;
-
-/// Stores records in an index, an alias or a data stream.
-///
-/// A record's id and routing go on its action line, and its text goes byte for byte. Records with
-/// one id are applied in input order. A document that the cluster refuses costs only itself, while
-/// a fault of the index, such as a write block, ends the run.
-///
-/// ```no_run
-/// use es_pipe_client::{ConnectionOptions, Target};
-/// use es_pipe_core::{Action, Pipeline, StreamSource};
-/// use es_pipe_sinks::BulkSink;
-/// use serde_json::json;
-///
-/// # async fn load() -> es_pipe_core::Result<()> {
-/// let target = Target::parse("http://localhost:9200/orders-{country}")?;
-/// let sink = BulkSink::for_target(&target, &ConnectionOptions::default())?;
-/// let orders = StreamSource::from_values([json!({ "_id": 7, "country": "pt", "paid": true })]);
-/// Pipeline::new(orders, sink.with_action(Action::Upsert)).run().await?;
-/// # Ok(()) }
-/// ```
-#[derive(Debug)]
-pub struct BulkSink {
-    client: Client,
-    index: Arc<IndexName>,
-    action: Action,
-    on_conflict: OnConflict,
-    pipeline: Option<String>,
-    gzip: bool,
-    encoder: Encoder,
-    streams: DataStreams,
-    refusals: Refusals,
-}
-
-/// What becomes of a record that the cluster answers with 409, as when [`Action::Create`] finds its
-/// id taken.
-///
-/// This does not apply to a record that may be meeting its own earlier copy. That one is written if
-/// its id is [derived](es_pipe_core::Record::has_derived_id), and otherwise
-/// [in doubt](es_pipe_core::Outcome::InDoubt).
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum OnConflict {
-    /// It is rejected.
-    #[default]
-    Reject,
-    /// It counts as filtered.
-    Skip,
-}
-
-impl BulkSink {
-    /// A sink for `index`, which may take [parts of each record](IndexName). Nothing is sent yet.
-    ///
-    /// # Errors
-    /// If `index` can never be a legal name.
-    pub fn new(client: Client, index: &str) -> Result<Self> {
-        Ok(Self {
-            client,
-            index: Arc::new(index.parse()?),
-            action: Action::Index,
-            on_conflict: OnConflict::default(),
-            pipeline: None,
-            gzip: true,
-            encoder: Encoder::new(),
-            streams: DataStreams::default(),
-            refusals: Refusals::default(),
-        })
-    }
-
-    /// A sink for the index that `target` names, with a client of its own.
-    ///
-    /// # Errors
-    /// As for [`new`](Self::new) and [`Client::new`], and if `target` names no index.
-    pub fn for_target(target: &Target, options: &ConnectionOptions) -> Result<Self> {
-        Self::new(Client::new(target, options)?, target.require_index()?)
-    }
-
-    /// Sets the action for records that have [none of their own](es_pipe_core::Record::action).
-    ///
-    /// The default is [`Action::Index`], which a data stream gets as [`Action::Create`]. Every other
-    /// action rejects a record without an id.
-    #[must_use]
-    pub fn with_action(mut self, action: Action) -> Self {
-        self.action = action;
-        self
-    }
-
-    /// Says what a 409 means for its record.
-    #[must_use]
-    pub fn with_on_conflict(mut self, on_conflict: OnConflict) -> Self {
-        self.on_conflict = on_conflict;
-        self
-    }
-
-    /// Sends the documents through this ingest pipeline. `_none` skips the index's default one.
-    #[must_use]
-    pub fn with_pipeline(mut self, name: impl Into<String>) -> Self {
-        self.pipeline = Some(name.into());
-        self
-    }
-
-    /// Whether to gzip requests, which is the default.
-    #[must_use]
-    pub fn with_gzip(mut self, gzip: bool) -> Self {
-        self.gzip = gzip;
-        self
-    }
-
-    /// The cluster.
-    pub fn client(&self) -> &Client {
-        &self.client
-    }
-
-    /// Where the records go.
-    pub fn index(&self) -> &IndexName {
-        &self.index
-    }
-}
+pub use options::BulkSink;

@@ -1,7 +1,7 @@
 //! What is asked of the cluster for each record. No I/O.
 
 use std::borrow::Cow;
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use es_pipe_core::{Action, Record, Result};
 
@@ -28,10 +28,8 @@ pub(super) fn prepare(
             ));
         }
         None if !matches!(action, Action::Index | Action::Create) => {
-            return Err(format!(
-                "it has no _id to {}; give it one, or use --id-field",
-                verb(action)
-            ));
+            let verb = verb(action);
+            return Err(format!("it has no _id to {verb}; give it one, or take one from a field"));
         }
         _ => {}
     }
@@ -60,21 +58,35 @@ pub(super) fn verb(action: Action) -> &'static str {
     }
 }
 
-/// Whether the action leaves the same document whatever was there. Only then does sending it again
-/// undo its having overtaken an earlier record.
-pub(super) fn replaces(action: Action) -> bool {
+/// Without an id, `index` can only add a document.
+pub(super) fn needs_right_to_replace(record: &Record, action: Action) -> bool {
+    action == Action::Index && record.id().is_some()
+}
+
+/// Whether the action leaves the same document whatever was there.
+fn replaces(action: Action) -> bool {
     matches!(action, Action::Index | Action::Delete)
+}
+
+/// Whether `later` may overtake `earlier` of the same id, because sending both again in order undoes
+/// that. A merge sets each field that it names, so a run of merges ends the same when it is redone.
+pub(super) fn may_overtake(earlier: Action, later: Action) -> bool {
+    let merges = matches!(later, Action::Update | Action::Upsert);
+    (replaces(earlier) && replaces(later)) || (merges && earlier == later)
 }
 
 /// How many of the leading records can share a request: any of them may fail alone, and be sent
 /// again, without a later one of its id having done harm.
 pub(super) fn safe_together(records: &[Record], actions: &[Action]) -> usize {
-    if actions.iter().copied().all(replaces) {
+    if actions.iter().all(|&action| may_overtake(actions[0], action)) {
         return records.len();
     }
-    let mut seen = HashSet::new();
-    let mut ids = records.iter().map(Record::id);
-    ids.position(|id| id.is_some_and(|id| !seen.insert(id))).unwrap_or(records.len())
+    let mut latest = HashMap::new();
+    let first_unsafe = records.iter().zip(actions).position(|(record, &action)| {
+        let earlier = record.id().and_then(|id| latest.insert(id, action));
+        earlier.is_some_and(|earlier| !may_overtake(earlier, action))
+    });
+    first_unsafe.unwrap_or(records.len())
 }
 
 #[cfg(test)]
@@ -101,12 +113,17 @@ mod tests {
     }
 
     #[test]
-    fn an_id_repeats_in_a_request_only_among_actions_that_replace() {
+    fn an_id_repeats_in_a_request_only_among_actions_that_can_be_redone() {
         let records = [Some("a"), None, None, Some("b"), Some("a")].map(record);
         let mut actions = [Action::Index; 5];
         actions[3] = Action::Delete;
         assert_eq!(safe_together(&records, &actions), 5);
         actions[4] = Action::Update;
         assert_eq!(safe_together(&records, &actions), 4);
+        actions[0] = Action::Update;
+        assert_eq!(safe_together(&records, &actions), 5);
+        for action in [Action::Create, Action::RawUpdate] {
+            assert_eq!(safe_together(&records, &[action; 5]), 4);
+        }
     }
 }

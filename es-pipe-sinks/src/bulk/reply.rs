@@ -17,13 +17,12 @@ const MOST_LONE_REFUSALS: usize = 50;
 
 #[derive(Deserialize)]
 struct Body {
-    #[serde(default)]
     errors: bool,
-    items: Vec<Entry>,
+    items: Vec<ItemUnderAction>,
 }
 
 #[derive(Deserialize)]
-struct Entry {
+struct ItemUnderAction {
     #[serde(alias = "create", alias = "update", alias = "delete")]
     index: Item,
 }
@@ -111,6 +110,7 @@ mod tests {
             "",
             "<html>OK</html>",
             r#"{"errors":false}"#,
+            r#"{"items":[{"index":{"status":201}}]}"#,
             r#"{"errors":false,"items":[]}"#,
             r#"{"errors":false,"items":[{}]}"#,
             r#"{"errors":false,"items":[{"index":{}}]}"#,

@@ -1,13 +1,14 @@
 //! One attempt at storing records.
 
-use es_pipe_client::Request;
 use es_pipe_core::{
     Action, Error, ErrorKind, Order, Outcome, Record, Resend, Result, Sink, SinkContext, SinkInfo,
     async_trait,
 };
+use serde_json::Value;
 
-use super::item::{self, Item, Rules, Verdict};
-use super::{BulkSink, operation, reply};
+use super::baseline::{self, Baseline};
+use super::create_only::LONGEST_WAIT;
+use super::{BulkSink, operation};
 
 #[async_trait]
 impl Sink for BulkSink {
@@ -16,22 +17,31 @@ impl Sink for BulkSink {
         // Stored in checkpoints as a hash, so the form must not change.
         let (action, pipeline) = (serde_json::json!(self.action), serde_json::json!(self.pipeline));
         let identity = format!("bulk {name} {action} {pipeline}");
-        let replaces = operation::replaces(self.action) && !self.is_data_stream();
+        let ids_may_repeat =
+            operation::may_overtake(self.action, self.action) && !self.takes_only_create();
         SinkInfo::new(name)
             .with_identity(identity)
-            .with_order(if replaces { Order::PerKey } else { Order::PerKeyDistinct })
+            .with_order(if ids_may_repeat { Order::PerKey } else { Order::PerKeyDistinct })
             .with_resend(Resend::SafeWithId)
     }
 
     async fn open(&mut self, context: &SinkContext) -> Result<()> {
-        self.streams.ask(&self.client, &self.index.wildcard(), context.retry_policy()).await?;
-        if self.is_data_stream() && !matches!(self.action, Action::Index | Action::Create) {
+        self.create_only.ask(&self.client, &self.index.wildcard(), context.retry_policy()).await?;
+        if self.takes_only_create() && !matches!(self.action, Action::Index | Action::Create) {
             let (index, verb) = (&self.index, operation::verb(self.action));
             return Err(Error::usage(format!(
                 "{index} is a data stream, which only takes new documents; to {verb} one, \
                  write to its backing index"
             )));
         }
+        self.context = context.clone();
+        self.baseline = if context.expects_replays() {
+            context.saved_state()?.map(Baseline::check_version).transpose()?
+        } else if context.job_token().is_some() || self.action == Action::Create {
+            self.ask_for_baseline().await
+        } else {
+            None
+        };
         Ok(())
     }
 
@@ -50,10 +60,12 @@ impl Sink for BulkSink {
             let wait = match self.send(&records[start..end], &actions[start..end]).await {
                 Ok(part) => {
                     outcomes.extend(part);
-                    outcomes[start..]
-                        .iter()
-                        .find(|outcome| matches!(outcome, Outcome::Retry(_)))
-                        .cloned()
+                    outcomes[start..].iter().find_map(|outcome| match outcome {
+                        Outcome::Retry(why) | Outcome::Unconfirmed(why) => {
+                            Some(Outcome::retry(why))
+                        }
+                        _ => None,
+                    })
                 }
                 // These kinds promise that nothing was stored, which is no longer so.
                 Err(error) if start > 0 && stored_nothing(error.kind()) => {
@@ -67,6 +79,11 @@ impl Sink for BulkSink {
         }
         Ok(outcomes)
     }
+
+    async fn flush(&self) -> Result<Option<Value>> {
+        let baseline = self.baseline.as_ref().filter(|_| self.context.job_token().is_some());
+        Ok(baseline.map(serde_json::to_value).transpose()?)
+    }
 }
 
 fn stored_nothing(kind: ErrorKind) -> bool {
@@ -75,59 +92,26 @@ fn stored_nothing(kind: ErrorKind) -> bool {
 }
 
 impl BulkSink {
-    fn is_data_stream(&self) -> bool {
-        self.index.fixed().is_some_and(|name| self.streams.names().contains(name))
+    fn takes_only_create(&self) -> bool {
+        self.index.fixed().is_some_and(|name| self.create_only.names().contains(name))
     }
 
     fn actions(&self, records: &[Record]) -> Result<Vec<Action>> {
-        let streams = self.streams.names();
+        let create_only = self.create_only.names();
         let action = |record: &Record| match record.action().unwrap_or(self.action) {
-            Action::Index if !streams.is_empty() => {
-                let is_stream = streams.contains(&*operation::destination(record, &self.index)?);
-                Ok(if is_stream { Action::Create } else { Action::Index })
+            Action::Index if !create_only.is_empty() => {
+                let destination = operation::destination(record, &self.index)?;
+                Ok(if create_only.contains(&*destination) { Action::Create } else { Action::Index })
             }
             action => Ok(action),
         };
         records.iter().map(action).collect()
     }
 
-    async fn send(&self, records: &[Record], actions: &[Action]) -> Result<Vec<Outcome>> {
-        let sent = records.len();
-        let body = self.encoder.encode(records, actions, &self.index, self.gzip).await?;
-        let reply = self.request().body("application/x-ndjson", body).send().await?;
-        let reply = self.refusals.judge(reply, sent)?;
-        let items = tokio::task::spawn_blocking(move || reply::items(&reply, sent)).await??;
-        if item::spoiled_by_one(&items) {
-            return Err(Error::new(ErrorKind::BadRecord, items[0].reason()));
-        }
-        let answered = items.iter().zip(records).zip(actions);
-        answered.map(|((item, record), &action)| self.outcome(item, record, action)).collect()
-    }
-
-    fn request(&self) -> Request {
-        let path = self.index.fixed().into_iter().chain(["_bulk"]);
-        let mut request = self.client.post(path).query("filter_path", reply::FILTER);
-        if let Some(pipeline) = &self.pipeline {
-            request = request.query("pipeline", pipeline);
-        }
-        if self.gzip { request.header("content-encoding", "gzip") } else { request }
-    }
-
-    fn outcome(&self, item: &Item, record: &Record, action: Action) -> Result<Outcome> {
-        let rules =
-            Rules { on_conflict: self.on_conflict, one_index: self.index.fixed().is_some() };
-        let index = || operation::destination(record, &self.index);
-        match item.verdict(record, action, rules) {
-            Verdict::Record(outcome) => Ok(outcome),
-            Verdict::NeedsCreate => {
-                self.streams.names().insert(index()?.into_owned());
-                Ok(Outcome::Retry(item.reason()))
-            }
-            Verdict::Outage(kind, advice) => {
-                let (cluster, reason) = (&self.client, self.client.quote(&item.reason()));
-                let message = format!("cannot write to {cluster}/{}: {reason}; {advice}", index()?);
-                Err(Error::new(kind, message))
-            }
-        }
+    /// Without one, a replay is judged by its text alone, so no fault here ends the run.
+    async fn ask_for_baseline(&self) -> Option<Baseline> {
+        let pattern = self.index.wildcard();
+        let asked = tokio::time::timeout(LONGEST_WAIT, baseline::indices(&self.client, &pattern));
+        asked.await.ok()?.ok()?.map(Baseline::of)
     }
 }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use super::OnConflict;
+use super::operation::needs_right_to_replace;
 
 /// Failures between nodes. They come as 500, like a document that an ingest pipeline fails.
 const NODE_FAULTS: [&str; 7] = [
@@ -25,32 +26,47 @@ const INDEX_FAULTS: [(&str, &str); 3] = [
     ("this action would add [", "delete some indices, or raise the cluster's limit on shards"),
 ];
 
+const UNHEARD_OF: &str = "no cluster says that; check any proxy";
+
 #[derive(Debug, Deserialize)]
 pub(super) struct Item {
     status: u16,
     result: Option<Word>,
     failure_store: Option<Word>,
-    #[serde(default, deserialize_with = "server_error")]
-    error: Option<Box<ServerError>>,
+    /// Asked for only with replays.
+    #[serde(rename = "_index")]
+    index: Option<String>,
+    #[serde(default, deserialize_with = "failure")]
+    error: Option<Box<Failure>>,
+}
+
+#[derive(Debug, PartialEq)]
+struct Failure {
+    error: ServerError,
+    /// The index's uuid and the shard's number.
+    shard: Option<(String, String)>,
 }
 
 /// The values that matter, read without an allocation.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Word {
+    Deleted,
     Noop,
+    NotFound,
     Used,
     #[serde(other)]
     Other,
 }
 
-fn server_error<'de, D: Deserializer<'de>>(
-    reader: D,
-) -> Result<Option<Box<ServerError>>, D::Error> {
+fn failure<'de, D: Deserializer<'de>>(reader: D) -> Result<Option<Box<Failure>>, D::Error> {
     let Some(error) = Option::<Value>::deserialize(reader)? else { return Ok(None) };
+    let text = |member: &str| error[member].as_str().map(str::to_owned);
+    let shard = text("index_uuid").zip(text("shard"));
     // An error of an unknown shape is still an error.
     let known = ServerError::from_json(&error);
-    Ok(known.or_else(|| ServerError::from_json(&error.to_string().into())).map(Box::new))
+    let error = known.or_else(|| ServerError::from_json(&error.to_string().into()));
+    Ok(error.map(|error| Box::new(Failure { error, shard })))
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -58,6 +74,10 @@ pub(super) enum Verdict {
     Record(Outcome),
     /// The destination is a data stream, so the record must go again as `create`.
     NeedsCreate,
+    /// The login may not replace a document, but perhaps it may `create` one.
+    MayNotReplace,
+    /// A replay found its id taken, and only the stored document tells by whom.
+    MayBeOwnCopy,
     /// No record can be stored until someone follows this advice.
     Outage(ErrorKind, &'static str),
 }
@@ -77,20 +97,39 @@ impl Item {
 
     /// The server's explanation.
     pub(super) fn reason(&self) -> String {
-        self.error.as_ref().map_or_else(|| format!("status {}", self.status), ToString::to_string)
+        self.server_error().map_or_else(|| format!("status {}", self.status), ToString::to_string)
+    }
+
+    /// The concrete index that took or refused the record.
+    pub(super) fn index(&self) -> Option<&str> {
+        self.index.as_deref()
+    }
+
+    /// The uuid of the index, and the number of the shard, that refused the record.
+    pub(super) fn failed_shard(&self) -> Option<(&str, &str)> {
+        self.error.as_ref()?.shard.as_ref().map(|(uuid, shard)| (uuid.as_str(), shard.as_str()))
+    }
+
+    pub(super) fn is_created(&self) -> bool {
+        self.status == 201
     }
 
     pub(super) fn verdict(&self, record: &Record, action: Action, rules: Rules) -> Verdict {
-        if self.is_success() {
+        // Only the result tells a stored document from one that an ingest pipeline dropped.
+        if self.is_success() && (self.is_created() || self.result.is_some()) {
             return Verdict::Record(self.success(record, action));
         }
         let no_index = self.is("index_not_found_exception");
+        let no_document = self.error.is_none() && self.result == Some(Word::NotFound);
         Verdict::Record(match self.status {
             // The document is gone, as was asked.
-            404 if action == Action::Delete && (self.error.is_none() || no_index) => {
-                Outcome::Stored
+            404 if action == Action::Delete && (no_document || no_index) => Outcome::Deleted,
+            409 if self.is("version_conflict_engine_exception") => {
+                return self.conflict(record, action, rules.on_conflict);
             }
-            409 => self.conflict(record, action, rules.on_conflict),
+            // Such as a model that is not deployed, which every document would meet.
+            409 => return Verdict::Outage(ErrorKind::Output, "mend that on the cluster first"),
+            404 if self.error.is_none() => return Verdict::Outage(ErrorKind::Output, UNHEARD_OF),
             400 if action == Action::Index && self.says("op_type of create") => {
                 return Verdict::NeedsCreate;
             }
@@ -99,16 +138,18 @@ impl Item {
                 let advice = "lift the block, or free disk space if that is its cause";
                 return Verdict::Outage(ErrorKind::Output, advice);
             }
+            403 if needs_right_to_replace(record, action) => return Verdict::MayNotReplace,
             401 | 403 => return Verdict::Outage(ErrorKind::Denied, "check the user's privileges"),
-            408 | 429 | 502..=504 => Outcome::Retry(self.reason()),
-            500 if self.is_node_fault() => Outcome::Retry(self.reason()),
+            429 => Outcome::Retry(self.reason()),
+            503 if self.is("cluster_block_exception") => Outcome::Retry(self.reason()),
+            // The primary may have stored it before its answer was lost.
+            408 | 502..=504 => Outcome::Unconfirmed(self.reason()),
+            500 if self.is_node_fault() => Outcome::Unconfirmed(self.reason()),
             400.. => match self.index_fault(no_index && rules.one_index) {
                 Some(advice) => return Verdict::Outage(ErrorKind::Output, advice),
                 None => Outcome::Rejected(self.reason()),
             },
-            _ => {
-                return Verdict::Outage(ErrorKind::Output, "no cluster says that; check any proxy");
-            }
+            _ => return Verdict::Outage(ErrorKind::Output, UNHEARD_OF),
         })
     }
 
@@ -119,23 +160,31 @@ impl Item {
         } else if adds && self.result == Some(Word::Noop) {
             // An ingest pipeline dropped it.
             Outcome::Skipped
+        } else if action == Action::Delete || self.result == Some(Word::Deleted) {
+            Outcome::Deleted
         } else if action == Action::RawUpdate && record.is_replayed() {
             // A script may have run twice.
             Outcome::MaybeDuplicated
-        } else if self.status == 201 || action == Action::Delete || record.has_derived_id() {
+        } else if self.is_created() || record.has_derived_id() {
             Outcome::Stored
         } else {
             Outcome::Overwritten
         }
     }
 
-    fn conflict(&self, record: &Record, action: Action, on_conflict: OnConflict) -> Outcome {
-        match (action, on_conflict) {
+    fn conflict(&self, record: &Record, action: Action, on_conflict: OnConflict) -> Verdict {
+        Verdict::Record(match (action, on_conflict) {
             (Action::Create, _) if record.has_derived_id() => Outcome::Stored,
-            (Action::Create, _) if record.is_replayed() => Outcome::InDoubt,
+            (Action::Create, _) if record.is_replayed() && record.id().is_some() => {
+                return Verdict::MayBeOwnCopy;
+            }
             (_, OnConflict::Skip) => Outcome::Skipped,
             (_, OnConflict::Reject) => Outcome::Rejected(self.reason()),
-        }
+        })
+    }
+
+    fn server_error(&self) -> Option<&ServerError> {
+        self.error.as_ref().map(|failure| &failure.error)
     }
 
     fn index_fault(&self, missing: bool) -> Option<&'static str> {
@@ -153,18 +202,18 @@ impl Item {
     }
 
     fn is(&self, error_type: &str) -> bool {
-        self.error.as_ref().is_some_and(|error| error.has_type(error_type))
+        self.server_error().is_some_and(|error| error.has_type(error_type))
     }
 
     /// A mapping error quotes the document, whose words must decide nothing.
     fn says(&self, words: &str) -> bool {
-        let error = self.error.as_ref().filter(|_| !self.is_mapping_error());
+        let error = self.server_error().filter(|_| !self.is_mapping_error());
         error.is_some_and(|error| error.reason().contains(words))
     }
 
     fn is_mapping_error(&self) -> bool {
         let error_type =
-            self.error.as_ref().and_then(|error| error.error_type()).unwrap_or_default();
+            self.server_error().and_then(|error| error.error_type()).unwrap_or_default();
         ["mapper_", "document_", "strict_"].iter().any(|start| error_type.starts_with(start))
     }
 }
@@ -183,65 +232,4 @@ pub(super) fn spoiled_by_one(items: &[Item]) -> bool {
 }
 
 #[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    const RULES: Rules = Rules { on_conflict: OnConflict::Reject, one_index: true };
-
-    fn verdict(item: Value, action: Action, rules: Rules) -> Verdict {
-        Item::deserialize(item).unwrap().verdict(&Record::parse("{}").unwrap(), action, rules)
-    }
-
-    fn failure(status: u16, error_type: &str, reason: &str) -> Value {
-        json!({"status": status, "error": {"type": error_type, "reason": reason}})
-    }
-
-    #[test]
-    fn a_success_tells_new_from_overwritten_and_dropped() {
-        for (item, action, outcome) in [
-            (json!({"status": 201, "result": "created"}), Action::Index, Outcome::Stored),
-            (json!({"status": 200, "result": "updated"}), Action::Index, Outcome::Overwritten),
-            (json!({"status": 200, "result": "noop"}), Action::Index, Outcome::Skipped),
-            (json!({"status": 200, "result": "noop"}), Action::Update, Outcome::Overwritten),
-            (json!({"status": 200, "result": "deleted"}), Action::Delete, Outcome::Stored),
-            (json!({"status": 404, "result": "not_found"}), Action::Delete, Outcome::Stored),
-        ] {
-            assert_eq!(verdict(item, action, RULES), Verdict::Record(outcome));
-        }
-    }
-
-    #[test]
-    fn only_a_documents_own_fault_rejects_it() {
-        let fate = |item| match verdict(item, Action::Index, RULES) {
-            Verdict::Record(Outcome::Rejected(_)) => "rejected",
-            Verdict::Record(Outcome::Retry(_)) => "retried",
-            Verdict::Outage(..) => "outage",
-            other => panic!("{other:?}"),
-        };
-        for (item, expected) in [
-            (failure(400, "mapper_parsing_exception", "value: 'pipeline with id [x'"), "rejected"),
-            (failure(500, "fail_processor_exception", "no"), "rejected"),
-            (json!({"status": 201, "failure_store": "used"}), "rejected"),
-            (failure(429, "circuit_breaking_exception", ""), "retried"),
-            (failure(503, "cluster_block_exception", "no master"), "retried"),
-            (failure(500, "node_disconnected_exception", ""), "retried"),
-            (failure(429, "cluster_block_exception", "flood-stage"), "outage"),
-            (failure(403, "security_exception", ""), "outage"),
-            (failure(404, "index_not_found_exception", ""), "outage"),
-            (failure(400, "validation_exception", "1: this action would add [2] shards"), "outage"),
-            (json!({"status": 200, "error": [1]}), "outage"),
-            (json!({"status": 0}), "outage"),
-        ] {
-            assert_eq!(fate(item.clone()), expected, "{item}");
-        }
-    }
-
-    #[test]
-    fn a_missing_index_that_the_record_named_costs_only_that_record() {
-        let item = failure(404, "index_not_found_exception", "no such index");
-        let verdict = verdict(item, Action::Index, Rules { one_index: false, ..RULES });
-        assert!(matches!(verdict, Verdict::Record(Outcome::Rejected(_))), "{verdict:?}");
-    }
-}
+mod tests;

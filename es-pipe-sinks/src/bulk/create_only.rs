@@ -1,4 +1,4 @@
-//! Which destinations are data streams, and so take only `create`.
+//! Which destinations take only `create`: data streams, and those where the login may do no more.
 
 use std::collections::HashSet;
 use std::sync::{Mutex, MutexGuard};
@@ -9,14 +9,14 @@ use es_pipe_core::{ErrorKind, Result, RetryPolicy};
 use serde::Deserialize;
 
 /// The answer only saves a resend, so it is not worth a long wait.
-const LONGEST_WAIT: Duration = Duration::from_secs(15);
+pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(15);
 
-/// The names known to be data streams.
+/// The names known to take only `create`.
 ///
-/// The cluster is asked at the start. It cannot list an alias of one, or one that the first write
-/// will create from a template, so those are learnt from that write's refusal.
+/// The cluster is asked for its data streams at the start. An alias of one, one that the first
+/// write will create from a template, and a login's rights are learnt from that write's refusal.
 #[derive(Debug, Default)]
-pub(super) struct DataStreams(Mutex<HashSet<String>>);
+pub(super) struct CreateOnly(Mutex<HashSet<String>>);
 
 #[derive(Deserialize)]
 struct Listing {
@@ -28,12 +28,12 @@ struct Listed {
     name: String,
 }
 
-impl DataStreams {
+impl CreateOnly {
     pub(super) fn names(&self) -> MutexGuard<'_, HashSet<String>> {
         crate::lock(&self.0)
     }
 
-    /// Asks for those that match `pattern`. It fails only if no write could succeed either.
+    /// Asks for the data streams that match `pattern`. It fails only if no write could succeed either.
     pub(super) async fn ask(
         &self,
         client: &Client,
@@ -47,7 +47,8 @@ impl DataStreams {
             .timeout(2 * LONGEST_WAIT);
         let wait = LONGEST_WAIT.min(client.timeout());
         let attempt = async || match tokio::time::timeout(wait, request.send()).await {
-            Ok(Ok(reply)) if reply.status() == 401 => Err(reply.to_error()),
+            // Amazon's service also says this of a path that it does not offer.
+            Ok(Ok(reply)) if reply.status() == 401 => client.info().await.map(|_| None),
             Ok(Ok(reply)) => Ok(reply.json::<Listing>().ok()),
             Ok(Err(error)) if error.kind() != ErrorKind::TooLarge => Err(error),
             _ => Ok(None),

@@ -1,0 +1,108 @@
+//! Jobs into an index that are killed after a write whose reply never came, and then continued.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use es_pipe_testkit::{Fault, Proxy, Request, Server, TestIndex};
+use serde_json::json;
+
+use crate::support::{Ran, Sandbox, until};
+
+/// Kills the job once `index` holds `stored` documents, runs `meanwhile`, and continues the job.
+pub(crate) async fn killed_once(
+    text: &str,
+    (index, stored): (&TestIndex, u64),
+    flags: &[&str],
+    mut fault: impl FnMut(&Request) -> Option<Fault> + Send + 'static,
+    meanwhile: impl Future<Output = ()>,
+) -> (Ran, Sandbox) {
+    let (sandbox, is_first) = (Sandbox::new(), Arc::new(AtomicBool::new(true)));
+    let stalls = Arc::clone(&is_first);
+    let proxy = Proxy::start(index.server().url(), move |request| match fault(request) {
+        Some(fault) => fault,
+        None if request.is_bulk() && stalls.load(SeqCst) => Fault::StallAfter,
+        None => Fault::Pass,
+    });
+    sandbox.write("a.ndjson", text);
+    let url = proxy.url_of(index);
+    let job = ["a.ndjson", &url, "--checkpoint", "state.json", "--report", "report.json"];
+    let command = || sandbox.command(job).args(flags);
+    let running = command().args(["--batch-size", "10", "--max-requests", "1"]).spawn();
+    until("the first write", async || index.count().await == stored).await;
+    running.kill().await;
+    is_first.store(false, SeqCst);
+    meanwhile.await;
+    (command().run().await, sandbox)
+}
+
+/// Thirty documents, with ids of their own or without.
+pub(crate) fn thirty(with_ids: bool) -> String {
+    let id = |n| if with_ids { format!("\"_id\":\"{n}\",") } else { String::new() };
+    (0..30).map(|n| format!("{{{}\"@timestamp\":\"2025-01-01\",\"n\":{n}.10}}\n", id(n))).collect()
+}
+
+#[tokio::test]
+async fn real_conflicts_outlast_an_interruption_on_every_server() {
+    for server in Server::all() {
+        let index = server.index("conflicts");
+        index
+            .create(json!({ "settings": { "number_of_shards": 3, "number_of_replicas": 0 } }))
+            .await;
+        let same = r#"{"@timestamp":"2025-01-01","n":4.10}"#;
+        index.load_with_ids([("2", r#"{"n":-1.5}"#), ("4", same), ("25", "{}")]).await;
+        let text = thirty(true) + "{\"_id\":\"7\",\"n\":77}\n";
+        let flags = ["--action", "create", "--rejects", "bad.ndjson"];
+        let (ran, sandbox) = killed_once(&text, (&index, 11), &flags, |_| None, async {}).await;
+        ran.exits(3);
+        let lines = crate::support::documents(&sandbox.read("bad.ndjson"));
+        assert_eq!(Vec::from_iter(lines.iter().map(|it| &it["line"])), [3, 5, 26, 31]);
+        let report = sandbox.report();
+        assert_eq!([&report["written"], &report["in_doubt"]], [27, 8], "{}", server.url());
+    }
+}
+
+#[tokio::test]
+async fn a_rollover_before_the_resume_doubles_nothing_or_is_counted() {
+    let server = Server::shared();
+    let case = async |server: &Server, is_stream: bool, with_ids: bool, may_read: bool| {
+        let target = server.index("rolled");
+        let (name, template) = (target.name(), format!("_index_template/{}", target.name()));
+        let generations = [1, 2].map(|n| server.adopt(&format!("{name}-00000{n}")));
+        if is_stream {
+            let body = json!({ "index_patterns": [name], "data_stream": {} });
+            server.ok("PUT", &template, Some(body)).await;
+            server.ok("PUT", &format!("_data_stream/{name}"), None).await;
+        } else {
+            generations[0].create(json!({ "aliases": { name: { "is_write_index": true } } })).await;
+        }
+        let fault = move |request: &Request| {
+            (!may_read && request.path.ends_with("/_mget")).then(|| Fault::status(403))
+        };
+        let roll = async { drop(server.ok("POST", &format!("{name}/_rollover"), None).await) };
+        let (ran, sandbox) = killed_once(&thirty(with_ids), (&target, 10), &[], fault, roll).await;
+        ran.exits(0);
+        let found = (target.count().await, sandbox.report()["maybe_duplicated"].as_u64().unwrap());
+        drop(target);
+        server.request("DELETE", &template, None).await;
+        assert_eq!(found, if may_read { (30, 0) } else { (40, 30) }, "{is_stream} {with_ids}");
+    };
+    for (is_stream, with_ids, may_read) in
+        [(true, false, true), (true, true, true), (true, false, false), (false, true, true)]
+    {
+        case(&server, is_stream, with_ids, may_read).await;
+    }
+    for server in Server::all() {
+        case(&server, false, false, true).await;
+    }
+}
+
+#[tokio::test]
+async fn deletes_have_a_count_of_their_own() {
+    let (sandbox, index) = (Sandbox::new(), Server::shared().index("deletes"));
+    index.load_with_ids([("old", "{}")]).await;
+    let changes =
+        "{\"delete\":{\"_id\":\"old\"}}\n{\"delete\":{\"_id\":\"none\"}}\n{\"index\":{}}\n{}\n";
+    let flags = ["-", &index.url(), "--format", "bulk", "--report", "report.json"];
+    sandbox.command(flags).stdin(changes).run().await.exits(0);
+    assert_eq!([&sandbox.report()["written"], &sandbox.report()["deleted"]], [3, 2]);
+}

@@ -1,0 +1,145 @@
+//! How far each shard of the output had been written before this run. That tells a replay's own
+//! earlier copy from an older document, and which indices can hold one.
+
+use std::collections::BTreeMap;
+
+use es_pipe_client::Client;
+use es_pipe_core::{Error, ErrorKind, Result};
+use serde::{Deserialize, Serialize};
+
+const VERSION: u64 = 1;
+
+/// The highest sequence number of each shard, by its number.
+type Shards = BTreeMap<String, i64>;
+
+/// The sink's saved state: a stored format.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Baseline {
+    version: u64,
+    /// By each index's uuid, since a new index of the same name starts its numbers anew.
+    seq_nos: BTreeMap<String, Shards>,
+}
+
+/// One concrete index, as it is now.
+pub(super) struct IndexState {
+    pub(super) name: String,
+    pub(super) uuid: String,
+    shards: Shards,
+}
+
+/// When a stored document was written.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Written {
+    BeforeRun,
+    SinceRunStarted,
+    Unknown,
+}
+
+impl Baseline {
+    pub(super) fn of(indices: Vec<IndexState>) -> Self {
+        let seq_nos = indices.into_iter().map(|index| (index.uuid, index.shards));
+        Self { version: VERSION, seq_nos: seq_nos.collect() }
+    }
+
+    pub(super) fn check_version(self) -> Result<Self> {
+        let newer = "a newer es-pipe saved this job's output; upgrade to continue it";
+        if self.version > VERSION {
+            Err(Error::new(ErrorKind::Checkpoint, newer))
+        } else {
+            Ok(self)
+        }
+    }
+
+    pub(super) fn is_untouched(&self, index: &IndexState) -> bool {
+        self.seq_nos.get(&index.uuid) == Some(&index.shards)
+    }
+
+    /// Where the shard is not known, all of them must agree.
+    pub(super) fn written(&self, uuid: &str, shard: Option<&str>, seq_no: i64) -> Written {
+        let Some(shards) = self.seq_nos.get(uuid) else { return Written::SinceRunStarted };
+        let possible = shards.iter().filter(|(number, _)| shard.is_none_or(|it| it == *number));
+        let highest = possible.map(|(_, &highest)| highest);
+        match (highest.clone().min(), highest.max()) {
+            (Some(least), _) if seq_no <= least => Written::BeforeRun,
+            (_, Some(most)) if seq_no > most => Written::SinceRunStarted,
+            _ => Written::Unknown,
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct Stats {
+    #[serde(rename = "_shards")]
+    shards: ShardCounts,
+    /// The filter leaves it out when it is empty.
+    #[serde(default)]
+    indices: BTreeMap<String, IndexStats>,
+}
+
+#[derive(Deserialize)]
+struct ShardCounts {
+    failed: u64,
+}
+
+#[derive(Deserialize)]
+struct IndexStats {
+    uuid: String,
+    shards: BTreeMap<String, Vec<CopyStats>>,
+}
+
+#[derive(Deserialize)]
+struct CopyStats {
+    seq_no: SeqNoStats,
+}
+
+#[derive(Deserialize)]
+struct SeqNoStats {
+    max_seq_no: i64,
+}
+
+/// The indices behind a name or a pattern, or `None` if the cluster will not say.
+///
+/// # Errors
+/// Only for a fault that may pass.
+pub(super) async fn indices(client: &Client, name: &str) -> Result<Option<Vec<IndexState>>> {
+    let filter = "_shards.failed,indices.*.uuid,indices.*.shards.*.seq_no.max_seq_no";
+    let request =
+        client.get([name, "_stats", "docs"]).query("level", "shards").query("filter_path", filter);
+    let Some(reply) = super::lookup::ask(request).await? else { return Ok(None) };
+    if reply.is_error("index_not_found_exception") {
+        return Ok(Some(Vec::new()));
+    }
+    let stats = reply.json::<Stats>().ok().filter(|stats| stats.shards.failed == 0);
+    let state = |(name, IndexStats { uuid, shards }): (String, IndexStats)| {
+        let highest = |(number, copies): (String, Vec<CopyStats>)| {
+            Some((number, copies.iter().map(|copy| copy.seq_no.max_seq_no).max()?))
+        };
+        IndexState { name, uuid, shards: shards.into_iter().filter_map(highest).collect() }
+    };
+    Ok(stats.map(|stats| stats.indices.into_iter().map(state).collect()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Version 1 of the format, which every later release must open.
+    const STORED: &str = r#"{"version":1,"seq_nos":{"u":{"0":4,"1":9}}}"#;
+
+    #[test]
+    fn a_stored_baseline_dates_documents_as_far_as_it_can() {
+        let baseline = serde_json::from_str::<Baseline>(STORED).unwrap().check_version().unwrap();
+        assert_eq!(serde_json::to_string(&baseline).unwrap(), STORED);
+        for (uuid, shard, seq_no, expected) in [
+            ("u", Some("1"), 9, Written::BeforeRun),
+            ("u", Some("0"), 5, Written::SinceRunStarted),
+            ("u", Some("2"), 0, Written::Unknown),
+            ("u", None, 4, Written::BeforeRun),
+            ("u", None, 5, Written::Unknown),
+            ("u", None, 10, Written::SinceRunStarted),
+            ("new", None, 0, Written::SinceRunStarted),
+        ] {
+            assert_eq!(baseline.written(uuid, shard, seq_no), expected, "{shard:?} {seq_no}");
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! The sink, and its options.
+
+use std::sync::Arc;
+
+use es_pipe_client::{Client, ConnectionOptions, Target};
+use es_pipe_core::{Action, Result, SinkContext};
+
+use super::baseline::Baseline;
+use super::create_only::CreateOnly;
+use super::encode::Encoder;
+use super::reply::Refusals;
+use super::{IndexName, OnConflict};
+
+/// Stores records in an index, an alias or a data stream.
+///
+/// A record's id and routing go on its action line, and its text goes byte for byte. Records with
+/// one id are applied in input order. A document that the cluster refuses costs only itself, while
+/// a fault of the index, such as a write block, ends the run.
+///
+/// ```no_run
+/// use es_pipe_client::{ConnectionOptions, Target};
+/// use es_pipe_core::{Action, Pipeline, StreamSource};
+/// use es_pipe_sinks::BulkSink;
+/// use serde_json::json;
+///
+/// # async fn load() -> es_pipe_core::Result<()> {
+/// let target = Target::parse("http://localhost:9200/orders-{country}")?;
+/// let sink = BulkSink::for_target(&target, &ConnectionOptions::default())?;
+/// let orders = StreamSource::from_values([json!({ "_id": 7, "country": "pt", "paid": true })]);
+/// Pipeline::new(orders, sink.with_action(Action::Upsert)).run().await?;
+/// # Ok(()) }
+/// ```
+#[derive(Debug)]
+pub struct BulkSink {
+    pub(super) client: Client,
+    pub(super) index: Arc<IndexName>,
+    pub(super) action: Action,
+    pub(super) on_conflict: OnConflict,
+    pub(super) pipeline: Option<String>,
+    pub(super) gzip: bool,
+    pub(super) encoder: Encoder,
+    pub(super) create_only: CreateOnly,
+    pub(super) baseline: Option<Baseline>,
+    pub(super) context: SinkContext,
+    pub(super) refusals: Refusals,
+}
+
+impl BulkSink {
+    /// A sink for `index`, which may take [parts of each record](IndexName). Nothing is sent yet.
+    ///
+    /// # Errors
+    /// If `index` can never be a legal name.
+    pub fn new(client: Client, index: &str) -> Result<Self> {
+        Ok(Self {
+            client,
+            index: Arc::new(index.parse()?),
+            action: Action::Index,
+            on_conflict: OnConflict::default(),
+            pipeline: None,
+            gzip: true,
+            encoder: Encoder::new(),
+            create_only: CreateOnly::default(),
+            baseline: None,
+            context: SinkContext::default(),
+            refusals: Refusals::default(),
+        })
+    }
+
+    /// A sink for the index that `target` names, with a client of its own.
+    ///
+    /// # Errors
+    /// As for [`new`](Self::new) and [`Client::new`], and if `target` names no index.
+    pub fn for_target(target: &Target, options: &ConnectionOptions) -> Result<Self> {
+        Self::new(Client::new(target, options)?, target.require_index()?)
+    }
+
+    /// Sets the action for records that have [none of their own](es_pipe_core::Record::action).
+    ///
+    /// The default is [`Action::Index`], which becomes [`Action::Create`] for a data stream, and
+    /// for a login that may only create. Every other action rejects a record without an id.
+    #[must_use]
+    pub fn with_action(mut self, action: Action) -> Self {
+        self.action = action;
+        self
+    }
+
+    /// Says what a version conflict means for its record.
+    #[must_use]
+    pub fn with_on_conflict(mut self, on_conflict: OnConflict) -> Self {
+        self.on_conflict = on_conflict;
+        self
+    }
+
+    /// Sends the documents through this ingest pipeline. `_none` skips the index's default one.
+    #[must_use]
+    pub fn with_pipeline(mut self, name: impl Into<String>) -> Self {
+        self.pipeline = Some(name.into());
+        self
+    }
+
+    /// Whether to gzip requests, which is the default.
+    #[must_use]
+    pub fn with_gzip(mut self, gzip: bool) -> Self {
+        self.gzip = gzip;
+        self
+    }
+
+    /// The cluster.
+    pub fn client(&self) -> &Client {
+        &self.client
+    }
+
+    /// Where the records go.
+    pub fn index(&self) -> &IndexName {
+        &self.index
+    }
+}
