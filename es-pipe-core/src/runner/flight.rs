@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::queue::Request;
 use crate::{
-    Counts, Error, ErrorKind, Order, Outcome, Record, Rejection, Resend, Result, SinkInfo,
+    Action, Counts, Error, ErrorKind, Order, Outcome, Record, Rejection, Resend, Result, SinkInfo,
 };
 
 pub(crate) struct Flight {
@@ -160,9 +160,11 @@ fn may_duplicate(record: &Record, sink: &SinkInfo) -> bool {
 pub(super) fn fate(record: Record, outcome: Outcome) -> (Counts, Option<Rejection>) {
     let written = Counts { written: 1, ..Counts::NONE };
     let counts = match outcome {
+        Outcome::Stored if record.action() == Some(Action::Delete) => {
+            Counts { deleted: 1, ..written }
+        }
         Outcome::Stored => written,
         Outcome::Overwritten => Counts { overwritten: 1, ..written },
-        Outcome::Deleted => Counts { deleted: 1, ..written },
         Outcome::MaybeDuplicated => Counts { maybe_duplicated: 1, ..written },
         Outcome::InDoubt => Counts { in_doubt: 1, ..written },
         Outcome::Skipped => Counts { filtered: 1, ..Counts::NONE },

@@ -4,7 +4,8 @@
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Outcome {
-    /// Stored. Counted as written.
+    /// Stored. Counted as written, and as deleted too if that is the record's
+    /// [action](crate::Record::action).
     Stored,
     /// Stored over an earlier document with its id. Counted as written and overwritten.
     Overwritten,
@@ -20,8 +21,6 @@ pub enum Outcome {
     Retry(String),
     /// Will never be stored. It goes to the rejects with this reason.
     Rejected(String),
-    /// A delete was carried out, whether or not it found a document. Counted as written and deleted.
-    Deleted,
     /// May or may not be stored. As for [`Retry`](Self::Retry), and it is sent again as a
     /// [replay](crate::Record::is_replayed).
     Unconfirmed(String),

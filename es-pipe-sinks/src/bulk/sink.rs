@@ -47,6 +47,10 @@ impl Sink for BulkSink {
 
     fn prepare(&self, record: &mut Record) -> Option<Outcome> {
         let action = record.action().unwrap_or(self.action);
+        // The runner counts deletes by the record's own action.
+        if action == Action::Delete {
+            record.set_action(Some(action));
+        }
         operation::prepare(record, action, &self.index).err().map(Outcome::Rejected)
     }
 

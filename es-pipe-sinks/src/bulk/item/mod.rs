@@ -51,7 +51,6 @@ struct Failure {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Word {
-    Deleted,
     Noop,
     NotFound,
     Used,
@@ -123,7 +122,7 @@ impl Item {
         let no_document = self.error.is_none() && self.result == Some(Word::NotFound);
         Verdict::Record(match self.status {
             // The document is gone, as was asked.
-            404 if action == Action::Delete && (no_document || no_index) => Outcome::Deleted,
+            404 if action == Action::Delete && (no_document || no_index) => Outcome::Stored,
             409 if self.is("version_conflict_engine_exception") => {
                 return self.conflict(record, action, rules.on_conflict);
             }
@@ -160,12 +159,10 @@ impl Item {
         } else if adds && self.result == Some(Word::Noop) {
             // An ingest pipeline dropped it.
             Outcome::Skipped
-        } else if action == Action::Delete || self.result == Some(Word::Deleted) {
-            Outcome::Deleted
         } else if action == Action::RawUpdate && record.is_replayed() {
             // A script may have run twice.
             Outcome::MaybeDuplicated
-        } else if self.is_created() || record.has_derived_id() {
+        } else if self.is_created() || action == Action::Delete || record.has_derived_id() {
             Outcome::Stored
         } else {
             Outcome::Overwritten

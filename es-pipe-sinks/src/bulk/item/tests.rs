@@ -19,8 +19,8 @@ fn a_success_tells_new_from_overwritten_and_dropped() {
         (json!({"status": 200, "result": "updated"}), Action::Index, Outcome::Overwritten),
         (json!({"status": 200, "result": "noop"}), Action::Index, Outcome::Skipped),
         (json!({"status": 200, "result": "noop"}), Action::Update, Outcome::Overwritten),
-        (json!({"status": 200, "result": "deleted"}), Action::Delete, Outcome::Deleted),
-        (json!({"status": 404, "result": "not_found"}), Action::Delete, Outcome::Deleted),
+        (json!({"status": 200, "result": "deleted"}), Action::Delete, Outcome::Stored),
+        (json!({"status": 404, "result": "not_found"}), Action::Delete, Outcome::Stored),
     ] {
         assert_eq!(verdict(item, action, RULES), Verdict::Record(outcome));
     }
