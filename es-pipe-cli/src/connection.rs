@@ -4,8 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
-use es_pipe_client::{ConnectionOptions, Credentials, Target};
-use es_pipe_core::Result;
+use es_pipe::{ConnectionOptions, Credentials};
 
 use crate::units;
 
@@ -46,7 +45,7 @@ pub(crate) struct ConnectionArgs {
     pub(crate) timeout: Option<Duration>,
 }
 
-#[derive(clap::Args, Default)]
+#[derive(clap::Args, Clone, Default)]
 #[command(next_help_heading = "Connection to the input")]
 pub(crate) struct InputConnectionArgs {
     /// --apikey, for the input
@@ -85,11 +84,6 @@ impl ConnectionArgs {
         self.apply(ConnectionOptions::default())
     }
 
-    /// The same flags without the login, for a server that may not be the one it is meant for.
-    pub(crate) fn anonymous(&self) -> Self {
-        Self { apikey: None, username: None, password: None, ..self.clone() }
-    }
-
     fn apply(&self, mut options: ConnectionOptions) -> ConnectionOptions {
         let basic = self.username.as_ref().zip(self.password.as_ref());
         let basic = basic.map(|(username, password)| Credentials::basic(username, password));
@@ -110,11 +104,7 @@ impl ConnectionArgs {
 }
 
 impl InputConnectionArgs {
-    /// The options for the input.
-    ///
-    /// `shared` says that the `plain` flags are meant for it too, as the output is local or on the
-    /// same server. Otherwise it takes only their timeout, so no login reaches the wrong server.
-    pub(crate) fn options(&self, plain: &ConnectionArgs, shared: bool) -> ConnectionOptions {
+    pub(crate) fn apply(&self, options: ConnectionOptions) -> ConnectionOptions {
         let own = ConnectionArgs {
             apikey: self.input_apikey.clone(),
             username: self.input_username.clone(),
@@ -123,16 +113,10 @@ impl InputConnectionArgs {
             client_cert: self.input_client_cert.clone(),
             client_key: self.input_client_key.clone(),
             insecure: self.input_insecure,
-            timeout: plain.timeout,
+            timeout: None,
         };
-        own.apply(if shared { plain.options() } else { ConnectionOptions::default() })
+        own.apply(options)
     }
-}
-
-/// Any form of target. A context may run a command for its secret, so this leaves the async threads.
-pub(crate) async fn resolve(target: &str) -> Result<Target> {
-    let target = target.to_owned();
-    tokio::task::spawn_blocking(move || Target::resolve(&target)).await?
 }
 
 fn timeout(text: &str) -> Result<Duration, String> {

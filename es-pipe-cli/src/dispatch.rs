@@ -5,7 +5,8 @@ use std::process::ExitCode;
 use clap::CommandFactory;
 
 use crate::invocation::{Invocation, Program};
-use crate::{Migration, load, migrate, pipe, status};
+use crate::migrate::{self, Migration};
+use crate::{load, pipe, status};
 
 /// Runs the whole `es-pipe` command on this process's arguments, and returns its exit code.
 ///
@@ -13,19 +14,19 @@ use crate::{Migration, load, migrate, pipe, status};
 pub fn main() -> ExitCode {
     let invocation = Invocation::from_env();
     match invocation.program() {
-        Program::Espipe => pipe::main(&invocation),
+        Program::Espipe => pipe::main(&invocation, Vec::new),
         Program::EsBulkLoader => load::main(&invocation),
         Program::Es2loki => Migration::with_flags_only().run(&invocation),
         Program::EsPipe => match invocation.args().first().and_then(|first| first.to_str()) {
             Some("load") => load::main(&invocation.into_subcommand()),
             Some("migrate") => Migration::with_flags_only().run(&invocation.into_subcommand()),
             Some("status") => status::main(&invocation.into_subcommand()),
-            _ => pipe::main(&invocation),
+            _ => pipe::main(&invocation, subcommands),
         },
     }
 }
 
 /// The commands that the first argument can name, for completions and the man page.
-pub(crate) fn subcommands() -> [clap::Command; 3] {
-    [load::command(), migrate::command(), status::Cli::command()]
+fn subcommands() -> Vec<clap::Command> {
+    vec![load::command(), migrate::command(), status::Cli::command()]
 }

@@ -1,12 +1,11 @@
 //! The flags for reading files, stdin and URLs.
 
-use es_pipe_core::{Error, Result};
-use es_pipe_sources::{CellType, EmptyCells, FileSource, FileSourceBuilder, Format, Policy};
+use es_pipe::{CellType, EmptyCells, Error, FileSource, FileSourceBuilder, Format, Policy, Result};
 
-use crate::invocation::{Given, Program};
+use crate::invocation::{Change, Given, Program};
 use crate::run::Session;
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Input from files, stdin or URLs")]
 pub(crate) struct FileInputArgs {
     /// Read every input as ndjson, json, bulk, elasticdump, csv, tsv, text, markdown, yaml, toon or
@@ -51,7 +50,7 @@ pub(crate) struct FileInputArgs {
     table: TableArgs,
 }
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Input from CSV and TSV")]
 struct TableArgs {
     /// Character between cells, or `tab` [default: worked out]
@@ -106,9 +105,18 @@ impl FileInputArgs {
     }
 
     pub(crate) fn builder(&self, inputs: &[String], session: &Session) -> FileSourceBuilder {
+        self.apply(FileSource::builder(inputs), session)
+    }
+
+    pub(crate) fn change(&self, session: &Session) -> impl Change<FileSourceBuilder> + use<> {
+        let (args, session) = (self.clone(), session.clone());
+        move |builder| args.apply(builder, &session)
+    }
+
+    fn apply(&self, builder: FileSourceBuilder, session: &Session) -> FileSourceBuilder {
         let (is_espipe, table, run) =
             (session.program() == Program::Espipe, &self.table, session.args());
-        let mut builder = FileSource::builder(inputs)
+        let mut builder = builder
             .content_field(&self.content)
             .origin(self.origin || is_espipe)
             .recognize_exports(!is_espipe)
@@ -149,25 +157,34 @@ impl FileInputArgs {
             .fold(builder, FileSourceBuilder::exclude)
     }
 
-    /// Finds the files, and refuses flags that none of them could use.
+    /// Finds the files, and [checks](Self::check) the flags against them.
     pub(crate) async fn build(
         &self,
         builder: FileSourceBuilder,
         given: &Given,
     ) -> Result<FileSource> {
         let source = tokio::task::spawn_blocking(|| builder.build()).await??;
+        self.check(&source, given).map(|()| source)
+    }
+
+    /// Refuses flags that none of the input's files could use.
+    pub(crate) fn check(&self, source: &FileSource, given: &Given) -> Result<()> {
         let has = |wanted: [Format; 2]| {
             source.formats().any(|format| format.is_none_or(|format| wanted.contains(&format)))
         };
-        if !has([Format::Csv, Format::Tsv]) {
-            given.refuse::<TableArgs>("CSV and TSV (see --format)")?;
+        if let Some(flag) = given.flags_of::<TableArgs>().next()
+            && !has([Format::Csv, Format::Tsv])
+        {
+            return Err(Error::usage(format!(
+                "--{flag} applies only to CSV and TSV (see --format); leave it out"
+            )));
         }
         if self.split.is_some() && !has([Format::Json, Format::Ndjson]) {
             return Err(Error::usage(
                 "--split applies only to JSON; leave it out, or pass --format json",
             ));
         }
-        Ok(source)
+        Ok(())
     }
 }
 

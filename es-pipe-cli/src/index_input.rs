@@ -2,13 +2,12 @@
 
 use std::time::Duration;
 
-use es_pipe_client::Client;
-use es_pipe_core::{Error, Result};
-use es_pipe_sources::{IndexSource, IndexSourceBuilder, Query, SortKey};
+use es_pipe::{Error, IndexSourceBuilder, Query, Result, SortKey};
 
+use crate::invocation::Change;
 use crate::{read_text, units};
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Input from an index")]
 pub(crate) struct IndexInputArgs {
     /// Read only what matches: query DSL, a query string, or @FILE with either
@@ -45,32 +44,21 @@ pub(crate) struct IndexInputArgs {
 }
 
 impl IndexInputArgs {
-    /// `usual_sort` applies without `--sort`.
-    pub(crate) fn builder(
-        &self,
-        client: Client,
-        indices: &str,
-        usual_sort: &[SortKey],
-    ) -> Result<IndexSourceBuilder> {
-        let mut builder =
-            IndexSource::builder(client, indices).sort(self.sort_or(usual_sort).to_vec());
-        builder = self
-            .query
-            .as_deref()
-            .map(query)
-            .transpose()?
-            .into_iter()
-            .fold(builder, IndexSourceBuilder::query);
-        builder = self.since.iter().fold(builder, IndexSourceBuilder::since);
-        builder = self.until.iter().fold(builder, IndexSourceBuilder::until);
-        builder = self.limit.into_iter().fold(builder, IndexSourceBuilder::limit);
-        builder = self.page_size.into_iter().fold(builder, IndexSourceBuilder::page_size);
-        builder = self.slices.into_iter().fold(builder, IndexSourceBuilder::slices);
-        Ok(self.keep_alive.into_iter().fold(builder, IndexSourceBuilder::keep_alive))
-    }
-
-    pub(crate) fn sort_or<'a>(&'a self, usual: &'a [SortKey]) -> &'a [SortKey] {
-        if self.sort.is_empty() { usual } else { &self.sort }
+    /// Without `--sort`, the builder keeps the sort that it has.
+    pub(crate) fn change(&self) -> Result<impl Change<IndexSourceBuilder> + use<>> {
+        let (args, query) = (self.clone(), self.query.as_deref().map(query).transpose()?);
+        Ok(move |mut builder: IndexSourceBuilder| {
+            if !args.sort.is_empty() {
+                builder = builder.sort(args.sort);
+            }
+            builder = query.into_iter().fold(builder, IndexSourceBuilder::query);
+            builder = args.since.into_iter().fold(builder, IndexSourceBuilder::since);
+            builder = args.until.into_iter().fold(builder, IndexSourceBuilder::until);
+            builder = args.limit.into_iter().fold(builder, IndexSourceBuilder::limit);
+            builder = args.page_size.into_iter().fold(builder, IndexSourceBuilder::page_size);
+            builder = args.slices.into_iter().fold(builder, IndexSourceBuilder::slices);
+            args.keep_alive.into_iter().fold(builder, IndexSourceBuilder::keep_alive)
+        })
     }
 }
 

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Command, CommandFactory, FromArgMatches};
-use es_pipe_core::{Error, Result};
+use es_pipe::{EndpointOptions, Job};
 
 /// The tool that the binary stands in for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -95,20 +95,29 @@ impl Given {
         self.0.value_source(id) == Some(ValueSource::CommandLine)
     }
 
-    /// The flags of the group `T` that were typed, as `--name`.
-    pub(crate) fn flags_of<T: clap::Args>(&self) -> Vec<String> {
+    /// The flags of the group `T` that were typed, without their dashes.
+    pub(crate) fn flags_of<T: clap::Args>(&self) -> impl Iterator<Item = &'static str> + use<T> {
         let group = T::augment_args(Command::new(""));
         let typed = group.get_arguments().filter(|flag| self.has(flag.get_id().as_str()));
-        typed.filter_map(|flag| Some(format!("--{}", flag.get_long()?))).collect()
+        // An option's name must outlive the job, and there are only as many as were typed.
+        let name = |flag: &clap::Arg| Some(&*flag.get_long()?.to_owned().leak());
+        typed.filter_map(name).collect::<Vec<_>>().into_iter()
     }
 
-    /// A usage error if a flag of the group `T` was typed: "--flag applies only to `scope`".
-    pub(crate) fn refuse<T: clap::Args>(&self, scope: &str) -> Result<()> {
-        match self.flags_of::<T>().first() {
-            Some(flag) => {
-                Err(Error::usage(format!("{flag} applies only to {scope}; leave it out")))
-            }
-            None => Ok(()),
+    /// Gives the job what the group `T` asks for. The job refuses it only if a flag was typed.
+    pub(crate) fn option<T: clap::Args, O: EndpointOptions>(
+        &self,
+        job: Job,
+        change: impl Change<O>,
+    ) -> Job {
+        match self.flags_of::<T>().next() {
+            Some(flag) => job.option(flag, change),
+            None => job.preset(change),
         }
     }
 }
+
+/// What a group of flags does to an endpoint's options.
+pub(crate) trait Change<T>: FnOnce(T) -> T + Clone + Send + Sync + 'static {}
+
+impl<T, F: FnOnce(T) -> T + Clone + Send + Sync + 'static> Change<T> for F {}

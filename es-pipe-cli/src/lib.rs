@@ -1,6 +1,6 @@
 //! The `es-pipe` command, as functions that your own `main` can call.
 //!
-//! To move documents from your own code, use `es-pipe-core` and the adapter crates. This crate adds
+//! To move documents from your own code, use the `es-pipe` crate. This crate adds
 //! only what a command needs: flags, progress, signals, a summary and an exit code. [`Migration`]
 //! is `es-pipe migrate` with labels of your own.
 

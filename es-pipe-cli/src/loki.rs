@@ -1,19 +1,17 @@
-//! Loki as the output: its flags, and the dry run and the check around a backfill.
+//! The flags for writing to Loki.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use es_pipe_client::{ConnectionOptions, Credentials, Http};
-use es_pipe_core::{Error, ErrorKind, Pipeline, Result, Sink};
-use es_pipe_sinks::{
-    FieldLabels, LabelExtractor, Labels, LokiLimits, LokiSink, LokiSurvey, PushMode,
+use es_pipe::{
+    Credentials, Error, FieldLabels, Job, LabelExtractor, Labels, LokiLimits, LokiSinkBuilder,
+    PushMode, Result,
 };
-use es_pipe_sources::{IndexSource, SortKey};
 
-use crate::run::{self, Mode, Session};
+use crate::invocation::Given;
 use crate::units;
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Output to Loki")]
 pub(crate) struct LokiArgs {
     /// Take a label from a field; may be repeated
@@ -73,73 +71,40 @@ pub(crate) struct LokiArgs {
     no_shard_pin: bool,
 }
 
-/// Everything needed to push one input, or to survey it.
-pub(crate) struct Backfill<'a> {
-    pub(crate) args: &'a LokiArgs,
-    pub(crate) url: &'a str,
-    pub(crate) connection: ConnectionOptions,
-    pub(crate) time_field: &'a str,
-    pub(crate) extractor: Option<Arc<dyn LabelExtractor>>,
-    /// Makes the pipeline into a sink, for each pass over the input.
-    pub(crate) pipeline: &'a dyn Fn(Box<dyn Sink>) -> Pipeline,
-}
-
-impl Backfill<'_> {
-    pub(crate) async fn run(&self, session: &Session, mode: Mode) -> Result<()> {
-        let sink = self.sink()?;
-        session.set_target(sink.info().name());
-        if mode == Mode::DryRun {
-            let survey = LokiSurvey::new(sink);
-            let result = session.run((self.pipeline)(Box::new(survey.clone()))).await;
-            return run::then_check(result, async { run::print(&survey) }).await;
+impl LokiArgs {
+    /// Label flags add to what `base` gives.
+    pub(crate) fn apply(
+        &self,
+        mut job: Job,
+        given: &Given,
+        base: Option<Arc<dyn LabelExtractor>>,
+    ) -> Result<Job> {
+        if let Some(token) = &self.loki_bearer_token {
+            job = job.connection(|options| options.with_credentials(Credentials::bearer(token)));
         }
-        let mut pipeline = (self.pipeline)(Box::new(sink));
-        if !self.args.loki_wait_timeout.is_zero() {
-            pipeline = pipeline.max_requests(1);
+        if !self.loki_wait_timeout.is_zero() {
+            job = job.tune(|pipeline| pipeline.max_requests(1));
         }
-        mode.run(session.run(pipeline), self.verify(session)).await
+        let extractor: Arc<dyn LabelExtractor> = Arc::new(self.extractor(base)?);
+        let args = self.clone();
+        Ok(given.option::<Self, _>(job, move |loki: LokiSinkBuilder| {
+            let mut limits = LokiLimits::default();
+            limits = args.max_line_bytes.into_iter().fold(limits, LokiLimits::with_line_bytes);
+            limits = args.max_labels.into_iter().fold(limits, LokiLimits::with_labels);
+            limits = args.loki_window.into_iter().fold(limits, LokiLimits::with_window);
+            let loki = args.loki_tenant_id.into_iter().fold(loki, LokiSinkBuilder::tenant);
+            loki.extractor(extractor)
+                .limits(limits)
+                .truncate_lines(args.truncate_lines)
+                .pin_shard(!args.no_shard_pin)
+                .push_mode(args.loki_push_mode)
+                .push_bytes(args.loki_batch_size)
+                .pause(args.loki_wait_timeout)
+        }))
     }
 
-    async fn verify(&self, session: &Session) -> Result<()> {
-        let survey = LokiSurvey::new(self.sink()?);
-        match session.reread((self.pipeline)(Box::new(survey.clone()))).run().await {
-            // What the backfill rejected is rejected again, and not expected in Loki.
-            Err(error) if error.kind() != ErrorKind::Rejected => return Err(error.into()),
-            _ => {}
-        }
-        let found = session.unless_stopped(survey.verify(&session.retry_policy())).await?;
-        let details = serde_json::json!({ "differing": found.differing(), "not_yet_visible": found.not_yet_visible() });
-        session.verified(found.is_exact(), details, found)
-    }
-
-    fn sink(&self) -> Result<LokiSink> {
-        let (args, mut connection) = (self.args, self.connection.clone());
-        if let Some(token) = &args.loki_bearer_token {
-            connection = connection.with_credentials(Credentials::bearer(token));
-        }
-        let url = self.url.trim_end_matches('/').trim_end_matches("/loki/api/v1/push");
-        let mut limits = LokiLimits::default();
-        limits = args.max_line_bytes.into_iter().fold(limits, LokiLimits::with_line_bytes);
-        limits = args.max_labels.into_iter().fold(limits, LokiLimits::with_labels);
-        limits = args.loki_window.into_iter().fold(limits, LokiLimits::with_window);
-        let builder = LokiSink::builder(Http::new(url, &connection)?)
-            .extractor(self.extractor()?)
-            .time_field(self.time_field)
-            .limits(limits)
-            .truncate_lines(args.truncate_lines)
-            .pin_shard(!args.no_shard_pin)
-            .push_mode(args.loki_push_mode)
-            .push_bytes(args.loki_batch_size)
-            .pause(args.loki_wait_timeout);
-        Ok(args
-            .loki_tenant_id
-            .iter()
-            .fold(builder, |builder, tenant| builder.tenant(tenant))
-            .build())
-    }
-
-    fn extractor(&self) -> Result<FieldLabels> {
-        let LokiArgs { label, static_label, metadata, line_field, .. } = self.args;
+    fn extractor(&self, base: Option<Arc<dyn LabelExtractor>>) -> Result<FieldLabels> {
+        let LokiArgs { label, static_label, metadata, line_field, .. } = self;
         for (flag, pairs) in
             [("--label", label), ("--static-label", static_label), ("--metadata", metadata)]
         {
@@ -150,7 +115,7 @@ impl Backfill<'_> {
                 )));
             }
         }
-        let mut fields = self.extractor.clone().map_or_else(FieldLabels::new, FieldLabels::over);
+        let mut fields = base.map_or_else(FieldLabels::new, FieldLabels::over);
         fields = static_label
             .iter()
             .fold(fields, |fields, (name, value)| fields.static_label(name, value));
@@ -158,23 +123,6 @@ impl Backfill<'_> {
         fields = metadata.iter().fold(fields, |fields, (name, path)| fields.metadata(name, path));
         Ok(line_field.iter().fold(fields, FieldLabels::line_field))
     }
-}
-
-/// A sort on another field gives records that field's time, which is not the line's.
-pub(crate) fn from_index(
-    source: &IndexSource,
-    sort: &[SortKey],
-    time_field: &str,
-    sink: Box<dyn Sink>,
-) -> Pipeline {
-    let pipeline = Pipeline::new(source.clone(), sink);
-    if sort[0].field() == Some(time_field) {
-        return pipeline;
-    }
-    pipeline.map(|mut record| {
-        record.set_time(None);
-        Ok(record)
-    })
 }
 
 fn pair(text: &str) -> Result<(String, String), &'static str> {

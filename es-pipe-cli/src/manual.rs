@@ -7,9 +7,8 @@ use clap::Command;
 use clap_complete::Shell;
 use clap_mangen::Man;
 
-use crate::invocation::{Invocation, Program};
+use crate::invocation::Invocation;
 use crate::run::{self, RunArgs};
-use crate::{dispatch, pipe};
 
 #[derive(clap::Args)]
 pub(crate) struct ManualArgs {
@@ -23,12 +22,17 @@ pub(crate) struct ManualArgs {
 }
 
 impl ManualArgs {
-    pub(crate) fn print_if_asked(&self, invocation: &Invocation) -> Option<ExitCode> {
+    pub(crate) fn print_if_asked(
+        &self,
+        invocation: &Invocation,
+        whole: impl FnOnce() -> Command,
+    ) -> Option<ExitCode> {
         if self.completions.is_none() && !self.man {
             return None;
         }
         Some(run::main(invocation, RunArgs::default(), async |_| {
-            let (mut command, mut text) = (whole_command(invocation), Vec::new());
+            let (mut command, mut text) = (whole(), Vec::new());
+            command = command.version(env!("CARGO_PKG_VERSION")).disable_help_subcommand(true);
             match self.completions {
                 Some(shell) => {
                     clap_complete::generate(shell, &mut command, invocation.name(), &mut text);
@@ -37,15 +41,6 @@ impl ManualArgs {
             }
             run::print(String::from_utf8_lossy(&text))
         }))
-    }
-}
-
-fn whole_command(invocation: &Invocation) -> Command {
-    let command = pipe::command(invocation.name(), invocation.program());
-    let command = command.version(env!("CARGO_PKG_VERSION")).disable_help_subcommand(true);
-    match invocation.program() {
-        Program::EsPipe => command.subcommands(dispatch::subcommands()),
-        _ => command,
     }
 }
 
@@ -63,5 +58,5 @@ fn write_man_page(command: Command, out: &mut Vec<u8>) -> io::Result<()> {
         writeln!(out, ".SH \"THE {} COMMAND\"", subcommand.get_name().to_uppercase())?;
         out.extend(String::from_utf8_lossy(&text).replace("\n.SH ", "\n.SS ").bytes());
     }
-    writeln!(out, ".SH \"EXIT STATUS\"\n.nf\n{}\n.fi", pipe::EXIT_CODES)
+    writeln!(out, ".SH \"EXIT STATUS\"\n.nf\n{}\n.fi", run::EXIT_CODES)
 }

@@ -48,6 +48,14 @@ impl ConnectionOptions {
         self
     }
 
+    /// Drops the login, for a server that it may not be meant for.
+    #[must_use]
+    pub fn without_credentials(mut self) -> Self {
+        self.credentials = None;
+        self.headers.retain(|(name, _)| !is_login_header(name));
+        self
+    }
+
     /// Adds a header to every request. Its value is kept as a secret.
     #[must_use]
     pub fn with_header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
@@ -106,4 +114,9 @@ impl ConnectionOptions {
     pub fn timeout(&self) -> Duration {
         self.timeout
     }
+}
+
+pub(crate) fn is_login_header(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    ["auth", "key", "token", "secret", "cookie"].iter().any(|word| name.contains(word))
 }

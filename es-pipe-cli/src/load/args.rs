@@ -12,8 +12,7 @@ use super::syntax::{INHERITED, boolean, duration, integer};
 use crate::connection::ConnectionArgs;
 use crate::file_input::FileInputArgs;
 use crate::invocation::Given;
-use crate::pipe::EXIT_CODES;
-use crate::run::{LogLevel, RunArgs};
+use crate::run::{EXIT_CODES, LogLevel, RunArgs};
 
 const SYNTAX: &str = "\
 Flags take one dash or two: -index x and --index=x are the same. A switch takes a value only after

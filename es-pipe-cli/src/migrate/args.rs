@@ -7,8 +7,7 @@ use clap::{Command, CommandFactory, Parser};
 use crate::connection::{ConnectionArgs, InputConnectionArgs};
 use crate::index_input::IndexInputArgs;
 use crate::loki::LokiArgs;
-use crate::pipe::EXIT_CODES;
-use crate::run::{RunArgs, VerifyArgs};
+use crate::run::{EXIT_CODES, RunArgs, VerifyArgs};
 use crate::units;
 
 const DEFAULT_DATABASE: &str = "postgres://127.0.0.1:5432/postgres";

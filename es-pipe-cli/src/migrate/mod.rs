@@ -5,16 +5,15 @@ mod args;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use es_pipe_client::{Client, ConnectionOptions, Credentials, Target};
-use es_pipe_core::{Result, SqlCheckpoint};
-use es_pipe_sinks::LabelExtractor;
-use es_pipe_sources::SortKey;
+use es_pipe::{
+    Client, ConnectionOptions, Credentials, IndexSource, Job, LabelExtractor, Result, SortKey,
+    SqlCheckpoint, Target,
+};
 use serde_json::Value;
 
 pub(crate) use self::args::command;
 use self::args::{Cli, MigrateArgs};
-use crate::invocation::Invocation;
-use crate::loki::{self, Backfill};
+use crate::invocation::{Given, Invocation};
 use crate::run::{self, Session};
 
 /// `es-pipe migrate`, with your own [`LabelExtractor`]. It reads the same variables and flags, and
@@ -70,20 +69,19 @@ impl Migration {
     }
 
     pub(crate) fn run(self, invocation: &Invocation) -> ExitCode {
-        let Cli { args, mut run } =
+        let (Cli { args, mut run }, given) =
             match invocation.parse_with(command(), invocation.args().to_vec()) {
-                Ok((cli, _)) => cli,
+                Ok(parsed) => parsed,
                 Err(code) => return code,
             };
         args.settle(&mut run);
-        run::main(invocation, run, async |session| self.migrate(&args, session).await)
+        run::main(invocation, run, async |session| self.migrate(&args, &given, session).await)
     }
 
-    async fn migrate(self, args: &MigrateArgs, session: &Session) -> Result<()> {
-        let mode = args.verify.mode(args.dry_run, session);
+    async fn migrate(self, args: &MigrateArgs, given: &Given, session: &Session) -> Result<()> {
         let index = args.elastic_index.as_deref().unwrap_or("*");
         let time_field = &args.elastic_timestamp_field;
-        let elastic = args.input_connection.options(&args.connection, false);
+        let elastic = args.input_connection.apply(ConnectionOptions::default());
         let elastic = elastic.with_timeout(args.connection.timeout.unwrap_or(args.elastic_timeout));
         let elastic = with_login(elastic, "ELASTIC", &args.elastic_user, &args.elastic_password);
         let client = Client::new(&Target::cluster(&args.elastic_hosts)?, &elastic)?;
@@ -92,26 +90,19 @@ impl Migration {
         if sort.is_empty() {
             sort = [time_field.as_str(), "log.offset"].map(SortKey::ascending).into();
         }
-        let builder = args.index_input.builder(client, index, &sort)?;
+        let builder = args.index_input.change()?(IndexSource::builder(client, index).sort(sort));
         let source = builder.time_field(time_field).search_after(self.search_after).build()?;
-        let sort = args.index_input.sort_or(&sort);
-        let pipeline = |sink| loki::from_index(&source, sort, time_field, sink);
-
         session.unless_stopped(warn_about_state(args, session)).await?;
-        let backfill = Backfill {
-            args: &args.loki,
-            url: &args.loki_url,
-            connection: with_login(
-                args.connection.options(),
-                "LOKI",
-                &args.loki_username,
-                &args.loki_password,
-            ),
-            time_field,
-            extractor: self.extractor,
-            pipeline: &pipeline,
-        };
-        backfill.run(session, mode).await
+
+        let url = args.loki_url.trim();
+        let loki = format!("loki+{}{url}", if url.contains("://") { "" } else { "http://" });
+        let job = Job::new(source, loki).time_field(time_field).connection(|_| {
+            with_login(args.connection.options(), "LOKI", &args.loki_username, &args.loki_password)
+        });
+        let job = session.apply(args.loki.apply(job, given, self.extractor)?);
+        let plan = args.verify.apply(job, args.dry_run, session).plan().await?;
+        session.take_note_of(&plan)?;
+        session.run(plan).await
     }
 }
 

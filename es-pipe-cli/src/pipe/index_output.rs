@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
-use es_pipe_client::{ConnectionOptions, Target};
-use es_pipe_core::{Action, Error, Result};
-use es_pipe_lifecycle::{IngestPipeline, Setup, Template};
-use es_pipe_sinks::{BulkSink, OnConflict};
+use es_pipe::{
+    Action, Error, IndexOutputOptions, IngestPipeline, Job, OnConflict, Result, Template,
+};
+
+use crate::invocation::Given;
 
 const NO_PIPELINE: &str = "_none";
 
@@ -26,7 +27,7 @@ pub(super) struct IndexOutputArgs {
 
     /// Create the output with the input index's mappings, settings and aliases
     #[arg(long)]
-    pub(super) with_definitions: bool,
+    with_definitions: bool,
 
     /// Install this ingest pipeline (JSON or YAML), and send the documents through it
     #[arg(long, value_name = "FILE")]
@@ -65,46 +66,47 @@ enum Conflict {
 }
 
 impl IndexOutputArgs {
-    pub(super) fn sink(&self, target: &Target, connection: &ConnectionOptions) -> Result<BulkSink> {
-        if target.had_query() {
-            tracing::warn!("the ?query in the output's URL is ignored");
-        }
-        let sink = BulkSink::for_target(target, connection)?
-            .with_gzip(!self.uncompressed)
-            .with_action(match self.action {
-                BulkAction::Create => Action::Create,
-                BulkAction::Index => Action::Index,
-                BulkAction::Update => Action::Update,
-                BulkAction::Upsert => Action::Upsert,
-            })
-            .with_on_conflict(match self.on_conflict {
-                Conflict::Reject => OnConflict::Reject,
-                Conflict::Skip => OnConflict::Skip,
+    pub(super) fn apply(&self, mut job: Job, given: &Given) -> Result<Job> {
+        let action = match self.action {
+            BulkAction::Create => Action::Create,
+            BulkAction::Index => Action::Index,
+            BulkAction::Update => Action::Update,
+            BulkAction::Upsert => Action::Upsert,
+        };
+        let on_conflict = match self.on_conflict {
+            Conflict::Reject => OnConflict::Reject,
+            Conflict::Skip => OnConflict::Skip,
+        };
+        let (gzip, skips) =
+            (!self.uncompressed, self.pipeline_name.as_deref() == Some(NO_PIPELINE));
+        // Presets, since espipe takes the first two with any output.
+        job = job.preset(move |options: IndexOutputOptions| {
+            options.action(action).gzip(gzip).on_conflict(on_conflict).skip_default_pipeline(skips)
+        });
+        let is_harmless = |flag: &&str| matches!(*flag, "uncompressed" | "action");
+        if let Some(flag) = given.flags_of::<Self>().find(|flag| !is_harmless(flag)) {
+            let pipeline = self.pipeline()?;
+            let template = self.template.as_deref().map(|file| self.template(file)).transpose()?;
+            job = job.option(flag, move |options: IndexOutputOptions| {
+                let options = pipeline.into_iter().fold(options, IndexOutputOptions::pipeline);
+                template.into_iter().fold(options, IndexOutputOptions::template)
             });
-        // Copied documents have been through their index's default pipeline already.
-        let is_plain_copy =
-            self.with_definitions && self.pipeline.is_none() && self.template.is_none();
-        let skips = is_plain_copy || self.pipeline_name.as_deref() == Some(NO_PIPELINE);
-        Ok(if skips { sink.with_pipeline(NO_PIPELINE) } else { sink })
+        }
+        Ok(if self.with_definitions { job.with_definitions() } else { job })
     }
 
-    pub(super) fn setup(&self, sink: BulkSink) -> Result<Setup> {
-        let pipeline = match (&self.pipeline, self.pipeline_name.as_deref()) {
-            (Some(file), name) => Some(IngestPipeline::from_file(file, name)?),
-            (None, None) => None,
-            (None, Some(NO_PIPELINE)) if self.template.is_none() => None,
+    fn pipeline(&self) -> Result<Option<IngestPipeline>> {
+        match (&self.pipeline, self.pipeline_name.as_deref()) {
+            (Some(file), name) => IngestPipeline::from_file(file, name).map(Some),
+            (None, None) => Ok(None),
+            (None, Some(NO_PIPELINE)) if self.template.is_none() => Ok(None),
             (None, Some(NO_PIPELINE)) => {
-                return Err(Error::usage("--pipeline-name _none cannot go with --template"));
+                Err(Error::usage("--pipeline-name _none cannot go with --template"))
             }
             (None, Some(_)) => {
-                return Err(Error::usage("--pipeline-name needs --pipeline, unless it is _none"));
+                Err(Error::usage("--pipeline-name needs --pipeline, unless it is _none"))
             }
-        };
-        Setup::new(
-            sink,
-            self.template.as_deref().map(|file| self.template(file)).transpose()?,
-            pipeline,
-        )
+        }
     }
 
     fn template(&self, file: &str) -> Result<Template> {

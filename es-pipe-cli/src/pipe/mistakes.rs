@@ -2,8 +2,6 @@
 
 use std::path::Path;
 
-use super::endpoint::Endpoint;
-
 const COMMANDS: [&str; 3] = ["load", "migrate", "status"];
 
 /// The command that `word` is, or nearly is, unless a file has that name.
@@ -23,15 +21,6 @@ pub(super) fn mistyped_command(program: &str, word: &str) -> Option<String> {
     }
     let command = command_like(word)?;
     Some(format!("there is no command or file `{word}`; did you mean `{program} {command}`?"))
-}
-
-/// What to say about a path that is meant as a URL.
-pub(super) fn unknown_scheme(path: &str) -> Option<String> {
-    let (scheme, _) = path.split_once("://").filter(|_| !Path::new(path).exists())?;
-    let is_unknown = Endpoint::of(path) == Endpoint::File && !scheme.eq_ignore_ascii_case("file");
-    is_unknown.then(|| {
-        format!("{scheme}:// is not known; write http://, https://, loki+http:// or cloud://")
-    })
 }
 
 /// What to say about a command that follows a flag.

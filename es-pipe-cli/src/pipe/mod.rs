@@ -1,19 +1,20 @@
 //! `es-pipe INPUT... OUTPUT`: any source to any sink.
 
-mod endpoint;
 mod file_output;
+mod forgotten_output;
 mod index_output;
-mod input;
 mod job;
 mod mistakes;
 
 use std::process::ExitCode;
 
-use self::job::{Job, Parts};
+use clap::{Command, CommandFactory, Parser};
+use es_pipe::{FileInput, Job};
+
+use self::job::EndpointArgs;
 use crate::invocation::{Invocation, Program};
 use crate::manual::ManualArgs;
-use crate::run::{self, LogLevel, RunArgs, VerifyArgs};
-use clap::{Command, CommandFactory, Parser};
+use crate::run::{self, EXIT_CODES, LogLevel, RunArgs, VerifyArgs};
 
 const ABOUT_PATHS: &str = "\
 The inputs, and then the output
@@ -27,11 +28,6 @@ Commands, each with its own --help:
   load     Create, fill and replace an index, with its aliases and pipelines
   migrate  Move logs from Elasticsearch to Grafana Loki
   status   Show how far a job has come";
-
-pub(crate) const EXIT_CODES: &str = "\
-Exit codes:
-  0  everything arrived    2  bad usage               130, 143  stopped by SIGINT, SIGTERM
-  1  the run failed        3  records were rejected   141       stdout's reader went away";
 
 /// Moves documents into, out of and between Elasticsearch, OpenSearch, files and Grafana Loki
 #[derive(Parser)]
@@ -52,14 +48,14 @@ struct Cli {
     manual: ManualArgs,
 
     #[command(flatten)]
-    parts: Parts,
+    endpoints: EndpointArgs,
 
     #[command(flatten)]
     run: RunArgs,
 }
 
 /// The command's flags and help, for the program called `name`.
-pub(crate) fn command(name: &str, program: Program) -> Command {
+fn command(name: &str, program: Program) -> Command {
     let usage = format!("{name} [OPTIONS] <INPUT>... <OUTPUT>");
     match program {
         Program::Espipe => {
@@ -71,7 +67,7 @@ pub(crate) fn command(name: &str, program: Program) -> Command {
     }
 }
 
-pub(crate) fn main(invocation: &Invocation) -> ExitCode {
+pub(crate) fn main(invocation: &Invocation, subcommands: fn() -> Vec<Command>) -> ExitCode {
     let (name, program) = (invocation.name(), invocation.program());
     let has_commands = program == Program::EsPipe;
     let first = invocation.args().first().and_then(|first| first.to_str()).filter(|_| has_commands);
@@ -83,13 +79,11 @@ pub(crate) fn main(invocation: &Invocation) -> ExitCode {
         Ok(parsed) => parsed,
         Err(code) => return code,
     };
-    if let Some(code) = cli.manual.print_if_asked(invocation) {
+    let whole = || command(name, program).subcommands(subcommands());
+    if let Some(code) = cli.manual.print_if_asked(invocation, whole) {
         return code;
     }
     if let Some(advice) = mistakes::late_command(name, &cli.paths[0]).filter(|_| has_commands) {
-        return run::refuse(advice);
-    }
-    if let Some(advice) = cli.paths.iter().find_map(|path| mistakes::unknown_scheme(path)) {
         return run::refuse(advice);
     }
     let Some((output, inputs @ [_, ..])) = cli.paths.split_last() else {
@@ -100,8 +94,19 @@ pub(crate) fn main(invocation: &Invocation) -> ExitCode {
     cli.run.log_level = cli.run.log_level.or_else(|| espipe_log_level(program));
 
     run::main(invocation, cli.run, async |session| {
-        let mode = cli.verify.mode(cli.dry_run, session);
-        Job { session, parts: &cli.parts, given: &given, inputs, output, mode }.run().await
+        session.add_inputs(inputs)?;
+        session.keep_report_off(&[output.into()])?;
+        let job = cli.endpoints.apply(Job::new(inputs.to_vec(), output), &given, session)?;
+        let plan = cli.verify.apply(session.apply(job), cli.dry_run, session).plan().await?;
+        session.take_note_of(&plan)?;
+        if let Some(input) = FileInput::of(plan.input()) {
+            cli.endpoints.file_input.check(&input.files(), &given)?;
+        }
+        let is_meant = cli.endpoints.file_output.has_format() || cli.verify.verify_only;
+        if !is_meant {
+            forgotten_output::check_output_is_meant(&plan, session).await?;
+        }
+        session.run(plan).await
     })
 }
 

@@ -1,9 +1,11 @@
-//! stderr: log lines as text or JSON, above the progress bar when there is one.
+//! What is printed: results on stdout, and on stderr log lines as text or JSON, above the progress
+//! bar when there is one.
 
 use std::fmt::{self, Write as _};
 use std::io::{self, IsTerminal, Write};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use es_pipe::{Error, ErrorKind, Result};
 use indicatif::ProgressBar;
 use serde::Serialize;
 use serde_json::{Map, Value};
@@ -11,8 +13,6 @@ use tracing::field::{Field, Visit};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
-
-use super::lock;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -91,6 +91,20 @@ impl Console {
             None => print(),
         }
     }
+}
+
+/// Writes to stdout. Unlike `print!`, it gives a closed pipe as the error that means exit 141.
+pub(crate) fn print(text: impl fmt::Display) -> Result<()> {
+    let mut stdout = io::stdout().lock();
+    write!(stdout, "{text}").and_then(|()| stdout.flush()).map_err(|cause| {
+        let is_closed = cause.kind() == io::ErrorKind::BrokenPipe;
+        let kind = if is_closed { ErrorKind::OutputClosed } else { ErrorKind::Output };
+        Error::new(kind, "cannot write to stdout").with_source(cause)
+    })
+}
+
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn text_line(level: LogLevel, message: &str) -> String {

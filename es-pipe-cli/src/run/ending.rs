@@ -5,14 +5,18 @@ use std::time::Duration;
 use es_pipe_core::{Error, ErrorKind, Report};
 use serde_json::{Map, Value, json};
 
-use super::Session;
-use super::console::{LogLevel, printable};
-use super::session::{REJECTS_NAMED, State};
+use super::console::{LogLevel, print, printable};
+use super::session::{REJECTS_NAMED, Session, State};
 use super::signals::Signal;
 use super::summary::{Summary, Target};
 use crate::invocation::Program;
 use crate::units::grouped;
 use crate::wording::explained;
+
+pub(crate) const EXIT_CODES: &str = "\
+Exit codes:
+  0  everything arrived    2  bad usage               130, 143  stopped by SIGINT, SIGTERM
+  1  the run failed        3  records were rejected   141       stdout's reader went away";
 
 /// Of the `--report` format. Members are added without changing it.
 const REPORT_VERSION: u64 = 1;
@@ -118,11 +122,17 @@ impl Session {
             return;
         }
         let (target, dry_run) = (&state.target, state.dry_run);
-        let summary = Summary { report, target, dry_run, is_done: outcome == Outcome::Done };
         let as_espipe = self.program() == Program::Espipe && !self.console().is_json();
+        let shortfall = match outcome {
+            Outcome::Failed | Outcome::Usage => Some("but the run failed"),
+            Outcome::Stopped(_) if !as_espipe => Some("and was stopped"),
+            _ => None,
+        };
+        let is_done = outcome == Outcome::Done;
+        let summary = Summary { report, target, dry_run, is_done, shortfall };
         if as_espipe && *target != Target::Stdout && outcome != Outcome::Failed {
             // The documents have arrived, whether or not anyone reads this.
-            let _ = super::print(format_args!("{}\n", printable(&summary.headline())));
+            let _ = print(format_args!("{}\n", printable(&summary.headline())));
         } else {
             self.console().say(LogLevel::Info, "summary", &summary.to_string(), description);
         }

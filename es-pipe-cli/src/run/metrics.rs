@@ -1,20 +1,9 @@
-//! `--metrics`: the run's counts and latencies in Prometheus's text format.
+//! The run's counts and latencies in Prometheus's text format.
 
-use std::convert::Infallible;
 use std::fmt::{Display, Write};
-use std::net::SocketAddr;
 use std::time::Duration;
 
-use es_pipe_core::{Bytes, Error, ErrorKind, Report, Result};
-use http_body_util::Full;
-use hyper::header::{CONTENT_TYPE, HeaderValue};
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
-use hyper::{Response, StatusCode};
-use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::net::TcpListener;
-
-use super::Session;
+use es_pipe::{Error, ErrorKind, Report};
 
 /// The upper bounds of the latency histogram, in seconds.
 const BUCKETS: [f64; 13] = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1., 2.5, 5., 10., 30., 60.];
@@ -52,7 +41,7 @@ impl Metrics {
         }
     }
 
-    fn render(&self, report: &Report) -> String {
+    pub(super) fn render(&self, report: &Report) -> String {
         let (mut page, counts) = (Page::default(), report.counts());
         for (name, help, count) in [
             ("records_read", "Records read from the input", counts.read()),
@@ -109,47 +98,4 @@ impl Page {
         let _ = writeln!(self.text, "{}{suffix} {value}", self.family);
         self
     }
-}
-
-/// Listens at `address`, and answers in the background until the process ends.
-pub(super) async fn serve(address: SocketAddr, session: Session) -> Result<()> {
-    let listener = TcpListener::bind(address).await.map_err(|cause| {
-        let message = format!("cannot serve --metrics at {address}; name another address");
-        Error::new(ErrorKind::Other, message).with_source(cause)
-    })?;
-    tracing::info!("Serving metrics at http://{}/metrics", listener.local_addr()?);
-    tokio::spawn(async move {
-        loop {
-            let Ok((stream, _)) = listener.accept().await else {
-                // Out of file descriptors, which passes.
-                tokio::time::sleep(Duration::from_secs(1)).await;
-                continue;
-            };
-            let session = session.clone();
-            let service = service_fn(move |request| {
-                std::future::ready(Ok::<_, Infallible>(answer(request.uri().path(), &session)))
-            });
-            let mut http = http1::Builder::new();
-            tokio::spawn(
-                http.timer(TokioTimer::new()).serve_connection(TokioIo::new(stream), service),
-            );
-        }
-    });
-    Ok(())
-}
-
-fn answer(path: &str, session: &Session) -> Response<Full<Bytes>> {
-    let state = session.state();
-    let (status, text) = match path {
-        "/metrics" => {
-            let report = state.report.clone().unwrap_or_default();
-            (StatusCode::OK, state.metrics.render(&report))
-        }
-        _ => (StatusCode::NOT_FOUND, "The metrics are at /metrics\n".into()),
-    };
-    let mut response = Response::new(Full::from(text));
-    *response.status_mut() = status;
-    let plain = HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8");
-    response.headers_mut().insert(CONTENT_TYPE, plain);
-    response
 }

@@ -7,28 +7,28 @@ mod args;
 mod console;
 mod ending;
 mod metrics;
-mod mode;
+mod metrics_server;
 mod progress;
 mod report_file;
 mod runtime;
 mod session;
 mod setup;
 mod signals;
+mod start;
 mod summary;
 mod transforms;
 
 use std::fmt::Display;
-use std::io::{self, Write};
 use std::process::ExitCode;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use es_pipe_core::{Error, ErrorKind, Result};
+use es_pipe::Result;
 
 pub(crate) use args::RunArgs;
-pub(crate) use console::{LogLevel, printable};
-pub(crate) use mode::{Mode, VerifyArgs, then_check};
+pub(crate) use console::{LogLevel, print, printable};
+pub(crate) use ending::EXIT_CODES;
 pub(crate) use session::Session;
+pub(crate) use setup::VerifyArgs;
 
 use crate::invocation::Invocation;
 
@@ -56,18 +56,4 @@ pub(crate) fn refuse(message: impl Display) -> ExitCode {
     let console = console::Console::new(console::LogFormat::Text);
     console.say(LogLevel::Error, "error", &format!("{message:#}"), serde_json::Value::Null);
     ending::Outcome::Usage.exit_code().into()
-}
-
-/// Writes to stdout. Unlike `print!`, it gives a closed pipe as the error that means exit 141.
-pub(crate) fn print(text: impl Display) -> Result<()> {
-    let mut stdout = io::stdout().lock();
-    write!(stdout, "{text}").and_then(|()| stdout.flush()).map_err(|cause| {
-        let is_closed = cause.kind() == io::ErrorKind::BrokenPipe;
-        let kind = if is_closed { ErrorKind::OutputClosed } else { ErrorKind::Output };
-        Error::new(kind, "cannot write to stdout").with_source(cause)
-    })
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -7,8 +7,10 @@ use std::time::Duration;
 use es_pipe_core::Report;
 use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
 
+use super::console::LogLevel;
+use super::ending;
+use super::session::Session;
 use super::summary::Target;
-use super::{LogLevel, Session, ending};
 use crate::units::grouped;
 
 const TICK: Duration = Duration::from_millis(100);

@@ -39,7 +39,7 @@ impl ReportFile {
 
     pub(super) fn write(&self, description: &Value) -> Result<()> {
         if self.is_stdout() {
-            return super::print(format_args!("{description}\n"));
+            return super::console::print(format_args!("{description}\n"));
         }
         let text = format!("{description:#}\n");
         std::fs::write(&self.0, text).map_err(|cause| self.cannot_write(cause))

@@ -1,21 +1,22 @@
 //! One command's run, from its first log line to its exit code.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use es_pipe_core::{Error, ErrorKind, Event, Pipeline, Report, Result, RetryPolicy};
+use es_pipe_core::{Error, ErrorKind, Event, Report, Result, RetryPolicy};
 use es_pipe_sinks::RejectsFile;
 use serde_json::{Map, Value, json};
 use tokio::sync::watch;
 
-use super::console::{Console, LogLevel};
+use super::args::RunArgs;
+use super::console::{Console, LogLevel, lock};
 use super::metrics::Metrics;
 use super::report_file::ReportFile;
-use super::signals::{Signal, Signals};
+use super::signals::Signal;
 use super::summary::Target;
-use super::{RunArgs, lock, progress};
 use crate::invocation::Program;
+use crate::wording::advice;
 
 /// Any more are only counted, and written to the rejects file.
 pub(super) const REJECTS_NAMED: u64 = 5;
@@ -58,18 +59,6 @@ impl Session {
         Self(Arc::new(Shared { program, args, console, signal, state }))
     }
 
-    pub(super) async fn start(&self) -> Result<()> {
-        tokio::spawn(self.clone().handle_signals(Signals::listen()?));
-        if let Some(path) = &self.args().report {
-            self.state().report_file = Some(ReportFile::check(path, self.args().shard)?);
-        }
-        if let Some(address) = self.args().metrics {
-            super::metrics::serve(address, self.clone()).await?;
-        }
-        tokio::spawn(progress::show(self.clone()));
-        Ok(())
-    }
-
     pub(crate) fn args(&self) -> &RunArgs {
         &self.0.args
     }
@@ -85,18 +74,10 @@ impl Session {
         policy.with_patience(patience)
     }
 
-    /// Names the output in the summary. The name must hold no secret.
-    pub(crate) fn set_target(&self, name: impl Into<String>) {
-        self.state().target = Target::Other(name.into());
-    }
-
-    /// The same for an index, whose summary tells new documents from overwritten ones.
+    /// Names the output in the summary, which tells new documents from overwritten ones. The name
+    /// must hold no secret.
     pub(crate) fn set_index_target(&self, name: impl Into<String>) {
         self.state().target = Target::Index(name.into());
-    }
-
-    pub(crate) fn set_data_on_stdout(&self) {
-        self.state().target = Target::Stdout;
     }
 
     /// A dry run leaves the checkpoint alone, and makes a rejects file only if one is named.
@@ -116,26 +97,8 @@ impl Session {
         Ok(())
     }
 
-    /// A usage error if the report, the rejects or the checkpoint would be written over `output`.
-    pub(crate) fn keep_own_files_off(&self, output: &Path) -> Result<()> {
-        self.keep_report_off(&[output.into()])?;
-        let args = self.args();
-        let own = [
-            ("--rejects", args.rejects.as_deref()),
-            ("--checkpoint", args.checkpoint.as_deref().map(Path::new)),
-        ];
-        let is_output =
-            |path: &Path| std::path::absolute(path).ok() == std::path::absolute(output).ok();
-        match own.into_iter().find(|(_, path)| path.is_some_and(is_output)) {
-            Some((flag, _)) => {
-                Err(Error::usage(format!("{flag} names the output; name another file")))
-            }
-            None => Ok(()),
-        }
-    }
-
     /// A usage error, and no report, if `--report` names one of these files.
-    fn keep_report_off(&self, paths: &[PathBuf]) -> Result<()> {
+    pub(crate) fn keep_report_off(&self, paths: &[PathBuf]) -> Result<()> {
         match self.state().report_file.take_if(|file| file.is_one_of(paths)) {
             Some(_) => {
                 Err(Error::usage("--report names an input or the output; name another file"))
@@ -167,33 +130,6 @@ impl Session {
         }
     }
 
-    /// [Configures](Self::configure) the pipeline and runs it.
-    pub(crate) async fn run(&self, pipeline: Pipeline) -> Result<Report> {
-        self.run_as_it_is(self.configure(pipeline)?).await
-    }
-
-    pub(crate) async fn run_as_it_is(&self, pipeline: Pipeline) -> Result<Report> {
-        let result = pipeline.run().await;
-        let report = result.as_ref().unwrap_or_else(|error| error.report());
-        self.state().report = Some(report.clone());
-        Ok(result?)
-    }
-
-    /// Reports what `--verify` found, which is an error unless both sides agree.
-    pub(crate) fn verified(
-        &self,
-        agree: bool,
-        details: Value,
-        findings: impl std::fmt::Display,
-    ) -> Result<()> {
-        self.add_to_report("verify", details);
-        if !agree {
-            return Err(Error::new(ErrorKind::Output, format!("not verified: {findings}")));
-        }
-        tracing::info!("Verified: {findings}");
-        Ok(())
-    }
-
     pub(super) fn console(&self) -> &Console {
         &self.0.console
     }
@@ -204,6 +140,10 @@ impl Session {
 
     pub(super) fn signal(&self) -> Option<Signal> {
         *self.0.signal.borrow()
+    }
+
+    pub(super) fn set_signal(&self, signal: Signal) {
+        self.0.signal.send_replace(Some(signal));
     }
 
     /// Prints a line unless it is below `--log-level`.
@@ -226,13 +166,15 @@ impl Session {
                     state.rejects_seen
                 };
                 if seen <= REJECTS_NAMED {
-                    self.say(LogLevel::Warn, "rejected", &format!("rejected {rejection}"), details);
+                    let message = format!("rejected {rejection}{}", advice(rejection.remedies()));
+                    self.say(LogLevel::Warn, "rejected", &message, details);
                 }
             }
             // No rejects file has these, so each is named.
-            Event::InputRejected { input, reason, .. } => {
+            Event::InputRejected { input, reason, remedies, .. } => {
                 let details = json!({ "input": input, "reason": reason });
-                self.say(LogLevel::Warn, "skipped", &format!("skipped {input}: {reason}"), details);
+                let message = format!("skipped {input}: {reason}{}", advice(remedies));
+                self.say(LogLevel::Warn, "skipped", &message, details);
             }
             Event::Attempt { bytes, latency, error, concurrency, .. } => {
                 self.state().metrics.count_request(bytes, latency, error, concurrency);
@@ -252,23 +194,5 @@ impl Session {
             drop(state);
             self.say(LogLevel::Info, "retry", &format!("trying again: {error:#}"), json!({}));
         }
-    }
-
-    async fn handle_signals(self, mut signals: Signals) {
-        let first = signals.next().await;
-        self.0.signal.send_replace(Some(first));
-        let session = self.clone();
-        // A stderr that nobody reads must not keep us from the second signal.
-        tokio::task::spawn_blocking(move || {
-            let advice = "finishing what is in flight; a second signal exits at once";
-            session.say(
-                LogLevel::Warn,
-                "signal",
-                &format!("{}: {advice}", first.name()),
-                json!({}),
-            );
-        });
-        self.0.signal.send_replace(Some(signals.next().await));
-        self.exit_at_once().await;
     }
 }

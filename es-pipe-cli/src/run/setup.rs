@@ -1,40 +1,112 @@
-//! Applies the shared flags to a pipeline.
+//! Applies the shared flags to a job, or to the pipelines of a load.
 
-use es_pipe_core::{Error, Event, Pipeline, Result, open_checkpoint};
-use es_pipe_sinks::RejectsFile;
+use es_pipe::{
+    Error, Event, IndexOutput, Job, JobError, JobPlan, JobReport, Pipeline, RejectsFile, Result,
+    open_checkpoint,
+};
+use serde_json::{Map, Value};
 
-use super::Session;
+use super::console::print;
+use super::session::Session;
+use super::summary::Target;
+use crate::invocation::Program;
+
+#[derive(clap::Args)]
+pub(crate) struct VerifyArgs {
+    /// Afterwards, compare the output with the input, and fail if they differ
+    #[arg(long)]
+    verify: bool,
+
+    /// Only compare, and move nothing
+    #[arg(long)]
+    pub(crate) verify_only: bool,
+}
+
+impl VerifyArgs {
+    pub(crate) fn apply(&self, job: Job, dry_run: bool, session: &Session) -> Job {
+        match (dry_run, self.verify_only, self.verify) {
+            (true, ..) => {
+                session.set_dry_run();
+                job.dry_run()
+            }
+            (_, true, _) => job.verify_only(),
+            (_, _, true) => job.verify(),
+            _ => job,
+        }
+    }
+}
 
 impl Session {
-    /// Applies the shared flags, opens the checkpoint, and connects progress and signals. A flag
-    /// that was not given leaves the pipeline's own setting.
+    /// Applies the shared flags, and connects progress and signals.
+    pub(crate) fn apply(&self, job: Job) -> Job {
+        let (args, shaping, tuning) = (self.args(), self.clone(), self.clone());
+        let mut job = job
+            .retry(self.retry_policy())
+            .stop_when(self.stopped())
+            .start_over(args.start_over)
+            .shape(move |pipeline| shaping.shape(pipeline))
+            .tune(move |pipeline| tuning.tune(pipeline));
+        job = given(job, args.shard, Job::shard);
+        job = given(job, args.job.as_deref(), Job::job);
+        job = given(job, args.rejects.as_deref(), Job::rejects);
+        given(job, args.checkpoint.as_deref(), Job::checkpoint)
+    }
+
+    /// Learns what the job's places are, for the summary and the report.
+    pub(crate) fn take_note_of(&self, plan: &JobPlan) -> Result<()> {
+        self.add_inputs(plan.input().paths())?;
+        let path = plan.output().path();
+        self.keep_report_off(&Vec::from_iter(path.map(Into::into)))?;
+        self.state().target = match IndexOutput::of(plan.output()) {
+            Some(output) if self.program() == Program::Espipe => {
+                Target::Index(format!("{}:{}", output.host(), output.index()))
+            }
+            Some(_) => Target::Index(plan.output_name()),
+            None if path == Some("-".as_ref()) => Target::Stdout,
+            None => Target::Other(plan.output_name()),
+        };
+        Ok(())
+    }
+
+    /// Runs the job, and keeps what it reports for the ending.
+    pub(crate) async fn run(&self, plan: JobPlan) -> Result<()> {
+        let session = self.clone();
+        let result = plan.tune(move |pipeline| session.keep_rejects(pipeline)).run().await;
+        let shown = self.show(result.as_ref().unwrap_or_else(JobError::report));
+        result?;
+        shown
+    }
+
+    fn show(&self, report: &JobReport) -> Result<()> {
+        if let Some(found) = report.verification() {
+            let counts = found.counts().iter().map(|&(name, count)| (name.into(), count.into()));
+            self.add_to_report("verify", counts.collect::<Map<String, Value>>());
+            if found.is_same() {
+                tracing::info!("Verified: {found}");
+            }
+        }
+        report.preview().map_or(Ok(()), print)
+    }
+
+    /// The same for a pipeline that stores a load's data. A flag that was not given leaves the
+    /// pipeline's own setting.
     pub(crate) fn configure(&self, pipeline: Pipeline) -> Result<Pipeline> {
         let args = self.args();
         if args.checkpoint.is_none() && args.start_over {
             return Err(Error::usage("--start-over needs the job's --checkpoint"));
         }
-        let observer = self.clone();
-        let mut pipeline = self
-            .keep_rejects(self.reread(pipeline))
-            .observe(move |event| observer.observe(event))
-            .fixed_concurrency(args.fixed_concurrency)
-            .start_over(args.start_over);
-        pipeline = given(pipeline, args.batch_size, Pipeline::batch_size);
-        pipeline = given(pipeline, args.batch_bytes, Pipeline::batch_bytes);
-        pipeline = given(pipeline, args.max_requests, Pipeline::max_requests);
-        pipeline = given(pipeline, args.rate, Pipeline::rate);
-        pipeline = given(pipeline, args.max_rejects, Pipeline::max_rejects);
-        pipeline = given(pipeline, args.job.as_deref(), Pipeline::job);
-        let checkpoint = args.checkpoint.as_deref().filter(|_| !self.state().dry_run);
+        let pipeline =
+            self.keep_rejects(self.tune(self.reread(pipeline))).start_over(args.start_over);
+        let pipeline = given(pipeline, args.job.as_deref(), Pipeline::job);
+        let checkpoint = args.checkpoint.as_deref().filter(|_| !self.is_dry_run());
         Ok(given(pipeline, checkpoint.map(open_checkpoint).transpose()?, Pipeline::checkpoint))
     }
 
     /// Applies only the flags that decide which records there are, for a pass that checks them.
-    pub(crate) fn reread(&self, mut pipeline: Pipeline) -> Pipeline {
+    pub(crate) fn reread(&self, pipeline: Pipeline) -> Pipeline {
         let args = self.args();
-        pipeline = args.transforms.build().into_iter().fold(pipeline, Pipeline::transform);
-        pipeline = given(pipeline, args.memory, Pipeline::memory);
-        pipeline = given(pipeline, args.retry_for.map(|_| self.retry_policy()), Pipeline::retry);
+        let retry = args.retry_for.map(|_| self.retry_policy());
+        let pipeline = given(self.shape(pipeline), retry, Pipeline::retry);
         given(pipeline, args.shard, Pipeline::shard).stop_when(self.stopped())
     }
 
@@ -48,6 +120,25 @@ impl Session {
         })
     }
 
+    fn shape(&self, pipeline: Pipeline) -> Pipeline {
+        let args = self.args();
+        let pipeline = args.transforms.build().into_iter().fold(pipeline, Pipeline::transform);
+        given(pipeline, args.memory, Pipeline::memory)
+    }
+
+    fn tune(&self, pipeline: Pipeline) -> Pipeline {
+        let (args, observer) = (self.args(), self.clone());
+        let mut pipeline = pipeline
+            .observe(move |event| observer.observe(event))
+            .fixed_concurrency(args.fixed_concurrency);
+        pipeline = given(pipeline, args.batch_size, Pipeline::batch_size);
+        pipeline = given(pipeline, args.batch_bytes, Pipeline::batch_bytes);
+        pipeline = given(pipeline, args.max_requests, Pipeline::max_requests);
+        pipeline = given(pipeline, args.rate, Pipeline::rate);
+        given(pipeline, args.max_rejects, Pipeline::max_rejects)
+    }
+
+    /// The session keeps a handle on the file, to name it however the run ends.
     fn keep_rejects(&self, pipeline: Pipeline) -> Pipeline {
         let mut state = self.state();
         let unnamed = || (!state.dry_run).then(|| RejectsFile::in_folder("."));
@@ -57,13 +148,9 @@ impl Session {
     }
 }
 
-fn given<T>(
-    pipeline: Pipeline,
-    flag: Option<T>,
-    set: impl FnOnce(Pipeline, T) -> Pipeline,
-) -> Pipeline {
+fn given<B, T>(builder: B, flag: Option<T>, set: impl FnOnce(B, T) -> B) -> B {
     match flag {
-        Some(value) => set(pipeline, value),
-        None => pipeline,
+        Some(value) => set(builder, value),
+        None => builder,
     }
 }

@@ -21,6 +21,8 @@ pub(super) struct Summary<'a> {
     pub(super) target: &'a Target,
     pub(super) dry_run: bool,
     pub(super) is_done: bool,
+    /// Set if the input may hold more than was read, so that no total can be given.
+    pub(super) shortfall: Option<&'static str>,
 }
 
 impl Summary<'_> {
@@ -45,7 +47,12 @@ impl Summary<'_> {
             Target::Stdout => " to stdout".into(),
             Target::Index(name) | Target::Other(name) => format!(" to {name}"),
         };
-        format!("Piped {} of {all} docs{from}{to} {time}", grouped(counts.written()))
+        match self.shortfall {
+            Some(why) => {
+                format!("Piped {}{from}{to} {time}, {why}", counted(counts.written(), "doc"))
+            }
+            None => format!("Piped {} of {all} docs{from}{to} {time}", grouped(counts.written())),
+        }
     }
 
     fn details(&self) -> Vec<String> {

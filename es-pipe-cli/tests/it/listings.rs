@@ -41,8 +41,8 @@ async fn each_commands_help_is_as_committed() {
 /// The `unreachable_pub` lint makes sure that whatever is written `pub` is public.
 #[test]
 fn each_crates_api_is_as_committed() {
-    for name in ["core", "client", "sources", "sinks", "lifecycle", "cli"]
-        .map(|name| format!("es-pipe-{name}"))
+    for name in ["", "-core", "-client", "-sources", "-sinks", "-lifecycle", "-cli"]
+        .map(|name| format!("es-pipe{name}"))
     {
         let files = walkdir::WalkDir::new(repository().join(&name).join("src"))
             .into_iter()

@@ -62,7 +62,8 @@ impl Http {
     }
 
     fn for_hosts(hosts: Vec<Url>, options: &ConnectionOptions) -> Result<Self> {
-        let logins = options.headers.iter().filter(|(name, _)| is_login_header(name));
+        let logins =
+            options.headers.iter().filter(|(name, _)| crate::options::is_login_header(name));
         let mut secrets: Vec<_> = logins.map(|(_, value)| value.clone()).collect();
         secrets.extend(options.credentials.iter().flat_map(|login| login.secrets()));
         Ok(Self(Arc::new(Endpoint {
@@ -133,11 +134,6 @@ impl Http {
         }
         line
     }
-}
-
-fn is_login_header(name: &str) -> bool {
-    let name = name.to_ascii_lowercase();
-    ["auth", "key", "token", "secret", "cookie"].iter().any(|word| name.contains(word))
 }
 
 /// The first host's address, with no secret.

@@ -92,6 +92,11 @@ impl OutputFormat {
         })
     }
 
+    /// Whether it is CSV or TSV.
+    pub fn is_table(&self) -> bool {
+        matches!(self.0, Layout::Table { .. })
+    }
+
     fn table(columns: impl IntoIterator<Item: Into<String>>, delimiter: u8) -> Result<Self> {
         let columns: Vec<String> = distinct(columns.into_iter().map(Into::into));
         if columns.is_empty() {

@@ -74,6 +74,11 @@ impl IndexSource {
         &self.options.indices
     }
 
+    /// The keys that it is sorted by.
+    pub fn sort_keys(&self) -> &[super::SortKey] {
+        &self.options.sort
+    }
+
     /// Whether a query, a time, a starting place or a limit may leave documents out.
     pub fn is_filtered(&self) -> bool {
         let Options { query, since, until, search_after, limit, .. } = &*self.options;

@@ -208,6 +208,11 @@ impl FileSourceBuilder {
         self
     }
 
+    /// Whether a [`format`](Self::format) is set.
+    pub fn has_format(&self) -> bool {
+        self.options.format.is_some()
+    }
+
     /// Finds the files, and opens none yet. This blocks while it walks folders.
     ///
     /// # Errors

@@ -1,0 +1,220 @@
+//! Files, folders, globs, stdin and stdout, and files to download.
+
+use std::any::Any;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use es_pipe_core::{Error, MetadataField, Record, Remedy, Result, Sink, Source, async_trait};
+use es_pipe_sinks::{FileSink, OutputFormat, StdoutSink};
+use es_pipe_sources::{FileSource, FileSourceBuilder, Format};
+
+use crate::address::{Endpoint, scheme};
+use crate::input::Input;
+use crate::job::Job;
+use crate::lock;
+use crate::options::{EndpointOptions, Login, Options, Scope};
+use crate::output::{Output, cannot_verify};
+use crate::verification::Verifier;
+use crate::verify::ReadBack;
+
+impl Job {
+    /// Changes how files are found and read.
+    pub fn read_files(
+        self,
+        change: impl FnOnce(FileSourceBuilder) -> FileSourceBuilder + Clone + Send + Sync + 'static,
+    ) -> Self {
+        self.option("read_files", change)
+    }
+
+    /// Changes how a file or stdout is written.
+    pub fn write_file(
+        self,
+        change: impl FnOnce(FileOutputOptions) -> FileOutputOptions + Clone + Send + Sync + 'static,
+    ) -> Self {
+        self.option("write_file", change)
+    }
+}
+
+impl EndpointOptions for FileSourceBuilder {
+    const SCOPE: Scope = Scope::Input("files, stdin and URLs");
+}
+
+/// How a [`Job`] writes a file or stdout. See [`Job::write_file`].
+#[derive(Debug, Clone, Default)]
+#[must_use]
+pub struct FileOutputOptions {
+    format: Option<Format>,
+    columns: Vec<String>,
+    metadata: Option<Vec<MetadataField>>,
+}
+
+impl EndpointOptions for FileOutputOptions {
+    const SCOPE: Scope = Scope::Output("a file or stdout as the output");
+}
+
+impl FileOutputOptions {
+    /// NDJSON, CSV or TSV. The default goes by the file's name, and is otherwise NDJSON.
+    pub fn format(mut self, format: Format) -> Self {
+        self.format = Some(format);
+        self
+    }
+
+    /// A table's columns, unless the job has [`fields`](Job::fields).
+    pub fn columns(mut self, paths: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.columns = paths.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// [Leads each line or row](OutputFormat::with_metadata) with these pieces of metadata.
+    pub fn metadata(mut self, fields: impl IntoIterator<Item = MetadataField>) -> Self {
+        self.metadata = Some(fields.into_iter().collect());
+        self
+    }
+}
+
+pub(super) struct Files;
+
+#[async_trait]
+impl Endpoint for Files {
+    async fn input(
+        &self,
+        addresses: &[String],
+        options: &mut Options,
+    ) -> Result<Option<Box<dyn Input>>> {
+        let is_ours = |address: &String| {
+            scheme(address).is_none_or(|scheme| matches!(&*scheme, "file" | "http" | "https"))
+        };
+        if !addresses.iter().all(is_ours) {
+            return Ok(None);
+        }
+        let builder = FileSource::builder(addresses);
+        let builder = builder.connection(options.input_connection(None, Login::Withheld));
+        let builder = options.own_files.iter().fold(builder, FileSourceBuilder::exclude);
+        let builder = options.take()(builder);
+        let found = tokio::task::spawn_blocking(|| builder.build()).await??;
+        Ok(Some(Box::new(FileInput::from(found))))
+    }
+
+    async fn output(
+        &self,
+        address: &str,
+        options: &mut Options,
+    ) -> Result<Option<Box<dyn Output>>> {
+        if scheme(address).is_some_and(|scheme| scheme != "file") {
+            return Ok(None);
+        }
+        let uri = address.strip_prefix("file:").map(|rest| rest.strip_prefix("//").unwrap_or(rest));
+        let path = PathBuf::from(uri.unwrap_or(address));
+        let FileOutputOptions { format, columns, metadata } =
+            options.take()(FileOutputOptions::default());
+        let columns = if options.fields.is_empty() { &columns } else { &options.fields };
+        let format = match format {
+            None => OutputFormat::for_path(&path, columns)?,
+            Some(Format::Ndjson) => OutputFormat::ndjson(),
+            Some(Format::Csv) => OutputFormat::csv(columns)?,
+            Some(Format::Tsv) => OutputFormat::tsv(columns)?,
+            Some(other) => {
+                let error = Error::usage(format!("{other:?} can be read, but not written"));
+                return Err(error.with_remedy(Remedy::Unset("format")));
+            }
+        };
+        let format = metadata.clone().into_iter().fold(format, OutputFormat::with_metadata);
+        let shard = options.shard.index();
+        Ok(Some(Box::new(FileOutput { path, format, metadata, shard })))
+    }
+}
+
+/// Files as a job's [`Input`].
+#[derive(Debug)]
+pub struct FileInput {
+    unopened: Mutex<FileSource>,
+    paths: Vec<PathBuf>,
+}
+
+impl FileInput {
+    /// `input` as files, if that is what it is.
+    pub fn of(input: &dyn Input) -> Option<&Self> {
+        (input as &dyn Any).downcast_ref()
+    }
+
+    /// The files that were found, as a source that has not been opened.
+    pub fn files(&self) -> FileSource {
+        lock(&self.unopened).clone()
+    }
+}
+
+impl From<FileSource> for FileInput {
+    fn from(source: FileSource) -> Self {
+        Self { paths: source.paths().map(Into::into).collect(), unopened: Mutex::new(source) }
+    }
+}
+
+#[async_trait]
+impl Input for FileInput {
+    async fn source(&self) -> Result<Box<dyn Source>> {
+        Ok(Box::new(self.files()))
+    }
+
+    fn paths(&self) -> &[PathBuf] {
+        &self.paths
+    }
+}
+
+struct FileOutput {
+    path: PathBuf,
+    format: OutputFormat,
+    metadata: Option<Vec<MetadataField>>,
+    shard: u32,
+}
+
+impl FileOutput {
+    fn is_stdout(&self) -> bool {
+        self.path == Path::new("-")
+    }
+}
+
+#[async_trait]
+impl Output for FileOutput {
+    async fn sink(&self, input: &dyn Input) -> Result<Box<dyn Sink>> {
+        let (format, inputs) = (self.format.clone(), input.paths());
+        Ok(match self.is_stdout() {
+            true => Box::new(StdoutSink::new().with_format(format).with_inputs(inputs)),
+            false => Box::new(FileSink::new(&self.path).with_format(format).with_inputs(inputs)),
+        })
+    }
+
+    async fn verifier(&self, _: &dyn Input) -> Result<Box<dyn Verifier>> {
+        if self.is_stdout() || (self.path.exists() && !self.path.is_file()) {
+            return Err(cannot_verify("stdout, a pipe or a device cannot be read back"));
+        }
+        if self.format.is_table() {
+            return Err(cannot_verify("a table keeps neither types nor nesting; write NDJSON"));
+        }
+        let path = self.path.to_string_lossy().replace("{shard}", &self.shard.to_string());
+        let metadata = self.metadata.clone();
+        Ok(Box::new(ReadBack::new(WrittenLines(path)).expecting(move |record| {
+            let mut line = Vec::new();
+            match &metadata {
+                Some(fields) => record.write_line_with(fields, &mut line),
+                None => record.write_line(&mut line),
+            }
+            let stored = Record::parse(line).map_err(|flaw| Error::other(flaw.reason()))?;
+            Ok(stored.at(record.location().clone()))
+        })))
+    }
+
+    fn path(&self) -> Option<&Path> {
+        Some(&self.path)
+    }
+}
+
+/// An output file, which may not exist until it is read back.
+struct WrittenLines(String);
+
+#[async_trait]
+impl Input for WrittenLines {
+    async fn source(&self) -> Result<Box<dyn Source>> {
+        let lines = FileSource::builder([&self.0]).format(Format::Ndjson);
+        Ok(Box::new(lines.recognize_exports(false).generate_ids(false).build()?))
+    }
+}

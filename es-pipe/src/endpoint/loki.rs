@@ -1,0 +1,115 @@
+//! Grafana Loki, at `loki+http://` and `loki+https://`.
+
+use std::sync::Arc;
+
+use es_pipe_client::Http;
+use es_pipe_core::{Error, Remedy, Result, Sink, async_trait};
+use es_pipe_sinks::{LabelExtractor, LokiSink, LokiSinkBuilder, LokiSurvey};
+
+use crate::address::{Endpoint, scheme};
+use crate::input::Input;
+use crate::job::Job;
+use crate::options::{EndpointOptions, Options, Scope};
+use crate::output::Output;
+use crate::reading::SecondReading;
+use crate::verification::{Verification, Verifier};
+
+impl Job {
+    /// Decides the labels of each line in Loki.
+    pub fn labels(self, extractor: impl LabelExtractor + 'static) -> Self {
+        let extractor: Arc<dyn LabelExtractor> = Arc::new(extractor);
+        self.option("labels", |loki: LokiSinkBuilder| loki.extractor(extractor))
+    }
+
+    /// Changes how Loki is written. Name the time field with [`time_field`](Self::time_field).
+    pub fn write_loki(
+        self,
+        change: impl FnOnce(LokiSinkBuilder) -> LokiSinkBuilder + Clone + Send + Sync + 'static,
+    ) -> Self {
+        self.option("write_loki", change)
+    }
+}
+
+impl EndpointOptions for LokiSinkBuilder {
+    const SCOPE: Scope = Scope::Output("Loki as the output");
+}
+
+pub(super) struct Loki;
+
+fn is_loki(address: &str) -> bool {
+    scheme(address).is_some_and(|scheme| matches!(&*scheme, "loki+http" | "loki+https"))
+}
+
+#[async_trait]
+impl Endpoint for Loki {
+    async fn input(&self, addresses: &[String], _: &mut Options) -> Result<Option<Box<dyn Input>>> {
+        match addresses.iter().any(|address| is_loki(address)) {
+            true => Err(Error::usage("Loki can only be the output, which comes last")),
+            false => Ok(None),
+        }
+    }
+
+    async fn output(
+        &self,
+        address: &str,
+        options: &mut Options,
+    ) -> Result<Option<Box<dyn Output>>> {
+        if !is_loki(address) {
+            return Ok(None);
+        }
+        if !options.fields.is_empty() {
+            let message = "for Loki, choose fields with a transform that keeps the time field too";
+            return Err(Error::usage(message).with_remedy(Remedy::Set("keep")));
+        }
+        let url = address["loki+".len()..].trim_end_matches('/');
+        let http = Http::new(url.trim_end_matches("/loki/api/v1/push"), &options.connection)?;
+        let time_field = options.time_field().unwrap_or("@timestamp").to_owned();
+        let (change, field) = (options.take(), time_field.clone());
+        let sink = move || change(LokiSink::builder(http.clone())).time_field(&field).build();
+        let dry_survey = LokiSurvey::new(sink());
+        Ok(Some(Box::new(LokiOutput { sink: Box::new(sink), dry_survey, time_field })))
+    }
+}
+
+struct LokiOutput {
+    sink: Box<dyn Fn() -> LokiSink + Send + Sync>,
+    dry_survey: LokiSurvey,
+    time_field: String,
+}
+
+#[async_trait]
+impl Output for LokiOutput {
+    async fn sink(&self, _: &dyn Input) -> Result<Box<dyn Sink>> {
+        Ok(Box::new((self.sink)()))
+    }
+
+    async fn verifier(&self, _: &dyn Input) -> Result<Box<dyn Verifier>> {
+        Ok(Box::new(CountLines(LokiSurvey::new((self.sink)()))))
+    }
+
+    fn time_order(&self) -> Option<&str> {
+        Some(&self.time_field)
+    }
+
+    fn dry_sink(&self, _: Box<dyn Sink>) -> Box<dyn Sink> {
+        Box::new(self.dry_survey.clone())
+    }
+
+    fn preview(&self) -> Option<String> {
+        Some(self.dry_survey.to_string())
+    }
+}
+
+/// Compares the lines that each stream should have with those that Loki shows.
+struct CountLines(LokiSurvey);
+
+#[async_trait]
+impl Verifier for CountLines {
+    async fn verify(&self, input: &SecondReading) -> Result<Verification> {
+        input.read_into(self.0.clone()).await?;
+        let found = self.0.verify(input.retry_policy()).await?;
+        Ok(Verification::new(found.is_exact(), &found)
+            .with_count("differing", found.differing())
+            .with_count("not_yet_visible", found.not_yet_visible()))
+    }
+}

@@ -1,0 +1,15 @@
+//! The built-in kinds of address. Each file holds one: its places, its options and its rules.
+
+mod file;
+mod index;
+mod loki;
+
+pub use file::{FileInput, FileOutputOptions};
+pub use index::{IndexOutput, IndexOutputOptions};
+
+use crate::address::Endpoint;
+
+/// In the order in which they are asked.
+pub(crate) fn built_in() -> Vec<Box<dyn Endpoint>> {
+    vec![Box::new(loki::Loki), Box::new(index::Indices), Box::new(file::Files)]
+}

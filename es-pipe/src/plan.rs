@@ -1,0 +1,230 @@
+//! Joins an input to an output, and runs the passes over them. It knows no endpoint by name.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use es_pipe_core::{Checkpoint, Error, ErrorKind, Pipeline, Remedy, Result, Sink, open_checkpoint};
+use es_pipe_sinks::RejectsFile;
+
+use crate::endpoint;
+use crate::input::Input;
+use crate::job::{Job, Mode, Moving, Store};
+use crate::options::{Scope, Site};
+use crate::output::{Output, cannot_verify};
+use crate::reading::{Reading, SecondReading, unless_stopped};
+use crate::report::{JobError, JobReport};
+use crate::verification::Verifier;
+
+/// Fewer documents a request than usual, since each may be a whole file.
+const BATCH_FOR_SEVERAL_FILES: usize = 500;
+
+/// A [`Job`] whose addresses are resolved and whose options are checked. Nothing is touched yet.
+#[must_use = "a plan does nothing until it is run"]
+pub struct JobPlan {
+    pub(crate) reading: Reading,
+    pub(crate) output: Box<dyn Output>,
+    pub(crate) sink: Box<dyn Sink>,
+    verifier: Option<Box<dyn Verifier>>,
+    pub(crate) moving: Moving,
+    pub(crate) mode: Mode,
+}
+
+impl Job {
+    /// Runs the job to its end, on a Tokio runtime with I/O and timers enabled.
+    ///
+    /// `Ok` means that every record was written or filtered, and that both sides agree if they
+    /// were compared.
+    ///
+    /// # Errors
+    /// In every other case. The error has the report.
+    pub async fn run(self) -> Result<JobReport, JobError> {
+        self.plan().await?.run().await
+    }
+
+    /// Does all that [`run`](Self::run) does before the first record is read.
+    ///
+    /// # Errors
+    /// Of kind [`Usage`](ErrorKind::Usage) if an address or an option does not fit. Otherwise, if
+    /// a server cannot be asked.
+    pub async fn plan(self) -> Result<JobPlan> {
+        let stop = self.stop.clone();
+        unless_stopped(&stop, Box::pin(self.resolve())).await
+    }
+
+    async fn resolve(self) -> Result<JobPlan> {
+        let Self { input, output, mut endpoints, mut options, steps, stop, moving, mode } = self;
+        if moving.start_over && moving.checkpoint.is_none() {
+            let error = Error::usage("starting over needs the job's checkpoint");
+            return Err(error.with_remedy(Remedy::Set("checkpoint")));
+        }
+        endpoints.extend(endpoint::built_in());
+        options.own_files = moving.files().map(|(_, path)| path.into()).collect();
+
+        let output = output.resolve(&endpoints, &mut options).await?;
+        options.refuse_leftovers(|scope| matches!(scope, Scope::Output(_)))?;
+        if let Some(path) = output.path() {
+            moving.keep_off(path)?;
+            options.output_site = Site::Local;
+        }
+        options.time_order = output.time_order().map(Into::into);
+        let input: Arc<dyn Input> = input.resolve(&endpoints, &mut options).await?.into();
+        options.refuse_leftovers(|scope| matches!(scope, Scope::Input(_)))?;
+
+        let sink = output.sink(&*input).await?;
+        if mode == Mode::MoveAndVerify && !input.can_be_read_twice() {
+            return Err(cannot_verify(
+                "that reads the input twice, so it cannot be stdin or a pipe",
+            ));
+        }
+        let verifier = match mode {
+            Mode::MoveAndVerify | Mode::Verify => Some(output.verifier(&*input).await?),
+            Mode::Move | Mode::DryRun => None,
+        };
+        let (time_order, fields) = (options.time_order, options.fields);
+        let (retry, shard) = (options.retry, options.shard);
+        let reading = Reading { input, time_order, steps, fields, retry, shard, stop };
+        Ok(JobPlan { reading, output, sink, verifier, moving, mode })
+    }
+}
+
+impl dyn Input {
+    fn can_be_read_twice(&self) -> bool {
+        self.paths().iter().all(|path| path != Path::new("-") && path.is_file())
+    }
+}
+
+impl JobPlan {
+    /// The input.
+    pub fn input(&self) -> &dyn Input {
+        &*self.reading.input
+    }
+
+    /// The output.
+    pub fn output(&self) -> &dyn Output {
+        &*self.output
+    }
+
+    /// What messages call the output. It holds no secret.
+    pub fn output_name(&self) -> String {
+        self.sink.info().name().into()
+    }
+
+    /// [`Job::tune`], for a setting that depends on what the addresses turned out to be.
+    pub fn tune(
+        mut self,
+        change: impl FnOnce(Pipeline) -> Pipeline + Clone + Send + Sync + 'static,
+    ) -> Self {
+        self.moving.tuning.push(Arc::new(move |pipeline| change.clone()(pipeline)));
+        self
+    }
+
+    /// Carries it out. See [`Job::run`].
+    ///
+    /// # Errors
+    /// If anything did not arrive, or the sides differ. The error has the report.
+    pub async fn run(self) -> Result<JobReport, JobError> {
+        let mut report = JobReport::default();
+        match self.passes(&mut report).await {
+            Ok(()) => Ok(report),
+            Err(error) => Err(JobError::new(error, report)),
+        }
+    }
+
+    async fn passes(self, report: &mut JobReport) -> Result<()> {
+        let Self { reading, output, sink, verifier, moving, mode } = self;
+        let resend = sink.info().resend();
+        let mut ending = Ok(());
+        if mode != Mode::Verify {
+            let is_dry = mode == Mode::DryRun;
+            let sink = if is_dry { output.dry_sink(sink) } else { sink };
+            let pipeline = moving.apply(&reading, reading.join(sink).await?, is_dry)?;
+            let (error, moved) = match pipeline.run().await {
+                Ok(moved) => (None, moved),
+                Err(failure) => {
+                    let (error, moved) = failure.into_parts();
+                    (Some(error), moved)
+                }
+            };
+            report.moved = Some(moved);
+            // Only a run that reached its end, with or without rejections, is worth checking.
+            match error {
+                Some(error) if error.kind() != ErrorKind::Rejected => return Err(error),
+                error => ending = error.map_or(Ok(()), Err),
+            }
+            report.preview = output.preview().filter(|_| is_dry);
+        }
+        let Some(verifier) = verifier else { return ending };
+        let again = SecondReading { reading, resend, unread: Arc::default() };
+        let found = unless_stopped(&again.reading.stop, verifier.verify(&again)).await?;
+        let found = report.verification.insert(found);
+        if !found.is_same() {
+            return Err(Error::new(ErrorKind::Output, format!("not verified: {found}")));
+        }
+        ending.and(match again.unread.load(Ordering::Relaxed) {
+            0 => Ok(()),
+            unread => Err(Error::new(
+                ErrorKind::Rejected,
+                format!("{unread} of the input's records or files were rejected, and not compared"),
+            )),
+        })
+    }
+}
+
+impl Moving {
+    /// Each option that may name a local file, and that file.
+    fn files(&self) -> impl Iterator<Item = (&'static str, &Path)> {
+        let checkpoint = match &self.checkpoint {
+            Some(Store::At(location)) => Some(Path::new(location.trim_start_matches("sqlite://"))),
+            _ => None,
+        };
+        let files = [("rejects", self.rejects.as_deref()), ("checkpoint", checkpoint)];
+        files.into_iter().filter_map(|(option, path)| Some((option, path?)))
+    }
+
+    fn keep_off(&self, output: &Path) -> Result<()> {
+        let absolute = |path: &Path| -> Option<PathBuf> { std::path::absolute(path).ok() };
+        match self.files().find(|(_, path)| absolute(path) == absolute(output)) {
+            Some((option, _)) => Err(Error::usage(format!("the {option} file names the output"))
+                .with_remedy(Remedy::SetTo(option, "ANOTHER-FILE".into()))),
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn take_store(&mut self) -> Result<Option<Box<dyn Checkpoint>>> {
+        match self.checkpoint.take() {
+            Some(Store::At(location)) => open_checkpoint(&location).map(Some),
+            Some(Store::Given(store)) => Ok(Some(store)),
+            None => Ok(None),
+        }
+    }
+
+    fn apply(
+        mut self,
+        reading: &Reading,
+        mut pipeline: Pipeline,
+        is_dry: bool,
+    ) -> Result<Pipeline> {
+        let inputs = reading.input.paths();
+        if inputs.len() > 1 && reading.time_order.is_none() {
+            pipeline = pipeline.batch_size(BATCH_FOR_SEVERAL_FILES);
+        }
+        pipeline = reading.shape(pipeline).start_over(self.start_over);
+        if let Some(path) = &self.rejects {
+            pipeline = pipeline.rejects(RejectsFile::at(path).with_inputs(inputs));
+        }
+        if !is_dry && let Some(store) = self.take_store()? {
+            pipeline = pipeline.checkpoint(store);
+        }
+        pipeline = self.name.into_iter().fold(pipeline, Pipeline::job);
+        Ok(self.tuning.iter().fold(pipeline, |pipeline, change| change(pipeline)))
+    }
+}
+
+impl fmt::Debug for JobPlan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut plan = f.debug_struct("JobPlan");
+        plan.field("output", &self.output_name()).field("mode", &self.mode).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,122 @@
+//! What every pass over a job's input has in common: its order, its transforms and its share.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use es_pipe_core::transform::KeepFields;
+use es_pipe_core::{
+    Error, ErrorKind, Event, Pipeline, Record, Resend, Result, RetryPolicy, Shard, Sink,
+};
+use es_pipe_sources::SortedByTime;
+use futures::future::{BoxFuture, Shared};
+
+use crate::input::Input;
+use crate::options::Change;
+
+pub(crate) type Stop = Shared<BoxFuture<'static, ()>>;
+
+#[derive(Clone)]
+pub(crate) struct Reading {
+    pub(crate) input: Arc<dyn Input>,
+    pub(crate) time_order: Option<String>,
+    pub(crate) steps: Vec<Change<Pipeline>>,
+    pub(crate) fields: Vec<String>,
+    pub(crate) retry: RetryPolicy,
+    pub(crate) shard: Shard,
+    pub(crate) stop: Stop,
+}
+
+impl Reading {
+    /// The input, in the order that the output needs, joined to `sink`.
+    pub(crate) async fn join(&self, sink: impl Sink + 'static) -> Result<Pipeline> {
+        let source = self.input.source().await?;
+        let Some(time_field) = &self.time_order else { return Ok(Pipeline::new(source, sink)) };
+        Ok(match self.input.sort().first() {
+            None if source.info().is_resumable() => {
+                Pipeline::new(SortedByTime::new(source, time_field), sink)
+            }
+            // A sort on another field gives records that field's time, which is not the one meant.
+            Some(key) if key.field() != Some(time_field) => {
+                Pipeline::new(source, sink).map(|mut record: Record| {
+                    record.set_time(None);
+                    Ok(record)
+                })
+            }
+            _ => Pipeline::new(source, sink),
+        })
+    }
+
+    pub(crate) fn shape(&self, pipeline: Pipeline) -> Pipeline {
+        let pipeline = pipeline.retry(self.retry.clone()).shard(self.shard);
+        let pipeline = pipeline.stop_when(self.stop.clone());
+        let pipeline = self.steps.iter().fold(pipeline, |pipeline, step| step(pipeline));
+        match self.fields.is_empty() {
+            true => pipeline,
+            false => pipeline.transform(KeepFields::new(&self.fields)),
+        }
+    }
+}
+
+/// Drops `work` at the signal. For steps with nothing to drain, such as connecting.
+pub(crate) async fn unless_stopped<T>(
+    stop: &Stop,
+    work: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    tokio::select! {
+        biased;
+        () = stop.clone() => Err(Error::new(ErrorKind::Stopped, "stopped before the end")),
+        result = work => result,
+    }
+}
+
+/// A job's input, for a [`Verifier`](crate::Verifier) to read again.
+pub struct SecondReading {
+    pub(crate) reading: Reading,
+    /// What the output's sink does with a record that it has already.
+    pub(crate) resend: Resend,
+    /// The records and inputs that could not be read, and so were not compared.
+    pub(crate) unread: Arc<AtomicU64>,
+}
+
+impl SecondReading {
+    /// Gives `sink` the records as the output got them: transformed, and only this shard's.
+    ///
+    /// # Errors
+    /// If the pass does not reach its end. Rejections are the job's to report.
+    pub async fn read_into(&self, sink: impl Sink + 'static) -> Result<()> {
+        run_to_the_end(self.shape(self.reading.join(sink).await?)).await
+    }
+
+    /// The share of the input that this job moves. The output may hold the other shares too.
+    pub fn shard(&self) -> Shard {
+        self.reading.shard
+    }
+
+    /// How the user wants passing faults retried.
+    pub fn retry_policy(&self) -> &RetryPolicy {
+        &self.reading.retry
+    }
+
+    pub(crate) fn shape(&self, pipeline: Pipeline) -> Pipeline {
+        let unread = Arc::clone(&self.unread);
+        self.reading.shape(pipeline).observe(move |event| {
+            if matches!(event, Event::Rejected(_) | Event::InputRejected { .. }) {
+                unread.fetch_add(1, Ordering::Relaxed);
+            }
+        })
+    }
+}
+
+pub(crate) async fn run_to_the_end(pipeline: Pipeline) -> Result<()> {
+    match pipeline.run().await {
+        Err(error) if error.kind() != ErrorKind::Rejected => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+impl fmt::Debug for SecondReading {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SecondReading").field("shard", &self.shard()).finish_non_exhaustive()
+    }
+}

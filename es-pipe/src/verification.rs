@@ -1,0 +1,57 @@
+//! Comparing an output with its input, and what that found.
+
+use std::fmt;
+
+use es_pipe_core::{Result, async_trait};
+
+use crate::reading::SecondReading;
+
+/// Compares an output with a job's input. [`ReadBack`](crate::ReadBack) serves any output that can
+/// be read; write your own where the output can answer more cheaply.
+#[async_trait]
+pub trait Verifier: Send + Sync {
+    /// Compares, once the records have moved.
+    ///
+    /// # Errors
+    /// If either side cannot be read. Differences are no error.
+    async fn verify(&self, input: &SecondReading) -> Result<Verification>;
+}
+
+/// Whether an output holds what its input does. It prints as a summary for people.
+#[derive(Debug, Clone)]
+pub struct Verification {
+    is_same: bool,
+    summary: String,
+    counts: Vec<(&'static str, u64)>,
+}
+
+impl Verification {
+    /// A verdict, and the words for it.
+    pub fn new(is_same: bool, summary: impl fmt::Display) -> Self {
+        Self { is_same, summary: summary.to_string(), counts: Vec::new() }
+    }
+
+    /// Adds a count of one kind of difference.
+    #[must_use]
+    pub fn with_count(mut self, name: &'static str, count: u64) -> Self {
+        self.counts.push((name, count));
+        self
+    }
+
+    /// Whether nothing differs.
+    pub fn is_same(&self) -> bool {
+        self.is_same
+    }
+
+    /// Each kind of difference, and how many there are: `missing`, `different` and `extra` for
+    /// documents, and `differing` and `not_yet_visible` for Loki.
+    pub fn counts(&self) -> &[(&'static str, u64)] {
+        &self.counts
+    }
+}
+
+impl fmt::Display for Verification {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.summary)
+    }
+}
