@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use es_pipe_core::transform::IdHash;
-use es_pipe_core::{
+use es_pipe::FileSource;
+use es_pipe::transform::IdHash;
+use es_pipe::{
     Error, Order, Outcome, Pipeline, Record, Resend, Result, Sink, SinkInfo, async_trait,
 };
-use es_pipe_sources::FileSource;
 
 struct Folder(PathBuf);
 

@@ -1,9 +1,7 @@
 //! A source that can resume: the squares, a hundred at a time.
 
-use es_pipe_core::{
-    Batch, Pipeline, Record, Result, Source, SourceContext, SourceInfo, async_trait,
-};
-use es_pipe_sinks::StdoutSink;
+use es_pipe::StdoutSink;
+use es_pipe::{Batch, Pipeline, Record, Result, Source, SourceContext, SourceInfo, async_trait};
 
 struct Squares {
     next: u64,

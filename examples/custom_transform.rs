@@ -1,7 +1,7 @@
 //! A transform that turns an order into one record for each of its items.
 
-use es_pipe_core::{Error, Pipeline, Record, Result, StreamSource, Transform};
-use es_pipe_sinks::StdoutSink;
+use es_pipe::StdoutSink;
+use es_pipe::{Error, Pipeline, Record, Result, StreamSource, Transform};
 use serde_json::json;
 
 struct OnePerItem;

@@ -3,9 +3,9 @@
 
 use std::path::PathBuf;
 
-use es_pipe_core::{Error, ErrorKind, FileCheckpoint, Outcome, Pipeline, Record, Resend, Result};
-use es_pipe_core::{Sink, SinkContext, SinkInfo, async_trait};
-use es_pipe_sources::FileSource;
+use es_pipe::FileSource;
+use es_pipe::{Error, ErrorKind, FileCheckpoint, Outcome, Pipeline, Record, Resend, Result};
+use es_pipe::{Sink, SinkContext, SinkInfo, async_trait};
 use tokio::fs::File;
 use tokio::io::AsyncWriteExt;
 

@@ -1,9 +1,9 @@
 //! A service that streams its own structs into an index, with back-pressure and a clean shutdown:
 //! `service http://localhost:9200/readings`.
 
-use es_pipe_client::{ConnectionOptions, Target};
-use es_pipe_core::{Pipeline, Result, Sender, channel};
-use es_pipe_sinks::{BulkSink, RejectsFile};
+use es_pipe::{BulkSink, RejectsFile};
+use es_pipe::{ConnectionOptions, Target};
+use es_pipe::{Pipeline, Result, Sender, channel};
 
 #[derive(serde::Serialize)]
 struct Reading {

@@ -12,7 +12,7 @@ use crate::{load, pipe, status};
 ///
 /// It starts an async runtime and takes over SIGINT and SIGTERM, so call it from a plain `fn main`.
 pub fn main() -> ExitCode {
-    let invocation = Invocation::from_env();
+    let invocation = Invocation::from_env().with_words_as_flags();
     match invocation.program() {
         Program::Espipe => pipe::main(&invocation, Vec::new),
         Program::EsBulkLoader => load::main(&invocation),

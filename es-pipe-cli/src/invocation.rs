@@ -39,6 +39,22 @@ impl Invocation {
         Self { program, name, args: args.collect() }
     }
 
+    /// Reads `help`, `help COMMAND` and `version` as the flags that they stand for. Any more
+    /// arguments, or a file of that name, make it a pipe.
+    pub(crate) fn with_words_as_flags(mut self) -> Self {
+        let words: Vec<_> = self.args.iter().map(|word| word.to_string_lossy()).collect();
+        let flags = match Vec::from_iter(words.iter().map(|word| &**word))[..] {
+            ["help"] => vec!["-h"],
+            ["version"] => vec!["--version"],
+            ["help", command @ ("load" | "migrate" | "status")] if !Path::new("help").exists() => {
+                vec![command, "-h"]
+            }
+            _ => return self,
+        };
+        self.args = flags.into_iter().map(Into::into).collect();
+        self
+    }
+
     /// Moves the first argument into the name.
     pub(crate) fn into_subcommand(mut self) -> Self {
         self.name = format!("{} {}", self.name, self.args.remove(0).display());
@@ -72,6 +88,7 @@ impl Invocation {
     ) -> Result<(T, Given), ExitCode> {
         let mut command = command
             .bin_name(&self.name)
+            .display_name("es-pipe")
             .version(env!("CARGO_PKG_VERSION"))
             .max_term_width(100)
             .no_binary_name(true);

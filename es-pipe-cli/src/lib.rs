@@ -7,6 +7,7 @@
 mod connection;
 mod dispatch;
 mod file_input;
+mod help;
 mod index_input;
 mod invocation;
 mod load;

@@ -23,6 +23,7 @@ pub(crate) fn main(invocation: &Invocation) -> ExitCode {
         Ok(arguments) => arguments,
         Err(error) => return run::refuse(error),
     };
+    let command = crate::help::LOAD.if_asked(command, invocation.name(), invocation.args());
     let (Cli { args, mut run }, given) = match invocation.parse_with(command, arguments) {
         Ok(parsed) => parsed,
         Err(code) => return code,

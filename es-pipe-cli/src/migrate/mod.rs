@@ -13,6 +13,7 @@ use serde_json::Value;
 
 pub(crate) use self::args::command;
 use self::args::{Cli, MigrateArgs};
+use crate::help;
 use crate::invocation::{Given, Invocation};
 use crate::run::{self, Session};
 
@@ -69,8 +70,9 @@ impl Migration {
     }
 
     pub(crate) fn run(self, invocation: &Invocation) -> ExitCode {
+        let flags = help::MIGRATE.if_asked(command(), invocation.name(), invocation.args());
         let (Cli { args, mut run }, given) =
-            match invocation.parse_with(command(), invocation.args().to_vec()) {
+            match invocation.parse_with(flags, invocation.args().to_vec()) {
                 Ok(parsed) => parsed,
                 Err(code) => return code,
             };

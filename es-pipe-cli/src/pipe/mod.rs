@@ -12,6 +12,7 @@ use clap::{Command, CommandFactory, Parser};
 use es_pipe::{FileInput, Job};
 
 use self::job::EndpointArgs;
+use crate::help;
 use crate::invocation::{Invocation, Program};
 use crate::manual::ManualArgs;
 use crate::run::{self, EXIT_CODES, LogLevel, RunArgs, VerifyArgs};
@@ -74,7 +75,8 @@ pub(crate) fn main(invocation: &Invocation, subcommands: fn() -> Vec<Command>) -
     if let Some(advice) = first.and_then(|first| mistakes::mistyped_command(name, first)) {
         return run::refuse(advice);
     }
-    let parsed = invocation.parse_with::<Cli>(command(name, program), invocation.args().to_vec());
+    let flags = help::PIPE.if_asked(command(name, program), name, invocation.args());
+    let parsed = invocation.parse_with::<Cli>(flags, invocation.args().to_vec());
     let (mut cli, given) = match parsed {
         Ok(parsed) => parsed,
         Err(code) => return code,

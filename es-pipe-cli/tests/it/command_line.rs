@@ -94,3 +94,28 @@ async fn completions_and_the_man_page_cover_every_command() {
         );
     }
 }
+
+#[tokio::test]
+async fn short_help_fits_a_screen_and_opens_with_examples() {
+    for (arguments, example) in [
+        ("-h", "es-pipe logs.ndjson http://localhost:9200/logs"),
+        ("help", "es-pipe logs.ndjson"),
+        ("help load", "es-pipe load -url http://localhost:9200"),
+        ("migrate -h", "es-pipe migrate --elastic-index"),
+    ] {
+        let help = Sandbox::new().run(arguments.split(' ')).await.exits(0).stdout;
+        let opening: String = help.lines().take(6).collect();
+        assert!(help.lines().count() <= 60 && opening.contains(example), "{help}");
+    }
+}
+
+#[tokio::test]
+async fn the_version_names_es_pipe_under_any_name_and_a_file_called_help_is_piped() {
+    let sandbox = Sandbox::new();
+    for (name, argument) in [("es-pipe", "version"), ("espipe", "--version"), ("es2loki", "-V")] {
+        let ran = sandbox.command([argument]).named(name).run().await.exits(0);
+        assert_eq!(ran.stdout, format!("es-pipe {}\n", env!("CARGO_PKG_VERSION")));
+    }
+    sandbox.write("help", numbered(2));
+    assert_eq!(sandbox.run(["help", "-", "--format=ndjson"]).await.exits(0).stdout, numbered(2));
+}

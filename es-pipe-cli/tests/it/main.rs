@@ -10,6 +10,7 @@ mod contracts;
 mod copy;
 mod export;
 mod inputs;
+mod jobs;
 mod listings;
 mod load;
 mod load_alias;

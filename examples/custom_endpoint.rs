@@ -1,0 +1,122 @@
+//! `shelf://FOLDER`: a store with one file for each id, as the input or the output of any job.
+
+use std::path::PathBuf;
+
+use es_pipe::{
+    Batch, Endpoint, Error, Input, Job, Location, Options, Order, Outcome, Output, ReadBack,
+    Record, Resend, Result, Sink, SinkContext, SinkInfo, Source, SourceContext, SourceInfo,
+    Verifier, async_trait,
+};
+
+struct Shelves;
+
+#[async_trait]
+impl Endpoint for Shelves {
+    async fn input(&self, addresses: &[String], _: &mut Options) -> Result<Option<Box<dyn Input>>> {
+        let [address] = addresses else { return Ok(None) };
+        Ok(Shelf::at(address).map(|shelf| Box::new(shelf) as _))
+    }
+
+    async fn output(&self, address: &str, _: &mut Options) -> Result<Option<Box<dyn Output>>> {
+        Ok(Shelf::at(address).map(|shelf| Box::new(shelf) as _))
+    }
+}
+
+#[derive(Clone)]
+struct Shelf(PathBuf);
+
+impl Shelf {
+    fn at(address: &str) -> Option<Self> {
+        address.strip_prefix("shelf://").map(|folder| Self(folder.into()))
+    }
+
+    fn name(&self) -> String {
+        format!("shelf://{}", self.0.display())
+    }
+}
+
+#[async_trait]
+impl Output for Shelf {
+    async fn sink(&self, _: &dyn Input) -> Result<Box<dyn Sink>> {
+        Ok(Box::new(self.clone()))
+    }
+
+    async fn verifier(&self, _: &dyn Input) -> Result<Box<dyn Verifier>> {
+        Ok(Box::new(ReadBack::new(self.clone())))
+    }
+}
+
+#[async_trait]
+impl Sink for Shelf {
+    /// Storing by id is what makes a resume exact: in a checkpointed job, every record has one.
+    fn info(&self) -> SinkInfo {
+        SinkInfo::new(self.name()).with_order(Order::PerKey).with_resend(Resend::SafeWithId)
+    }
+
+    async fn open(&mut self, _: &SinkContext) -> Result<()> {
+        Ok(tokio::fs::create_dir_all(&self.0).await?)
+    }
+
+    async fn write(&self, records: &[Record]) -> Result<Vec<Outcome>> {
+        let mut outcomes = Vec::new();
+        for record in records {
+            let Some(id) = record.id() else {
+                outcomes.push(Outcome::rejected("it has no id"));
+                continue;
+            };
+            let name: String = id.bytes().map(|byte| format!("{byte:02x}")).collect();
+            let mut line = Vec::new();
+            record.write_line_with(&[es_pipe::MetadataField::Id], &mut line);
+            tokio::fs::write(self.0.join(name), line).await?;
+            outcomes.push(Outcome::Stored);
+        }
+        Ok(outcomes)
+    }
+}
+
+#[async_trait]
+impl Input for Shelf {
+    async fn source(&self) -> Result<Box<dyn Source>> {
+        Ok(Box::new(Listing { shelf: self.clone(), files: None }))
+    }
+}
+
+struct Listing {
+    shelf: Shelf,
+    files: Option<tokio::fs::ReadDir>,
+}
+
+#[async_trait]
+impl Source for Listing {
+    fn info(&self) -> SourceInfo {
+        SourceInfo::new(self.shelf.name())
+    }
+
+    async fn open(&mut self, _: &SourceContext) -> Result<()> {
+        self.files = Some(tokio::fs::read_dir(&self.shelf.0).await?);
+        Ok(())
+    }
+
+    async fn read(&mut self) -> Result<Option<Batch>> {
+        let files = self.files.as_mut().ok_or_else(|| Error::usage("it was not opened"))?;
+        let Some(file) = files.next_entry().await? else { return Ok(None) };
+        let mut batch = Batch::new();
+        let location = Location::new(file.path().display().to_string(), 1);
+        batch.parse(tokio::fs::read(file.path()).await?, location);
+        Ok(Some(batch))
+    }
+}
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    let [from, to] = &arguments[..] else {
+        return Err(Error::usage("name an input and an output"));
+    };
+    let mut job = Job::new(from, to).endpoint(Shelves).verify();
+    if to.starts_with("shelf://") {
+        job = job.checkpoint("shelves.json").job(to);
+    }
+    println!("{}", job.run().await?);
+    Ok(())
+}
