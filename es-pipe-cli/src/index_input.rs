@@ -41,6 +41,10 @@ pub(crate) struct IndexInputArgs {
     /// How long the server keeps an idle snapshot [default: 5m]
     #[arg(long, value_name = "DURATION", value_parser = units::duration)]
     keep_alive: Option<Duration>,
+
+    /// Let a saved job go on without documents that it can no longer read, and warn of them
+    #[arg(long)]
+    allow_missing: bool,
 }
 
 impl IndexInputArgs {
@@ -52,6 +56,7 @@ impl IndexInputArgs {
                 builder = builder.sort(args.sort);
             }
             builder = query.into_iter().fold(builder, IndexSourceBuilder::query);
+            builder = builder.allow_missing(args.allow_missing);
             builder = args.since.into_iter().fold(builder, IndexSourceBuilder::since);
             builder = args.until.into_iter().fold(builder, IndexSourceBuilder::until);
             builder = args.limit.into_iter().fold(builder, IndexSourceBuilder::limit);

@@ -2,32 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use es_pipe_core::{Error, ErrorKind, Result};
-use serde_json::{Value, json};
+use es_pipe_client::Reply;
+use es_pipe_core::{Error, ErrorKind, Remedy, Result};
+use serde::Deserialize;
 
-use super::IndexCopy;
+use super::portable::Definition;
+use super::{IndexCopy, indices};
 use crate::api::ALREADY_EXISTS;
-use crate::definition::Object;
-
-/// Settings that belong to one index in one cluster, or that would stop the copy.
-const NOT_COPIED: [&str; 16] = [
-    "uuid",
-    "provided_name",
-    "creation_date",
-    "version",
-    "resize",
-    "shrink",
-    "history.uuid",
-    "verified_before_close",
-    "verified_read_only",
-    "blocks",
-    "routing.allocation",
-    "lifecycle",
-    "plugins.index_state_management",
-    "remote_store",
-    "store.snapshot",
-    "downsample",
-];
 
 impl IndexCopy {
     /// Creates each target that does not exist, with its source's mappings, settings and aliases.
@@ -37,97 +18,91 @@ impl IndexCopy {
     /// If sources with different mappings share a target, a target's name depends on the
     /// documents, or a cluster refuses.
     pub async fn create_targets(&self) -> Result<()> {
-        let mut targets = BTreeMap::<String, (&str, Value)>::new();
+        self.create_all(self.definitions().await?).await
+    }
+
+    /// Each target's name, with its first source's name and definition.
+    pub(super) async fn definitions(&self) -> Result<BTreeMap<String, (&str, Definition)>> {
+        let mut targets = BTreeMap::<String, (&str, Definition)>::new();
         for source in &self.sources {
             let by_documents = || {
-                Error::usage(
-                    "--with-definitions needs an output named in full, or by {_index} alone",
-                )
+                Error::usage("definitions need an output named in full, or by {_index} alone")
+                    .with_remedy(Remedy::Unset("with_definitions"))
             };
             let target = self.target_of(source).ok_or_else(by_documents)?;
-            let mut found =
-                self.from.json(self.from.get([source]).query("flat_settings", true)).await?;
-            let body =
-                self.body(found.get_mut(source).map(Value::take).unwrap_or_default(), &target);
-            let (first, chosen) = targets.entry(target.clone()).or_insert((source, body.clone()));
-            if chosen["mappings"] != body["mappings"] {
+            let definition =
+                self.definition_of(source).await?.for_copy(&target, self.is_one_cluster);
+            let (first, chosen) =
+                targets.entry(target.clone()).or_insert((source, definition.clone()));
+            if chosen.mappings != definition.mappings {
                 return Err(Error::usage(format!(
                     "{first} and {source} have different mappings, and both go to {target}; create \
                      it yourself, or put {{_index}} in the output's name"
                 )));
             }
         }
-        for (target, (source, body)) in targets {
-            let created = self.create(&target, body).await;
+        Ok(targets)
+    }
+
+    async fn definition_of(&self, index: &str) -> Result<Definition> {
+        let request = self.from.get([index]).query("flat_settings", true);
+        let mut reply = self.from.send(request.clone()).await?.success()?;
+        let read = |reply: &Reply| {
+            let found = reply.json::<serde_json::Value>()?;
+            Definition::deserialize(&found[index]).map_err(|flaw| reply.unexpected(flaw))
+        };
+        if read(&reply)?.may_have_a_type() {
+            // A server that does not know this has dropped the type itself.
+            let typeless = self.from.send(request.query("include_type_name", false)).await?;
+            if !typeless.error().is_some_and(|e| e.reason().contains("unrecognized parameter")) {
+                reply = typeless.success()?;
+            }
+        }
+        read(&reply)
+    }
+
+    pub(super) async fn create_all(
+        &self,
+        targets: BTreeMap<String, (&str, Definition)>,
+    ) -> Result<()> {
+        for (target, (source, definition)) in targets {
+            let created = self.create(&target, definition).await;
             created
                 .map_err(|error| error.context(format!("cannot create {target} like {source}")))?;
         }
         Ok(())
     }
 
-    fn body(&self, mut source: Value, target: &str) -> Value {
-        let mut part =
-            |name: &str| source.get_mut(name).and_then(Value::as_object_mut).map(std::mem::take);
-        let [mut settings, mut mappings, mut aliases]: [Object; 3] =
-            ["settings", "mappings", "aliases"].map(|name| part(name).unwrap_or_default());
-        settings.retain(|key, _| {
-            let key = key.trim_start_matches("index.");
-            !NOT_COPIED.iter().any(|start| {
-                key.strip_prefix(start).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
-            })
-        });
-        // The copy of a data stream's backing index is an ordinary index.
-        if mappings.remove("_data_stream_timestamp").is_some() {
-            settings.remove("index.hidden");
-        }
-        aliases.remove(target);
-        if self.is_one_cluster {
-            aliases
-                .values_mut()
-                .filter_map(Value::as_object_mut)
-                .for_each(|alias| drop(alias.remove("is_write_index")));
-        }
-        json!({ "settings": settings, "mappings": mappings, "aliases": aliases })
-    }
-
-    async fn create(&self, target: &str, mut body: Value) -> Result<()> {
-        if !super::concrete_indices(&self.to, target).await?.is_empty() {
-            tracing::info!("{target} exists, so it keeps its own definitions");
+    async fn create(&self, target: &str, mut definition: Definition) -> Result<()> {
+        let existing = indices::visible_behind(&self.to, target).await?;
+        let is_kept = || tracing::info!("{target} exists, so it keeps its own definitions");
+        if existing.is_some_and(|indices| !indices.is_empty()) {
+            is_kept();
             return Ok(());
         }
         loop {
-            let reply = self.to.send(self.to.put([target]).json(&body)).await?;
-            if reply.is_success() || reply.is_error(ALREADY_EXISTS) {
+            let request = self.to.put([target]).json(&definition);
+            let (reply, was_resent) = self.to.send_counting(request).await?;
+            if reply.is_error(ALREADY_EXISTS) && !was_resent {
+                is_kept();
+                return Ok(());
+            } else if reply.is_success() || reply.is_error(ALREADY_EXISTS) {
                 break;
             }
-            let reason = reply.error().map(|error| error.reason().to_owned()).unwrap_or_default();
-            let is_foreign = ["unknown setting [", "private index setting [", "Settings ["]
-                .iter()
-                .any(|start| reason.starts_with(start));
-            let setting =
-                reason.split(['[', ']', ',']).nth(1).filter(|_| is_foreign).unwrap_or_default();
-            if body["settings"]
-                .as_object_mut()
-                .and_then(|settings| settings.remove(setting))
-                .is_none()
-            {
+            let refusal = reply.error();
+            let Some(dropped) = refusal.and_then(|error| definition.drop_refused(error.reason()))
+            else {
                 let error = reply.to_error();
-                return Err(if error.kind() == ErrorKind::Other {
-                    error.with_kind(ErrorKind::Output)
-                } else {
-                    error
+                return Err(match error.kind() {
+                    ErrorKind::Other => error.with_kind(ErrorKind::Output),
+                    _ => error,
                 });
-            }
+            };
             tracing::warn!(
-                "{target} is created without {setting}, which its cluster does not take"
+                "{target} is created without {dropped}, which its cluster does not take"
             );
         }
-        for alias in body["aliases"]
-            .as_object()
-            .into_iter()
-            .flat_map(Object::keys)
-            .filter(|_| self.is_one_cluster)
-        {
+        for alias in definition.aliases.keys().filter(|_| self.is_one_cluster) {
             tracing::warn!("the alias {alias} now covers {target} as well as its source");
         }
         Ok(())

@@ -6,11 +6,13 @@ mod template;
 
 use es_pipe_core::{Error, Outcome, Record, Result, Sink, SinkContext, SinkInfo, async_trait};
 use es_pipe_sinks::BulkSink;
+use serde_json::Value;
 
 pub use self::pipeline::IngestPipeline;
 pub use self::template::Template;
 use crate::IndexCopy;
 use crate::api::Api;
+use crate::copy::PausedPipelines;
 
 /// A [`BulkSink`] that first installs a pipeline, a template or a copy's indices, in that order.
 ///
@@ -31,6 +33,7 @@ pub struct Setup {
     template: Option<Template>,
     pipeline: Option<IngestPipeline>,
     copy: Option<IndexCopy>,
+    paused: Option<PausedPipelines>,
 }
 
 impl Setup {
@@ -57,10 +60,13 @@ impl Setup {
             }
             _ => {}
         }
-        Ok(Self { sink, template, pipeline, copy: None })
+        Ok(Self { sink, template, pipeline, copy: None, paused: None })
     }
 
     /// Also [creates the copy's targets](IndexCopy::create_targets).
+    ///
+    /// The documents have been through their index's `final_pipeline`, and no request can skip
+    /// one. So a target has that setting at `_none` until the run finishes.
     #[must_use]
     pub fn with_definitions(mut self, copy: IndexCopy) -> Self {
         self.copy = Some(copy);
@@ -90,7 +96,7 @@ impl Sink for Setup {
             })?;
         }
         if let Some(copy) = self.copy.take() {
-            copy.create_targets().await?;
+            self.paused = Some(copy.prepare_targets(context.shard()).await?);
         }
         self.sink.open(context).await
     }
@@ -103,7 +109,15 @@ impl Sink for Setup {
         self.sink.write(records).await
     }
 
-    async fn flush(&self) -> Result<Option<serde_json::Value>> {
+    async fn flush(&self) -> Result<Option<Value>> {
         self.sink.flush().await
+    }
+
+    async fn finish(&self) -> Result<()> {
+        self.sink.finish().await?;
+        match &self.paused {
+            Some(paused) => paused.restore().await,
+            None => Ok(()),
+        }
     }
 }

@@ -3,36 +3,29 @@
 use std::time::Duration;
 
 use es_pipe_client::Client;
-use es_pipe_core::{Error, Result, Time};
-use serde_json::{Value, json};
+use es_pipe_core::{Error, Result};
+use serde_json::Value;
 
+use super::options::Options;
 use super::paging::MAX_PAGE;
-use super::plan::MAX_LANES;
-use super::{IndexSource, Query, SortKey};
+use super::query::Query;
+use super::sort::SortKey;
+use super::source::IndexSource;
 
 /// The options of an [`IndexSource`], from [`IndexSource::builder`].
 #[derive(Debug, Clone)]
 #[must_use = "a builder does nothing until it is built"]
 pub struct IndexSourceBuilder(Options);
 
-#[derive(Debug, Clone)]
-pub(super) struct Options {
-    pub(super) client: Client,
-    pub(super) indices: String,
-    pub(super) query: Option<Query>,
-    pub(super) since: Option<String>,
-    pub(super) until: Option<String>,
-    pub(super) time_field: Option<String>,
-    pub(super) sort: Vec<SortKey>,
-    pub(super) search_after: Vec<Value>,
-    pub(super) limit: Option<u64>,
-    pub(super) page_size: usize,
-    pub(super) slices: u32,
-    pub(super) keep_alive: Duration,
+impl IndexSource {
+    /// The options for reading `indices`: a name, a pattern, or several with commas between them.
+    pub fn builder(client: Client, indices: impl Into<String>) -> IndexSourceBuilder {
+        IndexSourceBuilder::new(client, indices.into())
+    }
 }
 
 impl IndexSourceBuilder {
-    pub(super) fn new(client: Client, indices: String) -> Self {
+    fn new(client: Client, indices: String) -> Self {
         Self(Options {
             client,
             indices,
@@ -46,6 +39,7 @@ impl IndexSourceBuilder {
             page_size: MAX_PAGE,
             slices: 1,
             keep_alive: Duration::from_secs(300),
+            allow_missing: false,
         })
     }
 
@@ -121,6 +115,13 @@ impl IndexSourceBuilder {
         self
     }
 
+    /// Lets a saved job go on, with a warning, although there are documents that it
+    /// [can no longer read](IndexSource#resuming). Later runs do not ask for them again.
+    pub fn allow_missing(mut self, allow: bool) -> Self {
+        self.0.allow_missing = allow;
+        self
+    }
+
     /// The source. Nothing is sent yet.
     ///
     /// # Errors
@@ -131,52 +132,5 @@ impl IndexSourceBuilder {
             Some(flaw) => Err(Error::usage(flaw)),
             None => Ok(IndexSource::new(self.0)),
         }
-    }
-}
-
-impl Options {
-    fn flaw(&self) -> Option<String> {
-        let instant = |text: &Option<String>| Some(Time::parse(text.as_ref()?)?.unix_nanos());
-        let span = instant(&self.since).zip(instant(&self.until));
-        let named_keys = self.sort.iter().take_while(|key| key.field().is_some()).count();
-        let is_word = |text: &&String| !text.starts_with("now") && !text.contains(char::is_numeric);
-        Some(if self.indices.trim().is_empty() {
-            "name an index to read".into()
-        } else if let Some(word) = self.since.iter().chain(&self.until).find(is_word) {
-            format!("{word:?} is not a time; write one such as 2025-03-01 or now-1d")
-        } else if self.page_size == 0 {
-            "the page size must be at least 1".into()
-        } else if !(1..=MAX_LANES).contains(&self.slices) {
-            format!("the number of slices must be from 1 to {MAX_LANES}")
-        } else if self.keep_alive < Duration::from_secs(1) {
-            "the keep-alive must be at least a second".into()
-        } else if span.is_some_and(|(since, until)| since >= until) {
-            "no time is both at or after `since` and before `until`; swap or widen them".into()
-        } else if self.search_after.len() > named_keys {
-            "each search_after value needs a sort key that is a field, in the same place".into()
-        } else if self.slices > 1 && self.has_dsl_sort() {
-            "a sort given as DSL cannot be read in slices; sort by fields, or use one slice".into()
-        } else {
-            return None;
-        })
-    }
-
-    /// Only the server knows the order of such a sort's values, so lanes cannot be merged.
-    pub(super) fn has_dsl_sort(&self) -> bool {
-        self.sort.iter().any(|key| key.field().is_none())
-    }
-
-    pub(super) fn name(&self) -> String {
-        format!("{}/{}", self.client, self.indices)
-    }
-
-    /// Saved jobs depend on this text, so a new option may appear in it only when it is set.
-    pub(super) fn identity(&self) -> String {
-        let sort: Vec<_> = self.sort.iter().map(SortKey::to_json).collect();
-        let query = self.query.as_ref().map(|query| &query.0);
-        let span = [&self.since, &self.until, &self.time_field];
-        let mut identity = json!([self.name(), query, span, sort, self.search_after, self.limit]);
-        identity.sort_all_objects();
-        identity.to_string()
     }
 }

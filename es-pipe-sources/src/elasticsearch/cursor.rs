@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use es_pipe_core::Result;
 
+use super::bookmark::{Bookmark, PitBookmark};
 use super::order::{Order, SortValues};
 use super::page::Hit;
-use super::position::{Position, Within};
 use super::sort::SortValue;
 
 /// What a part's positions go by.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(super) enum PartKind {
     /// The first sort value.
     ByValue,
     /// The snapshot, for the documents that lack the first sort field.
@@ -23,13 +23,13 @@ pub(super) enum Kind {
 
 #[derive(Debug)]
 pub(super) struct Cursor {
-    kind: Kind,
+    kind: PartKind,
     order: Arc<Order>,
     /// The user's `search_after`.
     start: SortValues,
     /// Every hit up to this first value is yielded.
     after: Option<SortValue>,
-    position: Position,
+    position: Bookmark,
     /// Hits with the latest value, kept back while more with it may follow. A new snapshot can
     /// then take over without undoing anything.
     ties: Vec<Hit>,
@@ -37,50 +37,60 @@ pub(super) struct Cursor {
     /// The value of ties that were too many to keep back, while more with it may follow.
     open_value: Option<SortValue>,
     /// Hits were yielded that only this snapshot can tell from the rest.
-    bound: bool,
+    needs_this_snapshot: bool,
 }
 
 /// Hits to yield, and the position after them if there is one.
 #[derive(Debug)]
 pub(super) struct Step {
     pub(super) hits: Vec<Hit>,
-    pub(super) position: Option<Position>,
+    pub(super) position: Option<Bookmark>,
 }
 
 impl Cursor {
     pub(super) fn new(
-        kind: Kind,
+        kind: PartKind,
         order: Arc<Order>,
         start: SortValues,
-        position: Position,
+        position: Bookmark,
         tie_bytes: usize,
     ) -> Result<Self> {
-        let mark = position.after.as_ref().filter(|_| kind == Kind::ByValue);
+        let mark = position.after.as_ref().filter(|_| kind == PartKind::ByValue);
         let after = mark.map(|mark| order.value_of(mark)).transpose()?;
         // Documents without the field come after any starting place.
-        let start = if kind == Kind::WithoutValue { Vec::new() } else { start };
-        let (bound, ties) = (position.within.is_some(), Vec::new());
-        Ok(Self { kind, order, start, after, position, ties, tie_bytes, open_value: None, bound })
+        let start = if kind == PartKind::WithoutValue { Vec::new() } else { start };
+        let (needs_this_snapshot, ties) = (position.within.is_some(), Vec::new());
+        Ok(Self {
+            kind,
+            order,
+            start,
+            after,
+            position,
+            ties,
+            tie_bytes,
+            open_value: None,
+            needs_this_snapshot,
+        })
     }
 
-    pub(super) fn position(&self) -> &Position {
+    pub(super) fn position(&self) -> &Bookmark {
         &self.position
     }
 
     /// The first sort value that a new snapshot needs to give.
     pub(super) fn first_value(&self) -> Option<&SortValue> {
-        self.after.as_ref().or(self.start.first()).filter(|_| self.kind == Kind::ByValue)
+        self.after.as_ref().or(self.start.first()).filter(|_| self.kind == PartKind::ByValue)
     }
 
     /// Gets ready for a new snapshot, unless what was yielded would have to be undone first.
     pub(super) fn rewind(&mut self) -> bool {
         self.ties.clear();
-        !self.bound
+        !self.needs_this_snapshot
     }
 
     /// Takes the next hits of the snapshot. `place` is where that has come to, if it can say, and
     /// at most `room` hits may ever be yielded from here on.
-    pub(super) fn take(&mut self, mut hits: Vec<Hit>, place: Place, room: u64) -> Step {
+    pub(super) fn take(&mut self, mut hits: Vec<Hit>, place: SnapshotProgress, room: u64) -> Step {
         hits.retain(|hit| self.is_new(hit));
         if !self.ties.is_empty() {
             self.ties.append(&mut hits);
@@ -88,21 +98,27 @@ impl Cursor {
         }
         let is_full = hits.len() as u64 >= room;
         hits.truncate(usize::try_from(room).unwrap_or(usize::MAX));
-        let is_last = is_full || matches!(place, Place::End);
+        let is_last = is_full || matches!(place, SnapshotProgress::End);
 
         let has_position = match self.kind {
-            Kind::ByValue => self.cut_at_a_change_of_value(&mut hits, is_last),
-            Kind::WithoutValue | Kind::Whole => {
+            PartKind::ByValue => self.cut_at_a_change_of_value(&mut hits, is_last),
+            PartKind::WithoutValue | PartKind::Whole => {
                 self.position.done = is_last;
                 self.position.within = match place {
-                    Place::Within(within) if !is_last => Some(within),
+                    SnapshotProgress::InPit(within) if !is_last => Some(within),
                     _ => None,
                 };
-                self.bound |= !hits.is_empty() || self.position.within.is_some();
+                self.needs_this_snapshot |= !hits.is_empty() || self.position.within.is_some();
                 is_last || self.position.within.is_some()
             }
         };
         self.position.taken += hits.len() as u64;
+        if self.position.round > 0 {
+            for run in hits.chunk_by(|a, b| a.index == b.index) {
+                *self.position.by_index.entry(run[0].index.clone()).or_default() +=
+                    run.len() as u64;
+            }
+        }
         Step { hits, position: has_position.then(|| self.position.clone()) }
     }
 
@@ -122,7 +138,7 @@ impl Cursor {
             let too_many = || hits.iter().map(Hit::bytes).sum::<usize>() > self.tie_bytes;
             let is_open = self.open_value.as_ref() == Some(&latest);
             if first_tie == 0 && (is_open || (self.open_value.is_none() && too_many())) {
-                (self.open_value, self.bound) = (Some(latest), true);
+                (self.open_value, self.needs_this_snapshot) = (Some(latest), true);
                 return false;
             }
             self.ties = hits.split_off(first_tie);
@@ -131,16 +147,16 @@ impl Cursor {
         let Some(finished) = hits.last().map(|hit| hit.sort[0].clone()).or(open_value) else {
             return false;
         };
-        self.position.after = self.order.mark(&finished);
-        (self.after, self.bound) = (Some(finished), false);
+        self.position.after = self.order.saved(&finished);
+        (self.after, self.needs_this_snapshot) = (Some(finished), false);
         true
     }
 }
 
 /// How far a snapshot has been read.
 #[derive(Debug)]
-pub(super) enum Place {
-    Within(Within),
+pub(super) enum SnapshotProgress {
+    InPit(PitBookmark),
     /// Somewhere that cannot be found again, as in a scroll.
     Unknown,
     End,
@@ -153,22 +169,25 @@ mod tests {
     use super::*;
     use crate::SortKey;
 
-    fn cursor(position: Position, ties: usize) -> Cursor {
+    fn cursor(position: Bookmark, ties: usize) -> Cursor {
         let order = Order::new(&[SortKey::ascending("n")], |_| ["long".to_owned()].into());
         let tie_bytes = ties * hit(0, 0).bytes();
-        Cursor::new(Kind::ByValue, Arc::new(order), Vec::new(), position, tie_bytes).unwrap()
+        Cursor::new(PartKind::ByValue, Arc::new(order), Vec::new(), position, tie_bytes).unwrap()
     }
 
     fn hit(id: usize, value: i128) -> Hit {
         let (index, id, sort) =
             (String::new(), format!("{id:03}"), vec![SortValue::Integer(value)]);
-        Hit { index, id, routing: None, source: None, sort }
+        Hit { index, id, routing: None, source: None, sort, write: None }
     }
 
     #[test]
     fn a_limit_ends_the_part_even_among_ties() {
-        let step =
-            cursor(Position::default(), 9).take(vec![hit(0, 1), hit(1, 1)], Place::Unknown, 1);
+        let step = cursor(Bookmark::default(), 9).take(
+            vec![hit(0, 1), hit(1, 1)],
+            SnapshotProgress::Unknown,
+            1,
+        );
         assert_eq!((step.hits.len(), step.position.unwrap().taken), (1, 1));
     }
 
@@ -183,7 +202,7 @@ mod tests {
             ties in 0..6usize,
             losses in prop::collection::vec(0..8usize, 0..5),
         ) {
-            let (mut kept, mut saved) = (Vec::new(), Position::default());
+            let (mut kept, mut saved) = (Vec::new(), Bookmark::default());
             let mut cursor = cursor(saved.clone(), ties);
             for (round, pages) in losses.into_iter().chain([usize::MAX]).enumerate() {
                 let mut snapshot: Vec<_> = values.iter().copied().enumerate().collect();
@@ -191,7 +210,7 @@ mod tests {
                 let count = snapshot.len().div_ceil(page);
                 for (number, hits) in snapshot.chunks(page).enumerate().take(pages) {
                     let hits = hits.iter().map(|&(id, value)| hit(id, value)).collect();
-                    let place = if number + 1 == count { Place::End } else { Place::Unknown };
+                    let place = if number + 1 == count { SnapshotProgress::End } else { SnapshotProgress::Unknown };
                     let step = cursor.take(hits, place, u64::MAX);
                     kept.extend(step.hits.into_iter().map(|hit| hit.id));
                     saved = step.position.unwrap_or(saved);

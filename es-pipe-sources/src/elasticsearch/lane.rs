@@ -3,44 +3,53 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use es_pipe_client::{Client, Request};
+use es_pipe_client::Client;
 use es_pipe_core::{Error, ErrorKind, Result, RetryPolicy};
 use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
-use tokio::sync::mpsc;
+use tokio::sync::{Semaphore, mpsc};
 
-use super::lock;
+use super::bookmark::LaneProgress;
 use super::order::Order;
 use super::page::{Hit, Page};
 use super::paging::Paging;
-use super::position::LaneProgress;
-use super::snapshot::{PitApi, Snapshot, searched, time_value};
+use super::search::{Addressing, all_or_nothing, fetch, no_source, whole};
+use super::snapshot::{PitApi, Snapshot, time_value};
+use crate::lock;
 
 /// What the lanes of one pass have in common.
 #[derive(Debug)]
 pub(super) struct Search {
     pub(super) client: Client,
     pub(super) retry: RetryPolicy,
+    pub(super) addressing: Addressing,
     pub(super) snapshot: Arc<Snapshot>,
     pub(super) paging: Arc<Mutex<Paging>>,
     pub(super) page_bytes: usize,
     pub(super) keep_alive: Duration,
-    pub(super) query: Value,
     pub(super) order: Arc<Order>,
     pub(super) several_indices: bool,
-    pub(super) ask_for_vectors: bool,
+    /// More members for each search's body.
+    pub(super) members: Vec<(&'static str, Value)>,
+    pub(super) has_sources: bool,
+    /// The snapshot is an earlier run's.
+    pub(super) is_taken_up: bool,
+    /// Bounds the requests in flight, as an index may have a thousand shards.
+    pub(super) turns: Semaphore,
 }
 
 /// The part of a snapshot that one lane reads.
 #[derive(Debug, Clone)]
 pub(super) struct Slice {
     pub(super) indices: String,
-    /// The only shard of the index to read.
+    /// The only shard number to read.
     pub(super) shard: Option<u32>,
     /// Slice `id` of `max`.
     pub(super) id: u32,
     pub(super) max: u32,
+    /// It is a job's share, cut by `_id`.
+    pub(super) by_id: bool,
 }
 
 /// Hits, and how far their lane has come with them.
@@ -49,6 +58,7 @@ pub(super) type Fetched = Result<(Vec<Hit>, LaneProgress)>;
 pub(super) struct Lane {
     search: Arc<Search>,
     slice: Slice,
+    query: Value,
     progress: LaneProgress,
     /// The scroll's id and its fixed size.
     scroll: Option<(String, usize)>,
@@ -63,13 +73,18 @@ struct Body<'a> {
 }
 
 impl Lane {
-    pub(super) fn new(search: Arc<Search>, slice: Slice, progress: LaneProgress) -> Self {
-        Self { search, slice, progress, scroll: None }
+    pub(super) fn new(
+        search: Arc<Search>,
+        slice: Slice,
+        query: Value,
+        progress: LaneProgress,
+    ) -> Self {
+        Self { search, slice, query, progress, scroll: None }
     }
 
     /// Fetches a page whenever `pages` has room, until the last one or an error.
     pub(super) async fn run(mut self, pages: mpsc::Sender<Fetched>) {
-        let mut is_resuming = self.progress.total.is_some();
+        let mut is_resuming = self.search.is_taken_up;
         while !self.progress.is_finished() {
             let room = match tokio::time::timeout(self.search.keep_alive / 3, pages.reserve()).await
             {
@@ -80,6 +95,8 @@ impl Lane {
                     continue;
                 }
             };
+            let search = Arc::clone(&self.search);
+            let _turn = search.turns.acquire().await;
             match self.next().await {
                 Ok(hits) => room.send(Ok((hits, self.progress.clone()))),
                 // A server has many ways to refuse a point in time that it has long forgotten.
@@ -95,7 +112,7 @@ impl Lane {
     /// For while the sink is slow. A failure shows at the next page.
     async fn keep_pit_alive(&self) {
         let Search { client, snapshot, keep_alive, .. } = &*self.search;
-        let Some((_, id)) = snapshot.pit() else { return };
+        let Some((_, id)) = snapshot.pit(self.slice.shard) else { return };
         let pit = json!({"id": id, "keep_alive": time_value(*keep_alive)});
         let body = json!({"size": 0, "track_total_hits": false, "pit": pit});
         let _ = client.post(["_search"]).json(&body).send().await;
@@ -107,8 +124,14 @@ impl Lane {
             None => self.search.retry.run(|| self.search_in_a_size_that_fits()).await?,
         };
         lock(&self.search.paging).saw(page.hits.len(), page.bytes);
-        if self.search.snapshot.pit().is_none() {
+        if self.search.snapshot.pit(self.slice.shard).is_none() {
             self.scroll = page.context.map(|id| (id, size));
+        }
+
+        if let Some(hit) = page.hits.iter().find(|hit| hit.source.is_none())
+            && self.search.has_sources
+        {
+            return Err(no_source(&hit.index));
         }
 
         let indices = &self.slice.indices;
@@ -123,14 +146,15 @@ impl Lane {
             );
             return Err(Error::new(ErrorKind::Input, message));
         }
-        let can_go_on = match self.search.snapshot.pit() {
+        let can_go_on = match self.search.snapshot.pit(self.slice.shard) {
             Some(_) => page.last_sort.is_some(),
             None => self.scroll.is_some(),
         };
         if read < total && !can_go_on {
             return Err(unusable("does not say where the next one starts"));
         }
-        self.progress = LaneProgress { read, total: Some(total), search_after: page.last_sort };
+        let (total, search_after) = (Some(total), page.last_sort);
+        self.progress = LaneProgress { read, total, search_after, skip: 0 };
         Ok(page.hits)
     }
 
@@ -139,7 +163,7 @@ impl Lane {
         let Search { paging, page_bytes, snapshot, .. } = &*self.search;
         loop {
             let size = lock(paging).size(*page_bytes);
-            let page = match snapshot.pit() {
+            let page = match snapshot.pit(self.slice.shard) {
                 Some((api, id)) => self.search_pit(api, &id, size).await,
                 None => self.start_scroll(size).await,
             };
@@ -171,25 +195,21 @@ impl Lane {
 
         let limit = Paging::reply_limit(size, search.page_bytes).saturating_add(id.len());
         let request = search.client.post(["_search"]).json(&body).max_reply_bytes(limit);
-        let mut page = fetch(&all_or_nothing(request), &search.order).await?;
+        let mut page = fetch(&all_or_nothing(request), &search.order, self.slice.shard).await?;
         if let Some(newest) = page.context.take() {
-            search.snapshot.use_pit(api, newest);
+            search.snapshot.use_pit(api, self.slice.shard, newest);
         }
         whole(page)
     }
 
     async fn start_scroll(&self, size: usize) -> Result<Page> {
-        let search = Arc::clone(&self.search);
-        let mut request = search.client.post([&self.slice.indices, "_search"]);
-        if let Some(shard) = self.slice.shard {
-            request = request.query("preference", format!("_shards:{shard}"));
-        }
-        let request = all_or_nothing(request)
+        let (search, shard) = (Arc::clone(&self.search), self.slice.shard);
+        let request = (search.addressing.search(&search.client, &self.slice.indices, shard))
             .query("scroll", time_value(search.keep_alive))
             .json(&self.members(size, self.sort()))
             .max_reply_bytes(lock(&search.paging).scroll_reply_limit(size, search.page_bytes));
         let opened = self.search.snapshot.opening(async move {
-            let page = fetch(&request, &search.order).await?;
+            let page = fetch(&request, &search.order, shard).await?;
             page.context.iter().for_each(|id| search.snapshot.use_scroll(None, id));
             whole(page)
         });
@@ -202,7 +222,8 @@ impl Lane {
         let limit = lock(&search.paging).scroll_reply_limit(size, search.page_bytes);
         let body = json!({"scroll": time_value(search.keep_alive), "scroll_id": id});
         let request = search.client.post(["_search", "scroll"]).json(&body).max_reply_bytes(limit);
-        let page = fetch(&request, &search.order).await.and_then(whole).map_err(|error| {
+        let page = fetch(&request, &search.order, self.slice.shard).await;
+        let page = page.and_then(whole).map_err(|error| {
             match error.kind() {
                 ErrorKind::TooLarge => lock(&search.paging).scroll_overflowed(size),
                 kind if kind.is_transient() => {}
@@ -226,64 +247,18 @@ impl Lane {
     fn members(&self, size: usize, sort: Vec<Value>) -> Map<String, Value> {
         let mut members = Map::new();
         members.insert("size".into(), size.into());
-        members.insert("query".into(), self.search.query.clone());
+        members.insert("query".into(), self.query.clone());
         members.insert("sort".into(), sort.into());
         members.insert("track_total_hits".into(), self.progress.total.is_none().into());
-        let Slice { id, max, shard, .. } = self.slice;
+        let Slice { id, max, by_id, .. } = self.slice;
         if max > 1 {
             let mut slice = json!({"id": id, "max": max});
-            if shard.is_some() {
+            if by_id {
                 slice["field"] = "_id".into();
             }
             members.insert("slice".into(), slice);
         }
-        if self.search.ask_for_vectors {
-            members.insert("_source".into(), with_vectors());
-        }
+        members.extend(self.search.members.iter().map(|(name, v)| ((*name).into(), v.clone())));
         members
     }
-}
-
-/// Newer servers leave vectors out of `_source` unless asked.
-pub(super) fn with_vectors() -> Value {
-    json!({"exclude_vectors": false})
-}
-
-pub(super) fn all_or_nothing(request: Request) -> Request {
-    request.query("allow_partial_search_results", false)
-}
-
-/// One attempt at a search. See [`whole`].
-pub(super) async fn fetch(request: &Request, order: &Arc<Order>) -> Result<Page> {
-    let (reply, order) = (searched(request.send().await?)?, Arc::clone(order));
-    let parse = move || {
-        let page = Page::parse(reply.body(), &order);
-        page.map_err(|flaw| reply.unexpected(flaw).with_kind(ErrorKind::Input))
-    };
-    tokio::task::spawn_blocking(parse).await?
-}
-
-/// The page, if every shard answered in time and every hit has its document.
-pub(super) fn whole(page: Page) -> Result<Page> {
-    if let Some(flaw) = page.flaw() {
-        let gone =
-            |failure: &Value| failure["reason"]["type"] == "search_context_missing_exception";
-        let kind = match page.shards.failures.iter().any(gone) {
-            true => ErrorKind::SnapshotLost,
-            false => ErrorKind::Unavailable,
-        };
-        return Err(Error::new(kind, format!("a page is incomplete: {flaw}")));
-    }
-    match page.hits.iter().find(|hit| hit.source.is_none()) {
-        Some(hit) => Err(no_source(&hit.index)),
-        None => Ok(page),
-    }
-}
-
-pub(super) fn no_source(index: &str) -> Error {
-    let message = format!(
-        "{index} does not keep _source, so its documents cannot be read back; leave that index out, \
-         and load its data from where it first came"
-    );
-    Error::new(ErrorKind::Input, message)
 }

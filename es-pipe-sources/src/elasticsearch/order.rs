@@ -7,8 +7,8 @@ use es_pipe_core::{Error, ErrorKind, Result, Time};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::position::Mark;
-use super::query::instant_bound;
+use super::bookmark::SavedValue;
+use super::query::{instant_bound, millis_bound};
 use super::sort::{SortKey, SortValue};
 
 const NANOS_PER_MILLI: i128 = 1_000_000;
@@ -131,21 +131,23 @@ impl Order {
         }
     }
 
-    pub(super) fn mark(&self, value: &SortValue) -> Option<Mark> {
+    pub(super) fn saved(&self, value: &SortValue) -> Option<SavedValue> {
         match value {
             SortValue::Integer(nanos) if self.first_unit().is_time() => {
-                Some(Mark::Nanos(nanos.to_string()))
+                Some(SavedValue::Nanos(nanos.to_string()))
             }
-            SortValue::Integer(integer) => Some(Mark::Number(integer.to_string())),
-            SortValue::Float(float) => Some(Mark::Number(format!("{float:?}"))),
+            SortValue::Integer(integer) => Some(SavedValue::Number(integer.to_string())),
+            SortValue::Float(float) => Some(SavedValue::Number(format!("{float:?}"))),
             _ => None,
         }
     }
 
-    pub(super) fn value_of(&self, mark: &Mark) -> Result<SortValue> {
+    pub(super) fn value_of(&self, mark: &SavedValue) -> Result<SortValue> {
         match (mark, self.first_unit()) {
-            (Mark::Nanos(text), Unit::Millis | Unit::Nanos | Unit::Unmapped)
-            | (Mark::Number(text), Unit::Number | Unit::Unmapped) => Ok(SortValue::from_json(text)),
+            (SavedValue::Nanos(text), Unit::Millis | Unit::Nanos | Unit::Unmapped)
+            | (SavedValue::Number(text), Unit::Number | Unit::Unmapped) => {
+                Ok(SortValue::from_json(text))
+            }
             _ => Err(Error::new(
                 ErrorKind::JobChanged,
                 "the sort field has another type than it had when the job was saved",
@@ -156,22 +158,29 @@ impl Order {
     /// A filter that passes every document whose first key is at or past `value`. It errs on the
     /// wide side, as a server rounds a bound to each field's type.
     pub(super) fn onward_from(&self, value: &SortValue) -> Option<Value> {
+        self.range(value, self.keys.first()?.0.is_descending())
+    }
+
+    /// The same for a first key that is at or before `value`.
+    pub(super) fn up_to(&self, value: &SortValue) -> Option<Value> {
+        self.range(value, !self.keys.first()?.0.is_descending())
+    }
+
+    fn range(&self, value: &SortValue, at_most: bool) -> Option<Value> {
         let field = self.position_field()?;
-        let descending = self.keys.first()?.0.is_descending();
         let number = |text: String| {
-            Some(json!({"range": {field: {if descending { "lte" } else { "gte" }: text}}}))
+            Some(json!({"range": {field: {if at_most { "lte" } else { "gte" }: text}}}))
         };
         match (value, self.first_unit()) {
             (SortValue::Integer(nanos), Unit::Millis | Unit::Nanos) => {
                 // `lte` would be rounded up, in a way that depends on the version.
-                let operator = if descending { "lt" } else { "gte" };
-                let millis = nanos.div_euclid(NANOS_PER_MILLI) + i128::from(descending);
+                let operator = if at_most { "lt" } else { "gte" };
+                let millis = nanos.div_euclid(NANOS_PER_MILLI) + i128::from(at_most);
                 if millis < 0 {
                     let time = Time::from_unix_nanos(millis * NANOS_PER_MILLI)?;
                     return Some(instant_bound(field, operator, time));
                 }
-                let bound = json!({operator: millis.to_string(), "format": "epoch_millis"});
-                Some(json!({"range": {field: bound}}))
+                Some(millis_bound(field, operator, millis))
             }
             (SortValue::Integer(integer), Unit::Number) => number(integer.to_string()),
             (SortValue::Float(float), Unit::Number) => number(format!("{float:?}")),
@@ -225,7 +234,7 @@ mod tests {
     fn a_mark_saved_in_milliseconds_holds_once_an_index_has_nanoseconds() {
         let sort = RawValue::from_string("[1700000000123,7]".into()).unwrap();
         let before = order(SortKey::ascending("t"), &["date"]);
-        let mark = before.mark(&before.values(&sort).unwrap()[0]).unwrap();
+        let mark = before.saved(&before.values(&sort).unwrap()[0]).unwrap();
         let after = order(SortKey::ascending("t"), &["date", "date_nanos"]);
         assert_eq!(after.value_of(&mark).unwrap(), SortValue::Integer(1_700_000_000_123_000_000));
         assert!(order(SortKey::ascending("t"), &["long"]).value_of(&mark).is_err());

@@ -1,5 +1,6 @@
 //! A search's reply, read without touching the documents in it. No I/O.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use bytes::Bytes;
@@ -22,7 +23,9 @@ pub(super) struct Page {
     pub(super) context: Option<String>,
     pub(super) last_sort: Option<String>,
     pub(super) shards: Shards,
-    pub(super) timed_out: bool,
+    clusters: Option<Clusters>,
+    timed_out: bool,
+    pub(super) aggregations: Value,
     pub(super) bytes: usize,
 }
 
@@ -33,6 +36,24 @@ pub(super) struct Hit {
     pub(super) routing: Option<String>,
     pub(super) source: Option<Bytes>,
     pub(super) sort: SortValues,
+    /// Only if the search asked for it.
+    pub(super) write: Option<LastWrite>,
+}
+
+/// The write that left a document as it is.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct LastWrite {
+    /// The shard's number and the write's sequence number there.
+    pub(super) number: Option<(u32, i64)>,
+    pub(super) is_first: bool,
+    /// The document's earliest time, if the job ends at a time that moves.
+    pub(super) millis: Option<i64>,
+}
+
+#[derive(Debug, Deserialize)]
+struct Clusters {
+    total: u32,
+    successful: u32,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -51,6 +72,9 @@ struct Outline<'a> {
     timed_out: bool,
     #[serde(rename = "_shards")]
     shards: Shards,
+    _clusters: Option<Clusters>,
+    #[serde(default)]
+    aggregations: Value,
     #[serde(borrow)]
     hits: OutlineHits<'a>,
 }
@@ -63,9 +87,23 @@ struct OutlineHits<'a> {
 }
 
 #[derive(Deserialize)]
-struct Total {
-    value: u64,
-    relation: String,
+#[serde(untagged)]
+enum Total {
+    Described {
+        value: u64,
+        relation: String,
+    },
+    /// From Elasticsearch 6, where -1 means that they were not counted.
+    Bare(i64),
+}
+
+impl Total {
+    fn exact(self) -> Option<u64> {
+        match self {
+            Self::Described { value, relation } => (relation == "eq").then_some(value),
+            Self::Bare(value) => value.try_into().ok(),
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -77,28 +115,53 @@ struct OutlineHit<'a> {
     _source: Option<usize>,
     #[serde(borrow)]
     sort: Option<&'a RawValue>,
+    _version: Option<i64>,
+    _seq_no: Option<i64>,
+    #[serde(default)]
+    fields: BTreeMap<String, Vec<Value>>,
+}
+
+impl OutlineHit<'_> {
+    fn last_write(&self, shard: Option<u32>) -> Option<LastWrite> {
+        // A `date_nanos` has a fraction.
+        let millis = |time: &Value| time.as_str()?.split('.').next()?.parse().ok();
+        Some(LastWrite {
+            is_first: self._version? == 1,
+            number: shard.zip(self._seq_no),
+            millis: self.fields.values().flatten().filter_map(millis).min(),
+        })
+    }
 }
 
 impl Page {
     /// The sources are cut out first and checked later, one by one. That is quicker, and a server
     /// echoes comments and bad UTF-8 that it once accepted, which would spoil the whole reply.
-    pub(super) fn parse(body: &Bytes, order: &Order) -> serde_json::Result<Self> {
+    ///
+    /// `shard` is the only shard number that was searched.
+    pub(super) fn parse(
+        body: &Bytes,
+        order: &Order,
+        shard: Option<u32>,
+    ) -> serde_json::Result<Self> {
         let (outline, sources) = cut_out_sources(body);
         let outline: Outline<'_> = serde_json::from_slice(&outline)?;
         let OutlineHits { total, hits } = outline.hits;
         let last_sort = hits.last().and_then(|hit| hit.sort).map(|sort| sort.get().to_owned());
         let mut page = Self {
             hits: Vec::with_capacity(hits.len()),
-            total: total.filter(|total| total.relation == "eq").map(|total| total.value),
+            total: total.and_then(Total::exact),
             context: outline.pit_id,
             last_sort,
             shards: outline.shards,
+            clusters: outline._clusters,
             timed_out: outline.timed_out,
+            aggregations: outline.aggregations,
             bytes: body.len(),
         };
         for hit in hits {
             let source = hit._source.and_then(|nth| sources.get(nth));
             page.hits.push(Hit {
+                write: hit.last_write(shard),
                 index: hit._index,
                 id: hit._id,
                 routing: hit._routing,
@@ -114,7 +177,13 @@ impl Page {
 
     /// Why the page may lack documents, if it may.
     pub(super) fn flaw(&self) -> Option<String> {
-        self.shards.flaw().or_else(|| self.timed_out.then(|| "the search timed out".to_owned()))
+        match self.clusters {
+            Some(Clusters { total, successful }) if successful < total => {
+                Some(format!("{} of {total} clusters were left out", total - successful))
+            }
+            _ if self.timed_out => Some("the search timed out".into()),
+            _ => self.shards.flaw(),
+        }
     }
 }
 
@@ -236,7 +305,7 @@ mod tests {
 
     fn read(sources: &[&[u8]]) -> Vec<Result<Vec<u8>, String>> {
         let order = Order::default();
-        let hits = Page::parse(&reply(sources), &order).unwrap().hits.into_iter();
+        let hits = Page::parse(&reply(sources), &order, None).unwrap().hits.into_iter();
         let records = hits.map(|hit| hit.into_record(None, Location::default()));
         records
             .map(|item| item.map(|r| r.json().to_vec()).map_err(|r| r.reason().to_owned()))
@@ -282,7 +351,7 @@ mod tests {
             let sources: Vec<&[u8]> = documents.iter().map(Vec::as_slice).collect();
             prop_assert_eq!(read(&sources), documents.iter().cloned().map(Ok).collect::<Vec<_>>());
             let whole = reply(&sources);
-            prop_assert!(Page::parse(&whole.slice(..cut.index(whole.len())), &Order::default()).is_err());
+            prop_assert!(Page::parse(&whole.slice(..cut.index(whole.len())), &Order::default(), None).is_err());
         }
     }
 }

@@ -20,6 +20,10 @@ impl Paging {
         Self { most, bytes_per_hit: 1024, scroll_limit: 32 << 20 }
     }
 
+    pub(super) fn most(&self) -> usize {
+        self.most
+    }
+
     pub(super) fn size(&self, page_bytes: usize) -> usize {
         (page_bytes / self.bytes_per_hit).clamp(1, self.most)
     }

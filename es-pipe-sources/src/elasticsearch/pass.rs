@@ -3,21 +3,41 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use es_pipe_core::{Error, Result};
-use tokio::sync::mpsc;
+use bytes::Bytes;
+use es_pipe_core::{Error, ErrorKind, Remedy, Result, Shard};
+use serde_json::Value;
+use tokio::sync::{Semaphore, mpsc};
 use tokio::task::JoinSet;
 
-use super::cursor::Place;
+use super::bookmark::{LaneProgress, PitBookmark};
+use super::cursor::SnapshotProgress;
 use super::lane::{Fetched, Lane, Search, Slice};
+use super::options::MAX_LANES;
 use super::page::Hit;
-use super::position::{LaneProgress, Within};
+use super::plan::Part;
+use super::query::{all_of, follows_the_clock};
+use super::scope::Scope;
+use super::search::with_vectors;
+use super::share::is_in_share;
+use super::snapshot::{PitApi, Snapshot};
+use crate::lock;
+
+/// What a pass asks of a part's documents.
+pub(super) struct Selection<'a> {
+    /// The filters for the shards with one number, or for all.
+    pub(super) filters: &'a (dyn Fn(Option<u32>) -> Vec<Value> + Sync),
+    /// More members for each search's body.
+    pub(super) members: Vec<(&'static str, Value)>,
+}
 
 #[derive(Debug)]
 pub(super) struct Pass {
     search: Arc<Search>,
     lanes: Vec<Feed>,
     turn: usize,
-    shared_by_the_server: bool,
+    share: Shard,
+    /// Whether the server gives only the documents of that share.
+    is_shared_by_the_server: bool,
     /// Dropping these stops the lanes.
     _tasks: JoinSet<()>,
 }
@@ -26,74 +46,133 @@ pub(super) struct Pass {
 struct Feed {
     pages: mpsc::Receiver<Fetched>,
     hits: VecDeque<Hit>,
-    /// As of the end of `hits`.
-    progress: LaneProgress,
+    /// As of the start of the page that `hits` is the rest of, and as of its end.
+    before: LaneProgress,
+    after: LaneProgress,
 }
 
 impl Feed {
     fn needs_a_page(&self) -> bool {
-        self.hits.is_empty() && !self.progress.is_finished()
+        self.hits.is_empty() && !self.after.is_finished()
     }
 
     async fn fill(&mut self) -> Result<()> {
-        if self.needs_a_page() {
+        while self.needs_a_page() {
             let page = self.pages.recv().await;
-            let (hits, progress) =
+            let (hits, mut after) =
                 page.ok_or_else(|| Error::other("the task that fetches pages died"))??;
-            (self.hits, self.progress) = (hits.into(), progress);
+            let skipped = hits.len().min(usize::try_from(self.after.skip).unwrap_or(usize::MAX));
+            after.skip = self.after.skip - skipped as u64;
+            self.hits = hits.into();
+            self.hits.drain(..skipped);
+            self.before = std::mem::replace(&mut self.after, after);
         }
         Ok(())
+    }
+
+    fn progress(&self) -> LaneProgress {
+        if self.hits.is_empty() {
+            return self.after.clone();
+        }
+        let skip = self.after.read - self.before.read - self.hits.len() as u64;
+        LaneProgress { skip, total: self.after.total, ..self.before.clone() }
     }
 }
 
 impl Pass {
-    pub(super) fn start(search: Search, lanes: Vec<(Slice, LaneProgress)>) -> Self {
-        let shared_by_the_server = lanes.iter().any(|(slice, _)| slice.shard.is_some());
-        let (search, mut tasks) = (Arc::new(search), JoinSet::new());
-        let start = |(slice, progress): (Slice, LaneProgress)| {
-            let (sender, pages) = mpsc::channel(1);
-            tasks.spawn(Lane::new(Arc::clone(&search), slice, progress.clone()).run(sender));
-            Feed { pages, hits: VecDeque::new(), progress }
+    /// Opens `snapshot`, or takes up the one that was `saved`.
+    pub(super) async fn start(
+        scope: &Scope,
+        part: &Part,
+        snapshot: &Arc<Snapshot>,
+        mut selection: Selection<'_>,
+        saved: Option<&PitBookmark>,
+    ) -> Result<Self> {
+        let (options, survey) = (&scope.options, &scope.survey);
+        // A point in time works `now` out afresh for each page, where a scroll keeps its query.
+        let api = survey.pit.filter(|_| !(selection.filters)(None).iter().any(follows_the_clock));
+        let slices = if let Some(saved) = saved {
+            let lost = || Error::new(ErrorKind::SnapshotLost, "the server has no points in time");
+            part.slices(&snapshot.take_up(api.ok_or_else(lost)?, saved), saved.lanes.len())
+        } else if let Some(slices) = part.slices_of_share(scope).await? {
+            slices
+        } else {
+            if let Some(api) = api {
+                open_pits(scope, part, snapshot, api).await?;
+            }
+            part.slices(&part.shards, options.slices as usize)
         };
-        let lanes = lanes.into_iter().map(start).collect();
-        Self { search, lanes, turn: 0, shared_by_the_server, _tasks: tasks }
+
+        let has_sources = selection.members.iter().all(|(name, _)| *name != "_source");
+        if has_sources && survey.ask_for_vectors {
+            selection.members.push(("_source", with_vectors()));
+        }
+        let search = Arc::new(Search {
+            client: options.client.clone(),
+            retry: scope.context.retry_policy().clone(),
+            addressing: survey.addressing,
+            snapshot: Arc::clone(snapshot),
+            paging: Arc::clone(&scope.paging),
+            page_bytes: scope.page_bytes() / slices.len().max(1),
+            keep_alive: options.keep_alive,
+            order: Arc::clone(&part.order),
+            several_indices: part.indices != [part.partition.as_str()]
+                && part.indices != [part.expression.as_str()],
+            members: selection.members,
+            has_sources,
+            is_taken_up: saved.is_some(),
+            turns: Semaphore::new(MAX_LANES as usize),
+        });
+        let is_shared_by_the_server = slices.iter().any(|slice| slice.by_id);
+        let mut tasks = JoinSet::new();
+        let start = |(nth, slice): (usize, Slice)| {
+            let after = saved.and_then(|saved| saved.lanes.get(nth)).cloned().unwrap_or_default();
+            let mut filters = (selection.filters)(slice.shard);
+            filters.extend(part.filter.clone());
+            let (sender, pages) = mpsc::channel(1);
+            let lane = Lane::new(Arc::clone(&search), slice, all_of(filters), after.clone());
+            tasks.spawn(lane.run(sender));
+            Feed { pages, hits: VecDeque::new(), before: LaneProgress::default(), after }
+        };
+        let lanes = slices.into_iter().enumerate().map(start).collect();
+        let share = scope.context.shard();
+        Ok(Self { search, lanes, turn: 0, share, is_shared_by_the_server, _tasks: tasks })
+    }
+
+    /// Waits until every lane has its snapshot.
+    pub(super) async fn first_pages(&mut self) -> Result<()> {
+        for lane in &mut self.lanes {
+            lane.fill().await?;
+        }
+        Ok(())
     }
 
     pub(super) fn is_finished(&self) -> bool {
-        self.lanes.iter().all(|lane| lane.hits.is_empty() && lane.progress.is_finished())
+        self.lanes.iter().all(|lane| lane.hits.is_empty() && lane.after.is_finished())
     }
 
-    /// Whether the server gives only the documents of this process's shard.
-    pub(super) fn is_shared_by_the_server(&self) -> bool {
-        self.shared_by_the_server
-    }
-
-    pub(super) fn place(&self) -> Place {
-        match self.search.snapshot.pit() {
-            _ if self.is_finished() => Place::End,
-            Some((_, pit)) if !self.is_merged() => {
-                let lanes = self.lanes.iter().map(|lane| lane.progress.clone()).collect();
-                Place::Within(Within { pit, lanes })
-            }
-            _ => Place::Unknown,
+    pub(super) fn progress(&self) -> SnapshotProgress {
+        if self.is_finished() {
+            return SnapshotProgress::End;
         }
+        let saved = self.search.snapshot.bookmark(self.lanes.iter().map(Feed::progress).collect());
+        saved.map_or(SnapshotProgress::Unknown, SnapshotProgress::InPit)
     }
 
-    fn is_merged(&self) -> bool {
-        self.lanes.len() > 1 && !self.search.order.is_empty()
-    }
-
-    /// The next hits, in the sort's order if there is one.
+    /// The next hits of the job's share, in the sort's order if there is one.
     pub(super) async fn next(&mut self) -> Result<Vec<Hit>> {
-        if self.is_merged() {
-            return self.merged().await;
-        }
+        let is_merged = self.lanes.len() > 1 && !self.search.order.is_empty();
+        let hits = if is_merged { self.merged().await? } else { self.in_turn().await? };
+        self.keep_our_share(hits)
+    }
+
+    async fn in_turn(&mut self) -> Result<Vec<Hit>> {
         for _ in 0..self.lanes.len() {
             let turn = self.turn;
             self.turn = (turn + 1) % self.lanes.len();
             let lane = &mut self.lanes[turn];
-            if lane.needs_a_page() {
-                lane.fill().await?;
+            lane.fill().await?;
+            if !lane.hits.is_empty() {
                 return Ok(std::mem::take(&mut lane.hits).into());
             }
         }
@@ -102,19 +181,57 @@ impl Pass {
 
     /// Takes the least hit until a lane runs dry, as its next page may hold a lesser one.
     async fn merged(&mut self) -> Result<Vec<Hit>> {
-        for lane in &mut self.lanes {
-            lane.fill().await?;
-        }
+        self.first_pages().await?;
         let (order, mut hits) = (&self.search.order, Vec::new());
+        let most = lock(&self.search.paging).most();
         while let Some(least) = (self.lanes.iter_mut())
             .filter(|lane| !lane.hits.is_empty())
             .min_by(|a, b| order.compare(&a.hits[0].sort, &b.hits[0].sort))
         {
             hits.extend(least.hits.pop_front());
-            if least.needs_a_page() {
+            if least.needs_a_page() || hits.len() >= most {
                 break;
             }
         }
         Ok(hits)
     }
+
+    fn keep_our_share(&self, mut hits: Vec<Hit>) -> Result<Vec<Hit>> {
+        if self.share.is_whole() {
+            return Ok(hits);
+        }
+        let all = hits.len();
+        hits.retain(|hit| is_in_share(&hit.id, self.share));
+        if !self.is_shared_by_the_server {
+            // A slice would keep the other shares' documents in memory too.
+            for source in hits.iter_mut().filter_map(|hit| hit.source.as_mut()) {
+                *source = Bytes::copy_from_slice(source);
+            }
+        } else if hits.len() < all {
+            let message = format!(
+                "{} slices its documents in an unknown way, so shards would miss some",
+                self.search.client
+            );
+            return Err(Error::new(ErrorKind::Input, message).with_remedy(Remedy::Unset("shard")));
+        }
+        Ok(hits)
+    }
+}
+
+/// Opens one for each of the part's shard numbers, or none if the server refuses any.
+async fn open_pits(
+    scope: &Scope,
+    part: &Part,
+    snapshot: &Arc<Snapshot>,
+    api: PitApi,
+) -> Result<()> {
+    let (addressing, keep_alive) = (scope.survey.addressing, scope.options.keep_alive);
+    for &shard in &part.shards {
+        let open = || snapshot.open_pit(api, &part.expression, addressing, shard, keep_alive);
+        if !scope.context.retry_policy().run(open).await? {
+            snapshot.close().await;
+            break;
+        }
+    }
+    Ok(())
 }

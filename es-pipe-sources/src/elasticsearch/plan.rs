@@ -1,107 +1,129 @@
-//! Divides what is left of a job into parts, and a part into lanes.
+//! Divides what is left of a job into parts, and a part into slices.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use es_pipe_core::{Result, Shard, SourceContext};
+use es_pipe_core::{Error, ErrorKind, Result};
 use serde_json::{Value, json};
 
-use super::builder::Options;
-use super::cursor::Kind;
+use super::bookmark::{AS_A_WHOLE, BY_VALUE};
+use super::cursor::PartKind;
 use super::lane::Slice;
+use super::options::MAX_LANES;
 use super::order::Order;
-use super::position::{AS_A_WHOLE, BY_VALUE, Position};
-use super::survey::{Survey, Surveyor};
+use super::query::{has_field, not};
+use super::scope::Scope;
 
-/// The most searches that run side by side.
-pub(super) const MAX_LANES: u32 = 64;
+/// Half of the longest request line that a stock server takes.
+const MAX_EXPRESSION: usize = 2048;
 
 /// Documents that are read from one snapshot.
 #[derive(Debug)]
 pub(super) struct Part {
     pub(super) partition: String,
-    pub(super) kind: Kind,
+    pub(super) kind: PartKind,
     pub(super) order: Arc<Order>,
     /// What to search, and the indices that can match there.
     pub(super) expression: String,
     pub(super) indices: Vec<String>,
     pub(super) filter: Option<Value>,
+    /// The shard numbers to search one by one, or `None` alone to search all together. Only the
+    /// search can tell which shard a hit's sequence number belongs to.
+    pub(super) shards: Vec<Option<u32>>,
 }
 
-/// The parts that are not finished, in the order to read them.
-pub(super) fn parts(
-    options: &Options,
-    survey: &Survey,
-    order: &Arc<Order>,
-    context: &SourceContext,
-) -> Result<VecDeque<Part>> {
-    let saved = |name: &str| context.position::<Position>(name).map(Option::unwrap_or_default);
-    let part = |partition: &str, kind, order: &Arc<Order>, filter| Part {
-        partition: partition.to_owned(),
-        kind,
-        order: Arc::clone(order),
-        expression: options.indices.clone(),
-        indices: survey.indices.clone(),
-        filter,
-    };
-    let mut parts = VecDeque::new();
-
-    if let Some(field) = order.position_field() {
-        let (position, has_field) = (saved(BY_VALUE)?, json!({"exists": {"field": field}}));
-        if position.within.is_none() && !survey.types_of(field).is_empty() {
-            parts.push_back(part(BY_VALUE, Kind::ByValue, order, Some(has_field.clone())));
-        }
-        // These get a pass of their own, as servers disagree on what their sort value is.
-        if !position.done {
-            let rest = Arc::new(Order::new(&options.sort[1..], |field| survey.types_of(field)));
-            let lacks_field = json!({"bool": {"must_not": has_field}});
-            parts.push_back(part(BY_VALUE, Kind::WithoutValue, &rest, Some(lacks_field)));
-        }
-    } else if !order.is_empty() {
-        if !saved(AS_A_WHOLE)?.done {
-            parts.push_back(part(AS_A_WHOLE, Kind::Whole, order, None));
-        }
-    } else {
-        // A started index may be gone by now, and its provisional position must still be settled.
-        let listed = survey.indices.iter().map(String::as_str);
-        for index in listed.chain(context.partitions()).collect::<BTreeSet<_>>() {
-            let position = saved(index)?;
-            let mut part = part(index, Kind::Whole, order, None);
-            part.indices = vec![index.to_owned()];
-            if survey.through_aliases {
-                part.filter = Some(json!({"term": {"_index": index}}));
-            } else {
-                part.expression = index.to_owned();
-            }
-            match position {
-                Position { done: true, .. } => {}
-                Position { within: Some(_), .. } => parts.push_front(part),
-                _ => parts.push_back(part),
-            }
-        }
+/// The parts that cover these shards of these indices, in the order to read them.
+pub(super) fn parts(scope: &Scope, due: &BTreeMap<String, BTreeSet<Option<u32>>>) -> Vec<Part> {
+    if due.is_empty() || !scope.order.is_empty() {
+        let shards: BTreeSet<_> = due.values().flatten().copied().collect();
+        return over_all(scope, due.keys().cloned().collect(), shards.into_iter().collect());
     }
-    Ok(parts)
+    let of_index = |(index, shards): (&String, &BTreeSet<_>)| {
+        let mut part = part(scope, index, vec![index.clone()], shards.iter().copied().collect());
+        if scope.survey.through_aliases {
+            part.filter = Some(json!({"term": {"_index": index}}));
+        } else {
+            part.expression = index.clone();
+        }
+        part
+    };
+    due.iter().map(of_index).collect()
+}
+
+/// Parts that each cover all of `indices`.
+pub(super) fn over_all(scope: &Scope, indices: Vec<String>, shards: Vec<Option<u32>>) -> Vec<Part> {
+    let (survey, names) = (&scope.survey, indices.join(","));
+    let part = |partition| {
+        let mut part = part(scope, partition, indices.clone(), shards.clone());
+        // This spares the server a search context on each idle shard.
+        if indices != survey.indices && !survey.through_aliases && names.len() < MAX_EXPRESSION {
+            part.expression = names.clone();
+        }
+        part
+    };
+    let field = match scope.order.position_field() {
+        _ if indices.is_empty() => return Vec::new(),
+        None => return vec![part(AS_A_WHOLE)],
+        Some(field) => field,
+    };
+    let by_value =
+        Part { kind: PartKind::ByValue, filter: Some(has_field(field)), ..part(BY_VALUE) };
+    // These get a pass of their own, as servers disagree on what their sort value is.
+    let without_value = Part {
+        kind: PartKind::WithoutValue,
+        order: Arc::new(Order::new(&scope.options.sort[1..], |field| survey.types_of(field))),
+        filter: Some(not(has_field(field))),
+        ..part(BY_VALUE)
+    };
+    let is_mapped = !survey.types_of(field).is_empty();
+    is_mapped.then_some(by_value).into_iter().chain([without_value]).collect()
+}
+
+fn part(scope: &Scope, partition: &str, indices: Vec<String>, shards: Vec<Option<u32>>) -> Part {
+    Part {
+        partition: partition.to_owned(),
+        kind: PartKind::Whole,
+        order: Arc::clone(&scope.order),
+        expression: scope.options.indices.clone(),
+        indices,
+        filter: None,
+        shards,
+    }
 }
 
 impl Part {
-    pub(super) fn slices(&self, max: u32) -> Vec<Slice> {
-        let slice = |id| Slice { indices: self.expression.clone(), shard: None, id, max };
-        (0..max).map(slice).collect()
+    /// At least `count` slices, the same number for each of `shards`.
+    pub(super) fn slices(&self, shards: &[Option<u32>], count: usize) -> Vec<Slice> {
+        let max = count.div_ceil(shards.len().max(1)) as u32;
+        let slice =
+            |shard, id| Slice { indices: self.expression.clone(), shard, id, max, by_id: false };
+        shards.iter().flat_map(|&shard| (0..max).map(move |id| slice(shard, id))).collect()
     }
 
-    /// One scroll for each of the server's shards, which gives only the documents of our `share`.
-    /// `None` where that cannot be asked for, so that we must read everything and pick.
-    pub(super) async fn slices_of_share(
-        &self,
-        share: Shard,
-        survey: &Survey,
-        surveyor: Surveyor<'_>,
-    ) -> Result<Option<Vec<Slice>>> {
+    /// A pattern or an alias drops an index without a word, so a new snapshot may lack one.
+    pub(super) async fn check_none_has_left(&self, scope: &Scope) -> Result<()> {
+        if self.expression == self.indices.join(",") {
+            return Ok(());
+        }
+        let open = scope.surveyor().open_indices(&self.expression).await?;
+        let Some(gone) = self.indices.iter().find(|index| !open.contains(*index)) else {
+            return Ok(());
+        };
+        let name = scope.options.name();
+        let message = format!("{gone} was closed, hidden or deleted while {name} was being read");
+        Err(Error::new(ErrorKind::Input, message))
+    }
+
+    /// One scroll for each of the server's shards, which gives only the documents of the job's
+    /// share. `None` where that cannot be asked for, so that we must read everything and pick.
+    pub(super) async fn slices_of_share(&self, scope: &Scope) -> Result<Option<Vec<Slice>>> {
         // A server refuses more slices than this.
         const MAX_SLICES: u32 = 1024;
-        if !survey.can_name_shards
+        let (share, survey) = (scope.context.shard(), &scope.survey);
+        if share.is_whole()
+            || !survey.can_name_shards
             || (survey.through_aliases && survey.indices.len() > 1)
-            || surveyor.options.has_dsl_sort()
+            || scope.options.has_dsl_sort()
             || share.count() > MAX_SLICES
             || self.indices.len() > MAX_LANES as usize
             || self.indices.iter().any(|index| index.contains(':'))
@@ -111,12 +133,18 @@ impl Part {
         let mut slices = Vec::new();
         for index in &self.indices {
             let name = if survey.through_aliases { &self.expression } else { index };
-            let Some(shards) = surveyor.shard_numbers(name).await? else { return Ok(None) };
-            slices.extend(shards.into_iter().map(|shard| Slice {
+            let searched = scope.shards_searched(name, None).await? as usize;
+            let shards = scope.surveyor().shard_numbers(name).await?;
+            let Some(shards) = shards.filter(|shards| shards.len() == searched) else {
+                return Ok(None);
+            };
+            let is_wanted = |&shard: &u32| self.shards.iter().any(|n| n.is_none_or(|n| n == shard));
+            slices.extend(shards.into_iter().filter(is_wanted).map(|shard| Slice {
                 indices: name.clone(),
                 shard: Some(shard),
                 id: share.index(),
                 max: share.count(),
+                by_id: true,
             }));
         }
         Ok(Some(slices).filter(|slices| slices.len() <= MAX_LANES as usize))

@@ -67,8 +67,38 @@ pub(super) fn time_bound(field: &str, operator: &str, text: &str) -> Value {
 }
 
 pub(super) fn instant_bound(field: &str, operator: &str, time: Time) -> Value {
-    let bound = json!({operator: time.to_string(), "format": "strict_date_optional_time_nanos"});
+    let bound = json!({operator: time.to_string(), "format": "strict_date_optional_time"});
     json!({"range": {field: bound}})
+}
+
+pub(super) fn millis_bound(field: &str, operator: &str, millis: i128) -> Value {
+    json!({"range": {field: {operator: millis.to_string(), "format": "epoch_millis"}}})
+}
+
+pub(super) fn all_of(filters: Vec<Value>) -> Value {
+    match filters.is_empty() {
+        true => json!({"match_all": {}}),
+        // Not `filter`, since a sort may be by the query's score.
+        false => json!({"bool": {"must": filters}}),
+    }
+}
+
+pub(super) fn any_of(filters: Vec<Value>) -> Value {
+    // Half of what a stock server takes in one `bool`.
+    const MAX_CLAUSES: usize = 512;
+    match filters.len() {
+        0 => json!({"match_none": {}}),
+        1..=MAX_CLAUSES => json!({"bool": {"should": filters}}),
+        _ => any_of(filters.chunks(MAX_CLAUSES).map(|chunk| any_of(chunk.to_vec())).collect()),
+    }
+}
+
+pub(super) fn not(filter: Value) -> Value {
+    json!({"bool": {"must_not": filter}})
+}
+
+pub(super) fn has_field(field: &str) -> Value {
+    json!({"exists": {"field": field}})
 }
 
 /// Whether the query may hold `now`, which the server works out afresh for each search.

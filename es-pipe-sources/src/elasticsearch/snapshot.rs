@@ -1,20 +1,24 @@
 //! The search contexts that one pass holds on the server, and freeing them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use es_pipe_client::{Client, ClusterInfo, Flavor, Reply, Version};
+use es_pipe_client::{Client, ClusterInfo, Flavor, Request, Version};
 use es_pipe_core::{Error, ErrorKind, Result};
+use futures::{StreamExt, stream};
 use serde::Deserialize;
 use serde_json::json;
 use tokio::sync::RwLock;
 
-use super::lock;
+use super::bookmark::{LaneProgress, PitBookmark};
 use super::page::Shards;
+use super::search::{Addressing, searched};
+use crate::lock;
 
 /// A context that is not freed in this time is left to expire.
 const CLOSING: Duration = Duration::from_secs(5);
+const CLOSED_AT_ONCE: usize = 16;
 
 /// Whose API for a point in time a server has.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -36,11 +40,12 @@ impl PitApi {
     }
 }
 
-/// A point in time, or some scrolls.
+/// Points in time, or scrolls.
 #[derive(Debug)]
 pub(super) struct Snapshot {
     client: Client,
-    pit: Mutex<Option<(PitApi, String)>>,
+    /// By the shard number that each is of, if it is not of all.
+    pits: Mutex<BTreeMap<Option<u32>, (PitApi, String)>>,
     scrolls: Mutex<BTreeSet<String>>,
     /// Held for reading by each request that may open a context.
     opening: Arc<RwLock<()>>,
@@ -48,8 +53,8 @@ pub(super) struct Snapshot {
 
 impl Snapshot {
     pub(super) fn new(client: Client) -> Arc<Self> {
-        let (pit, scrolls, opening) = Default::default();
-        Arc::new(Self { client, pit, scrolls, opening })
+        let (pits, scrolls, opening) = Default::default();
+        Arc::new(Self { client, pits, scrolls, opening })
     }
 
     /// Runs a request to its end even if the caller is dropped, so that `close` learns of the
@@ -66,13 +71,15 @@ impl Snapshot {
         tokio::spawn(guarded).await?
     }
 
-    /// One attempt to open a point in time. There is still none if this user may have none.
+    /// One attempt to open a point in time. False if this user may have none.
     pub(super) async fn open_pit(
         self: &Arc<Self>,
         api: PitApi,
         indices: &str,
+        addressing: Addressing,
+        shard: Option<u32>,
         keep_alive: Duration,
-    ) -> Result<()> {
+    ) -> Result<bool> {
         #[derive(Deserialize)]
         struct Opened {
             #[serde(alias = "pit_id")]
@@ -86,29 +93,47 @@ impl Snapshot {
                 request.query("allow_partial_pit_creation", false)
             }
         };
-        let (request, this) =
-            (request.query("keep_alive", time_value(keep_alive)), Arc::clone(self));
+        let request =
+            addressing.to_shard(request, shard).query("keep_alive", time_value(keep_alive));
+        let this = Arc::clone(self);
         self.opening(async move {
             let reply = request.send().await?;
             if matches!(reply.status(), 400 | 403..=405 | 410 | 501) {
                 tracing::debug!("reading by scroll, since {}", reply.to_error());
-                return Ok(());
+                return Ok(false);
             }
             let opened: Opened = searched(reply)?.json()?;
-            this.use_pit(api, opened.id);
-            let Some(flaw) = opened._shards.and_then(|shards| shards.flaw()) else { return Ok(()) };
-            this.free().await;
+            let Some(flaw) = opened._shards.and_then(|shards| shards.flaw()) else {
+                this.use_pit(api, shard, opened.id);
+                return Ok(true);
+            };
+            free(this.request_to_free(api, &opened.id)).await;
             Err(Error::new(ErrorKind::Unavailable, format!("cannot open a point in time: {flaw}")))
         })
         .await
     }
 
-    pub(super) fn use_pit(&self, api: PitApi, id: String) {
-        *lock(&self.pit) = Some((api, id));
+    pub(super) fn use_pit(&self, api: PitApi, shard: Option<u32>, id: String) {
+        lock(&self.pits).insert(shard, (api, id));
     }
 
-    pub(super) fn pit(&self) -> Option<(PitApi, String)> {
-        lock(&self.pit).clone()
+    pub(super) fn pit(&self, shard: Option<u32>) -> Option<(PitApi, String)> {
+        lock(&self.pits).get(&shard).cloned()
+    }
+
+    /// Where `lanes` are, if a later run can go on from there.
+    pub(super) fn bookmark(&self, lanes: Vec<LaneProgress>) -> Option<PitBookmark> {
+        let pits = lock(&self.pits);
+        let shards = pits.iter().filter_map(|(&shard, (_, id))| Some((shard?, id.clone())));
+        let pit = pits.get(&None).map(|(_, id)| id.clone());
+        (!pits.is_empty()).then(|| PitBookmark { pit, shards: shards.collect(), lanes })
+    }
+
+    /// Uses the points in time of an earlier run, and gives their shard numbers.
+    pub(super) fn take_up(&self, api: PitApi, saved: &PitBookmark) -> Vec<Option<u32>> {
+        saved.pit.iter().for_each(|id| self.use_pit(api, None, id.clone()));
+        saved.shards.iter().for_each(|(&shard, id)| self.use_pit(api, Some(shard), id.clone()));
+        lock(&self.pits).keys().copied().collect()
     }
 
     pub(super) fn use_scroll(&self, replaced: Option<&str>, id: &str) {
@@ -117,51 +142,39 @@ impl Snapshot {
         scrolls.insert(id.to_owned());
     }
 
+    /// An id is forgotten only afterwards, so a call that is dropped can be made again.
     pub(super) async fn close(&self) {
         let _ = tokio::time::timeout(CLOSING, self.opening.write()).await;
-        self.free().await;
+        let mut requests: Vec<_> =
+            lock(&self.pits).values().map(|(api, id)| self.request_to_free(*api, id)).collect();
+        let scrolls = lock(&self.scrolls).clone();
+        if !scrolls.is_empty() {
+            let body = json!({"scroll_id": scrolls});
+            requests.push(self.client.delete(["_search", "scroll"]).json(&body));
+        }
+        stream::iter(requests).for_each_concurrent(CLOSED_AT_ONCE, free).await;
+        lock(&self.pits).clear();
+        lock(&self.scrolls).clear();
     }
 
-    /// An id is forgotten only afterwards, so a call that is dropped can be made again.
-    async fn free(&self) {
-        let scrolls = lock(&self.scrolls).clone();
-        let request = match self.pit() {
-            Some((PitApi::Elasticsearch, id)) => {
-                self.client.delete(["_pit"]).json(&json!({"id": id}))
-            }
-            Some((PitApi::OpenSearch, id)) => {
+    fn request_to_free(&self, api: PitApi, id: &str) -> Request {
+        match api {
+            PitApi::Elasticsearch => self.client.delete(["_pit"]).json(&json!({"id": id})),
+            PitApi::OpenSearch => {
                 self.client.delete(["_search", "point_in_time"]).json(&json!({"pit_id": [id]}))
             }
-            None if scrolls.is_empty() => return,
-            None => self.client.delete(["_search", "scroll"]).json(&json!({"scroll_id": scrolls})),
-        };
-        let reply = request.timeout(CLOSING).send().await;
-        if let Err(error) = reply.and_then(|reply| reply.success_or(&[404])) {
-            tracing::debug!("a search context is left to expire: {error:#}");
         }
-        *lock(&self.pit) = None;
-        lock(&self.scrolls).clear();
+    }
+}
+
+async fn free(request: Request) {
+    let reply = request.timeout(CLOSING).send().await;
+    if let Err(error) = reply.and_then(|reply| reply.success_or(&[404])) {
+        tracing::warn!("a snapshot could not be freed, and stays until it expires: {error:#}");
     }
 }
 
 /// A duration as the server spells it.
 pub(super) fn time_value(duration: Duration) -> String {
     format!("{}s", duration.as_secs())
-}
-
-/// A search's reply, if it succeeded. A failed shard can give any 5xx, and may soon be back.
-pub(super) fn searched(reply: Reply) -> Result<Reply> {
-    if reply.is_success() {
-        return Ok(reply);
-    }
-    let error = reply.to_error();
-    Err(match error.kind() {
-        _ if reply.is_error("search_context_missing_exception") => {
-            error.with_kind(ErrorKind::SnapshotLost)
-        }
-        ErrorKind::Other if reply.status() >= 500 => error.with_kind(ErrorKind::Unavailable),
-        // Here it is the request that is too large, which no smaller page mends.
-        ErrorKind::Other | ErrorKind::TooLarge => error.with_kind(ErrorKind::Input),
-        _ => error,
-    })
 }

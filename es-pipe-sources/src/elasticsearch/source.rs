@@ -6,8 +6,7 @@ use async_trait::async_trait;
 use es_pipe_client::Client;
 use es_pipe_core::{Batch, Error, Result, Source, SourceContext, SourceInfo};
 
-use super::IndexSourceBuilder;
-use super::builder::Options;
+use super::options::Options;
 use super::reading::Reading;
 
 /// Reads indices, aliases and data streams of Elasticsearch or OpenSearch.
@@ -38,12 +37,18 @@ use super::reading::Reading;
 ///
 /// # Resuming
 ///
-/// If the sort's first field is a time or a number, positions are given only where its value
-/// changes. They hold on any later snapshot, and a finished job takes the documents beyond its last
-/// value. Documents that lack the field come last, and only once.
+/// Each run of a checkpointed job takes what was written since the last, whatever the sort, by the
+/// shards' sequence numbers. A document that was updated comes again. The source is refreshed
+/// first, if the login may do that.
 ///
-/// Other positions are [provisional](Batch::at_provisional): they hold while their point in time
-/// lasts, and after that the unfinished index is read again from its start.
+/// Opening fails if there are documents that the job can no longer read: the rest of an index that
+/// was closed, hidden or deleted, or, where there are no sequence numbers to go by, documents that
+/// arrived behind its position. See [`allow_missing`](crate::IndexSourceBuilder::allow_missing).
+///
+/// If the sort's first field is a time or a number, positions are given only where its value
+/// changes, and they hold on any later snapshot. Documents that lack the field come last. Other
+/// positions are [provisional](Batch::at_provisional): they hold while their point in time lasts,
+/// and after that the unfinished index is read again.
 ///
 /// # Shards
 ///
@@ -55,11 +60,6 @@ pub struct IndexSource {
 }
 
 impl IndexSource {
-    /// The options for reading `indices`: a name, a pattern, or several with commas between them.
-    pub fn builder(client: Client, indices: impl Into<String>) -> IndexSourceBuilder {
-        IndexSourceBuilder::new(client, indices.into())
-    }
-
     pub(super) fn new(options: Options) -> Self {
         Self { options: Arc::new(options), reading: None }
     }

@@ -1,7 +1,6 @@
 //! What a cluster says about the indices, before any document is read.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use es_pipe_client::{Flavor, Reply, Request, Version};
 use es_pipe_core::{Error, ErrorKind, Result, RetryPolicy};
@@ -9,14 +8,20 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use super::builder::Options;
-use super::lane::{all_or_nothing, fetch, no_source, whole, with_vectors};
-use super::order::{Order, Unit};
-use super::page::Page;
-use super::query::time_bound;
-use super::snapshot::{PitApi, searched};
+use super::options::Options;
+use super::search::{Addressing, searched, with_vectors};
+use super::snapshot::PitApi;
 
-const DEFAULT_TIME_FIELD: &str = "@timestamp";
+pub(super) const DEFAULT_TIME_FIELD: &str = "@timestamp";
+pub(super) const UUID: &str = "index.uuid";
+pub(super) const SHARDS: &str = "index.number_of_shards";
+/// These name the index that another was made from.
+pub(super) const ORIGINS: [&str; 2] =
+    ["index.store.snapshot.index_name", "index.resize.source.name"];
+const FROZEN: &str = "index.frozen";
+const REPLICATION: &str = "index.replication.type";
+
+type Fields = BTreeMap<String, BTreeMap<String, IgnoredAny>>;
 
 #[derive(Debug)]
 pub(super) struct Survey {
@@ -27,15 +32,21 @@ pub(super) struct Survey {
     pub(super) pit: Option<PitApi>,
     pub(super) can_name_shards: bool,
     pub(super) ask_for_vectors: bool,
-    fields: BTreeMap<String, BTreeMap<String, IgnoredAny>>,
+    pub(super) addressing: Addressing,
+    /// Of the closed indices too. It is empty if the user may not see settings.
+    pub(super) settings: BTreeMap<String, Settings>,
+    fields: Fields,
 }
 
-#[derive(Deserialize)]
-struct FieldCaps {
-    indices: BTreeSet<String>,
-    fields: BTreeMap<String, BTreeMap<String, IgnoredAny>>,
-    #[serde(default)]
-    failed_indices: u64,
+#[derive(Debug, Deserialize)]
+pub(super) struct Settings {
+    settings: BTreeMap<String, String>,
+}
+
+impl Settings {
+    pub(super) fn get(&self, name: &str) -> Option<&str> {
+        self.settings.get(name).map(String::as_str)
+    }
 }
 
 /// Asks the questions, each with retries.
@@ -47,82 +58,102 @@ pub(super) struct Surveyor<'a> {
 
 impl Surveyor<'_> {
     pub(super) async fn survey(self) -> Result<Survey> {
-        let info = self.options.client.connect(self.retry).await?;
-        let caps = self.field_caps().await?;
-        if caps.indices.is_empty() {
-            let message = format!("no open index matches {}; check the name", self.options.name());
+        let Options { client, indices, sort, time_field, .. } = self.options;
+        let info = client.connect(self.retry).await?;
+        let mut fields = vec!["_id", time_field.as_deref().unwrap_or(DEFAULT_TIME_FIELD)];
+        fields.extend(sort.iter().filter_map(|key| key.field()));
+        // An index that is made between these two must not pass for a closed one.
+        let settings = self.settings().await?;
+        let (indices, fields) = self.field_caps(indices, &fields).await?;
+        if indices.is_empty() {
+            let advice = if settings.is_empty() { "check the name" } else { "open one" };
+            let message = format!("no open index matches {}; {advice}", self.options.name());
             return Err(Error::new(ErrorKind::Input, message));
         }
-        let may_hide_vectors = info.flavor() != Flavor::OpenSearch
+
+        let flavor = info.flavor();
+        let may_hide_vectors = flavor != Flavor::OpenSearch
             && info.version().is_none_or(|version| version >= Version::new(9, 2));
         let vectors = async { Ok(may_hide_vectors && self.knows_exclude_vectors().await?) };
-        let ((), through_aliases, ask_for_vectors) =
-            tokio::try_join!(self.check_sources_are_kept(), self.names_an_alias(), vectors)?;
+        let (through_aliases, ask_for_vectors) = tokio::try_join!(self.names_an_alias(), vectors)?;
+        let any_has = |name, value| settings.values().any(|index| index.get(name) == Some(value));
+        let can_freeze = matches!(flavor, Flavor::Elasticsearch | Flavor::Unknown)
+            && info.version().is_none_or(|version| version.major() < 9);
+        let is_unseen = indices.iter().any(|index| !settings.contains_key(index));
         Ok(Survey {
-            indices: caps.indices.into_iter().collect(),
+            addressing: Addressing {
+                may_be_frozen: any_has(FROZEN, "true") || (can_freeze && is_unseen),
+                needs_primaries: any_has(REPLICATION, "SEGMENT"),
+            },
+            indices: indices.into_iter().collect(),
             through_aliases,
             pit: PitApi::of(info),
-            can_name_shards: info.flavor() != Flavor::Serverless,
+            can_name_shards: flavor != Flavor::Serverless,
             ask_for_vectors,
-            fields: caps.fields,
+            settings,
+            fields,
         })
     }
 
-    async fn field_caps(self) -> Result<FieldCaps> {
-        let Options { client, indices, sort, time_field, .. } = self.options;
-        let mut fields = vec!["_id", time_field.as_deref().unwrap_or(DEFAULT_TIME_FIELD)];
-        fields.extend(sort.iter().filter_map(|key| key.field()));
-        let request = client.get([indices, "_field_caps"]).query("fields", fields.join(","));
+    /// The open indices that `expression` stands for now.
+    pub(super) async fn open_indices(self, expression: &str) -> Result<BTreeSet<String>> {
+        Ok(self.field_caps(expression, &["_id"]).await?.0)
+    }
+
+    async fn field_caps(
+        self,
+        expression: &str,
+        fields: &[&str],
+    ) -> Result<(BTreeSet<String>, Fields)> {
+        #[derive(Deserialize)]
+        struct FieldCaps {
+            indices: Option<BTreeSet<String>>,
+            fields: Fields,
+            /// It is left out when it is 0.
+            #[serde(default)]
+            failed_indices: u64,
+        }
+        let client = &self.options.client;
+        let request = client.get([expression, "_field_caps"]).query("fields", fields.join(","));
         let attempt = || async {
             let reply = request.send().await?;
             if let Some(error) = reply.error().filter(|e| e.has_type("index_not_found_exception")) {
-                let message = format!("cannot read {}: {}", self.options.name(), error.reason());
+                let message = format!("cannot read {client}/{expression}: {}", error.reason());
                 return Err(Error::new(ErrorKind::Input, message + "; check the name"));
             }
             let caps: FieldCaps = searched(reply)?.json()?;
             if caps.failed_indices > 0 {
-                let message = format!("{} of the indices in {indices} failed", caps.failed_indices);
+                let message =
+                    format!("{} of the indices in {expression} failed", caps.failed_indices);
                 return Err(Error::new(ErrorKind::Unavailable, message));
             }
-            Ok(caps)
+            if let Some(indices) = caps.indices {
+                return Ok((indices, caps.fields));
+            }
+            // Elasticsearch 6 does not list them there.
+            let request = client.get([expression, "_alias"]).query("expand_wildcards", "open");
+            let listed: BTreeMap<String, IgnoredAny> = searched(request.send().await?)?.json()?;
+            Ok((listed.into_keys().collect(), caps.fields))
         };
         self.retry.run(attempt).await
     }
 
-    /// A user who may not see the mappings learns of a missing `_source` from the first page.
-    async fn check_sources_are_kept(self) -> Result<()> {
-        let request = self.options.client.get([&self.options.indices, "_mapping"]);
-        let reply = self.if_allowed(request.query("filter_path", "*.mappings._source")).await?;
-        let mappings: BTreeMap<String, Value> =
-            reply.and_then(|reply| reply.json().ok()).unwrap_or_default();
-        let mut partial = Vec::new();
-        for (index, mapping) in &mappings {
-            let source = &mapping["mappings"]["_source"];
-            if source["enabled"] == false || source["mode"] == "disabled" {
-                return Err(no_source(index));
-            }
-            let is_set = |list: &str| source[list].as_array().is_some_and(|list| !list.is_empty());
-            if is_set("excludes") || is_set("includes") {
-                partial.push((index, source));
-            }
-        }
-        if let [(index, source), others @ ..] = &partial[..] {
-            let others = match others.len() {
-                0 => String::new(),
-                count => format!(", as do {count} more indices"),
-            };
-            tracing::warn!(
-                "{index} leaves fields out of _source ({source}){others}; those cannot be read back"
-            );
-        }
-        Ok(())
+    async fn settings(self) -> Result<BTreeMap<String, Settings>> {
+        let names = [&[UUID, SHARDS, FROZEN, REPLICATION][..], &ORIGINS].concat().join(",");
+        let request = self.options.client.get([&self.options.indices, "_settings", &names]);
+        let request = request.query("flat_settings", true).query("expand_wildcards", "open,closed");
+        self.if_allowed(request).await?.map_or(Ok(BTreeMap::new()), |reply| reply.json())
     }
 
     async fn names_an_alias(self) -> Result<bool> {
+        #[derive(Deserialize)]
+        struct Resolved {
+            aliases: Vec<IgnoredAny>,
+        }
         let request = self.options.client.get(["_resolve", "index", &self.options.indices]);
-        let reply = self.if_allowed(request.query("filter_path", "aliases.name,indices.name"));
-        let resolved = reply.await?.and_then(|reply| reply.json::<Value>().ok());
-        Ok(resolved.is_none_or(|resolved| !resolved["aliases"].is_null()))
+        let reply = self.if_allowed(request).await?;
+        let resolved = reply.and_then(|reply| reply.json::<Resolved>().ok());
+        Ok(resolved.is_none_or(|resolved| !resolved.aliases.is_empty()))
     }
 
     async fn knows_exclude_vectors(self) -> Result<bool> {
@@ -135,71 +166,29 @@ impl Surveyor<'_> {
         self.retry.run(attempt).await
     }
 
-    /// The reply to a question that a read can do without.
-    async fn if_allowed(self, request: Request) -> Result<Option<Reply>> {
+    /// The first reply that waiting would not change, whatever its status.
+    pub(super) async fn ask(self, request: Request) -> Result<Reply> {
         let attempt = || async {
             let reply = request.send().await?;
-            if reply.is_transient() {
-                return Err(reply.to_error());
-            }
-            Ok(Some(reply).filter(Reply::is_success))
+            if reply.is_transient() { Err(reply.to_error()) } else { Ok(reply) }
         };
         self.retry.run(attempt).await
     }
 
-    /// The filters that the options ask for.
-    pub(super) async fn filters(self, survey: &Survey, order: &Order) -> Result<Vec<Value>> {
-        let Options { query, since, until, time_field, indices, .. } = self.options;
-        let sorted_by = order.position_field().filter(|_| order.first_unit().is_time());
-        let field = time_field.as_deref().or(sorted_by).unwrap_or(DEFAULT_TIME_FIELD);
-        let bounds = [("gte", since), ("lt", until)].into_iter();
-        let bounds = bounds.filter_map(|(how, time)| Some(time_bound(field, how, time.as_ref()?)));
-        let bounds: Vec<_> = bounds.collect();
-
-        // A range on any other type matches nothing, or compares text, and the server says nothing.
-        let types = survey.types_of(field);
-        let is_wrong = match Unit::of(&types) {
-            _ if bounds.is_empty() => false,
-            Unit::Unmapped => self.count(indices, json!({"match_all": {}})).await?.total > Some(0),
-            unit => !unit.is_time(),
-        };
-        if is_wrong {
-            let found = match Vec::from_iter(types).join(" and ") {
-                none if none.is_empty() => format!("{indices} has no field {field:?}"),
-                types => format!("{field:?} in {indices} is of type {types}, not a date"),
-            };
-            let advice = "name the date field that the start and end times apply to";
-            return Err(Error::new(ErrorKind::Input, format!("{found}; {advice} (--time-field)")));
-        }
-        Ok(query.iter().map(|query| query.0.clone()).chain(bounds).collect())
+    /// The reply to a question that a read can do without.
+    pub(super) async fn if_allowed(self, request: Request) -> Result<Option<Reply>> {
+        Ok(Some(self.ask(request).await?).filter(Reply::is_success))
     }
 
-    /// A page with no hits, whose total is exact and whose shards all answered.
-    pub(super) async fn count(self, indices: &str, query: Value) -> Result<Page> {
-        self.try_out(indices, json!({"size": 0, "track_total_hits": true, "query": query})).await
-    }
-
-    /// The shards that a search of one index looks at. An alias may route to only some.
+    /// The shards of one index that the server names. An alias may route to only some.
     pub(super) async fn shard_numbers(self, index: &str) -> Result<Option<Vec<u32>>> {
         let request = self.options.client.get([index, "_search_shards"]);
         let reply = self.if_allowed(request.query("filter_path", "shards.shard")).await?;
-        let groups = reply.and_then(|reply| reply.json::<Value>().ok()).unwrap_or_default();
+        let Some(groups) = reply.and_then(|reply| reply.json::<Value>().ok()) else {
+            return Ok(None);
+        };
         let number = |copies: &Value| u32::try_from(copies[0]["shard"].as_u64()?).ok();
-        let numbers = groups["shards"].as_array().into_iter().flatten().map(number);
-        let searched = self.count(index, json!({"match_none": {}})).await?.shards.total as usize;
-        Ok(numbers.collect::<Option<Vec<_>>>().filter(|numbers| numbers.len() == searched))
-    }
-
-    /// Fails if the server cannot sort so, as on a text field.
-    pub(super) async fn check_sort(self, order: &Order) -> Result<()> {
-        let body = json!({"size": 0, "query": {"match_all": {}}, "sort": order.dsl()});
-        self.try_out(&self.options.indices, body).await.map(drop)
-    }
-
-    async fn try_out(self, indices: &str, body: Value) -> Result<Page> {
-        let request = all_or_nothing(self.options.client.post([indices, "_search"])).json(&body);
-        let unsorted = Arc::default();
-        self.retry.run(|| async { whole(fetch(&request, &unsorted).await?) }).await
+        Ok(groups["shards"].as_array().and_then(|groups| groups.iter().map(number).collect()))
     }
 }
 
@@ -207,5 +196,9 @@ impl Survey {
     /// The types that the indices give a field.
     pub(super) fn types_of(&self, field: &str) -> BTreeSet<String> {
         self.fields.get(field).into_iter().flat_map(BTreeMap::keys).cloned().collect()
+    }
+
+    pub(super) fn has_index(&self, name: &str) -> bool {
+        self.indices.binary_search_by(|index| index.as_str().cmp(name)).is_ok()
     }
 }

@@ -1,0 +1,83 @@
+//! Keeps a copy from writing onto its own input.
+
+use std::collections::BTreeSet;
+
+use es_pipe_client::Request;
+use es_pipe_core::{Error, Result};
+use serde_json::{Value, json};
+
+use super::indices;
+use crate::api::Api;
+
+/// Fails if a target is also a source. Otherwise gives whether both are known to be in one cluster.
+pub(super) async fn refuse(
+    from: &Api,
+    to: &Api,
+    sources: &BTreeSet<String>,
+    targets: &BTreeSet<String>,
+) -> Result<bool> {
+    let (ours, theirs) = (from.connect(&from.retry).await?, to.connect(&to.retry).await?);
+    let is_one_cluster = match ours.uuid().zip(theirs.uuid()) {
+        _ if from.to_string() == to.to_string() => Some(true),
+        uuids => uuids.map(|(ours, theirs)| ours == theirs),
+    };
+    if is_one_cluster == Some(false) {
+        return Ok(false);
+    }
+
+    let mut written = targets.clone();
+    for names in indices::expressions(targets) {
+        written.extend(indices::visible_behind(to, &names).await?.into_iter().flatten());
+    }
+    let both = written.intersection(sources).next();
+    let is_one_cluster = match (is_one_cluster, both.or(sources.first())) {
+        (None, Some(index)) => is_one_index(from, to, index).await?,
+        (known, _) => known,
+    };
+    match (both, is_one_cluster) {
+        (Some(both), Some(true)) => {
+            return Err(Error::usage(format!(
+                "cannot copy {both} onto itself; name another output, or leave it out of the \
+                 input, as in logs-*,-logs-new*"
+            )));
+        }
+        (Some(both), None) => tracing::warn!(
+            "the logins show too little to tell whether {both} is the same index on both sides"
+        ),
+        _ => {}
+    }
+    Ok(is_one_cluster == Some(true))
+}
+
+/// For logins that may not ask which cluster they are in. `None` if there is no telling.
+async fn is_one_index(from: &Api, to: &Api, index: &str) -> Result<Option<bool>> {
+    let uuid = |api: &Api| api.get([index, "_settings", "index.uuid"]);
+    let found = compare(from, to, uuid, |body| &body[index]["settings"]["index"]["uuid"]).await?;
+    if found.is_some() {
+        return Ok(found);
+    }
+    // Any reader may ask which node has a hit. One preference picks the same copy each time.
+    let node = |api: &Api| {
+        let body = json!({"size": 1, "_source": false, "explain": true, "sort": ["_doc"]});
+        api.post([index, "_search"]).query("preference", "es-pipe").json(&body)
+    };
+    compare(from, to, node, |body| &body["hits"]["hits"][0]["_node"]).await
+}
+
+/// Whether both sides give the same text at one place in their replies.
+async fn compare(
+    from: &Api,
+    to: &Api,
+    request: impl Fn(&Api) -> Request,
+    place: impl Fn(&Value) -> &Value,
+) -> Result<Option<bool>> {
+    let (ours, theirs) = (from.send(request(from)).await?, to.send(request(to)).await?);
+    if theirs.is_error("index_not_found_exception") {
+        return Ok(Some(false));
+    }
+    let [ours, theirs] = [ours, theirs].map(|reply| {
+        let body = reply.json::<Value>().ok()?;
+        place(&body).as_str().map(str::to_owned)
+    });
+    Ok(ours.zip(theirs).map(|(ours, theirs)| ours == theirs))
+}
