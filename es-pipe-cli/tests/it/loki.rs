@@ -158,9 +158,10 @@ async fn history_that_is_too_old_stops_the_run_and_a_dry_run_warns_of_it() {
             .all(|part| preview.contains(part)),
         "{preview}"
     );
-    assert_eq!(proxy.requests().len(), 0);
+    let pushes = || proxy.requests().iter().filter(|request| request.method == "POST").count();
+    assert_eq!(pushes(), 0);
     command().run().await.exits(1).says("reject_old_samples");
-    assert!(proxy.requests().len() <= 3 && sandbox.report()["rejected"] == 0);
+    assert!(pushes() <= 3 && sandbox.report()["rejected"] == 0);
 }
 
 #[tokio::test]

@@ -47,7 +47,7 @@ async fn what_breaks_a_limit_is_dropped_and_the_rest_is_stored() {
     let (status, text) = loki.push(json!({ "streams": [stream("a", &entries)] })).await;
     assert!(
         status == 400
-            && text.contains("2 errors like: max entry size '262144'")
+            && text.to_lowercase().contains("2 errors like: max entry size '262144'")
             && text.contains("timestamp too old"),
         "{text}"
     );

@@ -76,7 +76,7 @@ async fn a_400_is_never_resent_and_a_live_writers_window_is_named() {
         .await
         .exits(1)
         .says("something new");
-    assert_eq!(proxy.requests().len(), 1);
+    assert_eq!(proxy.requests().into_iter().filter(is_push).count(), 1);
 
     let month = iso(minutes_ago(100))[..7].replace('-', "");
     let labels = json!({ "imported": "yes", "import_month": month, "__stream_shard__": "0" });

@@ -22,6 +22,7 @@ mod load_managed;
 mod loki;
 mod loki_double;
 mod loki_faults;
+mod loki_versions;
 mod manual;
 mod moving_source;
 mod outputs;

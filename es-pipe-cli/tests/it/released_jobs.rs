@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::path::PathBuf;
 
-use es_pipe_testkit::{Server, TestIndex, TestLoki};
+use es_pipe_testkit::{LokiLine, Server, TestIndex, TestLoki};
 use serde_json::{Value, json};
 
 use crate::support::{Command, Sandbox, documents, job_counts, sorted, sorted_lines};
@@ -28,6 +28,10 @@ struct Scene {
 
 impl Scene {
     async fn of(name: &'static str) -> Self {
+        Self::with_loki(name, false).await
+    }
+
+    async fn with_loki(name: &'static str, is_older: bool) -> Self {
         let (server, job) = (Server::shared(), format!("es-pipe-released-{name}"));
         let lock = format!("/tmp/{job}.lock");
         let turn = File::open(&lock).or_else(|_| File::create(&lock)).unwrap();
@@ -56,7 +60,7 @@ impl Scene {
             index.load_with_ids(numbers.map(|n| (n, logs[n]))).await;
             inputs.push(index);
         }
-        let (output, loki) = (new_index(job).await, TestLoki::in_front_of(&server));
+        let (output, loki) = (new_index(job).await, TestLoki::in_front_of(&server, is_older));
         let held = |file| fs::read_to_string(fixture(name).join(file)).unwrap_or_default();
         let stored = held("stored.tsv");
         let stored = stored.lines().map(|row| row.split_once('\t').unwrap());
@@ -148,7 +152,20 @@ async fn exports_finish_with_a_sort_and_without_their_snapshot() {
 
 #[tokio::test]
 async fn a_migration_finishes_among_lines_that_differ_only_in_metadata() {
-    Scene::of("migrate").await.finish(0).await.assert_loki_is_exact(message, true).await;
+    // An older Loki has merged some of them, and gets those of the replay again.
+    let older = Scene::with_loki("migrate", true).await.finish(0).await;
+    let after_position = |line: &&LokiLine| line.time >= 1_740_826_000_000_000_000;
+    let replayed = older.loki.lines().await.iter().filter(after_position).count();
+    drop(older);
+    let newer = Scene::of("migrate").await.finish(0).await;
+    newer.assert_loki_is_exact(message, true).await;
+    assert_eq!(replayed, newer.loki.lines().await.iter().filter(after_position).count());
+}
+
+#[tokio::test]
+async fn a_job_into_loki_that_is_not_sorted_by_time_finishes() {
+    let scene = Scene::of("loki-by-number").await.finish(0).await;
+    scene.assert_loki_is_exact(Value::to_string, false).await;
 }
 
 #[tokio::test]

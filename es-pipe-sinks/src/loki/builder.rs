@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use es_pipe_client::Http;
+use es_pipe_client::{Http, Method, Request};
 
+use super::limits::Limits;
 use super::{FieldLabels, LabelExtractor, LokiLimits, LokiSink, PushMode};
 
 /// The options of a [`LokiSink`], from [`LokiSink::builder`].
@@ -93,7 +94,7 @@ impl LokiSinkBuilder {
         self
     }
 
-    /// What this Loki accepts.
+    /// What this Loki accepts, where it does not tell.
     pub fn limits(mut self, limits: LokiLimits) -> Self {
         self.0.limits = limits;
         self
@@ -128,19 +129,23 @@ impl Options {
         format!("loki+{}", self.http)
     }
 
+    /// The length that lines are cut to. It is in the identity, so what Loki publishes has no say.
+    pub(super) fn cut_at(&self) -> Option<usize> {
+        self.truncate_lines.then(|| self.limits.or(Limits::STOCK).entry.line_bytes)
+    }
+
     /// Saved jobs depend on this text, so a new option may appear in it only when it is set.
     pub(super) fn identity(&self) -> String {
-        let cut = self.truncate_lines.then_some(self.limits.entry.line_bytes);
+        let cut = self.cut_at();
         let labels = (self.extractor.identity(), self.import_labels, self.pin_shard);
         serde_json::json!([self.name(), self.tenant, self.time_field, labels, cut]).to_string()
     }
 
-    pub(super) fn request(
-        &self,
-        method: es_pipe_client::Method,
-        endpoint: &str,
-    ) -> es_pipe_client::Request {
-        let request = self.http.request(method, ["loki", "api", "v1", endpoint]);
+    pub(super) fn request(&self, method: Method, endpoint: &str) -> Request {
+        self.as_tenant(self.http.request(method, ["loki", "api", "v1", endpoint]))
+    }
+
+    pub(super) fn as_tenant(&self, request: Request) -> Request {
         match &self.tenant {
             Some(tenant) => request.header("x-scope-orgid", tenant),
             None => request,

@@ -109,7 +109,7 @@ impl PushMode {
 fn protobuf(stream: &StreamName, entries: &[&Entry]) -> Vec<u8> {
     let pair = |(name, value): (&str, &str)| Pair { name: name.into(), value: value.into() };
     let entries = entries.iter().map(|entry| EntryMessage {
-        time: Timestamp { seconds: entry.time / SECOND, nanos: (entry.time % SECOND) as i32 },
+        time: Timestamp { seconds: entry.time() / SECOND, nanos: (entry.time() % SECOND) as i32 },
         line: entry.line.text.clone(),
         metadata: entry.line.metadata.iter().map(pair).collect(),
     });
@@ -122,7 +122,7 @@ fn json(stream: &StreamName, entries: &[&Entry]) -> Result<Vec<u8>> {
     let mut out = format!(r#"{{"streams":[{{"stream":{},"values":["#, json!(labels)).into_bytes();
     for (index, entry) in entries.iter().enumerate() {
         out.extend((index > 0).then_some(b','));
-        let (time, line) = (entry.time.to_string(), String::from_utf8_lossy(&entry.line.text));
+        let (time, line) = (entry.time().to_string(), String::from_utf8_lossy(&entry.line.text));
         match entry.line.metadata.iter().collect::<BTreeMap<_, _>>() {
             metadata if metadata.is_empty() => serde_json::to_writer(&mut out, &(time, line))?,
             metadata => serde_json::to_writer(&mut out, &(time, line, metadata))?,

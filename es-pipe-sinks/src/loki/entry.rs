@@ -8,10 +8,13 @@ use es_pipe_core::{Outcome, Record, Shard, Time};
 
 use super::builder::Options;
 use super::labels::write_selector;
-use super::limits::GRACE;
+use super::limits::{GRACE, Limits};
+use super::timeline::Placement;
 use super::{Labels, instant, now};
 
 pub(super) const PIN: (&str, &str) = ("__stream_shard__", "0");
+/// The label that Loki adds to a stream that lacks it.
+pub(super) const SERVICE: &str = "service_name";
 /// What an entry adds to a push besides its text.
 const OVERHEAD: usize = 50;
 
@@ -19,11 +22,19 @@ const OVERHEAD: usize = 50;
 #[derive(Debug)]
 pub(super) struct StreamName {
     pub(super) key: u64,
+    /// The key of the stream that Loki may file it under, which other labels can lead to as well.
+    pub(super) key_in_loki: u64,
     pub(super) labels: Labels,
     pub(super) is_pinned: bool,
 }
 
 impl StreamName {
+    pub(super) fn new(labels: Labels, is_pinned: bool) -> Self {
+        let is_implied = labels.get(SERVICE).is_some_and(|name| may_imply_service(&labels, name));
+        let key_in_loki = if is_implied { without_service(&labels).key(0) } else { labels.key(0) };
+        Self { key: labels.key(0), key_in_loki, labels, is_pinned }
+    }
+
     pub(super) fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
         self.is_pinned.then_some(PIN).into_iter().chain(self.labels.iter())
     }
@@ -35,6 +46,16 @@ impl StreamName {
     }
 }
 
+/// Whether Loki may give this `service_name` to a stream that has these labels but for that one.
+pub(super) fn may_imply_service(labels: &Labels, service: &str) -> bool {
+    service == "unknown_service"
+        || labels.iter().any(|(name, value)| name != SERVICE && value == service)
+}
+
+pub(super) fn without_service(labels: &Labels) -> Labels {
+    labels.clone().with(SERVICE, "")
+}
+
 /// What the extractor and the limits make of a document.
 pub(super) struct Line {
     /// The document's own time, in nanoseconds.
@@ -42,19 +63,22 @@ pub(super) struct Line {
     /// Always UTF-8.
     pub(super) text: Bytes,
     pub(super) metadata: Labels,
+    pub(super) is_whole_document: bool,
 }
 
 /// A line in its stream, attached to its record.
 pub(super) struct Entry {
     pub(super) stream: Arc<StreamName>,
     pub(super) line: Line,
-    /// The time that Loki gets, which is later than the line's only for a twin.
-    pub(super) time: i64,
-    /// An earlier run of the job is known to have pushed it.
-    pub(super) was_pushed: bool,
+    pub(super) placement: Placement,
 }
 
 impl Entry {
+    /// The time that Loki gets.
+    pub(super) fn time(&self) -> i64 {
+        self.placement.time
+    }
+
     pub(super) fn bytes(&self) -> usize {
         let metadata = self.line.metadata.iter().map(|(name, value)| name.len() + value.len() + 8);
         OVERHEAD + self.line.text.len() + metadata.sum::<usize>()
@@ -65,6 +89,7 @@ impl Entry {
 pub(super) fn describe(
     record: &Record,
     options: &Options,
+    limits: &Limits,
     shard: Shard,
 ) -> Result<(Labels, Line), Outcome> {
     let extractor = &options.extractor;
@@ -82,20 +107,22 @@ pub(super) fn describe(
         labels.set("import_shard", shard.index().to_string());
     }
 
-    let mut text = match extractor.line(record) {
+    let line = extractor.line(record);
+    let mut is_whole_document = line.is_none();
+    let mut text = match line {
         None => record.bytes().clone(),
         Some(Cow::Owned(line)) => line.into(),
         Some(Cow::Borrowed(line)) => Bytes::copy_from_slice(line.as_bytes()),
     };
-    let limit = options.limits.entry.line_bytes;
-    if options.truncate_lines && text.len() > limit {
+    if let Some(limit) = options.cut_at().filter(|&limit| text.len() > limit) {
+        is_whole_document = false;
         text.truncate(std::str::from_utf8(&text).map_or(0, |line| line.floor_char_boundary(limit)));
     }
     let metadata = extractor.metadata(record);
-    let flaw = options.limits.entry.flaw(text.len(), &metadata);
-    match flaw.or_else(|| options.limits.flaw(&labels, options.pin_shard.into())) {
+    let flaw = limits.entry.flaw(text.len(), &metadata);
+    match flaw.or_else(|| limits.flaw(&labels, options.pin_shard.into())) {
         Some(flaw) => Err(Outcome::Rejected(flaw)),
-        None => Ok((labels, Line { time: nanos, text, metadata })),
+        None => Ok((labels, Line { time: nanos, text, metadata, is_whole_document })),
     }
 }
 

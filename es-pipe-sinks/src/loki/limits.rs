@@ -6,14 +6,23 @@ use serde::{Deserialize, Serialize};
 
 use super::{HOUR, Labels, SECOND};
 
-/// What a Loki accepts. The default is a stock Loki 3.
+/// What a Loki accepts. A limit that is not given here is the one that Loki publishes, or else a
+/// stock Loki 3's.
 ///
-/// A document past these is rejected before it is sent. Raise them to match a Loki that takes more.
-/// Lower limits on lines and metadata need not be given, since Loki's replies tell them.
-#[derive(Debug, Clone, PartialEq, Eq)]
+/// A document past these is rejected before it is sent. Lower limits on lines and metadata need
+/// not be known, since Loki's replies tell them.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct LokiLimits {
+    pub(super) line_bytes: Option<usize>,
+    labels: Option<usize>,
+    pub(super) window: Option<i64>,
+}
+
+/// The limits that a run goes by. A checkpoint may hold them.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Limits {
     pub(super) entry: EntryLimits,
-    labels: usize,
+    pub(super) labels: usize,
     /// In nanoseconds.
     pub(super) window: i64,
 }
@@ -30,26 +39,18 @@ const VALUE_BYTES: usize = 2048;
 /// How far in the future an entry may lie.
 pub(super) const GRACE: i64 = 600 * SECOND;
 
-impl Default for LokiLimits {
-    fn default() -> Self {
-        let entry =
-            EntryLimits { line_bytes: 256 << 10, metadata_bytes: 64 << 10, metadata_pairs: 128 };
-        Self { entry, labels: 15, window: HOUR }
-    }
-}
-
 impl LokiLimits {
     /// Loki's `max_line_size`.
     #[must_use]
     pub fn with_line_bytes(mut self, bytes: usize) -> Self {
-        self.entry.line_bytes = bytes;
+        self.line_bytes = Some(bytes);
         self
     }
 
     /// Loki's `max_label_names_per_series`.
     #[must_use]
     pub fn with_labels(mut self, labels: usize) -> Self {
-        self.labels = labels;
+        self.labels = Some(labels);
         self
     }
 
@@ -57,9 +58,27 @@ impl LokiLimits {
     /// rounded down to whole seconds, and is at least one.
     #[must_use]
     pub fn with_window(mut self, window: Duration) -> Self {
-        self.window = window.as_secs().clamp(1, 1 << 30).cast_signed() * SECOND;
+        self.window = Some(window.as_secs().clamp(1, 1 << 30).cast_signed() * SECOND);
         self
     }
+
+    /// These limits where they are given, and `others` elsewhere.
+    pub(super) fn or(&self, others: Limits) -> Limits {
+        let line_bytes = self.line_bytes.unwrap_or(others.entry.line_bytes);
+        Limits {
+            entry: EntryLimits { line_bytes, ..others.entry },
+            labels: self.labels.unwrap_or(others.labels),
+            window: self.window.unwrap_or(others.window),
+        }
+    }
+}
+
+impl Limits {
+    pub(super) const STOCK: Self = Self {
+        entry: EntryLimits { line_bytes: 256 << 10, metadata_bytes: 64 << 10, metadata_pairs: 128 },
+        labels: 15,
+        window: HOUR,
+    };
 
     /// Why Loki would refuse a stream with these labels and `extra` more.
     pub(super) fn flaw(&self, labels: &Labels, extra: usize) -> Option<String> {
@@ -70,7 +89,7 @@ impl LokiLimits {
         if count > self.labels {
             let limit = self.labels;
             return Some(format!(
-                "its stream has {count} labels, over Loki's limit of {limit}; see --max-labels"
+                "its stream has {count} labels, over Loki's limit of {limit}; make some of them metadata"
             ));
         }
         let (name, _) = labels
@@ -85,7 +104,8 @@ impl EntryLimits {
     pub(super) fn flaw(&self, line: usize, metadata: &Labels) -> Option<String> {
         let bytes: usize = metadata.iter().map(|(name, value)| name.len() + value.len()).sum();
         if line > self.line_bytes {
-            let (limit, advice) = (self.line_bytes, "see --max-line-bytes and --truncate-lines");
+            let (limit, advice) =
+                (self.line_bytes, "raise max_line_size, or have long lines truncated");
             Some(format!("its line is {line} bytes long, over Loki's limit of {limit}; {advice}"))
         } else if bytes > self.metadata_bytes || metadata.iter().len() > self.metadata_pairs {
             let (bytes, pairs) = (self.metadata_bytes, self.metadata_pairs);

@@ -3,25 +3,23 @@
 //! Loki can answer 204 and still drop lines, in three ways, and each shapes this sink:
 //!
 //! - It reports only the last stream's error, so a push holds one stream.
-//! - It merges identical entries, so `twins` moves a repeat to the next free nanosecond.
-//! - It refuses an entry more than an hour behind its stream's newest, so each `stream` keeps its
-//!   order, and saves its progress before a replay could fall that far behind.
+//! - It merges lines that agree in time and text, so the `timeline` keeps them apart, in a replay too.
+//! - It may be set to cut, move or delete lines, so the sink asks for its `settings`.
 
 mod builder;
 mod encode;
 mod entry;
 mod extractor;
-mod intake;
 mod labels;
 mod limits;
 mod push;
 mod query;
 mod reply;
+mod settings;
 mod sink;
 mod state;
-mod stream;
 mod survey;
-mod twins;
+mod timeline;
 mod verify;
 
 pub use builder::LokiSinkBuilder;

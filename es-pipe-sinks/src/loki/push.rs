@@ -1,43 +1,38 @@
 //! One push: what of it Loki already has, sending the rest, and what the answer settles.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use es_pipe_client::Method;
-use es_pipe_core::{Error, ErrorKind, Outcome, Record, Result};
+use es_pipe_core::{Error, ErrorKind, Outcome, Record, Remedy, Result};
 
-use super::builder::Options;
 use super::entry::{Entry, StreamName};
 use super::limits::EntryLimits;
-use super::query::{self, VISIBLE_AT_ONCE};
 use super::reply::{self, Verdict};
 use super::state::Resent;
-use super::stream::Stream;
+use super::timeline::{InputChanged, Timeline};
 use super::{LokiSink, lock, now};
 
 /// A push above the tenant's burst gets the usual 429 for ever, so this many in a row halve it.
 const REFUSALS_BEFORE_HALVING: u32 = 5;
 
 /// What the pushes so far have done and taught.
-pub(super) struct Progress {
-    pub(super) streams: HashMap<u64, Stream>,
+pub(super) struct Pushes {
     pub(super) limits: EntryLimits,
     pub(super) resent: Resent,
+    pub(super) resent_elsewhere: Resent,
+    /// For each stream: lines below this sequence were in a push whose outcome is unknown.
+    in_doubt_until: HashMap<u64, u64>,
     push_bytes: usize,
     refusals: u32,
     may_query: bool,
 }
 
-impl Progress {
-    pub(super) fn new(options: &Options) -> Self {
-        Self {
-            streams: HashMap::new(),
-            limits: options.limits.entry,
-            resent: Resent::default(),
-            push_bytes: options.push_bytes,
-            refusals: 0,
-            may_query: true,
-        }
+impl Pushes {
+    pub(super) fn new(limits: EntryLimits, push_bytes: usize) -> Self {
+        let (resent, resent_elsewhere, in_doubt_until) = Default::default();
+        let (refusals, may_query) = (0, true);
+        Self { limits, resent, resent_elsewhere, in_doubt_until, push_bytes, refusals, may_query }
     }
 }
 
@@ -45,20 +40,13 @@ impl Progress {
 type Pending<'a> = (usize, &'a Entry);
 
 impl LokiSink {
-    fn with_stream<T>(&self, name: &StreamName, work: impl FnOnce(&mut Stream) -> T) -> T {
-        work(lock(&self.progress).streams.entry(name.key).or_default())
-    }
-
-    /// How many of the leading entries can share a push: one window's worth, as a replay of more
-    /// would be refused in part.
+    /// How many of the leading entries can share a push.
     pub(super) fn push_length(&self, entries: &[&Entry]) -> usize {
-        let (limit, window, mut bytes) =
-            (lock(&self.progress).push_bytes, self.options.limits.window, 0);
+        let (limit, window, mut bytes) = (lock(&self.pushes).push_bytes, self.limits.window, 0);
         let fits = |entry: &&&Entry| {
             bytes += entry.bytes();
             bytes <= limit
-                && entry.time / window == entries[0].time / window
-                && entry.was_pushed == entries[0].was_pushed
+                && Timeline::may_share_a_push(window, entries[0].placement, entry.placement)
         };
         entries.iter().take_while(fits).count().max(1)
     }
@@ -69,109 +57,101 @@ impl LokiSink {
         records: &[Record],
         entries: &[&Entry],
     ) -> Result<Vec<Outcome>> {
-        let name = &entries[0].stream;
-        let limits = lock(&self.progress).limits;
+        let (key, limits) = (entries[0].stream.key, lock(&self.pushes).limits);
         let mut outcomes: Vec<_> =
             entries.iter().map(|entry| refusal(entry, limits).unwrap_or(Outcome::Stored)).collect();
-        let (mut pending, doubt_until) = self.with_stream(name, |stream| {
+        let mut pending: Vec<_> = {
+            let timeline = lock(&self.timeline);
             let is_open = |&(at, entry): &Pending<'_>| {
                 outcomes[at] == Outcome::Stored
-                    && !entry.was_pushed
-                    && !stream.is_done_with(records[at].sequence())
+                    && !entry.placement.was_pushed
+                    && !timeline.is_finished(key, records[at].sequence())
             };
-            (
-                entries.iter().copied().enumerate().filter(is_open).collect::<Vec<_>>(),
-                stream.doubt_until,
-            )
-        });
-        pending.sort_by_key(|(_, entry)| entry.time);
+            entries.iter().copied().enumerate().filter(is_open).collect()
+        };
+        pending.sort_by_key(|(_, entry)| entry.time());
+        self.send_what_loki_lacks(records, pending, &mut outcomes).await?;
 
-        if let Some((oldest, newest)) = span(&pending) {
-            self.keep_replays_in_the_window(entries[0], oldest, newest).await?;
-            let is_in_doubt =
-                |at: usize| records[at].is_replayed() || records[at].sequence() < doubt_until;
-            let doubtful: Vec<_> =
-                pending.iter().copied().filter(|&(at, _)| is_in_doubt(at)).collect();
-            let unseen = self.read_back(name, &doubtful, &mut pending).await;
-            if !pending.is_empty() {
-                let end = records.last().map_or(0, Record::sequence) + 1;
-                self.with_stream(name, |stream| stream.doubt_until = end.max(doubt_until));
-                let pushed = self.push(records, &pending, &mut outcomes).await;
-                if pushed.as_ref().is_err_and(|error| error.kind() != ErrorKind::OutcomeUnknown) {
-                    self.with_stream(name, |stream| stream.doubt_until = doubt_until);
-                }
-                pushed?;
+        // A refused stream is refused again on a replay, which must not take it for pushed.
+        let limits = lock(&self.pushes).limits;
+        let is_refused = |(outcome, entry): (&Outcome, &&Entry)| {
+            matches!(outcome, Outcome::Rejected(_)) && refusal(entry, limits).is_none()
+        };
+        if !outcomes.iter().zip(entries).any(is_refused) {
+            let mut timeline = lock(&self.timeline);
+            let finished = records.iter().try_for_each(|it| timeline.finish(key, it.sequence()));
+            finished.map_err(|InputChanged| input_changed(&entries[0].stream))?;
+        }
+        Ok(outcomes)
+    }
+
+    async fn send_what_loki_lacks(
+        &self,
+        records: &[Record],
+        mut pending: Vec<Pending<'_>>,
+        outcomes: &mut [Outcome],
+    ) -> Result<()> {
+        let Some((oldest, newest)) = span(&pending) else { return Ok(()) };
+        let (name, last) = (&pending[0].1.stream, records.last().map_or(0, Record::sequence));
+        let needs_save = lock(&self.timeline).begin_push(name.key, last, newest);
+        if needs_save {
+            self.context.save_state().await?;
+        }
+        lock(&self.timeline).allow_push(name.key, oldest, needs_save);
+
+        let doubt_until = lock(&self.pushes).in_doubt_until.get(&name.key).copied().unwrap_or(0);
+        let is_in_doubt = |&(at, _): &Pending<'_>| {
+            records[at].is_replayed() || records[at].sequence() < doubt_until
+        };
+        let doubtful: Vec<_> = pending.iter().copied().filter(is_in_doubt).collect();
+        let (shown, is_certain) = self.read_back(name, &doubtful).await;
+        let mut is_shown = vec![false; records.len()];
+        doubtful.iter().zip(shown).for_each(|(&(at, _), shown)| is_shown[at] = shown);
+        pending.retain(|&(at, _)| !is_shown[at]);
+        if pending.is_empty() {
+            return Ok(());
+        }
+
+        let doubt = |until: u64| lock(&self.pushes).in_doubt_until.insert(name.key, until);
+        doubt(doubt_until.max(last + 1));
+        let pushed = self.push(records, &pending, outcomes).await;
+        if pushed.as_ref().is_err_and(|error| error.kind() != ErrorKind::OutcomeUnknown) {
+            doubt(doubt_until);
+        }
+        pushed?;
+
+        let (elsewhere, mut in_place): (Vec<_>, Vec<_>) =
+            pending.into_iter().filter(is_in_doubt).partition(|it| it.1.placement.may_show_twice);
+        in_place.retain(|_| !is_certain);
+        let Pushes { resent, resent_elsewhere, .. } = &mut *lock(&self.pushes);
+        for (ranges, lines) in [(resent, in_place), (resent_elsewhere, elsewhere)] {
+            if let Some((oldest, newest)) = span(&lines) {
+                ranges.add(name.labels.to_string(), oldest, newest);
             }
-            if let Some((oldest, newest)) = span(&unseen) {
-                lock(&self.progress).resent.add(name.labels.to_string(), oldest, newest);
-            }
-            for (at, _) in unseen {
+            for (at, _) in lines {
                 if outcomes[at] == Outcome::Stored {
                     outcomes[at] = Outcome::MaybeDuplicated;
                 }
             }
         }
-        // A refused stream is refused again on a replay, which must not take it for pushed.
-        let limits = lock(&self.progress).limits;
-        let is_refused = |(outcome, entry): (&Outcome, &&Entry)| {
-            matches!(outcome, Outcome::Rejected(_)) && refusal(entry, limits).is_none()
-        };
-        if !outcomes.iter().zip(entries).any(is_refused) {
-            let is_checkpointed = self.context.job_token().is_some();
-            self.with_stream(name, |stream| {
-                for (record, entry) in records.iter().zip(entries) {
-                    if !stream.is_done_with(record.sequence()) {
-                        stream.finish(record.sequence(), entry, is_checkpointed);
-                    }
-                }
-            });
-        }
-        Ok(outcomes)
-    }
-
-    async fn keep_replays_in_the_window(
-        &self,
-        first: &Entry,
-        oldest: i64,
-        newest: i64,
-    ) -> Result<()> {
-        let (name, window) = (&first.stream, self.options.limits.window);
-        if self.with_stream(name, |stream| stream.needs_save(first, newest, window)) {
-            self.context.save_state().await?;
-            self.with_stream(name, Stream::saved);
-        }
-        self.with_stream(name, |stream| stream.expose(oldest));
         Ok(())
     }
 
-    /// Takes those of `doubtful` that Loki shows out of `pending`, and gives the ones that it may
-    /// hold without showing them.
-    async fn read_back<'a>(
-        &self,
-        name: &StreamName,
-        doubtful: &[Pending<'a>],
-        pending: &mut Vec<Pending<'a>>,
-    ) -> Vec<Pending<'a>> {
-        let Some(range) = span(doubtful) else { return Vec::new() };
-        let mut missing: HashSet<_> =
-            doubtful.iter().map(|(_, entry)| query::identity(entry)).collect();
-        let mut is_certain = false;
-        if lock(&self.progress).may_query {
-            match query::entries(&self.options, name, range, |shown| _ = missing.remove(&shown))
-                .await
-            {
-                Ok(is_whole) => is_certain = is_whole && range.0 > now() - VISIBLE_AT_ONCE,
-                Err(error) => {
-                    tracing::debug!("cannot read lines back: {error:#}");
-                    lock(&self.progress).may_query &= error.kind() != ErrorKind::Denied;
-                }
+    /// Whether Loki shows each of `doubtful`, and whether it would show any other that it holds.
+    async fn read_back(&self, name: &StreamName, doubtful: &[Pending<'_>]) -> (Vec<bool>, bool) {
+        let mut shown = vec![false; doubtful.len()];
+        let Some(range) = span(doubtful).filter(|_| lock(&self.pushes).may_query) else {
+            return (shown, false);
+        };
+        let entries: Vec<_> = doubtful.iter().map(|&(_, entry)| entry).collect();
+        match self.queries.find(name, range, &entries, |index| shown[index] = true).await {
+            Ok(is_whole) => (shown, is_whole && range.0 > now() - self.settings.shown_at_once()),
+            Err(error) => {
+                tracing::debug!("cannot read lines back: {error:#}");
+                lock(&self.pushes).may_query &= error.kind() != ErrorKind::Denied;
+                (shown, false)
             }
         }
-        let (unseen, shown): (Vec<_>, Vec<_>) =
-            doubtful.iter().partition(|(_, entry)| missing.contains(&query::identity(entry)));
-        let shown: HashSet<_> = shown.into_iter().map(|(at, _): Pending<'_>| at).collect();
-        pending.retain(|(at, _)| !shown.contains(at));
-        if is_certain { Vec::new() } else { unseen }
     }
 
     async fn push(
@@ -195,10 +175,10 @@ impl LokiSink {
             String::from_utf8_lossy(reply.body()),
             pending.iter().map(|(_, entry)| entry.bytes()).sum::<usize>(),
         );
-        let mut progress = lock(&self.progress);
-        let verdict = reply::judge(reply.status(), &text, progress.limits);
-        progress.refusals =
-            if matches!(verdict, Verdict::RateLimited(_)) { progress.refusals + 1 } else { 0 };
+        let mut pushes = lock(&self.pushes);
+        let verdict = reply::judge(reply.status(), &text, pushes.limits);
+        pushes.refusals =
+            if matches!(verdict, Verdict::RateLimited(_)) { pushes.refusals + 1 } else { 0 };
         let mut reject = |outcome: &dyn Fn(&Entry) -> Option<Outcome>| {
             let refused = pending.iter().filter_map(|&(at, entry)| Some((at, outcome(entry)?)));
             refused.map(|(at, outcome)| outcomes[at] = outcome).count()
@@ -206,7 +186,7 @@ impl LokiSink {
         match verdict {
             Verdict::Stored => Ok(()),
             Verdict::SomeRefused { limits, count } => {
-                progress.limits.lower_to(limits);
+                pushes.limits.lower_to(limits);
                 let unclear = || {
                     reply
                         .unexpected("it is unclear which lines it refused")
@@ -225,21 +205,25 @@ impl LokiSink {
             }
             Verdict::TooLarge if pending.len() == 1 => {
                 // Kept as a limit, so that a replay refuses the same lines.
-                let limits = &mut progress.limits;
+                let limits = &mut pushes.limits;
                 limits.line_bytes =
                     limits.line_bytes.min(pending[0].1.line.text.len().saturating_sub(1));
                 reject(&|_| Some(Outcome::rejected(format!("{:#}", reply.to_error()))));
                 Ok(())
             }
             Verdict::TooLarge => {
-                progress.push_bytes = progress.push_bytes.min(bytes / 2);
+                pushes.push_bytes = pushes.push_bytes.min(bytes / 2);
                 Err(reply.to_error().with_kind(ErrorKind::TooLarge))
             }
             Verdict::RateLimited(per_second) => {
-                let is_stuck = progress.refusals.is_multiple_of(REFUSALS_BEFORE_HALVING);
+                let is_stuck = pushes.refusals.is_multiple_of(REFUSALS_BEFORE_HALVING);
                 let cap = if is_stuck { bytes / 2 } else { per_second.unwrap_or(usize::MAX) };
-                progress.push_bytes = progress.push_bytes.min(cap);
+                pushes.push_bytes = pushes.push_bytes.min(cap);
                 Err(reply.to_error())
+            }
+            Verdict::OutOfTime(why, remedy) => {
+                let message = format!("{}; {why}", reply.to_error());
+                Err(Error::new(ErrorKind::Output, message).with_remedy(remedy))
             }
             Verdict::Failed(kind, "") => Err(reply.to_error().with_kind(kind)),
             Verdict::Failed(kind, advice) => {
@@ -249,13 +233,22 @@ impl LokiSink {
     }
 }
 
+fn input_changed(stream: &StreamName) -> Error {
+    let message = format!(
+        "the input has changed among the lines of {} that were pushed before the job was \
+         interrupted, so some may be missing from Loki",
+        stream.labels
+    );
+    Error::new(ErrorKind::JobChanged, message).with_remedy(Remedy::StartOver)
+}
+
 fn refusal(entry: &Entry, limits: EntryLimits) -> Option<Outcome> {
     limits.flaw(entry.line.text.len(), &entry.line.metadata).map(Outcome::Rejected)
 }
 
 /// The first and last time of entries that are in order.
 fn span(entries: &[Pending<'_>]) -> Option<(i64, i64)> {
-    Some((entries.first()?.1.time, entries.last()?.1.time))
+    Some((entries.first()?.1.time(), entries.last()?.1.time()))
 }
 
 pub(super) fn entries_of(records: &[Record]) -> Result<Vec<&Entry>> {

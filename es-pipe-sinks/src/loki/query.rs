@@ -1,24 +1,44 @@
-//! Reading lines and counts back from Loki.
+//! Reading lines and counts back from Loki, within what it lets one query return.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
-use es_pipe_client::{Method, Request};
+use es_pipe_client::{Method, Reply, Request};
 use es_pipe_core::Result;
 use serde::Deserialize;
-use serde_json::Value;
-use xxhash_rust::xxh3::xxh3_64;
 
+use super::HOUR;
 use super::builder::Options;
-use super::entry::{Entry, StreamName};
-use super::{HOUR, Labels};
+use super::entry::{Entry, SERVICE, StreamName, may_imply_service};
+use super::reply::number_after;
 
-/// Loki's stock `max_entries_limit_per_query`.
-const PAGE: usize = 5000;
-/// Loki asks its ingesters only about the last 2 h 41 min. Older lines show once they are flushed.
-pub(super) const VISIBLE_AT_ONCE: i64 = 5 * HOUR / 2;
+/// Loki's parts exchange replies of up to 4 MiB, and it takes many seconds to give up on a larger
+/// one. So pages start small, and grow towards this size.
+const PAGE_BYTES: usize = 3 << 20;
+const FIRST_PAGE_LINES: usize = 50;
 
-/// An entry's time, and a hash of its line and metadata.
-pub(super) type Identity = (i64, u64);
+type Pairs = BTreeMap<String, String>;
+
+pub(super) struct Queries {
+    options: Arc<Options>,
+    /// Loki's `max_entries_limit_per_query`, as far as it is known.
+    entries_limit: AtomicUsize,
+}
+
+/// How many lines to ask for next, and the most that are worth trying.
+struct PageSize {
+    lines: usize,
+    most: usize,
+}
+
+/// A line, as a log query shows it.
+pub(super) struct ShownLine<'a> {
+    labels: &'a Pairs,
+    time: i64,
+    text: &'a str,
+    metadata: &'a Pairs,
+}
 
 #[derive(Deserialize)]
 struct Answer<T> {
@@ -31,92 +51,150 @@ struct Data<T> {
 }
 
 #[derive(Deserialize)]
-struct Lines {
-    stream: BTreeMap<String, String>,
-    values: Vec<Vec<Value>>,
+struct StreamLines {
+    stream: Pairs,
+    values: Vec<Row>,
+}
+
+/// The time, the text, and perhaps more.
+#[derive(Deserialize)]
+struct Row(String, String, #[serde(default)] Categories);
+
+#[derive(Default, Deserialize)]
+struct Categories {
+    #[serde(default, rename = "structuredMetadata")]
+    metadata: Pairs,
 }
 
 #[derive(Deserialize)]
 struct Sample {
-    value: (Value, String),
+    value: (serde::de::IgnoredAny, String),
 }
 
-pub(super) fn identity(entry: &Entry) -> Identity {
-    identify(entry.time, &entry.line.text, entry.line.metadata.iter())
-}
+impl Queries {
+    pub(super) fn new(options: Arc<Options>, entries_limit: usize) -> Self {
+        Self { options, entries_limit: entries_limit.max(1).into() }
+    }
 
-fn identify<'a>(
-    time: i64,
-    line: &[u8],
-    metadata: impl Iterator<Item = (&'a str, &'a str)>,
-) -> Identity {
-    let ours = metadata.filter(|&(name, _)| name != "detected_level");
-    let metadata: Labels = ours.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
-    (time, metadata.key(xxh3_64(line)))
-}
+    fn get(&self, endpoint: &str, query: &str) -> Request {
+        let request = self.options.request(Method::Get, endpoint);
+        request.query("query", query).header("cache-control", "no-cache")
+    }
 
-fn get(options: &Options, endpoint: &str, query: &str) -> Request {
-    options.request(Method::Get, endpoint).query("query", query).header("cache-control", "no-cache")
-}
+    /// Calls `found` with the index of each of `entries` that shows in `range`. Gives whether the
+    /// whole range could be read.
+    pub(super) async fn find(
+        &self,
+        stream: &StreamName,
+        range: (i64, i64),
+        entries: &[&Entry],
+        mut found: impl FnMut(usize),
+    ) -> Result<bool> {
+        let mut wanted = HashMap::<_, Vec<_>>::new();
+        for (index, entry) in entries.iter().enumerate() {
+            wanted.entry((entry.time(), hash(&entry.line.text))).or_default().push(index);
+        }
+        let each = |line: ShownLine<'_>| {
+            let indices = wanted.get(&(line.time, hash(line.text.as_bytes())));
+            let indices = indices.into_iter().flatten().copied();
+            indices.filter(|&index| line.is(stream, entries[index])).for_each(&mut found);
+        };
+        self.lines(&stream.labels.to_string(), range, each).await
+    }
 
-/// Whether these are the stream's labels, apart from those that Loki adds.
-fn is_stream(stream: &StreamName, labels: &BTreeMap<String, String>) -> bool {
-    let is_lokis = |name: &str| name.starts_with("__") || name == "service_name";
-    labels.keys().all(|name| is_lokis(name) || stream.labels.get(name).is_some())
-}
+    /// Calls `each` once for every line that matches `selector` from `oldest` to `newest`. Gives
+    /// whether that was all of them.
+    pub(super) async fn lines(
+        &self,
+        selector: &str,
+        (mut oldest, newest): (i64, i64),
+        mut each: impl FnMut(ShownLine<'_>),
+    ) -> Result<bool> {
+        let request = self
+            .get("query_range", selector)
+            .header("x-loki-response-encoding-flags", "categorize-labels")
+            .query("direction", "forward")
+            .query("end", newest + 1);
+        let most = self.entries_limit.load(Ordering::Relaxed);
+        let (mut size, mut is_whole) = (PageSize { lines: FIRST_PAGE_LINES.min(most), most }, true);
+        while oldest <= newest {
+            let reply = self.page(request.clone().query("start", oldest), &mut size).await?;
+            let limit = size.lines;
+            size.lines = (limit * PAGE_BYTES / reply.body().len().max(1)).clamp(limit, size.most);
+            let answer: Answer<StreamLines> = reply.json()?;
+            let mut page = Vec::new();
+            for StreamLines { stream: labels, values } in &answer.data.result {
+                for Row(time, text, Categories { metadata }) in values {
+                    let time = time.parse().ok().filter(|time| (oldest..=newest).contains(time));
+                    let time =
+                        time.ok_or_else(|| reply.unexpected("a line is out of its range"))?;
+                    page.push(ShownLine { labels, time, text, metadata });
+                }
+            }
+            let last = page.iter().map(|line| line.time).max().filter(|_| page.len() >= limit);
+            // A page cannot start within a nanosecond, so the next one reads the last again. One
+            // that fills the largest page cannot be read to its end.
+            if last == Some(oldest) && size.lines > limit {
+                continue;
+            }
+            is_whole &= last != Some(oldest);
+            oldest = last.map_or(newest + 1, |last| last.max(oldest + 1));
+            page.into_iter().filter(|line| line.time < oldest).for_each(&mut each);
+        }
+        Ok(is_whole)
+    }
 
-/// The entries that show in a stream from `oldest` to `newest`, a page at a time. Gives whether
-/// that was all of them.
-pub(super) async fn entries(
-    options: &Options,
-    stream: &StreamName,
-    (mut oldest, newest): (i64, i64),
-    mut found: impl FnMut(Identity),
-) -> Result<bool> {
-    let request = get(options, "query_range", &stream.labels.to_string())
-        .header("x-loki-response-encoding-flags", "categorize-labels")
-        .query("direction", "forward")
-        .query("limit", PAGE)
-        .query("end", newest + 1);
-    let mut at_the_edge = HashSet::new();
-    loop {
-        let answer: Answer<Lines> =
-            request.clone().query("start", oldest).send().await?.success()?.json()?;
-        let (mut count, mut last, mut page) = (0, oldest, Vec::new());
-        for lines in &answer.data.result {
-            for value in &lines.values {
-                let text =
-                    |index: usize| value.get(index).and_then(Value::as_str).unwrap_or_default();
-                let time = text(0).parse().unwrap_or_default();
-                (count, last) = (count + 1, last.max(time));
-                let metadata =
-                    value.get(2).and_then(|labels| labels["structuredMetadata"].as_object());
-                let metadata = metadata
-                    .into_iter()
-                    .flatten()
-                    .filter_map(|(name, value)| Some((&**name, value.as_str()?)));
-                page.extend(
-                    is_stream(stream, &lines.stream)
-                        .then(|| identify(time, text(1).as_bytes(), metadata)),
-                );
+    /// Asks for fewer lines until Loki gives them.
+    async fn page(&self, request: Request, size: &mut PageSize) -> Result<Reply> {
+        loop {
+            let reply = request.clone().query("limit", size.lines).send().await?;
+            let most = match reply.status() {
+                400 => entries_limit(&String::from_utf8_lossy(reply.body())).inspect(|&limit| {
+                    _ = self.entries_limit.fetch_min(limit.max(1), Ordering::Relaxed)
+                }),
+                // A reply that is too large ends in either of these.
+                499 | 500 => Some(size.lines.div_ceil(3)),
+                _ => None,
+            };
+            match most.filter(|most| (1..size.lines).contains(most)) {
+                Some(most) => *size = PageSize { lines: most, most },
+                None => return reply.success(),
             }
         }
-        page.iter().filter(|entry| !at_the_edge.contains(*entry)).copied().for_each(&mut found);
-        // A page cannot start within a nanosecond, so more than a page at one cannot be read.
-        if count < PAGE || last == oldest {
-            return Ok(count < PAGE);
-        }
-        (oldest, at_the_edge) = (last, page.into_iter().filter(|entry| entry.0 == last).collect());
+    }
+
+    /// What a metric query counts for `selector` in the hour from `start`.
+    pub(super) async fn count(&self, selector: &str, start: i64) -> Result<u64> {
+        let query = format!("sum(count_over_time({selector}[1h]))");
+        // The range is open at its start and closed at its end.
+        let request = self.get("query", &query).query("time", start + HOUR - 1);
+        let reply = request.send().await?.success()?;
+        let answer: Answer<Sample> = reply.json()?;
+        let count = answer.data.result.first().map_or(Ok(0), |sample| sample.value.1.parse());
+        count.map_err(|cause| reply.unexpected(cause))
     }
 }
 
-/// What a metric query counts for `selector` in the hour from `start`.
-pub(super) async fn count(options: &Options, selector: &str, start: i64) -> Result<u64> {
-    let query = format!("sum(count_over_time({selector}[1h]))");
-    // The range is open at its start and closed at its end.
-    let reply =
-        get(options, "query", &query).query("time", start + HOUR - 1).send().await?.success()?;
-    let answer: Answer<Sample> = reply.json()?;
-    let count = answer.data.result.first().map_or(Ok(0), |sample| sample.value.1.parse());
-    count.map_err(|cause| reply.unexpected(cause))
+fn hash(text: &[u8]) -> u64 {
+    xxhash_rust::xxh3::xxh3_64(text)
+}
+
+/// The limit that a refusal names, as in `… per query exceeded, limit > … (5000 > 100)`.
+fn entries_limit(text: &str) -> Option<usize> {
+    let (_, rest) = text.split_once("max entries limit per query exceeded")?;
+    number_after(rest.split_once('(')?.1, "> ")
+}
+
+impl ShownLine<'_> {
+    /// Whether this is `entry`, whose time and text it has. Loki adds labels and metadata of its
+    /// own, and keeps no metadata under an old schema.
+    fn is(&self, stream: &StreamName, entry: &Entry) -> bool {
+        let is_in_stream = self.labels.iter().all(|(name, value)| {
+            name.starts_with("__")
+                || stream.labels.get(name).is_some()
+                || name == SERVICE && may_imply_service(&stream.labels, value)
+        });
+        let has = |(name, value)| self.metadata.get(name).is_some_and(|shown| shown == value);
+        is_in_stream && (self.metadata.is_empty() || entry.line.metadata.iter().all(has))
+    }
 }

@@ -1,6 +1,6 @@
 //! What Loki's answer to a push says about its entries. No I/O.
 
-use es_pipe_core::ErrorKind;
+use es_pipe_core::{ErrorKind, Remedy};
 
 use super::limits::EntryLimits;
 
@@ -20,12 +20,15 @@ pub(super) enum Verdict {
     RateLimited(Option<usize>),
     /// An error of this kind, with what to do about it.
     Failed(ErrorKind, &'static str),
+    /// The lines are too old for Loki or for their stream: why, and the option that would mend it.
+    OutOfTime(&'static str, Remedy),
 }
 
 const TOO_OLD: &str = "this history is older than Loki accepts: set reject_old_samples: false in its \
-    limits_config, or start later with --since";
+    limits_config";
 const BEHIND: &str = "Loki holds newer lines under the same labels, from a live writer or an earlier \
-    import; add a label of your own, as in --static-label import=2";
+    import";
+const GROUP: &str = " errors like: ";
 const STREAM_FLAWS: [&str; 4] = [
     "label names; limit",
     "label name too long",
@@ -46,15 +49,21 @@ pub(super) fn judge(status: u16, text: &str, mut limits: EntryLimits) -> Verdict
         400 | 500 if says("received message larger than max") || says("request body too large") => {
             Verdict::TooLarge
         }
-        400 if says("entry too far behind") => stop(BEHIND),
-        400 if says("timestamp too old") => stop(TOO_OLD),
+        400 if says("entry too far behind") => {
+            Verdict::OutOfTime(BEHIND, Remedy::SetTo("static_label", "import=2".into()))
+        }
+        400 if says("timestamp too old") => Verdict::OutOfTime(TOO_OLD, Remedy::Set("since")),
         400 if says("timestamp too new") => {
             stop("check the clocks, and Loki's creation_grace_period")
         }
+        400 if says("this feature is disallowed") => {
+            stop("this Loki takes no structured metadata; set allow_structured_metadata: true")
+        }
         400 if STREAM_FLAWS.into_iter().any(says) => Verdict::StreamRefused,
         400 => match refusals(text, &mut limits) {
-            0 => stop("the same push would be refused again"),
-            count => Verdict::SomeRefused { limits, count },
+            // An error of an unknown kind among them would leave a refused line counted as stored.
+            count if count == errors_listed(text) => Verdict::SomeRefused { limits, count },
+            _ => stop("the same push would be refused again"),
         },
         429 if says("Per stream rate limit") => Verdict::Failed(
             ErrorKind::OutcomeUnknown,
@@ -83,7 +92,8 @@ pub(super) fn judge(status: u16, text: &str, mut limits: EntryLimits) -> Verdict
 fn refusals(text: &str, limits: &mut EntryLimits) -> usize {
     let mut count = 0;
     for (phrase, before_limit, limit) in [
-        ("max entry size '", "", &mut limits.line_bytes),
+        // It has a capital up to Loki 3.5.5.
+        ("ax entry size '", "", &mut limits.line_bytes),
         ("has structured metadata too large: '", "limit: '", &mut limits.metadata_bytes),
         ("has too many structured metadata labels: '", "limit: '", &mut limits.metadata_pairs),
     ] {
@@ -92,16 +102,23 @@ fn refusals(text: &str, limits: &mut EntryLimits) -> usize {
                 continue;
             };
             *limit = found.min(*limit);
-            let group = text[..at].rsplit_once(" errors like: ").map(|(before, _)| before);
-            let digits =
-                group.and_then(|before| before.rsplit(|c: char| !c.is_ascii_digit()).next());
-            count += digits.and_then(|digits| digits.parse().ok()).unwrap_or(1);
+            count += text[..at].rfind(GROUP).map_or(1, |group| number_before(&text[..group]));
         }
     }
     count
 }
 
-fn number_after(text: &str, prefix: &str) -> Option<usize> {
+/// How many errors a 400 lists, of whatever kind. One that is alone has no count.
+fn errors_listed(text: &str) -> usize {
+    text.match_indices(GROUP).map(|(at, _)| number_before(&text[..at])).sum::<usize>().max(1)
+}
+
+fn number_before(text: &str) -> usize {
+    let digits = text.rsplit(|c: char| !c.is_ascii_digit()).next();
+    digits.and_then(|digits| digits.parse::<u32>().ok()).map_or(1, |number| number as usize)
+}
+
+pub(super) fn number_after(text: &str, prefix: &str) -> Option<usize> {
     let rest = &text[text.find(prefix)? + prefix.len()..];
     rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
 }
@@ -109,26 +126,27 @@ fn number_after(text: &str, prefix: &str) -> Option<usize> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::LokiLimits;
+    use crate::loki::limits::Limits;
 
     #[test]
     fn a_400_gives_the_limits_and_the_number_of_entries_refused() {
-        let stock = LokiLimits::default().entry;
+        let stock = Limits::STOCK.entry;
         let text = "4 errors like: max entry size '100' bytes exceeded for stream '{a=\"b; 7\"}' while adding an \
                     entry with length '150' bytes; 2 errors like: stream '{a=\"b\"}' has structured metadata \
                     too large: '90' bytes, limit: '80' bytes. Please see";
         let limits = EntryLimits { line_bytes: 100, metadata_bytes: 80, ..stock };
         assert_eq!(judge(400, text, stock), Verdict::SomeRefused { limits, count: 6 });
-        assert!(matches!(
-            judge(400, "anything else", stock),
-            Verdict::Failed(ErrorKind::Output, _)
-        ));
+        let older = text.replace("max entry", "Max entry");
+        assert_eq!(judge(400, &older, stock), Verdict::SomeRefused { limits, count: 6 });
+        for unknown in ["anything else", &format!("{text}; 1 errors like: anything else")] {
+            assert!(matches!(judge(400, unknown, stock), Verdict::Failed(ErrorKind::Output, _)));
+        }
     }
 
     #[test]
     fn only_204_acknowledges() {
         for status in (100..600).filter(|&status| status != 204) {
-            assert_ne!(judge(status, "", LokiLimits::default().entry), Verdict::Stored);
+            assert_ne!(judge(status, "", Limits::STOCK.entry), Verdict::Stored);
         }
     }
 }

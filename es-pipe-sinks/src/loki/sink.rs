@@ -1,27 +1,31 @@
 //! `impl Sink` for Loki: one stream's records, in as many pushes as they need.
 
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use es_pipe_client::Http;
 use es_pipe_core::{
-    ErrorKind, Order, Outcome, Record, Resend, Result, Sink, SinkContext, SinkInfo,
+    Error, ErrorKind, Order, Outcome, Record, Resend, Result, Sink, SinkContext, SinkInfo,
 };
 use serde_json::Value;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::builder::Options;
-use super::entry::{self, Entry};
-use super::intake::Intake;
-use super::push::{Progress, entries_of};
-use super::state::State;
-use super::stream::Stream;
+use super::entry::{self, Entry, StreamName};
+use super::limits::Limits;
+use super::push::{Pushes, entries_of};
+use super::query::Queries;
+use super::settings::{Oddities, Settings};
+use super::state::SavedState;
+use super::timeline::{Arrival, Rules, Timeline};
 use super::{LokiSinkBuilder, lock};
 
 /// Pushes records to Grafana Loki: each as one line, at its own time.
 ///
 /// Records should come in order of time. One that lies further behind its stream's newest than
-/// Loki takes is rejected, as is one with no usable time. Identical records stay apart, by a
-/// nanosecond each.
+/// Loki takes is rejected, as is one with no usable time. Lines with one time and text stay
+/// apart, by a nanosecond each. It asks Loki for the [limits](super::LokiLimits) that are not given.
 ///
 /// After a crash or a lost reply, the sink reads the lines in doubt back and sends only those that
 /// do not show. Where Loki cannot show them, it sends them all: log queries still give each line
@@ -43,8 +47,14 @@ use super::{LokiSinkBuilder, lock};
 pub struct LokiSink {
     pub(super) options: Arc<Options>,
     pub(super) context: SinkContext,
-    intake: Mutex<Intake>,
-    pub(super) progress: Mutex<Progress>,
+    pub(super) settings: Settings,
+    /// Those that Loki publishes, and those that lines are admitted by.
+    published: Limits,
+    pub(super) limits: Limits,
+    pub(super) queries: Arc<Queries>,
+    seen: Mutex<(HashMap<u64, Arc<StreamName>>, Oddities)>,
+    pub(super) timeline: Mutex<Timeline>,
+    pub(super) pushes: Mutex<Pushes>,
 }
 
 impl LokiSink {
@@ -54,15 +64,72 @@ impl LokiSink {
     }
 
     pub(super) fn new(options: Options) -> Self {
-        let progress = Progress::new(&options);
-        let (context, intake) = Default::default();
-        Self { options: Arc::new(options), context, intake, progress: Mutex::new(progress) }
+        Self::with(Arc::new(options), SinkContext::default(), Settings::default(), None)
+    }
+
+    /// The sink for one pass, on a Loki with these settings. Without a state, none is kept.
+    pub(super) fn with(
+        options: Arc<Options>,
+        context: SinkContext,
+        settings: Settings,
+        saved: Option<SavedState>,
+    ) -> Self {
+        let is_checkpointed = saved.is_some();
+        let saved = saved.unwrap_or_default();
+        let published = match saved.timeline.counts_pushed_lines() {
+            true => saved.published.unwrap_or(Limits::STOCK),
+            false => settings.limits(),
+        };
+        let limits = options.limits.or(published);
+        let rules = Rules {
+            window: limits.window.max(1),
+            forbids_shared_times: settings.moves_shared_times(),
+            ignores_metadata_before: settings.merges_metadata_before(),
+            is_checkpointed,
+        };
+        let mut pushes = Pushes::new(limits.entry, options.push_bytes);
+        pushes.limits.lower_to(saved.limits.unwrap_or(limits.entry));
+        (pushes.resent, pushes.resent_elsewhere) = (saved.resent, saved.resent_elsewhere);
+        Self {
+            queries: Arc::new(Queries::new(Arc::clone(&options), settings.entries_in_a_query())),
+            seen: Mutex::new((HashMap::new(), Oddities::under(&settings))),
+            timeline: Mutex::new(Timeline::new(rules, saved.timeline)),
+            pushes: Mutex::new(pushes),
+            limits: Limits { window: rules.window, ..limits },
+            options,
+            context,
+            settings,
+            published,
+        }
     }
 
     /// The record's entry, or else its outcome.
     pub(super) fn admit(&self, record: &Record) -> Result<Entry, Outcome> {
-        let (labels, line) = entry::describe(record, &self.options, self.context.shard())?;
-        lock(&self.intake).admit(record, labels, line, &self.options).map_err(Outcome::Rejected)
+        let (labels, line) =
+            entry::describe(record, &self.options, &self.limits, self.context.shard())?;
+        let (names, oddities) = &mut *lock(&self.seen);
+        let name = names.entry(labels.key(0));
+        let stream = name.or_insert_with(|| StreamName::new(labels, self.options.pin_shard).into());
+        let arrival = Arrival {
+            stream: stream.key,
+            stream_in_loki: stream.key_in_loki,
+            sequence: record.sequence(),
+            is_replayed: record.is_replayed(),
+            own_time: line.time,
+            text_hash: xxh3_64(&line.text),
+            metadata: &line.metadata,
+            is_whole_document: line.is_whole_document,
+        };
+        let placement = lock(&self.timeline).place(&arrival).map_err(Outcome::Rejected)?;
+        oddities.count(&line);
+        Ok(Entry { stream: Arc::clone(stream), line, placement })
+    }
+
+    /// What Loki's settings will do to the lines so far.
+    pub(super) fn warnings(&self) -> Vec<String> {
+        let mut warnings = lock(&self.seen).1.notes();
+        warnings.extend(self.settings.conflicts_with(&self.options.limits));
+        warnings
     }
 }
 
@@ -78,14 +145,13 @@ impl Sink for LokiSink {
     }
 
     async fn open(&mut self, context: &SinkContext) -> Result<()> {
-        let saved: State = context.saved_state()?.unwrap_or_default();
-        self.context = context.clone();
-        *lock(&self.intake) = Intake::resuming(saved.streams.clone().into_iter());
-        let mut progress = lock(&self.progress);
-        progress.streams =
-            saved.streams.into_iter().map(|(key, saved)| (key, Stream::resuming(saved))).collect();
-        progress.limits.lower_to(saved.limits.unwrap_or(self.options.limits.entry));
-        progress.resent = saved.resent;
+        let saved = context.saved_state::<Value>()?.as_ref().map(SavedState::from_json).transpose();
+        let saved = saved.map_err(|cause| {
+            Error::new(ErrorKind::JobChanged, "the saved state is not Loki's").with_source(cause)
+        })?;
+        let settings = context.retry_policy().run(|| Settings::ask(&self.options)).await?;
+        let saved = saved.or(context.job_token().map(|_| SavedState::default()));
+        *self = Self::with(Arc::clone(&self.options), context.clone(), settings, saved);
         Ok(())
     }
 
@@ -126,19 +192,35 @@ impl Sink for LokiSink {
         if self.context.job_token().is_none() {
             return Ok(None);
         }
-        let (settled, mut progress) = (self.context.settled_sequence(), lock(&self.progress));
-        let mut state = State { resent: progress.resent.clone(), ..State::default() };
-        state.streams.extend(
-            progress.streams.iter_mut().map(|(&key, stream)| (key, stream.snapshot(settled))),
-        );
-        let may_replay = state.streams.values().any(|stream| stream.1 > 0);
-        state.limits = Some(progress.limits)
-            .filter(|&limits| may_replay && limits != self.options.limits.entry);
+        let timeline = lock(&self.timeline).save(self.context.settled_sequence());
+        let (pushes, may_replay) = (lock(&self.pushes), timeline.counts_pushed_lines());
+        let state = SavedState {
+            timeline,
+            limits: Some(pushes.limits).filter(|&it| may_replay && it != self.limits.entry),
+            published: Some(self.published).filter(|&it| may_replay && it != Limits::STOCK),
+            resent: pushes.resent.clone(),
+            resent_elsewhere: pushes.resent_elsewhere.clone(),
+        };
         Ok(Some(serde_json::to_value(state)?))
     }
 
     async fn finish(&self) -> Result<()> {
-        lock(&self.progress).resent.notes().for_each(|note| self.context.note(note));
+        let mut notes = self.warnings();
+        notes.extend(lock(&self.timeline).notes());
+        let pushes = lock(&self.pushes);
+        notes.extend(pushes.resent.ranges().map(|range| {
+            format!(
+                "metric queries may overcount {range}: lines there could not be read back, and \
+                 were sent again"
+            )
+        }));
+        notes.extend(pushes.resent_elsewhere.ranges().map(|range| {
+            format!(
+                "lines may show twice in {range}: they were sent again, and the nanoseconds that \
+                 they had were not saved"
+            )
+        }));
+        notes.into_iter().for_each(|note| self.context.note(note));
         Ok(())
     }
 }

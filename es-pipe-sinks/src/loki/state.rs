@@ -5,26 +5,35 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::instant;
-use super::limits::EntryLimits;
+use super::limits::{EntryLimits, Limits};
+use super::timeline::SavedTimeline;
 
 /// More streams than this share one range in the report.
 const STREAMS_NAMED: usize = 20;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub(super) struct State {
-    /// By the stream's key.
-    pub(super) streams: BTreeMap<u64, SavedStream>,
+pub(super) struct SavedState {
+    #[serde(flatten, skip_deserializing)]
+    pub(super) timeline: SavedTimeline,
     /// Lower limits that Loki's replies told, while lines that they refused may be replayed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) limits: Option<EntryLimits>,
+    /// The limits that Loki published, while a replay must admit the same lines.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) published: Option<Limits>,
     #[serde(default)]
     pub(super) resent: Resent,
+    /// Lines that were sent again, perhaps at another nanosecond.
+    #[serde(default, skip_serializing_if = "Resent::is_empty")]
+    pub(super) resent_elsewhere: Resent,
 }
 
-/// The newest time behind the saved positions, how many later lines are pushed, and the time that
-/// those lie before. Times are in nanoseconds.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub(super) struct SavedStream(pub(super) i64, pub(super) u64, pub(super) i64);
+impl SavedState {
+    /// Reads the timeline by itself, since a flattened map cannot have numbers as its keys.
+    pub(super) fn from_json(state: &serde_json::Value) -> serde_json::Result<Self> {
+        Ok(Self { timeline: SavedTimeline::deserialize(state)?, ..Self::deserialize(state)? })
+    }
+}
 
 /// For each selector, the first and last time of lines that were sent again unseen.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -38,15 +47,15 @@ impl Resent {
         *range = (range.0.min(oldest), range.1.max(newest));
     }
 
-    pub(super) fn notes(&self) -> impl Iterator<Item = String> {
+    fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Each range, in words.
+    pub(super) fn ranges(&self) -> impl Iterator<Item = String> {
         self.0.iter().map(|(selector, &(oldest, newest))| {
             let streams = if selector == "~" { "further streams" } else { selector };
-            format!(
-                "metric queries may overcount {streams} from {} to {}: lines there could not be read \
-                 back, and were sent again",
-                instant(oldest),
-                instant(newest)
-            )
+            format!("{streams} from {} to {}", instant(oldest), instant(newest))
         })
     }
 }
@@ -55,11 +64,15 @@ impl Resent {
 mod tests {
     use super::*;
 
-    /// Checkpoints that hold this must resume in every release.
+    /// Checkpoints that hold these must resume in every release.
     #[test]
-    fn the_stored_state_keeps_its_form() {
-        let stored = r#"{"streams":{"7":[10,2,30]},"limits":{"line_bytes":1,"metadata_bytes":2,"metadata_pairs":3},"resent":{"{a=\"b\"}":[1,2]}}"#;
-        let value: serde_json::Value = serde_json::from_str(stored).unwrap();
-        assert_eq!(serde_json::to_string(&State::deserialize(&value).unwrap()).unwrap(), stored);
+    fn the_stored_states_keep_their_form() {
+        for stored in [
+            r#"{"streams":{"7":[10,2,30]},"limits":{"line_bytes":1,"metadata_bytes":2,"metadata_pairs":3},"resent":{"{a=\"b\"}":[1,2]}}"#,
+            r#"{"streams":{"7":[10,2,30]},"rules":1,"no_shared_times":true,"furthest_shift":4,"forgotten_up_to":5,"lacks_records":true,"open_tie":{"start":6,"slots":[18446744073709551615]},"replays":{"7":{"digest":8,"recorded":[[1,2,3]]}},"published":{"entry":{"line_bytes":1,"metadata_bytes":2,"metadata_pairs":3},"labels":4,"window":5},"resent":{},"resent_elsewhere":{"~":[1,2]}}"#,
+        ] {
+            let state = SavedState::from_json(&serde_json::from_str(stored).unwrap()).unwrap();
+            assert_eq!(serde_json::to_string(&state).unwrap(), stored);
+        }
     }
 }

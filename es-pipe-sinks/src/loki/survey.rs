@@ -11,6 +11,8 @@ use es_pipe_core::{
 use tokio::sync::RwLock;
 
 use super::entry::StreamName;
+use super::settings::Settings;
+use super::verify::Hours;
 use super::{HOUR, LokiSink, LokiVerification, instant, lock, now, verify};
 
 const SAMPLES: usize = 5;
@@ -50,9 +52,6 @@ struct Tally {
     too_old: u64,
 }
 
-/// Lines by the start of their hour.
-pub(super) type Hours = BTreeMap<i64, u64>;
-
 impl LokiSurvey {
     /// A survey of what `sink` would do.
     pub fn new(sink: LokiSink) -> Self {
@@ -72,9 +71,9 @@ impl LokiSurvey {
     /// # Errors
     /// If Loki cannot be queried.
     pub async fn verify(&self, retry: &RetryPolicy) -> Result<LokiVerification> {
-        let options = Arc::clone(&self.sink.read().await.options);
+        let sink = self.sink.read().await;
         let streams = lock(&self.tally).streams.values().cloned().collect();
-        verify::compare(&options, streams, retry).await
+        verify::compare(&sink.queries, streams, sink.settings.shown_at_once(), retry).await
     }
 }
 
@@ -85,7 +84,11 @@ impl Sink for LokiSurvey {
     }
 
     async fn open(&mut self, context: &SinkContext) -> Result<()> {
-        self.sink.write().await.open(context).await
+        let mut sink = self.sink.write().await;
+        // A preview needs no Loki, and nothing of it is saved.
+        let settings = Settings::ask(&sink.options).await.unwrap_or_default();
+        *sink = LokiSink::with(Arc::clone(&sink.options), context.clone(), settings, None);
+        Ok(())
     }
 
     fn prepare(&self, record: &mut Record) -> Option<Outcome> {
@@ -98,12 +101,14 @@ impl Sink for LokiSurvey {
             let line = String::from_utf8_lossy(&entry.line.text);
             let line: String =
                 line.chars().take(160).map(|c| if c.is_control() { ' ' } else { c }).collect();
-            tally.samples.push(format!("{} {} {line}", instant(entry.time), entry.stream.labels));
+            tally.samples.push(format!("{} {} {line}", instant(entry.time()), entry.stream.labels));
         }
-        tally.too_old += u64::from(entry.time < now() - STOCK_AGE);
-        let (_, hours) =
-            tally.streams.entry(entry.stream.key).or_insert((entry.stream, Hours::new()));
-        *hours.entry(entry.time - entry.time % HOUR).or_default() += 1;
+        tally.too_old += u64::from(entry.time() < now() - STOCK_AGE);
+        let (_, hours) = tally
+            .streams
+            .entry(entry.stream.key)
+            .or_insert((Arc::clone(&entry.stream), Hours::new()));
+        *hours.entry(entry.time() - entry.time() % HOUR).or_default() += 1;
         Some(Outcome::Skipped)
     }
 
@@ -130,6 +135,8 @@ impl fmt::Display for LokiSurvey {
                 "warning: {too_old} lines are over 7 days old, which a stock Loki refuses; see reject_old_samples"
             )?;
         }
+        let warnings = self.sink.try_read().map(|sink| sink.warnings()).unwrap_or_default();
+        warnings.iter().try_for_each(|warning| writeln!(f, "warning: {warning}"))?;
         if streams.len() > STOCK_STREAMS {
             writeln!(
                 f,

@@ -1,18 +1,19 @@
 //! Compares counts for each stream and hour with what Loki shows.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 use std::sync::Arc;
 
 use es_pipe_core::{Result, RetryPolicy};
 use futures::{StreamExt, TryStreamExt};
 
-use super::builder::Options;
-use super::entry::StreamName;
+use super::entry::{SERVICE, StreamName, without_service};
 use super::labels::write_selector;
-use super::query::{self, VISIBLE_AT_ONCE};
-use super::survey::Hours;
+use super::query::Queries;
 use super::{HOUR, instant, now};
+
+/// Lines by the start of their hour.
+pub(super) type Hours = BTreeMap<i64, u64>;
 
 const QUERIES_AT_ONCE: usize = 4;
 const RANGES_NAMED: usize = 10;
@@ -51,34 +52,64 @@ impl LokiVerification {
     }
 }
 
+/// So many lines should match a selector in the hour from `start`.
+struct Check<'a> {
+    stream: &'a StreamName,
+    selector: Arc<str>,
+    start: i64,
+    expected: u64,
+}
+
+/// Loki gives a `service_name` to each stream that lacks one, so no selector matches such a stream
+/// alone. It is counted together with those that differ from it only in having one.
+fn checks(streams: &[(Arc<StreamName>, Hours)]) -> Vec<Check<'_>> {
+    let labels = streams.iter().flat_map(|(stream, _)| stream.labels.iter());
+    let names: BTreeSet<_> = labels.map(|(name, _)| name).collect();
+    let lacking = streams.iter().filter(|(stream, _)| stream.labels.get(SERVICE).is_none());
+    let mut together: HashMap<_, _> = lacking.map(|(it, hours)| (it.key, hours.clone())).collect();
+    for (stream, hours) in streams.iter().filter(|(it, _)| it.labels.get(SERVICE).is_some()) {
+        if let Some(sum) = together.get_mut(&without_service(&stream.labels).key(0)) {
+            hours.iter().for_each(|(&start, lines)| *sum.entry(start).or_default() += lines);
+        }
+    }
+    let mut checks = Vec::new();
+    for (stream, hours) in streams {
+        if stream.key_in_loki != stream.key && together.contains_key(&stream.key_in_loki) {
+            continue;
+        }
+        // An empty value keeps out the streams that have a label which this one lacks.
+        let pairs = names.iter().map(|&name| (name, stream.labels.get(name).unwrap_or_default()));
+        let mut selector = String::new();
+        let _ = write_selector(&mut selector, pairs.filter(|&pair| pair != (SERVICE, "")));
+        let selector = Arc::<str>::from(selector);
+        for (&start, &expected) in together.get(&stream.key).unwrap_or(hours) {
+            checks.push(Check { stream, selector: Arc::clone(&selector), start, expected });
+        }
+    }
+    checks
+}
+
+/// Lines older than `shown_at_once` may be there without showing.
 pub(super) async fn compare(
-    options: &Options,
+    queries: &Queries,
     mut streams: Vec<(Arc<StreamName>, Hours)>,
+    shown_at_once: i64,
     retry: &RetryPolicy,
 ) -> Result<LokiVerification> {
     streams.sort_by_cached_key(|(stream, _)| stream.selector());
-    let names: BTreeSet<_> =
-        streams.iter().flat_map(|(stream, _)| stream.labels.iter()).map(|(name, _)| name).collect();
-    let ranges = streams.iter().flat_map(|(stream, hours)| {
-        hours.iter().map(move |(&start, &lines)| (stream, start, lines))
-    });
-    let checks: Vec<_> = ranges.collect();
-    let mut verification = LokiVerification::default();
-    for checks in checks.chunks(1024) {
-        let counting = checks.iter().map(|&(stream, start, expected)| {
-            shown(options, stream, &names, start, expected, retry)
-        });
-        let counts: Vec<_> = futures::stream::iter(counting.collect::<Vec<_>>())
-            .buffered(QUERIES_AT_ONCE)
-            .try_collect()
-            .await?;
-        for (&(stream, start, expected), (counted, shown)) in checks.iter().zip(counts) {
-            verification.lines += expected;
+    let lines = streams.iter().flat_map(|(_, hours)| hours.values()).sum();
+    let mut verification = LokiVerification { lines, ..LokiVerification::default() };
+    for checks in checks(&streams).chunks(1024) {
+        let counting: Vec<_> = checks.iter().map(|check| shown(queries, check, retry)).collect();
+        let counts: Vec<_> =
+            futures::stream::iter(counting).buffered(QUERIES_AT_ONCE).try_collect().await?;
+        for (&Check { stream, start, expected, .. }, (counted, shown)) in checks.iter().zip(counts)
+        {
             verification.ranges += 1;
             let (findings, found) = match shown {
                 _ if shown == expected && counted <= expected => continue,
                 _ if shown == expected => (&mut verification.overcounted, counted),
-                _ if shown < expected && start < now() - VISIBLE_AT_ONCE => {
+                _ if shown < expected && start < now() - shown_at_once => {
                     (&mut verification.not_visible, shown)
                 }
                 _ => (&mut verification.differing, shown),
@@ -97,26 +128,15 @@ pub(super) async fn compare(
 }
 
 /// What a metric query counts, and what a log query shows.
-async fn shown(
-    options: &Options,
-    stream: &StreamName,
-    names: &BTreeSet<&str>,
-    start: i64,
-    expected: u64,
-    retry: &RetryPolicy,
-) -> Result<(u64, u64)> {
-    // An empty value keeps out the streams that have a label which this one lacks.
-    let pairs = names.iter().map(|&name| (name, stream.labels.get(name).unwrap_or_default()));
-    let mut selector = String::new();
-    let _ = write_selector(&mut selector, pairs.filter(|&pair| pair != ("service_name", "")));
-    let counted = retry.run(|| query::count(options, &selector, start)).await?;
-    if counted <= expected {
+async fn shown(queries: &Queries, check: &Check<'_>, retry: &RetryPolicy) -> Result<(u64, u64)> {
+    let (selector, start) = (&*check.selector, check.start);
+    let counted = retry.run(|| queries.count(selector, start)).await?;
+    if counted <= check.expected {
         return Ok((counted, counted));
     }
     let count_lines = || async {
         let mut lines = 0;
-        let is_whole =
-            query::entries(options, stream, (start, start + HOUR - 1), |_| lines += 1).await?;
+        let is_whole = queries.lines(selector, (start, start + HOUR - 1), |_| lines += 1).await?;
         Ok(if is_whole { lines } else { counted })
     };
     Ok((counted, retry.run(count_lines).await?))

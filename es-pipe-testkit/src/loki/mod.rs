@@ -1,5 +1,6 @@
 //! A Loki for one test: a tenant of the real one if a variable names it, or else a strict double.
 
+mod setup;
 mod store;
 mod wire;
 
@@ -7,6 +8,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
+pub use self::setup::LokiSetup;
 use self::store::Store;
 use crate::{Fault, Proxy, Server, unique_name, variables};
 
@@ -43,19 +45,19 @@ impl TestLoki {
     pub fn start() -> Self {
         match std::env::var(variables::LOKI).ok().filter(|url| !url.is_empty()) {
             Some(url) => Self { url, tenant: unique_name("tenant"), double: None },
-            None => Self::double(7 * DAY),
+            None => Self::with(LokiSetup::default()),
         }
     }
 
     /// A double that takes lines of any age, and needs no tenant.
     pub fn for_backfills() -> Self {
-        Self::double(i64::MAX)
+        Self::with(Self::of_any_age())
     }
 
     /// A double [for backfills](Self::for_backfills) that hands every request which is not Loki's to
     /// `server`. As a process's `HTTP_PROXY`, it stands for both under any addresses.
-    pub fn in_front_of(server: &Server) -> Self {
-        let mut store = Store::new(i64::MAX);
+    pub fn in_front_of(server: &Server, is_older: bool) -> Self {
+        let mut store = Store::new(LokiSetup { is_older, ..Self::of_any_age() });
         let double = Proxy::start(server.url(), move |request| {
             let is_lokis = ["/loki/", "/config"].iter().any(|path| request.path.starts_with(path));
             if is_lokis { store.answer(request).into() } else { Fault::Pass }
@@ -63,8 +65,21 @@ impl TestLoki {
         Self { url: double.url().into(), tenant: unique_name("tenant"), double: Some(double) }
     }
 
-    fn double(max_age: i64) -> Self {
-        let mut store = Store::new(max_age);
+    fn of_any_age() -> LokiSetup {
+        LokiSetup { max_age: i64::MAX, ..LokiSetup::default() }
+    }
+
+    /// The real Loki, or a double of the newest version and one of an older.
+    pub fn of_each_version() -> Vec<Self> {
+        let first = Self::start();
+        let older = || Self::with(LokiSetup { is_older: true, ..LokiSetup::default() });
+        let older = first.double.is_some().then(older);
+        std::iter::once(first).chain(older).collect()
+    }
+
+    /// A double that is set up so.
+    pub fn with(setup: LokiSetup) -> Self {
+        let mut store = Store::new(setup);
         let double = Proxy::answering(move |request| store.answer(request));
         Self { url: double.url().into(), tenant: unique_name("tenant"), double: Some(double) }
     }

@@ -1,4 +1,4 @@
-//! What a stock Loki 3.7 does with a push, and the two queries that read it back.
+//! What Loki does with a push, and the two queries that read it back.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
@@ -6,21 +6,20 @@ use std::time::Instant;
 use serde_json::{Value, json};
 
 use super::wire::{self, Entry, Pairs};
-use super::{DAY, now_nanos};
+use super::{DAY, LokiSetup, now_nanos};
 use crate::{Reply, Request};
 
 const HOUR: i64 = DAY / 24;
 const RATE: f64 = 4.0 * 1_048_576.0;
 const BURST: f64 = 6.0 * 1_048_576.0;
 const GRPC_BYTES: usize = 4 << 20;
-const LINE_BYTES: usize = 256 << 10;
 /// Only a repeat within the open block is noticed when it is pushed.
 const BLOCK_BYTES: usize = 256 << 10;
 
 pub(super) struct Store {
     streams: BTreeMap<Pairs, Stream>,
     allowance: (f64, Instant),
-    max_age: i64,
+    setup: LokiSetup,
 }
 
 #[derive(Default)]
@@ -31,8 +30,8 @@ struct Stream {
 }
 
 impl Store {
-    pub(super) fn new(max_age: i64) -> Self {
-        Self { max_age, streams: BTreeMap::new(), allowance: (BURST, Instant::now()) }
+    pub(super) fn new(setup: LokiSetup) -> Self {
+        Self { setup, streams: BTreeMap::new(), allowance: (BURST, Instant::now()) }
     }
 
     pub(super) fn answer(&mut self, request: &Request) -> Reply {
@@ -43,13 +42,27 @@ impl Store {
                     |()| Reply::new(204, ""),
                 );
             }
-            Some("query_range") => self.lines(request),
+            Some("query_range") => {
+                let limit = request.param("limit").and_then(|limit| limit.parse().ok());
+                match (limit.unwrap_or(100), self.setup.entries_in_a_query) {
+                    (limit, most) if limit <= most => self.lines(request, limit),
+                    (limit, most) => {
+                        let text = "max entries limit per query exceeded, limit > max_entries_limit_per_query";
+                        return Reply::new(400, format!("{text} ({limit} > {most})"));
+                    }
+                }
+            }
             Some("query") => self.count(request),
-            _ => return Reply::new(404, "404 page not found"),
+            _ => {
+                let published = self.setup.publish(&request.path);
+                return published.unwrap_or(Reply::new(404, "404 page not found"));
+            }
         };
-        result.map_or(Reply::new(400, "parse error"), |result| {
-            Reply::json(200, json!({ "data": { "result": result } }))
-        })
+        match result.map(|result| Reply::json(200, json!({ "data": { "result": result } }))) {
+            Some(reply) if reply.body.len() <= GRPC_BYTES => reply,
+            Some(_) => Reply::new(500, "grpc: trying to send message larger than max"),
+            None => Reply::new(400, "parse error"),
+        }
     }
 
     fn push(&mut self, request: &Request) -> Result<(), (u16, String)> {
@@ -62,11 +75,17 @@ impl Store {
             labels
                 .entry("service_name".into())
                 .or_insert(service.unwrap_or("unknown_service".into()));
+            for entry in entries.iter_mut().filter(|_| self.setup.cuts_long_lines) {
+                entry.line.truncate(entry.line.floor_char_boundary(self.setup.line_bytes));
+            }
             entries.retain(|entry| {
-                refusal(labels, entry, self.max_age)
+                refusal(labels, entry, &self.setup)
                     .map(|text| *refusals.entry(text).or_default() += 1)
                     .is_none()
             });
+            if self.setup.moves_shared_times {
+                move_shared_times(entries);
+            }
         }
         let entries = || streams.iter().flat_map(|(_, entries)| entries);
         let bytes: usize = entries().map(|entry| entry.line.len()).sum();
@@ -108,9 +127,9 @@ impl Store {
         let (stream, total, mut ignored) =
             (self.streams.entry(labels).or_default(), entries.len(), 0);
         for entry in entries {
-            if entry.time < stream.newest - HOUR {
+            if entry.time < stream.newest - self.setup.chunk_minutes * HOUR / 120 {
                 ignored += 1;
-            } else if stream.open_block.0.insert(entry.clone()) {
+            } else if stream.open_block.0.insert(identity(&entry, &self.setup)) {
                 stream.newest = stream.newest.max(entry.time);
                 stream.open_block.1 += entry.line.len();
                 stream.entries.push(entry);
@@ -139,16 +158,17 @@ impl Store {
         )
     }
 
-    fn lines(&self, request: &Request) -> Option<Value> {
+    fn lines(&self, request: &Request, limit: usize) -> Option<Value> {
         let number = |name| request.param(name)?.parse::<i64>().ok();
-        let (range, limit) =
-            (number("start")?..number("end")?, number("limit").filter(|&limit| limit <= 5000)?);
+        let range = number("start")?..number("end")?;
         let found = self
             .matching(&request.param("query")?)?
             .filter(|(_, entry)| range.contains(&entry.time));
-        let distinct: BTreeSet<_> = found.map(|(labels, entry)| (entry, labels)).collect();
+        let distinct: BTreeMap<_, _> = found
+            .map(|(labels, entry)| ((identity(entry, &self.setup), labels), (entry, labels)))
+            .collect();
         let show = |(entry, labels): (&Entry, &Pairs)| json!({ "stream": labels, "values": [[entry.time.to_string(), entry.line, { "structuredMetadata": entry.metadata }]] });
-        Some(distinct.into_iter().take(limit as usize).map(show).collect())
+        Some(distinct.into_values().take(limit).map(show).collect())
     }
 
     fn count(&self, request: &Request) -> Option<Value> {
@@ -162,20 +182,42 @@ impl Store {
     }
 }
 
+/// What two entries of a stream are merged by.
+fn identity(entry: &Entry, setup: &LokiSetup) -> Entry {
+    let metadata = if setup.is_older { Pairs::new() } else { entry.metadata.clone() };
+    Entry { time: entry.time, line: entry.line.clone(), metadata }
+}
+
+/// A new text goes one nanosecond after the entry before it, if it has that one's time or the time
+/// that their run began at.
+fn move_shared_times(entries: &mut [Entry]) {
+    let mut run_start = entries.first().map_or(0, |entry| entry.time);
+    for at in 1..entries.len() {
+        let (before, time) = (entries[at - 1].time, entries[at].time);
+        if entries[at - 1].line != entries[at].line && [run_start, before].contains(&time) {
+            entries[at].time = before + 1;
+        } else {
+            run_start = time;
+        }
+    }
+}
+
 /// Why the distributor drops the entry.
-fn refusal(labels: &Pairs, entry: &Entry, max_age: i64) -> Option<String> {
+fn refusal(labels: &Pairs, entry: &Entry, setup: &LokiSetup) -> Option<String> {
     let metadata: usize = entry.metadata.iter().map(|(name, value)| name.len() + value.len()).sum();
     Some(if labels.len() > 16 {
         format!("entry for stream '…' has {} label names; limit 15", labels.len() - 1)
     } else if labels.values().any(|value| value.len() > 2048) {
         "stream '…' has label value too long".into()
-    } else if entry.time < now_nanos() - max_age {
+    } else if entry.time < now_nanos() - setup.max_age {
         "entry for stream '…' has timestamp too old".into()
     } else if entry.time > now_nanos() + HOUR / 6 {
         "entry for stream '…' has timestamp too new".into()
-    } else if entry.line.len() > LINE_BYTES {
+    } else if entry.line.len() > setup.line_bytes {
         format!(
-            "max entry size '{LINE_BYTES}' bytes exceeded for stream '…' while adding an entry with length '{}' bytes",
+            "{}ax entry size '{}' bytes exceeded for stream '…' while adding an entry with length '{}' bytes",
+            if setup.is_older { 'M' } else { 'm' },
+            setup.line_bytes,
             entry.line.len()
         )
     } else if metadata > 65_536 {
