@@ -8,8 +8,8 @@ use crate::run::Session;
 #[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Input from files, stdin or URLs")]
 pub(crate) struct FileInputArgs {
-    /// Read every input as ndjson, json, bulk, elasticdump, csv, tsv, text, markdown, yaml, toon or
-    /// office [default: by its name]
+    /// Read every input as ndjson, json, bulk, elasticdump, mongoexport, csv, tsv, sheet, lines,
+    /// text, markdown, yaml, toon or office [default: by its name and first lines]
     #[arg(long, value_name = "FORMAT")]
     format: Option<Format>,
 
@@ -48,11 +48,39 @@ pub(crate) struct FileInputArgs {
 
     #[command(flatten)]
     table: TableArgs,
+
+    #[command(flatten)]
+    log: LogArgs,
 }
 
 #[derive(clap::Args, Clone)]
-#[command(next_help_heading = "Input from CSV and TSV")]
+#[command(next_help_heading = "Input from plain logs")]
+struct LogArgs {
+    /// Regular expression for the lines that start a record, such as '^\S'; others join the one before
+    #[arg(long, value_name = "REGEX")]
+    record_start: Option<String>,
+
+    /// Take @timestamp from each record: iso8601, or a pattern such as '%d/%b/%Y:%H:%M:%S %z'
+    #[arg(long, value_name = "PATTERN")]
+    time_pattern: Option<String>,
+}
+
+#[derive(clap::Args, Clone)]
+#[command(next_help_heading = "Input from CSV, TSV and spreadsheets")]
 struct TableArgs {
+    /// Read the rows of the sheet with this name or number [default: with --format sheet, the only one]
+    #[arg(long, value_name = "NAME")]
+    sheet: Option<String>,
+
+    /// Names for the columns of a table with no header, or in place of those of --header-row
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    columns: Vec<String>,
+
+    /// Whether quotes enclose cells, or are plain text [default: worked out]
+    #[arg(long, value_name = "on|off", value_parser = clap::builder::BoolishValueParser::new())]
+    #[arg(hide_possible_values = true)]
+    quoting: Option<bool>,
+
     /// Character between cells, or `tab` [default: worked out]
     #[arg(long, value_name = "CHAR", value_parser = delimiter)]
     delimiter: Option<u8>,
@@ -116,10 +144,14 @@ impl FileInputArgs {
     fn apply(&self, builder: FileSourceBuilder, session: &Session) -> FileSourceBuilder {
         let (is_espipe, table, run) =
             (session.program() == Program::Espipe, &self.table, session.args());
+        // A path such as `_id.$oid` needs MongoDB's wrappers where they are.
+        let unwraps_by_hand = run.transforms.id_field.as_ref().is_some_and(|it| it.contains(".$"));
         let mut builder = builder
             .content_field(&self.content)
             .origin(self.origin || is_espipe)
             .recognize_exports(!is_espipe)
+            .inspect_contents(!is_espipe && !unwraps_by_hand)
+            .sort_by_path(is_espipe)
             .keep_whitespace(is_espipe)
             .expand_dots(table.expand_dots)
             .hidden(match self.hidden {
@@ -142,6 +174,13 @@ impl FileInputArgs {
         builder = self.split.iter().fold(builder, FileSourceBuilder::split);
         builder = self.generate_id.into_iter().fold(builder, FileSourceBuilder::generate_ids);
         builder = self.bundle.iter().fold(builder, FileSourceBuilder::bundle);
+        builder = self.log.record_start.iter().fold(builder, FileSourceBuilder::record_start);
+        builder = self.log.time_pattern.iter().fold(builder, FileSourceBuilder::time_pattern);
+        builder = table.sheet.iter().fold(builder, FileSourceBuilder::sheet);
+        builder = table.quoting.into_iter().fold(builder, FileSourceBuilder::quoting);
+        if !table.columns.is_empty() {
+            builder = builder.columns(&table.columns);
+        }
         builder = table.delimiter.into_iter().fold(builder, FileSourceBuilder::delimiter);
         builder = table.decimal_mark.into_iter().fold(builder, FileSourceBuilder::decimal_mark);
         builder = table.header_row.into_iter().fold(builder, FileSourceBuilder::header_row);
@@ -169,17 +208,23 @@ impl FileInputArgs {
 
     /// Refuses flags that none of the input's files could use.
     pub(crate) fn check(&self, source: &FileSource, given: &Given) -> Result<()> {
-        let has = |wanted: [Format; 2]| {
+        let has = |wanted: &[Format]| {
             source.formats().any(|format| format.is_none_or(|format| wanted.contains(&format)))
         };
-        if let Some(flag) = given.flags_of::<TableArgs>().next()
-            && !has([Format::Csv, Format::Tsv])
+        let table_flags = given.flags_of::<TableArgs>().map(|flag| match flag {
+            "sheet" => (flag, &[Format::Sheet][..], "spreadsheets"),
+            "delimiter" | "quoting" => (flag, &[Format::Csv, Format::Tsv][..], "CSV and TSV"),
+            _ => (flag, &[Format::Csv, Format::Tsv, Format::Sheet][..], "CSV and TSV, or a sheet"),
+        });
+        let log_flags =
+            given.flags_of::<LogArgs>().map(|flag| (flag, &[Format::Lines][..], "plain logs"));
+        if let Some((flag, _, inputs)) =
+            table_flags.chain(log_flags).find(|(_, formats, _)| !has(formats))
         {
-            return Err(Error::usage(format!(
-                "--{flag} applies only to CSV and TSV (see --format); leave it out"
-            )));
+            let message = format!("--{flag} applies only to {inputs} (see --format); leave it out");
+            return Err(Error::usage(message));
         }
-        if self.split.is_some() && !has([Format::Json, Format::Ndjson]) {
+        if self.split.is_some() && !has(&[Format::Json, Format::Ndjson]) {
             return Err(Error::usage(
                 "--split applies only to JSON; leave it out, or pass --format json",
             ));

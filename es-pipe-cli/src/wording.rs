@@ -3,11 +3,12 @@
 use es_pipe_core::{Error, Remedy};
 
 /// The options whose flag is not just their name.
-const FLAGS: [(&str, &str); 4] = [
+const FLAGS: [(&str, &str); 5] = [
     ("ca_file", "ca-cert"),
     ("client_certificate", "client-cert"),
     ("column_type", "types"),
     ("content_field", "content"),
+    ("generate_ids", "generate-id"),
 ];
 
 /// The error, its causes, and what to type about it.
@@ -30,7 +31,7 @@ pub(crate) fn advice(remedies: &[Remedy]) -> String {
     }
 }
 
-fn flag(option: &str) -> String {
+pub(crate) fn flag(option: &str) -> String {
     let renamed = FLAGS.iter().find(|(name, _)| *name == option);
     format!("--{}", renamed.map_or(option, |(_, flag)| flag).replace('_', "-"))
 }

@@ -5,13 +5,15 @@
 //!
 //! # Features
 //!
-//! All are on by default. NDJSON, JSON, CSV, text and gzip need none.
+//! All are on by default. NDJSON, JSON, CSV, logs, text and gzip need none.
 //!
 //! | Feature | Adds |
 //! |---|---|
+//! | `archives` | the members of zip and tar files |
 //! | `documents` | Markdown, YAML, Toon, office files and PDF |
 //! | `elasticsearch` | `IndexSource` |
 //! | `http` | files at http(s) URLs |
+//! | `sheets` | spreadsheets as rows |
 //! | `zstd` | zstd-compressed files |
 
 #[cfg(feature = "elasticsearch")]

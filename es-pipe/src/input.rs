@@ -28,4 +28,10 @@ pub trait Input: Any + Send + Sync {
     fn paths(&self) -> &[PathBuf] {
         &[]
     }
+
+    /// Whether a source waits for more instead of ending. Such an input is neither sorted nor
+    /// verified.
+    fn is_endless(&self) -> bool {
+        false
+    }
 }

@@ -79,6 +79,9 @@ impl Job {
             ));
         }
         let verifier = match mode {
+            Mode::MoveAndVerify | Mode::Verify if input.is_endless() => {
+                return Err(cannot_verify("an input that is followed has no end"));
+            }
             Mode::MoveAndVerify | Mode::Verify => Some(output.verifier(&*input).await?),
             Mode::Move | Mode::DryRun => None,
         };

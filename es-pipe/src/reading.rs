@@ -33,7 +33,7 @@ impl Reading {
         let source = self.input.source().await?;
         let Some(time_field) = &self.time_order else { return Ok(Pipeline::new(source, sink)) };
         Ok(match self.input.sort().first() {
-            None if source.info().is_resumable() => {
+            None if source.info().is_resumable() && !self.input.is_endless() => {
                 Pipeline::new(SortedByTime::new(source, time_field), sink)
             }
             // A sort on another field gives records that field's time, which is not the one meant.

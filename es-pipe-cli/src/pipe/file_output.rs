@@ -9,7 +9,7 @@ use crate::run::Session;
 #[command(next_help_heading = "Output to a file or stdout")]
 pub(super) struct FileOutputArgs {
     /// Which of _id, _routing and _index to write, separated by commas, or none
-    /// [default: _id,_routing in NDJSON; none in a table]
+    /// [default: _id,_routing; none in a table with --fields]
     #[arg(long, value_name = "FIELDS", value_parser = metadata)]
     meta: Option<Metadata>,
 

@@ -14,7 +14,7 @@ use crate::run::Session;
 #[derive(clap::Args)]
 #[command(about = None, long_about = None)]
 pub(super) struct EndpointArgs {
-    /// Write only these fields, which are also the columns of a .csv or .tsv output
+    /// Write only these fields, which are also the columns of a .csv or .tsv output [default: all]
     #[arg(long, value_name = "PATHS", value_delimiter = ',')]
     fields: Vec<String>,
 

@@ -9,7 +9,7 @@ mod mistakes;
 use std::process::ExitCode;
 
 use clap::{Command, CommandFactory, Parser};
-use es_pipe::{FileInput, Job};
+use es_pipe::{FileInput, FileSourceBuilder, Job};
 
 use self::job::EndpointArgs;
 use crate::help;
@@ -41,6 +41,10 @@ struct Cli {
     /// Read and check the input, and send nothing
     #[arg(long)]
     dry_run: bool,
+
+    /// Keep reading logs as they grow, are rotated or appear, until stopped
+    #[arg(long)]
+    follow: bool,
 
     #[command(flatten)]
     verify: VerifyArgs,
@@ -98,7 +102,10 @@ pub(crate) fn main(invocation: &Invocation, subcommands: fn() -> Vec<Command>) -
     run::main(invocation, cli.run, async |session| {
         session.add_inputs(inputs)?;
         session.keep_report_off(&[output.into()])?;
-        let job = cli.endpoints.apply(Job::new(inputs.to_vec(), output), &given, session)?;
+        let mut job = cli.endpoints.apply(Job::new(inputs.to_vec(), output), &given, session)?;
+        if cli.follow {
+            job = job.option("follow", |files: FileSourceBuilder| files.follow(true));
+        }
         let plan = cli.verify.apply(session.apply(job), cli.dry_run, session).plan().await?;
         session.take_note_of(&plan)?;
         if let Some(input) = FileInput::of(plan.input()) {

@@ -14,6 +14,8 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
+use crate::wording::flag;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum LogLevel {
@@ -168,6 +170,9 @@ impl Visit for Message {
     fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
         match field.name() {
             "message" => self.0.insert_str(0, &format!("{value:?}")),
+            // The library warns with the option that would change its choice, and that value.
+            "set" => drop(write!(self.0, "; to change that, pass {}", flag(&format!("{value:?}")))),
+            "to" => drop(write!(self.0, " {value:?}")),
             name => drop(write!(self.0, " {name}={value:?}")),
         }
     }

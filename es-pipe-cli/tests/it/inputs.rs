@@ -99,7 +99,7 @@ async fn a_bulk_files_changes_are_carried_out_only_when_asked() {
         .run(["a.json", "-"])
         .await
         .exits(3)
-        .says("--format ndjson turns that off")
+        .says("to change that, pass --format ndjson")
         .says("Piped 2 of 4");
     assert_eq!(
         sandbox.command(["a.json", "-"]).named("espipe").run().await.exits(0).documents().len(),

@@ -12,6 +12,7 @@ mod copy_guards;
 mod export;
 mod incremental;
 mod incremental_losses;
+mod file_jobs;
 mod inputs;
 mod jobs;
 mod legacy_source;

@@ -25,6 +25,8 @@ const MOST_REDIRECTS: usize = 10;
 /// ```
 pub struct Download {
     http: Http,
+    /// For messages.
+    name: String,
     response: reqwest::Response,
     length: Option<u64>,
 }
@@ -40,9 +42,11 @@ impl Download {
         let mut url = Url::parse(url)
             .map_err(|cause| Error::usage(format!("{name} is not a valid URL: {cause}")))?;
         let mut options = options.clone();
-        for _ in 0..=MOST_REDIRECTS {
+        for redirects in 0..=MOST_REDIRECTS {
             options.credentials = options.credentials.or(Credentials::take_from(&mut url));
-            let download = Self::get(&url, &options).await?;
+            // Only the text as typed shows where a password may have run on into the path.
+            let hop = if redirects == 0 { name.clone() } else { shown(&url).into() };
+            let download = Self::get(&url, hop, &options).await?;
             if download.response.status().is_success() {
                 return Ok(download);
             }
@@ -63,11 +67,11 @@ impl Download {
         Err(Error::new(ErrorKind::Connection, message))
     }
 
-    async fn get(url: &Url, options: &ConnectionOptions) -> Result<Self> {
+    async fn get(url: &Url, name: String, options: &ConnectionOptions) -> Result<Self> {
         let http = Http::for_hosts(vec![url.clone()], options)?;
-        let response = Self::wait(&http, http.0.client.get(url.clone()).send()).await?;
+        let response = Self::wait(&http, &name, http.0.client.get(url.clone()).send()).await?;
         http.0.answered.store(true, std::sync::atomic::Ordering::Relaxed);
-        Ok(Self { http, length: response.content_length(), response })
+        Ok(Self { http, name, length: response.content_length(), response })
     }
 
     /// A header's value.
@@ -85,11 +89,14 @@ impl Download {
     /// # Errors
     /// If the body is cut short, or nothing comes for the connection's timeout.
     pub async fn chunk(&mut self) -> Result<Option<Bytes>> {
-        Self::wait(&self.http, self.response.chunk()).await
+        Self::wait(&self.http, &self.name, self.response.chunk()).await
     }
 
-    async fn wait<T>(http: &Http, step: impl Future<Output = reqwest::Result<T>>) -> Result<T> {
-        let name = shown(&http.0.hosts[0]);
+    async fn wait<T>(
+        http: &Http,
+        name: &str,
+        step: impl Future<Output = reqwest::Result<T>>,
+    ) -> Result<T> {
         let done = tokio::time::timeout(http.timeout(), step).await;
         done.map_err(|_| fault::timed_out(name, http.timeout()))?
             .map_err(|cause| fault::classify(cause, name, http.has_answered()).error)
@@ -97,13 +104,13 @@ impl Download {
 
     async fn into_error(mut self) -> Error {
         let start = self.chunk().await.ok().flatten().unwrap_or_default();
-        let request = format!("GET {}", self.http);
+        let request = format!("GET {}", self.name);
         Reply::new(self.http, request, &mut self.response, start).to_error()
     }
 }
 
 impl fmt::Debug for Download {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Download({})", self.http)
+        write!(f, "Download({})", self.name)
     }
 }

@@ -8,6 +8,7 @@ use percent_encoding::percent_decode_str;
 use url::Url;
 
 use super::Target;
+use crate::http::may_be_a_login;
 use crate::{Credentials, redact_url};
 
 /// `scheme://[user:password@]host[,host…][/prefix…][/index][?query]`
@@ -19,7 +20,9 @@ pub(super) fn with_index(text: &str) -> Result<Target> {
     let path = path.trim_end_matches('/');
     let last_slash = outside_braces(path).filter(|&(_, c)| c == '/').last();
     let (prefix, index) = path.split_at(last_slash.map_or(0, |(at, _)| at));
-    if query.contains('@') {
+    // In `ada:12/34@host`, all but the user may be a password.
+    let ends_a_password = may_be_a_login(authority) && outside_braces(index).any(|(_, c)| c == '@');
+    if query.contains('@') || ends_a_password {
         return Err(bare_password());
     }
     if prefix.contains("//") {
@@ -92,7 +95,7 @@ fn from_urls(urls: impl IntoIterator<Item = String>) -> Result<Target> {
 fn bare_password() -> Error {
     Error::usage(
         "a URL has an `@` after its host; if its password holds `/`, `?` or `#`, \
-         write them as %2F, %3F and %23",
+         write them as %2F, %3F and %23, and write any other `@` as %40",
     )
 }
 
@@ -176,8 +179,9 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::with_cases(500) })]
 
         #[test]
-        fn a_password_is_never_shown_whatever_it_holds(odd in "[/?#@:,%\\\\ 0-9]{0,4}") {
-            let url = format!("https://ada:{odd}SECRET{odd}@host:9200/logs");
+        fn a_password_is_never_shown_whatever_it_holds(odd in "[/?#@:,%\\\\ 0-9]{0,4}", path in "(/logs)?") {
+            let url = format!("https://ada:{odd}SECRET{odd}@host:9200{path}");
+            prop_assert!(!redact_url(&url).contains("SECRET"), "{url}");
             for result in [Target::parse(&url), Target::cluster(&url)] {
                 let shown = format!("{result:?}");
                 prop_assert!(!shown.to_uppercase().contains("SECRET"), "{url} gave {shown}");

@@ -3,7 +3,7 @@
 //! Both formats allow these to be joined end to end, so chunks compress side by side and a file can
 //! be cut back to the end of any of them.
 
-use std::io;
+use std::io::{self, Read};
 use std::path::Path;
 
 use es_pipe_core::{Error, Result};
@@ -60,4 +60,17 @@ impl Compression {
             }
         }
     }
+}
+
+/// The text in bytes that were written with this compression.
+pub(super) fn unpack<'a>(
+    compression: Option<Compression>,
+    stored: impl Read + 'a,
+) -> io::Result<Box<dyn Read + 'a>> {
+    Ok(match compression {
+        None => Box::new(stored),
+        Some(Compression::Gzip) => Box::new(flate2::read::MultiGzDecoder::new(stored)),
+        #[cfg(feature = "zstd")]
+        Some(Compression::Zstd) => Box::new(zstd::Decoder::new(stored)?),
+    })
 }

@@ -34,8 +34,7 @@ fn cell<'a>(record: &'a Record, column: &str) -> Cow<'a, [u8]> {
         return as_text(value.into());
     }
     match record.get(column) {
-        Some(value) if value.is_null() => Cow::default(),
-        Some(value) => value.as_str().map_or(value.json().into(), as_text),
+        Some(value) => as_cell(value),
         None if column.contains('.') => {
             let mut values = Vec::new();
             find_through_arrays(record.root(), column, &mut values);
@@ -45,6 +44,14 @@ fn cell<'a>(record: &'a Record, column: &str) -> Cow<'a, [u8]> {
             [b"[", &*values.join(&b','), b"]"].concat().into()
         }
         None => Cow::default(),
+    }
+}
+
+pub(super) fn as_cell(value: Field<'_>) -> Cow<'_, [u8]> {
+    if value.is_null() {
+        Cow::default()
+    } else {
+        value.as_str().map_or(value.json().into(), as_text)
     }
 }
 
@@ -63,7 +70,7 @@ fn find_through_arrays<'a>(value: Field<'a>, path: &str, found: &mut Vec<&'a [u8
 }
 
 /// Puts an apostrophe before text that a spreadsheet would run.
-fn as_text(text: Cow<'_, str>) -> Cow<'_, [u8]> {
+pub(super) fn as_text(text: Cow<'_, str>) -> Cow<'_, [u8]> {
     let starts_formula = text.starts_with(['\t', '\r', '\n'])
         || text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
     if starts_formula && !is_negative_number(&text) {

@@ -3,10 +3,11 @@
 use std::io;
 use std::path::Path;
 
-use es_pipe_core::{Action, Error, MetadataField, Outcome, Record, Result};
+use es_pipe_core::{Action, Error, MetadataField, Outcome, Record, Remedy, Result};
 use serde_json::json;
 
 use super::csv;
+use super::growing_table::GrowingTable;
 use super::paths::extension;
 
 /// The form of the lines that a [`FileSink`](super::FileSink) or [`StdoutSink`](super::StdoutSink)
@@ -32,6 +33,10 @@ enum Layout {
         columns: Vec<String>,
         delimiter: u8,
     },
+    GrowingTable {
+        metadata: Option<Vec<MetadataField>>,
+        delimiter: u8,
+    },
 }
 
 impl OutputFormat {
@@ -43,8 +48,11 @@ impl OutputFormat {
     /// A header and one row for each record. A column is a dotted path, `_id`, `_routing` or
     /// `_index`. Text that a spreadsheet would run as a formula gets an apostrophe before it.
     ///
+    /// With no column given, there is one for each field of any record, in the order first seen,
+    /// with dots in the names of nested ones. The rows then wait on disk until the run ends.
+    ///
     /// # Errors
-    /// If there is no column, or one holds a `*`.
+    /// If a column holds a `*`.
     pub fn csv(columns: impl IntoIterator<Item: Into<String>>) -> Result<Self> {
         Self::table(columns, b',')
     }
@@ -85,6 +93,9 @@ impl OutputFormat {
         let fields = distinct(fields);
         Self(match self.0 {
             Layout::AsRead | Layout::LedBy(_) => Layout::LedBy(fields),
+            Layout::GrowingTable { delimiter, .. } => {
+                Layout::GrowingTable { metadata: Some(fields), delimiter }
+            }
             Layout::Table { columns, delimiter } => {
                 let names = fields.iter().map(|field| field.name().to_owned());
                 Layout::Table { columns: distinct(names.chain(columns)), delimiter }
@@ -94,13 +105,13 @@ impl OutputFormat {
 
     /// Whether it is CSV or TSV.
     pub fn is_table(&self) -> bool {
-        matches!(self.0, Layout::Table { .. })
+        matches!(self.0, Layout::Table { .. } | Layout::GrowingTable { .. })
     }
 
     fn table(columns: impl IntoIterator<Item: Into<String>>, delimiter: u8) -> Result<Self> {
         let columns: Vec<String> = distinct(columns.into_iter().map(Into::into));
         if columns.is_empty() {
-            return Err(Error::usage("a table needs columns; name them, as in --fields name,age"));
+            return Ok(Self(Layout::GrowingTable { metadata: None, delimiter }));
         }
         if let Some(pattern) = columns.iter().find(|column| column.contains('*')) {
             let advice = "the header comes before any record, so name each column in full";
@@ -111,15 +122,33 @@ impl OutputFormat {
 
     /// The format's part of a sink's identity, which checkpoints depend on.
     pub(super) fn identity(&self) -> serde_json::Value {
+        let names =
+            |fields: &[MetadataField]| fields.iter().map(|it| it.name()).collect::<Vec<_>>();
         match &self.0 {
             Layout::AsRead => json!(["ndjson"]),
-            Layout::LedBy(fields) => {
-                json!(["ndjson", fields.iter().map(|field| field.name()).collect::<Vec<_>>()])
+            Layout::LedBy(fields) => json!(["ndjson", names(fields)]),
+            Layout::GrowingTable { metadata, delimiter } => {
+                json!(["growing table", char::from(*delimiter), metadata.as_deref().map(names)])
             }
             Layout::Table { columns, delimiter } => {
                 json!(["table", char::from(*delimiter), columns])
             }
         }
+    }
+
+    /// The table to write records through, if its columns are to be found in them.
+    pub(super) fn growing_table(&self) -> Option<GrowingTable> {
+        let Layout::GrowingTable { metadata, delimiter } = &self.0 else { return None };
+        Some(GrowingTable::new(*delimiter, metadata.clone()))
+    }
+
+    /// A stream gets a growing table only at the end, so a killed job would lose what it had saved.
+    pub(super) fn check_for_stream(&self, name: &str, is_checkpointed: bool) -> Result<()> {
+        if !is_checkpointed || self.growing_table().is_none() {
+            return Ok(());
+        }
+        let message = format!("a table on {name} can resume only if its columns are named");
+        Err(Error::usage(message).with_remedy(Remedy::Set("fields")))
     }
 
     pub(super) fn write_header(&self, out: &mut Vec<u8>) -> io::Result<()> {
@@ -132,6 +161,9 @@ impl OutputFormat {
     pub(super) fn write_lines(&self, records: &[Record], out: &mut Vec<u8>) -> io::Result<()> {
         let fields = match &self.0 {
             Layout::AsRead => None,
+            Layout::GrowingTable { .. } => {
+                return Err(io::Error::other("the table has no columns"));
+            }
             Layout::LedBy(fields) => Some(fields),
             Layout::Table { columns, delimiter } => {
                 return csv::write_rows(records, columns, *delimiter, out);
@@ -185,7 +217,6 @@ mod tests {
 
     #[test]
     fn a_table_needs_its_columns_in_full() {
-        assert!(OutputFormat::for_path("x.csv", [""; 0]).is_err());
         assert!(OutputFormat::for_path("x.csv", ["user.*"]).is_err());
         assert!(OutputFormat::for_path("x.ndjson", ["user.*"]).is_ok());
     }

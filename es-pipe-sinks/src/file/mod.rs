@@ -2,7 +2,9 @@
 
 mod compression;
 mod csv;
+mod destination;
 mod format;
+mod growing_table;
 mod output;
 mod paths;
 mod rejects;

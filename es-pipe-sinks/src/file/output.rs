@@ -11,7 +11,7 @@ use super::OutputFormat;
 use super::compression::Compression;
 
 /// Large enough to compress well, and small enough that one request keeps every core busy.
-const CHUNK_BYTES: usize = 256 << 10;
+pub(super) const CHUNK_BYTES: usize = 256 << 10;
 
 /// Turns records into the bytes of an output. Its methods block.
 #[derive(Debug, Clone, Default)]
@@ -55,7 +55,7 @@ impl Encoder {
         Ok(buffer)
     }
 
-    fn write_chunk(&self, text: &[u8], out: &mut dyn Write) -> io::Result<()> {
+    pub(super) fn write_chunk(&self, text: &[u8], out: &mut dyn Write) -> io::Result<()> {
         match self.compression {
             Some(compression) => out.write_all(&compression.compress(text)?),
             None => out.write_all(text),
@@ -107,9 +107,9 @@ fn chunks(records: &[Record]) -> Vec<&[Record]> {
 /// An open output that is lent to a blocking thread for each call.
 ///
 /// A call that is cancelled never gives it back, since nobody knows how much it wrote.
-pub(super) struct Lender<T>(Mutex<Option<T>>);
+pub(super) struct BlockingOutput<T>(Mutex<Option<T>>);
 
-impl<T: Send + 'static> Lender<T> {
+impl<T: Send + 'static> BlockingOutput<T> {
     pub(super) fn closed() -> Self {
         Self(Mutex::new(None))
     }
@@ -139,7 +139,7 @@ impl<T: Send + 'static> Lender<T> {
     }
 }
 
-impl<T> fmt::Debug for Lender<T> {
+impl<T> fmt::Debug for BlockingOutput<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("..")
     }

@@ -1,28 +1,27 @@
 //! The sink for a file.
 
-use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
 use es_pipe_core::{
-    Error, ErrorKind, Outcome, Record, Resend, Result, Sink, SinkContext, SinkInfo,
+    Error, ErrorKind, Outcome, Record, Remedy, Resend, Result, Sink, SinkContext, SinkInfo,
 };
 use serde_json::{Value, json};
 
 use super::OutputFormat;
 use super::compression::Compression;
+use super::destination::Output;
 use super::format::reject_unless_document;
-use super::output::{Encoder, Lender, cannot_write};
+use super::output::{BlockingOutput, Encoder, cannot_write};
 use super::paths::{self, Inputs};
-use super::staging::Staging;
-use super::tally::Committed;
 
 /// Writes records to a file, in input order.
 ///
 /// The lines go to a hidden file beside the target, which replaces it only when the run finishes.
 /// In a checkpointed job that file is kept and cut back to the last save, so each record is written
-/// once. A device or a pipe is written in place instead.
+/// once. A run that rejects everything leaves the target as it was. A device or a pipe is written
+/// in place instead.
 ///
 /// A name that ends in `.gz` or `.zst` is compressed, on all cores. `{shard}` in the path stands
 /// for the shard's index, and a sharded job needs it.
@@ -47,7 +46,8 @@ pub struct FileSink {
     format: Option<OutputFormat>,
     inputs: Inputs,
     resend: Resend,
-    output: Lender<Output>,
+    context: SinkContext,
+    output: BlockingOutput<Output>,
 }
 
 impl FileSink {
@@ -60,11 +60,12 @@ impl FileSink {
             format: None,
             inputs: Inputs::default(),
             resend: Resend::Safe,
-            output: Lender::closed(),
+            context: SinkContext::default(),
+            output: BlockingOutput::closed(),
         }
     }
 
-    /// Sets the form of the lines. A `.csv` or `.tsv` file needs this for its columns.
+    /// Sets the form of the lines. The default is [by the file's name](OutputFormat::for_path).
     #[must_use]
     pub fn with_format(mut self, format: OutputFormat) -> Self {
         self.format = Some(format);
@@ -120,6 +121,11 @@ impl Sink for FileSink {
         }
         let is_stream = paths::is_stream(&self.name);
         self.resend = if is_stream { Resend::Duplicates } else { Resend::Safe };
+        self.context = context.clone();
+        if is_stream {
+            let name = self.name.to_string_lossy();
+            encoder.format.check_for_stream(&name, context.job_token().is_some())?;
+        }
 
         let (name, inputs) = (self.name.clone(), self.inputs.clone());
         let (saved, resumable) = (context.saved_state()?, context.job_token().is_some());
@@ -128,7 +134,7 @@ impl Sink for FileSink {
             let failed = |cause| cannot_write(name.display(), cause);
             let mut output = match before {
                 Some(output) => output,
-                None => Output::new(&name, encoder, is_stream, resumable).map_err(failed)?,
+                None => Output::new(&name, encoder, resumable).map_err(failed)?,
             };
             if output.go_back_to(saved).map_err(failed)? { Ok(output) } else { Err(changed(&name)) }
         };
@@ -141,10 +147,7 @@ impl Sink for FileSink {
 
     async fn write(&self, records: &[Record]) -> Result<Vec<Outcome>> {
         let owned = records.to_vec();
-        let write =
-            move |encoder: &Encoder, out: &mut dyn Write| encoder.write_records(&owned, out);
-        self.with_output(|output| output.append(write)).await?;
-        Ok(vec![Outcome::Stored; records.len()])
+        self.with_output(move |output| output.append(&owned)).await
     }
 
     async fn flush(&self) -> Result<Option<Value>> {
@@ -153,82 +156,19 @@ impl Sink for FileSink {
     }
 
     async fn finish(&self) -> Result<()> {
+        if self.context.has_rejections() && self.with_output(|it| Ok(it.spare_target())).await? {
+            let name = self.name.display();
+            self.context.note(format!("{name} is left as it was, since no record got through"));
+            return Ok(());
+        }
         self.with_output(Output::finish).await
     }
 }
 
 fn changed(path: &Path) -> Error {
     let message = format!(
-        "cannot resume {}: what this job wrote there has been changed or deleted; \
-         restore it, or pass --start-over",
+        "cannot resume {}: what this job wrote there has been changed or deleted",
         path.display()
     );
-    Error::new(ErrorKind::JobChanged, message)
-}
-
-struct Output {
-    encoder: Encoder,
-    place: Place,
-}
-
-enum Place {
-    File(Staging),
-    Stream { stream: File, is_empty: bool },
-}
-
-impl Output {
-    fn new(path: &Path, encoder: Encoder, is_stream: bool, resumable: bool) -> io::Result<Self> {
-        let place = if is_stream {
-            let mut stream = paths::open_stream(path)?;
-            encoder.write_header(&mut stream)?;
-            Place::Stream { stream, is_empty: true }
-        } else {
-            Place::File(Staging::new(paths::resolve(path)?, resumable))
-        };
-        Ok(Self { encoder, place })
-    }
-
-    /// `false` if the file no longer holds what was saved.
-    fn go_back_to(&mut self, saved: Option<Committed>) -> io::Result<bool> {
-        let Place::File(staging) = &mut self.place else { return Ok(true) };
-        if let Some(saved) = saved.filter(|saved| saved.length > 0) {
-            return staging.resume(&saved);
-        }
-        staging.start()?;
-        staging.append(|out| self.encoder.write_header(out))?;
-        Ok(true)
-    }
-
-    fn append(
-        &mut self,
-        write: impl FnOnce(&Encoder, &mut dyn Write) -> io::Result<()>,
-    ) -> io::Result<()> {
-        match &mut self.place {
-            Place::File(staging) => staging.append(|out| write(&self.encoder, out)),
-            Place::Stream { stream, is_empty } => {
-                *is_empty = false;
-                write(&self.encoder, stream)
-            }
-        }
-    }
-
-    fn commit(&mut self) -> io::Result<Option<Committed>> {
-        match &self.place {
-            Place::File(staging) => staging.commit().map(Some),
-            Place::Stream { .. } => Ok(None),
-        }
-    }
-
-    fn finish(&mut self) -> io::Result<()> {
-        match &mut self.place {
-            Place::File(staging) => {
-                if staging.is_empty() {
-                    staging.append(|out| self.encoder.write_empty(out))?;
-                }
-                staging.publish()
-            }
-            Place::Stream { stream, is_empty: true } => self.encoder.write_empty(stream),
-            Place::Stream { .. } => Ok(()),
-        }
-    }
+    Error::new(ErrorKind::JobChanged, message).with_remedy(Remedy::StartOver)
 }

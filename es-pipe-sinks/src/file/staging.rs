@@ -26,6 +26,12 @@ impl Staging {
         Self { target, draft_path, draft: None, tally: Tally::default(), resumable }
     }
 
+    /// A draft that is never published, from which the target's next version is made.
+    pub(super) fn spool_for(target: PathBuf, resumable: bool) -> Self {
+        let draft_path = draft_path(&target, if resumable { "rows" } else { "tmp-rows" });
+        Self { target, draft_path, draft: None, tally: Tally::default(), resumable }
+    }
+
     /// Starts from nothing, whatever an earlier run left.
     pub(super) fn start(&mut self) -> io::Result<()> {
         self.tally = Tally::default();
@@ -38,15 +44,7 @@ impl Staging {
     pub(super) fn resume(&mut self, committed: &Committed) -> io::Result<bool> {
         // Only a target that this run has already recognised is known to hold nothing foreign.
         let target_is_ours = self.draft.is_none() && self.tally.length() > 0;
-        if self.draft.is_none() {
-            self.draft = self.open_draft()?;
-        }
-        if let Some(draft) = &self.draft
-            && let Some(tally) = Tally::recognize(draft, committed)?
-        {
-            draft.set_len(committed.length)?;
-            (&*draft).seek(io::SeekFrom::End(0))?;
-            self.tally = tally;
+        if self.resume_draft(committed)? {
             return Ok(true);
         }
 
@@ -67,6 +65,19 @@ impl Staging {
         Ok(true)
     }
 
+    /// Cuts the draft back to what was committed. `false` if there is none that holds that.
+    pub(super) fn resume_draft(&mut self, committed: &Committed) -> io::Result<bool> {
+        if self.draft.is_none() {
+            self.draft = self.open_draft()?;
+        }
+        let Some(mut draft) = self.draft.as_ref() else { return Ok(false) };
+        let Some(tally) = Tally::recognize(draft, committed)? else { return Ok(false) };
+        draft.set_len(committed.length)?;
+        draft.seek(io::SeekFrom::End(0))?;
+        self.tally = tally;
+        Ok(true)
+    }
+
     pub(super) fn append(
         &mut self,
         write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
@@ -78,8 +89,24 @@ impl Staging {
         self.tally.append(self.draft.insert(draft), write)
     }
 
-    pub(super) fn is_empty(&self) -> bool {
-        self.tally.length() == 0
+    pub(super) fn length(&self) -> u64 {
+        self.tally.length()
+    }
+
+    pub(super) fn draft(&self) -> Option<&File> {
+        self.draft.as_ref()
+    }
+
+    pub(super) fn would_replace_something(&self) -> bool {
+        self.draft.is_some() && fs::metadata(&self.target).is_ok_and(|found| found.len() > 0)
+    }
+
+    pub(super) fn discard(&mut self) {
+        if let Some(draft) = self.draft.take()
+            && paths::ensure_in_place(&draft, &self.draft_path).is_ok()
+        {
+            let _ = fs::remove_file(&self.draft_path);
+        }
     }
 
     pub(super) fn commit(&self) -> io::Result<Committed> {
@@ -140,11 +167,8 @@ impl Staging {
 
 impl Drop for Staging {
     fn drop(&mut self) {
-        let is_useless = !self.resumable || self.is_empty();
-        if let Some(draft) = self.draft.as_ref().filter(|_| is_useless)
-            && paths::ensure_in_place(draft, &self.draft_path).is_ok()
-        {
-            let _ = fs::remove_file(&self.draft_path);
+        if !self.resumable || self.length() == 0 {
+            self.discard();
         }
     }
 }

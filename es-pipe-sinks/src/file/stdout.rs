@@ -4,12 +4,13 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use async_trait::async_trait;
-use es_pipe_core::{Outcome, Record, Result, Sink, SinkContext, SinkInfo};
+use es_pipe_core::{Error, Outcome, Record, Result, Sink, SinkContext, SinkInfo};
 use serde_json::json;
 
 use super::OutputFormat;
 use super::format::reject_unless_document;
-use super::output::{Encoder, Lender, cannot_write};
+use super::growing_table::HeldTable;
+use super::output::{BlockingOutput, Encoder, cannot_write};
 use super::paths::Inputs;
 
 /// Writes records to stdout, in input order, as they come.
@@ -31,13 +32,17 @@ use super::paths::Inputs;
 pub struct StdoutSink {
     format: OutputFormat,
     inputs: Inputs,
-    output: Lender<Encoder>,
+    output: BlockingOutput<(Encoder, Option<HeldTable>)>,
 }
 
 impl StdoutSink {
     /// A sink for NDJSON.
     pub fn new() -> Self {
-        Self { format: OutputFormat::ndjson(), inputs: Inputs::default(), output: Lender::closed() }
+        Self {
+            format: OutputFormat::ndjson(),
+            inputs: Inputs::default(),
+            output: BlockingOutput::closed(),
+        }
     }
 
     /// Sets the form of the lines.
@@ -68,15 +73,17 @@ impl Sink for StdoutSink {
         SinkInfo::new("stdout").with_identity(json!(["stdout", self.format.identity()]).to_string())
     }
 
-    async fn open(&mut self, _: &SinkContext) -> Result<()> {
+    async fn open(&mut self, context: &SinkContext) -> Result<()> {
+        self.format.check_for_stream("stdout", context.job_token().is_some())?;
         let encoder = Encoder { format: self.format.clone(), compression: None };
         let inputs = self.inputs.clone();
-        let open = move |before: Option<Encoder>| {
+        let open = move |before: Option<_>| {
             if before.is_none() {
                 inputs.refuse_stdout()?;
                 print(|out| encoder.write_header(out))?;
             }
-            Ok(encoder)
+            let table = encoder.format.growing_table().map(HeldTable::new).transpose();
+            Ok((encoder, table.map_err(cannot_hold)?))
         };
         self.output.open(open).await
     }
@@ -87,9 +94,24 @@ impl Sink for StdoutSink {
 
     async fn write(&self, records: &[Record]) -> Result<Vec<Outcome>> {
         let owned = records.to_vec();
-        self.output.lend(move |encoder| print(|out| encoder.write_records(&owned, out))).await?;
-        Ok(vec![Outcome::Stored; records.len()])
+        let write = move |(encoder, table): &mut (Encoder, Option<HeldTable>)| match table {
+            Some(table) => table.add(&owned).map_err(cannot_hold),
+            None => print(|out| encoder.write_records(&owned, out))
+                .map(|()| vec![Outcome::Stored; owned.len()]),
+        };
+        self.output.lend(write).await
     }
+
+    async fn finish(&self) -> Result<()> {
+        let finish = |(encoder, table): &mut (Encoder, Option<HeldTable>)| {
+            table.iter().try_for_each(|table| print(|out| table.write(encoder, out)))
+        };
+        self.output.lend(finish).await
+    }
+}
+
+fn cannot_hold(cause: io::Error) -> Error {
+    cannot_write(format!("the table's rows in {}", std::env::temp_dir().display()), cause)
 }
 
 fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {

@@ -13,6 +13,12 @@ pub(super) struct Committed {
     xxh3: String,
 }
 
+impl Committed {
+    pub(super) fn nothing() -> Self {
+        Tally::default().committed()
+    }
+}
+
 /// Counts and hashes what is written to it.
 #[derive(Clone, Default)]
 pub(super) struct Tally {

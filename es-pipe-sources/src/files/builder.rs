@@ -3,12 +3,14 @@
 use std::path::PathBuf;
 
 use encoding_rs::Encoding;
-use es_pipe_core::{Error, Result};
-use serde_json::json;
+use es_pipe_core::{Error, Remedy, Result};
 
-use super::discover::{self, Policy};
-use super::table::TableOptions;
-use super::{CellType, EmptyCells, FileSource, Format, json};
+use super::format::Format;
+use super::lines::LineOptions;
+use super::options::{Argument, Options, Policy};
+use super::source::FileSource;
+use super::table::{CellType, EmptyCells};
+use super::{discover, follow, json};
 
 /// The options of a [`FileSource`], from [`FileSource::builder`].
 #[derive(Debug, Clone)]
@@ -17,77 +19,43 @@ pub struct FileSourceBuilder {
     arguments: Vec<Argument>,
     encoding: Option<String>,
     split: Option<String>,
+    record_start: Option<String>,
+    time_pattern: Option<String>,
     options: Options,
 }
 
-/// A path, glob or URL as it was given. `Debug` leaves out what may be a URL's secret.
-#[derive(Clone)]
-pub(super) struct Argument(pub(super) PathBuf);
-
-impl std::fmt::Debug for Argument {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        if self.url().is_some() { f.write_str("a URL") } else { self.0.fmt(f) }
+impl FileSource {
+    /// A source for one path, glob or URL, with default options. See [`FileSourceBuilder::build`].
+    ///
+    /// # Errors
+    /// If it names no file.
+    pub fn new(input: impl Into<PathBuf>) -> Result<Self> {
+        Self::builder([input]).build()
     }
-}
 
-impl Argument {
-    pub(super) fn url(&self) -> Option<&str> {
-        let is_http =
-            |scheme: &str| ["http", "https"].iter().any(|s| s.eq_ignore_ascii_case(scheme));
-        self.0.to_str().filter(|text| text.split_once("://").is_some_and(|(s, _)| is_http(s)))
+    /// The options for reading these paths, globs and URLs, in this order. In a glob, only `*` and
+    /// `**` are special.
+    pub fn builder(inputs: impl IntoIterator<Item: Into<PathBuf>>) -> FileSourceBuilder {
+        FileSourceBuilder {
+            arguments: inputs.into_iter().map(|input| Argument(input.into())).collect(),
+            encoding: None,
+            split: None,
+            record_start: None,
+            time_pattern: None,
+            options: Options::new(),
+        }
     }
-}
-
-#[derive(Debug, Clone)]
-pub(super) struct Options {
-    pub(super) format: Option<Format>,
-    pub(super) default_format: Format,
-    pub(super) encoding: Option<&'static Encoding>,
-    pub(super) split: Option<Vec<String>>,
-    pub(super) content: String,
-    pub(super) recognize_exports: bool,
-    pub(super) keeps_whitespace: bool,
-    pub(super) table: TableOptions,
-    pub(super) hidden: Policy,
-    pub(super) symlinks: Policy,
-    pub(super) excluded: Vec<PathBuf>,
-    pub(super) generate_ids: Option<bool>,
-    pub(super) bundle: Option<String>,
-    pub(super) origin: bool,
-    #[cfg(feature = "http")]
-    pub(super) connection: es_pipe_client::ConnectionOptions,
 }
 
 impl FileSourceBuilder {
-    pub(super) fn new(arguments: Vec<Argument>) -> Self {
-        let options = Options {
-            format: None,
-            default_format: Format::Text,
-            encoding: None,
-            split: None,
-            content: "body".into(),
-            recognize_exports: true,
-            keeps_whitespace: false,
-            table: TableOptions::default(),
-            hidden: Policy::Skip,
-            symlinks: Policy::Skip,
-            excluded: Vec::new(),
-            generate_ids: None,
-            bundle: None,
-            origin: false,
-            #[cfg(feature = "http")]
-            connection: es_pipe_client::ConnectionOptions::default(),
-        };
-        Self { arguments, encoding: None, split: None, options }
-    }
-
     /// Reads every input as this, whatever its name, and recognises no export.
     pub fn format(mut self, format: Format) -> Self {
         self.options.format = Some(format);
         self
     }
 
-    /// The format of a file whose extension is unknown. The default is [`Format::Text`].
+    /// The format of a file whose extension is unknown. The default is [`Format::Text`], unless the
+    /// file is [found](Self::inspect_contents) to hold records.
     pub fn default_format(mut self, format: Format) -> Self {
         self.options.default_format = format;
         self
@@ -112,10 +80,66 @@ impl FileSourceBuilder {
         self
     }
 
-    /// Whether JSON whose opening records fit exactly is read as a bulk or elasticdump file, which
-    /// is the default.
+    /// Whether JSON whose opening records fit exactly is read as another tool's export or as a
+    /// search reply, which is the default.
     pub fn recognize_exports(mut self, recognize: bool) -> Self {
         self.options.recognize_exports = recognize;
+        self
+    }
+
+    /// Whether what a file holds may overrule what its name suggests, which is the default. Without
+    /// this, a log is one text, an archive is not opened, a table's first row is its header whatever
+    /// it looks like, and only bulk and elasticdump files are recognised.
+    pub fn inspect_contents(mut self, inspect: bool) -> Self {
+        self.options.inspects = inspect;
+        self
+    }
+
+    /// Whether all files are read in order of path. By default the arguments keep their order, and
+    /// only what a glob or a folder finds is sorted.
+    pub fn sort_by_path(mut self, sort: bool) -> Self {
+        self.options.sorts_by_path = sort;
+        self
+    }
+
+    /// Whether to read on as the files grow, are rotated or appear, so that the input never ends.
+    /// They must be local, and hold plain lines or NDJSON.
+    pub fn follow(mut self, follow: bool) -> Self {
+        self.options.follows = follow;
+        self
+    }
+
+    /// A regular expression for the lines that start a log's records, such as `^\S`. Any other line
+    /// continues the record before it, as a stack trace does.
+    pub fn record_start(mut self, pattern: impl Into<String>) -> Self {
+        self.record_start = Some(pattern.into());
+        self
+    }
+
+    /// How a log spells its times: `iso8601`, or a `strftime` pattern. The first such time in a
+    /// record becomes its `@timestamp`, and a record with none is rejected.
+    pub fn time_pattern(mut self, pattern: impl Into<String>) -> Self {
+        self.time_pattern = Some(pattern.into());
+        self
+    }
+
+    /// Reads the rows of each spreadsheet's sheet with this name, or else this number from 1.
+    pub fn sheet(mut self, name: impl Into<String>) -> Self {
+        self.options.sheet = Some(name.into());
+        self
+    }
+
+    /// Names the columns of a table that has no header. With a [`header_row`](Self::header_row), they
+    /// take the place of its names.
+    pub fn columns(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.options.table.columns = Some(names.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// Whether quotes enclose a table's cells, or are text like any other. By default they enclose
+    /// them, and lines that stray quotes would explain as well are rejected.
+    pub fn quoting(mut self, quoting: bool) -> Self {
+        self.options.table.quoting = Some(quoting);
         self
     }
 
@@ -218,11 +242,14 @@ impl FileSourceBuilder {
     /// # Errors
     /// If an option is unusable, a named file is missing, or a glob or folder has no file.
     pub fn build(self) -> Result<FileSource> {
-        let Self { arguments, encoding, split, mut options } = self;
+        let Self { arguments, encoding, split, record_start, time_pattern, mut options } = self;
         if options.content.is_empty() || options.content.contains('.') {
-            return Err(Error::usage("--content must be a field's name, with no dot in it"));
+            let error =
+                Error::usage("the field for a document's text needs a name with no dot in it");
+            return Err(error.with_remedy(Remedy::Set("content_field")));
         }
         options.table.check()?;
+        options.lines = LineOptions::new(record_start.as_deref(), time_pattern.as_deref())?;
         options.split = split.as_deref().map(json::parse_pointer).transpose()?;
         if let Some(label) = encoding {
             let encoding =
@@ -234,22 +261,9 @@ impl FileSourceBuilder {
             options.encoding = Some(encoding).filter(|&encoding| encoding != encoding_rs::UTF_8);
         }
         let found = discover::find(&arguments, &options)?;
+        if options.follows {
+            follow::check(&found, &options)?;
+        }
         Ok(FileSource::from_parts(found, options))
-    }
-}
-
-impl Options {
-    /// Saved jobs depend on this text, so a new option may appear in it only when it is set.
-    pub(super) fn identity(&self, inputs: &[String]) -> String {
-        let formats = [self.format.map(Format::name), Some(self.default_format.name())];
-        let encoding = self.encoding.map(Encoding::name);
-        let reading = json!([formats, encoding, self.split, self.content, self.recognize_exports]);
-        let finding = [self.hidden, self.symlinks].map(|policy| policy == Policy::Include);
-        let marking = json!([self.generate_ids, self.bundle, self.origin]);
-        let mut identity =
-            json!(["files", inputs, reading, self.table.identity(), finding, marking]).to_string();
-        identity.extend(self.keeps_whitespace.then_some(" whitespace"));
-        identity.extend(self.table.decimal_mark.map(|mark| format!(" decimals{mark}")));
-        identity
     }
 }

@@ -1,32 +1,38 @@
 //! Makes batches of frames. Bundles are converted side by side, on blocking threads.
 
+use std::path::Path;
 use std::sync::{Arc, Once};
 
 use bytes::Bytes;
-use es_pipe_core::{Batch, Location, Record, Rejection};
+use es_pipe_core::{Batch, Error, Location, Record, Rejection, Remedy, Result};
+use jiff::Timestamp;
 use serde_json::json;
 
-use super::builder::Options;
-use super::frame::{Frame, Kind};
-use super::origin::Ids;
-use super::position::Position;
-use super::{Format, NOT_UTF8, document, exports, push_string};
+use super::complaint::{NAME_THE_ENCODING, NOT_UTF8};
+use super::document::{self, Document};
+use super::format::Format;
+use super::frame::{Frame, Kind, push_string};
+use super::input::Input;
+use super::options::Options;
+use super::origin::{self, Ids};
+use super::position::FilePosition;
+use super::{exports, lines};
 
 pub(super) enum Piece {
     Frames {
         converter: Arc<Converter>,
         /// Each with its number in the file.
         frames: Vec<(u64, Frame)>,
-        position: Option<Position>,
+        position: Option<FilePosition>,
         work: u64,
     },
-    Unreadable(String, String),
+    Unreadable(String, Error),
 }
 
 #[derive(Default)]
 pub(super) struct Converted {
     pub(super) batches: Vec<Batch>,
-    pub(super) unreadable: Vec<(String, String)>,
+    pub(super) unreadable: Vec<(String, Error)>,
 }
 
 /// What the records of one input have in common.
@@ -34,10 +40,12 @@ pub(super) struct Converter {
     pub(super) name: Arc<str>,
     pub(super) partition: String,
     pub(super) format: Format,
-    pub(super) origin: Option<String>,
-    pub(super) ids: Option<Ids>,
     pub(super) options: Arc<Options>,
-    pub(super) warned: Once,
+    origin: Option<String>,
+    ids: Option<Ids>,
+    /// When the input was last written, as far as that is known.
+    written: Timestamp,
+    warned: Once,
 }
 
 /// `merge` gives one batch for all the pieces, where no position needs them apart.
@@ -74,23 +82,55 @@ pub(super) fn convert(pieces: Vec<Piece>, merge: bool) -> Converted {
 }
 
 impl Converter {
-    /// `Err` is why the whole input cannot be read.
+    pub(super) fn new(
+        input: &Input,
+        partition: String,
+        format: Format,
+        ids: Option<Ids>,
+        working_folder: &Path,
+        options: &Arc<Options>,
+    ) -> Self {
+        let modified = input.stamp().and_then(|stamp| i64::try_from(stamp.modified.0).ok());
+        let written = modified.and_then(|second| Timestamp::from_second(second).ok());
+        Self {
+            name: Arc::clone(&input.name),
+            partition,
+            format,
+            options: Arc::clone(options),
+            origin: origin::origin(&input.address, working_folder),
+            ids,
+            written: written.unwrap_or_else(Timestamp::now),
+            warned: Once::new(),
+        }
+    }
+
+    /// An error is why the whole input cannot be read.
     #[inline]
-    fn add(&self, frame: Frame, number: u64, batch: &mut Batch) -> Result<(), String> {
+    pub(super) fn add(&self, frame: Frame, number: u64, batch: &mut Batch) -> Result<()> {
         let Frame { text, line, kind, .. } = frame;
         let mut key = None;
         let item = match kind {
+            // The first line of another kind of file is the place to say so.
+            Kind::Json | Kind::LastLine if number == 0 && !text.starts_with(b"{") => parse(text)
+                .map_err(|rejection| match rejection.remedies() {
+                    [] => rejection.with_remedy(Remedy::Set("format")),
+                    _ => rejection,
+                }),
             Kind::Json | Kind::LastLine => parse(text),
+            Kind::Line { .. } => lines::record(text, &self.options.lines, self.written),
+            Kind::Mongo => exports::from_mongo(text),
             Kind::Member(name) => parse(text).and_then(|record| with_key(record, key.insert(name))),
-            Kind::Hit => exports::from_hit(text),
+            Kind::Hit => exports::from_hit(text, &self.warned),
             Kind::Bulk(action) => {
                 let changes = self.options.format == Some(Format::Bulk);
                 exports::from_bulk(*action, text, changes, &self.warned)
             }
             Kind::Rejected(rejection) => Err(rejection),
             Kind::Document => {
-                for (number, text) in (0..).zip(document::convert(&text, self)?) {
-                    self.place(parse(text.into()), 0, || format!("record:{number}"), batch);
+                let (name, origin) = (&*self.name, self.origin.as_deref());
+                let file = Document { name, format: self.format, origin, options: &self.options };
+                for (number, text) in (0..).zip(document::convert(&text, &file)?) {
+                    self.locate(parse(text.into()), 0, || format!("record:{number}"), batch);
                 }
                 return Ok(());
             }
@@ -102,12 +142,12 @@ impl Converter {
             }
             None => format!("record:{number}"),
         };
-        self.place(item, line, position, batch);
+        self.locate(item, line, position, batch);
         Ok(())
     }
 
     #[inline]
-    fn place(
+    fn locate(
         &self,
         mut item: Result<Record, Rejection>,
         line: u64,
@@ -136,7 +176,11 @@ fn parse(text: Bytes) -> Result<Record, Rejection> {
         let is_text = std::str::from_utf8(&text).is_ok()
             && !text.starts_with(b"{\0")
             && !text.starts_with(b"\0");
-        if is_text { rejection } else { Rejection::of_text(text, NOT_UTF8) }
+        if is_text {
+            rejection
+        } else {
+            Rejection::of_text(text, NOT_UTF8).with_remedy(NAME_THE_ENCODING)
+        }
     })
 }
 

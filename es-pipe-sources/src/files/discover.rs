@@ -8,33 +8,24 @@ use es_pipe_core::{Error, Result};
 use globset::{GlobBuilder, GlobMatcher};
 use walkdir::{DirEntry, WalkDir};
 
-use super::builder::{Argument, Options};
-use super::flaw;
+use super::complaint::{flaw, set_to};
 use super::input::Input;
+use super::options::{Argument, Options, Policy};
 
 const REJECTS_PREFIX: &str = "es-pipe-rejects-";
 
-/// What a glob or a folder does with a hidden or linked file. One that is named is always read,
-/// unless this is [`Fail`](Self::Fail).
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Policy {
-    /// Leaves it out.
-    Skip,
-    /// Reads it.
-    Include,
-    /// Refuses to start.
-    Fail,
-}
-
 #[derive(Debug)]
 pub(super) struct Found {
+    pub(super) arguments: Vec<Argument>,
     pub(super) inputs: Vec<Input>,
     /// What could not even be listed, each with its reason.
     pub(super) unreadable: Vec<(String, String)>,
     /// There are several arguments, a glob or a folder, so a bad file costs only itself.
+    pub(super) has_several: bool,
+    /// That, or the one input is an archive.
     pub(super) is_collection: bool,
     pub(super) working_folder: PathBuf,
+    pub(super) excluded: Vec<PathBuf>,
     /// The arguments as messages show them, and as a saved job knows them.
     pub(super) names: Vec<String>,
     pub(super) identities: Vec<String>,
@@ -44,9 +35,16 @@ struct Finder<'a> {
     options: &'a Options,
     found: Found,
     /// By absolute path, which sorts them and drops repeats.
-    files: BTreeMap<PathBuf, Input>,
-    excluded: Vec<PathBuf>,
+    files: BTreeMap<PathBuf, Mention>,
+    remote: Vec<Mention>,
     left_out: usize,
+}
+
+/// An input, and the argument that gives it its turn.
+struct Mention {
+    input: Input,
+    argument: usize,
+    is_by_name: bool,
 }
 
 pub(super) fn find(arguments: &[Argument], options: &Options) -> Result<Found> {
@@ -56,25 +54,34 @@ pub(super) fn find(arguments: &[Argument], options: &Options) -> Result<Found> {
     let working_folder = std::env::current_dir()?;
     let mut finder = Finder {
         options,
-        excluded: options.excluded.iter().map(|path| absolute(&working_folder, path)).collect(),
         found: Found {
+            excluded: options.excluded.iter().map(|path| absolute(&working_folder, path)).collect(),
+            arguments: arguments.to_vec(),
             inputs: Vec::new(),
             unreadable: Vec::new(),
-            is_collection: arguments.len() > 1,
+            has_several: arguments.len() > 1,
+            is_collection: false,
             working_folder,
             names: Vec::new(),
             identities: Vec::new(),
         },
         files: BTreeMap::new(),
+        remote: Vec::new(),
         left_out: 0,
     };
     arguments.iter().try_for_each(|argument| finder.add(argument))?;
-    if finder.left_out > 0 {
+    if finder.left_out > 0 && !options.follows {
         let count = finder.left_out;
-        tracing::info!("left out {count} hidden or linked names; see --hidden and --symlinks");
+        tracing::info!("left out {count} hidden or linked names");
     }
     let mut found = finder.found;
-    found.inputs.splice(..0, finder.files.into_values());
+    let mut mentions: Vec<_> = finder.files.into_values().chain(finder.remote).collect();
+    if !options.sorts_by_path {
+        mentions.sort_by_key(|mention| mention.argument);
+    }
+    found.inputs = mentions.into_iter().map(|mention| mention.input).collect();
+    found.is_collection =
+        found.has_several || found.inputs.iter().any(|input| input.archive(options).is_some());
     found.identities.sort();
     Ok(found)
 }
@@ -104,11 +111,18 @@ impl Finder<'_> {
             Ok(metadata) if metadata.is_dir() => self.walk(&name, path, None),
             Ok(metadata) => {
                 let is_hidden = path.file_name().is_some_and(is_hidden);
-                if self.found.is_collection {
-                    self.refuse(path, is_hidden, path.is_symlink())?;
+                if self.found.has_several {
+                    refuse(self.options, path, is_hidden, path.is_symlink())?;
                 }
-                self.add_file(path, &metadata);
+                self.add_file(path, &metadata, true);
                 Ok(())
+            }
+            // What follows the scheme may hold a password.
+            Err(_) if name.contains("://") => {
+                let scheme = name.split(':').next().unwrap_or_default();
+                Err(Error::usage(format!(
+                    "an input is a {scheme}:// URL, and not an http(s) one or a file"
+                )))
             }
             Err(_) if name.contains('*') => {
                 let is_literal =
@@ -121,39 +135,43 @@ impl Finder<'_> {
                     Some(&pattern),
                 )
             }
+            Err(cause) if self.may_come_later(&cause) => Ok(()),
             Err(cause) => Err(flaw(format!("cannot read {name}")).with_source(cause)),
         }
     }
 
     /// URLs that differ only in their query have one name, and still need a position each.
     fn add_remote(&mut self, mut input: Input) {
-        let namesakes = self.found.inputs.iter().filter(|other| other.name == input.name);
-        if namesakes.clone().any(|other| other.is_same_place(&input)) {
+        let namesakes = self
+            .remote
+            .iter()
+            .map(|other| &other.input)
+            .filter(|other| other.partition.split(' ').next() == Some(&input.partition));
+        if namesakes.clone().any(|other| other.is_same_url(&input)) {
             return;
         }
         if let earlier @ 1.. = namesakes.count() {
             input.partition = format!("{} {}", input.partition, earlier + 1);
         }
-        self.found.inputs.push(input);
+        self.remote.push(Mention { input, argument: self.found.names.len(), is_by_name: true });
     }
 
-    fn add_file(&mut self, path: &Path, metadata: &Metadata) {
+    fn may_come_later(&self, cause: &std::io::Error) -> bool {
+        self.options.follows && cause.kind() == std::io::ErrorKind::NotFound
+    }
+
+    /// A file has its turn where it is first named, or else where it is first matched.
+    fn add_file(&mut self, path: &Path, metadata: &Metadata, is_by_name: bool) {
         let absolute = absolute(&self.found.working_folder, path);
-        let input = Input::file(path, &absolute, metadata);
-        self.files.insert(absolute, input);
-    }
-
-    fn refuse(&self, path: &Path, is_hidden: bool, is_link: bool) -> Result<()> {
-        let (what, flag) = match self.options {
-            Options { hidden: Policy::Fail, .. } if is_hidden => ("hidden", "--hidden"),
-            Options { symlinks: Policy::Fail, .. } if is_link => ("a symbolic link", "--symlinks"),
-            _ => return Ok(()),
-        };
-        Err(flaw(format!("{} is {what}, and {flag} is fail", path.display())))
+        if self.files.get(&absolute).is_none_or(|earlier| is_by_name && !earlier.is_by_name) {
+            let (input, argument) =
+                (Input::file(path, &absolute, metadata), self.found.names.len());
+            self.files.insert(absolute, Mention { input, argument, is_by_name });
+        }
     }
 
     fn walk(&mut self, name: &str, base: &Path, pattern: Option<&str>) -> Result<()> {
-        self.found.is_collection = true;
+        self.found.has_several = true;
         let matcher = matcher(pattern.unwrap_or("**"))?;
         let depth = pattern.filter(|pattern| !pattern.contains("**")).map(|p| p.split('/').count());
         let walk = WalkDir::new(base).min_depth(1).max_depth(depth.unwrap_or(usize::MAX));
@@ -163,6 +181,9 @@ impl Finder<'_> {
         while let Some(entry) = entries.next() {
             let entry = match entry {
                 Ok(entry) => entry,
+                Err(error) if error.io_error().is_some_and(|it| self.may_come_later(it)) => {
+                    continue;
+                }
                 Err(error) => {
                     let path = error.path().unwrap_or(base);
                     let is_wanted = path.is_dir() || matcher.is_match(below(path));
@@ -186,7 +207,7 @@ impl Finder<'_> {
                 continue;
             }
             let hidden = relative.iter().any(is_hidden);
-            self.refuse(entry.path(), hidden && !is_folder, entry.path_is_symlink())?;
+            refuse(self.options, entry.path(), hidden && !is_folder, entry.path_is_symlink())?;
             if (hidden && self.options.hidden == Policy::Skip) || entry.file_type().is_symlink() {
                 self.left_out += 1;
                 if entry.file_type().is_dir() {
@@ -195,7 +216,8 @@ impl Finder<'_> {
             } else if entry.file_type().is_file() && !self.is_our_own(&entry, name) {
                 matched = true;
                 match fs::metadata(entry.path()) {
-                    Ok(metadata) => self.add_file(entry.path(), &metadata),
+                    Ok(metadata) => self.add_file(entry.path(), &metadata, false),
+                    Err(cause) if self.may_come_later(&cause) => {}
                     Err(cause) => self
                         .found
                         .unreadable
@@ -203,12 +225,14 @@ impl Finder<'_> {
                 }
             }
         }
-        match (matched, self.left_out > left_out_before) {
+        match (matched || self.options.follows, self.left_out > left_out_before) {
             (true, _) => Ok(()),
             (false, false) => Err(flaw(format!("{name} matches no file"))),
-            (false, true) => Err(flaw(format!(
-                "{name} matches no file that is not hidden or linked; see --hidden and --symlinks"
-            ))),
+            (false, true) => {
+                Err(flaw(format!("{name} matches no file that is not hidden or linked"))
+                    .with_remedy(set_to("hidden", "include"))
+                    .with_remedy(set_to("symlinks", "follow")))
+            }
         }
     }
 
@@ -216,11 +240,21 @@ impl Finder<'_> {
     fn is_our_own(&self, entry: &DirEntry, argument: &str) -> bool {
         let is_rejects = entry.file_name().to_string_lossy().starts_with(REJECTS_PREFIX);
         (is_rejects && !argument.contains("rejects"))
-            || self.excluded.contains(&absolute(&self.found.working_folder, entry.path()))
+            || self.found.excluded.contains(&absolute(&self.found.working_folder, entry.path()))
     }
 }
 
-fn is_hidden(name: &std::ffi::OsStr) -> bool {
+/// Fails for a hidden or linked file whose policy says so.
+pub(super) fn refuse(options: &Options, path: &Path, is_hidden: bool, is_link: bool) -> Result<()> {
+    let (what, option) = match options {
+        Options { hidden: Policy::Fail, .. } if is_hidden => ("hidden", "hidden"),
+        Options { symlinks: Policy::Fail, .. } if is_link => ("a symbolic link", "symlinks"),
+        _ => return Ok(()),
+    };
+    Err(flaw(format!("{} is {what}", path.display())).with_remedy(set_to(option, "skip")))
+}
+
+pub(super) fn is_hidden(name: &std::ffi::OsStr) -> bool {
     name.as_encoded_bytes().starts_with(b".")
 }
 

@@ -4,12 +4,13 @@ use std::io::{self, Read};
 
 use bytes::{Buf, Bytes};
 use es_pipe_client::{ConnectionOptions, Download};
-use es_pipe_core::{ErrorKind, Result, RetryPolicy};
+use es_pipe_core::{Error, ErrorKind, Result, RetryPolicy};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 use url::Url;
 
-use super::{Format, flaw};
+use super::complaint::flaw;
+use super::format::Format;
 
 /// A download is not worth the patience of a run that has already stored something.
 const MOST_ATTEMPTS: u32 = 5;
@@ -48,6 +49,16 @@ pub(super) fn start(
         }
     });
     Ok((Body { chunks, current: Some(Bytes::new()) }, format))
+}
+
+/// Puts the input's name for the URL, whose normal form hides that its path may hold a password.
+pub(super) fn named(error: Error, url: &Url, name: &str) -> Error {
+    let (text, shown) = (format!("{error:#}"), es_pipe_client::redact_url(url.as_str()));
+    if shown == name {
+        return error;
+    }
+    let renamed = Error::new(error.kind(), text.replace(&shown, name));
+    error.remedies().into_iter().fold(renamed, Error::with_remedy)
 }
 
 impl Read for Body {

@@ -30,9 +30,15 @@ pub enum Format {
     Toon,
     /// An office file, e-book or PDF, converted to Markdown. Needs the `documents` feature.
     Office,
+    /// A plain log, where each line gives `{"message":…}`.
+    Lines,
+    /// The rows of an xlsx, xls or ods file under their header. Needs the `sheets` feature.
+    Sheet,
+    /// MongoDB's Extended JSON, whose ids, dates and numbers become plain values.
+    Mongoexport,
 }
 
-const NAMES: [(Format, &str); 11] = [
+const NAMES: [(Format, &str); 14] = [
     (Format::Ndjson, "ndjson jsonl ldjson"),
     (Format::Json, "json"),
     (Format::Bulk, "bulk"),
@@ -48,6 +54,9 @@ const NAMES: [(Format, &str); 11] = [
         "office pdf rtf epub doc docx docm odt ods odp ppt pps pot pptx pptm ppsx ppsm xls xlsx \
          xlsm xlsb",
     ),
+    (Format::Lines, "lines"),
+    (Format::Sheet, "sheet"),
+    (Format::Mongoexport, "mongoexport"),
 ];
 
 impl Format {
@@ -58,8 +67,11 @@ impl Format {
 
     /// An extension alone never has deletes carried out.
     pub(super) fn of_extension(extension: &str) -> Option<Self> {
-        Self::named(extension)
-            .map(|format| if format == Self::Bulk { Self::Ndjson } else { format })
+        match Self::named(extension)? {
+            Self::Bulk => Some(Self::Ndjson),
+            Self::Lines | Self::Sheet | Self::Mongoexport => None,
+            format => Some(format),
+        }
     }
 
     #[cfg(feature = "http")]
@@ -78,7 +90,15 @@ impl Format {
     }
 
     pub(super) fn is_json(self) -> bool {
-        matches!(self, Self::Ndjson | Self::Json | Self::Bulk | Self::Elasticdump)
+        matches!(
+            self,
+            Self::Ndjson | Self::Json | Self::Bulk | Self::Elasticdump | Self::Mongoexport
+        )
+    }
+
+    /// Whether a file is converted whole, and so belongs to one shard.
+    pub(super) fn is_document(self) -> bool {
+        matches!(self, Self::Text | Self::Markdown | Self::Yaml | Self::Toon | Self::Office)
     }
 
     pub(super) fn is_table(self) -> bool {

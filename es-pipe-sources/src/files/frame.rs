@@ -1,7 +1,7 @@
 //! A piece of an input that is one record, or one whole document, and is not yet checked.
 
 use bytes::Bytes;
-use es_pipe_core::{Rejection, Result};
+use es_pipe_core::{Record, Rejection, Result};
 
 /// Takes each frame as it is found. An error ends the reading.
 pub(super) type Emit<'a> = &'a mut dyn FnMut(Frame) -> Result<()>;
@@ -23,6 +23,13 @@ pub(super) enum Kind {
     Hit,
     /// What follows this bulk action line.
     Bulk(Box<Bytes>),
+    /// A document in MongoDB's Extended JSON.
+    Mongo,
+    /// A record of a plain log. Its last line may lack its end, or be the last one so far.
+    Line {
+        is_torn: bool,
+        may_continue: bool,
+    },
     Document,
     Rejected(Rejection),
 }
@@ -32,7 +39,27 @@ impl Frame {
         Self { kind: Kind::Rejected(Rejection::of_text(self.text.clone(), reason)), ..self }
     }
 
+    /// Whether it ends the input, and would be longer if the writer had written on.
+    #[inline]
+    pub(super) fn may_grow(&self) -> bool {
+        match self.kind {
+            Kind::LastLine => Record::from_document(self.text.clone()).is_err(),
+            Kind::Line { is_torn, may_continue } => is_torn || may_continue,
+            _ => false,
+        }
+    }
+
     pub(super) fn is_json(&self) -> bool {
         matches!(self.kind, Kind::Json | Kind::LastLine)
     }
+}
+
+pub(super) fn is_comment(line: &[u8]) -> bool {
+    line.starts_with(b"#") || line.starts_with(b"//")
+}
+
+/// Appends `text` as a JSON string.
+pub(super) fn push_string(out: &mut Vec<u8>, text: &str) {
+    // Writing a string to a vector cannot fail.
+    let _ = serde_json::to_writer(out, text);
 }

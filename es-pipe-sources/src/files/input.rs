@@ -1,30 +1,29 @@
-//! One file, stream or URL, and opening it as plain bytes.
+//! One file, stream, URL or member of an archive.
 
 use std::fs::{File, Metadata};
-use std::io::{self, BufRead, BufReader, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use es_pipe_core::{Error, Result};
 use url::Url;
+use xxhash_rust::xxh3::xxh3_64;
 
-use super::builder::Options;
+use super::format::Format;
+use super::name::{Archive, FileName};
+use super::options::Options;
 use super::position::Stamp;
-use super::{Format, flaw};
-
-const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
-const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
-const COMPRESSED: [&str; 4] = ["gz", "gzip", "zst", "zstd"];
+use super::unpack::{Stream, read_error};
+use super::watched::WatchedFile;
 
 pub(super) struct Input {
     /// For messages. Like `partition`, it holds no secret.
     pub(super) name: Arc<str>,
     pub(super) partition: String,
-    pub(super) place: Place,
+    pub(super) address: Address,
 }
 
-pub(super) enum Place {
+pub(super) enum Address {
     Stdin,
     /// `stamp` is `None` for a pipe or a device.
     File {
@@ -43,15 +42,18 @@ impl std::fmt::Debug for Input {
 
 impl Input {
     pub(super) fn stdin() -> Self {
-        Self { name: "stdin".into(), partition: "-".into(), place: Place::Stdin }
+        Self { name: "stdin".into(), partition: "-".into(), address: Address::Stdin }
     }
 
     pub(super) fn file(path: &Path, absolute: &Path, metadata: &Metadata) -> Self {
-        let stamp = metadata.is_file().then(|| Stamp::of(metadata));
+        Self::stamped(path, absolute, metadata.is_file().then(|| Stamp::of(metadata)))
+    }
+
+    pub(super) fn stamped(path: &Path, absolute: &Path, stamp: Option<Stamp>) -> Self {
         Self {
             name: path.strip_prefix(".").unwrap_or(path).to_string_lossy().into(),
             partition: absolute.to_string_lossy().into(),
-            place: Place::File { path: path.into(), absolute: absolute.into(), stamp },
+            address: Address::File { path: path.into(), absolute: absolute.into(), stamp },
         }
     }
 
@@ -59,131 +61,127 @@ impl Input {
         if cfg!(not(feature = "http")) {
             return Err(Error::usage("reading a URL needs the http feature of es-pipe-sources"));
         }
-        let url = Url::parse(text)
-            .map_err(|cause| Error::usage(format!("an input is not a valid URL: {cause}")))?;
-        let name = format!("{}{}", url.origin().ascii_serialization(), url.path());
-        Ok(Self { name: name.as_str().into(), partition: name, place: Place::Url(url) })
+        let url = Url::parse(text).map_err(|cause| {
+            let hint = "; in a password, write / ? and # as %2F, %3F and %23";
+            let hint = if text.contains('@') { hint } else { "" };
+            Error::usage(format!("an input is not a valid URL: {cause}{hint}"))
+        })?;
+        // It is saved only once that host has answered, which shows that it is no user's name.
+        let partition = format!("{}{}", url.origin().ascii_serialization(), url.path());
+        let name = partition.clone();
+        #[cfg(feature = "http")]
+        let name = if text.contains('@') { es_pipe_client::redact_url(text) } else { name };
+        Ok(Self { name: name.into(), partition, address: Address::Url(url) })
     }
 
-    pub(super) fn is_same_place(&self, other: &Self) -> bool {
-        match (&self.place, &other.place) {
-            (Place::Url(ours), Place::Url(theirs)) => ours == theirs,
+    /// The file at the relative path `inside` in this archive, as if that were a folder.
+    #[cfg(feature = "archives")]
+    pub(super) fn member(&self, inside: &Path) -> Self {
+        let below = |outer: &str| format!("{outer}/{}", inside.to_string_lossy());
+        let address = match &self.address {
+            Address::Stdin => Address::Stdin,
+            Address::File { path, absolute, stamp } => {
+                return Self::stamped(&path.join(inside), &absolute.join(inside), *stamp);
+            }
+            Address::Url(url) => {
+                let mut url = url.clone();
+                url.set_path(&below(url.path()));
+                Address::Url(url)
+            }
+        };
+        Self { name: below(&self.name).into(), partition: below(&self.partition), address }
+    }
+
+    /// A partition of its own for a path that is not UTF-8, whose text other paths may share.
+    pub(super) fn exact_partition(&self) -> Option<String> {
+        let absolute = self.absolute().filter(|absolute| absolute.to_str().is_none())?;
+        let bytes = xxh3_64(absolute.as_os_str().as_encoded_bytes());
+        Some(format!("{}//{bytes:016x}", self.partition))
+    }
+
+    pub(super) fn is_same_url(&self, other: &Self) -> bool {
+        match (&self.address, &other.address) {
+            (Address::Url(ours), Address::Url(theirs)) => ours == theirs,
             _ => self.partition == other.partition,
         }
     }
 
+    pub(super) fn absolute(&self) -> Option<&Path> {
+        match &self.address {
+            Address::File { absolute, .. } => Some(absolute),
+            _ => None,
+        }
+    }
+
+    /// Sorts files by path, and the others after them.
+    pub(super) fn path_order(&self) -> (bool, Option<&Path>) {
+        (self.absolute().is_none(), self.absolute())
+    }
+
     pub(super) fn stamp(&self) -> Option<Stamp> {
-        match self.place {
-            Place::File { stamp, .. } => stamp,
+        match self.address {
+            Address::File { stamp, .. } => stamp,
             _ => None,
         }
     }
 
     /// Whether it can be read only once, and may stay silent for any time.
     pub(super) fn is_stream(&self) -> bool {
-        matches!(self.place, Place::Stdin | Place::File { stamp: None, .. })
+        matches!(self.address, Address::Stdin | Address::File { stamp: None, .. })
     }
 
-    /// The extension before any that names a compression, and whether there is such a one.
-    fn extension(&self) -> (Option<&str>, bool) {
-        let file_name =
-            self.name.rsplit(['/', std::path::MAIN_SEPARATOR]).next().unwrap_or_default();
-        let mut extensions =
-            file_name.split_once('.').into_iter().flat_map(|(_, rest)| rest.rsplit('.'));
-        match extensions.next() {
-            Some(last) if COMPRESSED.iter().any(|known| known.eq_ignore_ascii_case(last)) => {
-                (extensions.next(), true)
-            }
-            last => (last, false),
+    pub(super) fn file_name(&self) -> FileName {
+        match &self.address {
+            Address::Url(url) => FileName::of(url.path()),
+            _ => FileName::of(&self.name),
         }
     }
 
-    /// The format, unless only the server can tell.
+    pub(super) fn archive(&self, options: &Options) -> Option<Archive> {
+        let is_told = matches!(options.format, Some(Format::Office | Format::Sheet));
+        self.file_name().archive().filter(|_| options.inspects && !is_told)
+    }
+
+    /// Whether its name leaves so much open that its first lines have a say in its format.
+    pub(super) fn needs_a_look(&self, options: &Options) -> bool {
+        let by_extension = self.file_name().extension().and_then(Format::of_extension);
+        options.inspects
+            && options.format.is_none()
+            && options.default_format == Format::Text
+            && !self.is_stream()
+            && matches!(by_extension, None | Some(Format::Text))
+    }
+
+    /// The format, unless only the server or an archive's members can tell.
     pub(super) fn format(&self, options: &Options) -> Option<Format> {
-        let (extension, is_compressed) = self.extension();
-        options.format.or(extension.and_then(Format::of_extension)).or(match self.place {
-            _ if self.is_stream() || (is_compressed && extension.is_none()) => Some(Format::Ndjson),
-            Place::Url(_) => None,
+        let name = self.file_name();
+        if options.sheet.is_some() && name.is_spreadsheet() && options.format.is_none() {
+            return Some(Format::Sheet);
+        }
+        let suggested = || name.suggested_format().filter(|_| self.needs_a_look(options));
+        let by_name = name.extension().and_then(Format::of_extension).or_else(suggested);
+        let is_unnamed = self.is_stream() || (name.is_compressed && name.extension().is_none());
+        let wants_lines = options.lines.is_set() && matches!(by_name, None | Some(Format::Text));
+        match self.address {
+            _ if options.format.is_some() => options.format,
+            _ if self.archive(options).is_some() => None,
+            _ if wants_lines => Some(Format::Lines),
+            _ if by_name.is_some() => by_name,
+            _ if is_unnamed => Some(Format::Ndjson),
+            Address::Url(_) => None,
             _ => Some(options.default_format),
-        })
+        }
     }
 
     /// The stored bytes of a local input.
-    pub(super) fn open_local(&self) -> Result<Box<dyn Read>> {
-        Ok(match &self.place {
-            Place::File { path, .. } => Box::new(File::open(path).map_err(read_error)?),
-            _ => Box::new(io::stdin().lock()),
-        })
-    }
-
-    /// Decompresses `stored` if its first bytes say so, and counts them in `progress`.
-    pub(super) fn unpack(
-        &self,
-        stored: Box<dyn Read>,
-        progress: Arc<AtomicU64>,
-    ) -> Result<Box<dyn Read>> {
-        let mut stored = Counted { inner: stored, progress };
-        let mut start = Vec::new();
-        stored.by_ref().take(2).read_to_end(&mut start).map_err(read_error)?;
-        if ZSTD_MAGIC.starts_with(&start) {
-            stored.by_ref().take(2).read_to_end(&mut start).map_err(read_error)?;
-        }
-        if start.is_empty() && self.extension().1 {
-            return Err(flaw("it is empty, so its compressed data is cut off"));
-        }
-        let (is_gzip, is_zstd) = (start == GZIP_MAGIC, start == ZSTD_MAGIC);
-        let whole = io::Cursor::new(start).chain(stored);
-        let buffered = |whole| BufReader::with_capacity(128 << 10, whole);
-        match (is_gzip, is_zstd) {
-            (true, _) => Ok(Box::new(Unpacked(
-                flate2::bufread::MultiGzDecoder::new(buffered(whole)),
-                "gzip",
-            ))),
-            (_, true) => unpack_zstd(buffered(whole)),
-            _ => Ok(Box::new(whole)),
-        }
-    }
-}
-
-#[cfg(feature = "zstd")]
-fn unpack_zstd(packed: impl BufRead + 'static) -> Result<Box<dyn Read>> {
-    Ok(Box::new(Unpacked(zstd::Decoder::with_buffer(packed).map_err(read_error)?, "zstd")))
-}
-
-#[cfg(not(feature = "zstd"))]
-fn unpack_zstd(_: impl BufRead) -> Result<Box<dyn Read>> {
-    Err(flaw("it is compressed with zstd, which needs the zstd feature of es-pipe-sources"))
-}
-
-/// Keeps the kind of an error that a download wrapped, since an outage is no fault of the file.
-pub(super) fn read_error(error: io::Error) -> Error {
-    error.downcast().unwrap_or_else(|error| flaw(error.to_string()))
-}
-
-struct Counted {
-    inner: Box<dyn Read>,
-    progress: Arc<AtomicU64>,
-}
-
-impl Read for Counted {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let length = self.inner.read(buffer)?;
-        self.progress.fetch_add(length as u64, Ordering::Relaxed);
-        Ok(length)
-    }
-}
-
-/// A decoder whose errors name the compression.
-struct Unpacked<R>(R, &'static str);
-
-impl<R: Read> Read for Unpacked<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer).map_err(|error| {
-            let is_a_download_fault = error.get_ref().is_some_and(|inner| inner.is::<Error>());
-            if is_a_download_fault || error.raw_os_error().is_some() {
-                return error;
-            }
-            io::Error::other(format!("its {} data is cut off or damaged ({error})", self.1))
+    pub(super) fn open_local(&self) -> Result<Stream<'static>> {
+        let Address::File { path, stamp, .. } = &self.address else {
+            return Ok(Box::new(io::stdin().lock()));
+        };
+        let file = File::open(path).map_err(read_error)?;
+        Ok(match *stamp {
+            Some(stamp) => Box::new(WatchedFile::new(file, stamp, 0).map_err(read_error)?),
+            None => Box::new(file),
         })
     }
 }

@@ -2,19 +2,30 @@
 //!
 //! `discover` turns arguments into inputs. On a thread of its own, `reader` opens each `input` and
 //! has its format cut it into `frame`s. The `packer` numbers and bundles those, and `convert` makes
-//! batches of them on all cores.
+//! batches of them on all cores. To `follow` logs is a loop of its own over the same parts.
 
+#[cfg(feature = "archives")]
+mod archive;
 mod builder;
+mod complaint;
 mod convert;
 mod discover;
 mod document;
 #[cfg(feature = "http")]
 mod download;
 mod exports;
+mod follow;
 mod format;
 mod frame;
+mod framing;
+mod guess;
 mod input;
 mod json;
+mod lines;
+#[cfg(feature = "archives")]
+mod members;
+mod name;
+mod options;
 mod origin;
 mod packer;
 mod position;
@@ -23,25 +34,12 @@ mod source;
 mod table;
 #[cfg(test)]
 mod tests;
+mod unpack;
+mod watched;
 mod window;
 
 pub use builder::FileSourceBuilder;
-pub use discover::Policy;
 pub use format::Format;
+pub use options::Policy;
 pub use source::FileSource;
 pub use table::{CellType, EmptyCells};
-
-use es_pipe_core::{Error, ErrorKind};
-
-const NOT_UTF8: &str = "not valid UTF-8; name the encoding, as in --encoding windows-1252";
-
-/// A fault of one input. The reader adds its name, and goes on if there are others.
-fn flaw(reason: impl Into<String>) -> Error {
-    Error::new(ErrorKind::Input, reason)
-}
-
-/// Appends `text` as a JSON string.
-fn push_string(out: &mut Vec<u8>, text: &str) {
-    // Writing a string to a vector cannot fail.
-    let _ = serde_json::to_writer(out, text);
-}

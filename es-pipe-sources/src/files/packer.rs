@@ -9,8 +9,8 @@ use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::task::JoinHandle;
 
-use super::Format;
 use super::convert::{self, Converted, Converter, Piece};
+use super::format::Format;
 use super::frame::{Frame, Kind};
 use super::position::{Stamp, Tracker};
 
@@ -21,13 +21,13 @@ const STRIPE: u64 = 4096;
 const FRAME_OVERHEAD: usize = 128;
 
 /// A bundle on its way through a blocking thread, and the read-ahead that it uses.
-pub(super) type Job = (JoinHandle<Converted>, Option<OwnedSemaphorePermit>);
+pub(super) type Conversion = (JoinHandle<Converted>, Option<OwnedSemaphorePermit>);
 
 /// What the reader's thread sends: `None` once it has read everything.
-pub(super) type Message = Result<Option<Job>>;
+pub(super) type Message = Result<Option<Conversion>>;
 
 pub(super) struct Packer {
-    jobs: mpsc::UnboundedSender<Message>,
+    conversions: mpsc::UnboundedSender<Message>,
     /// Read-ahead in KiB, closed when the source is.
     room: Arc<Semaphore>,
     room_kib: u32,
@@ -58,7 +58,7 @@ pub(super) fn is_ours(shard: Shard, first_shard: u64, turn: u64) -> bool {
 
 impl Packer {
     pub(super) fn new(
-        jobs: mpsc::UnboundedSender<Message>,
+        conversions: mpsc::UnboundedSender<Message>,
         context: &SourceContext,
         stripes_by_bytes: bool,
     ) -> (Self, Arc<Semaphore>) {
@@ -66,7 +66,7 @@ impl Packer {
         let room_kib = (context.read_ahead_bytes() / 2048).clamp(1, 1 << 20) as u32;
         let room = Arc::new(Semaphore::new(room_kib as usize));
         let packer = Self {
-            jobs,
+            conversions,
             room: Arc::clone(&room),
             room_kib,
             runtime: Handle::current(),
@@ -105,7 +105,7 @@ impl Packer {
         if let Some(tracker) = &mut file.tracker
             && !tracker.is_new(&frame)?
         {
-            return if self.jobs.is_closed() { Err(closed()) } else { Ok(()) };
+            return if self.conversions.is_closed() { Err(closed()) } else { Ok(()) };
         }
         let shard = self.context.shard();
         if !shard.is_whole() {
@@ -151,8 +151,8 @@ impl Packer {
         self.file = None;
     }
 
-    pub(super) fn skip_input(&mut self, name: &str, reason: String) {
-        self.pieces.push(Piece::Unreadable(name.into(), reason));
+    pub(super) fn skip_input(&mut self, name: &str, error: Error) {
+        self.pieces.push(Piece::Unreadable(name.into(), error));
     }
 
     fn cut(&mut self, finished: Option<Stamp>) {
@@ -184,18 +184,18 @@ impl Packer {
         let kib = u32::try_from(self.bytes.div_ceil(1024)).unwrap_or(u32::MAX).min(self.room_kib);
         let room = Arc::clone(&self.room).acquire_many_owned(kib);
         let permit = self.runtime.block_on(room).map_err(|_| closed())?;
-        let Some(job) = self.take() else { return Ok(()) };
-        self.jobs.send(Ok(Some((job, Some(permit))))).map_err(|_| closed())
+        let Some(conversion) = self.take() else { return Ok(()) };
+        self.conversions.send(Ok(Some((conversion, Some(permit))))).map_err(|_| closed())
     }
 
     /// Sends what is left, and then how the reading ended.
     pub(super) fn close(&mut self, result: Result<()>) {
         if self.send().is_ok() {
-            let _ = self.jobs.send(result.map(|()| None));
+            let _ = self.conversions.send(result.map(|()| None));
         }
     }
 }
 
-fn closed() -> Error {
+pub(super) fn closed() -> Error {
     Error::new(ErrorKind::Stopped, "the source was closed")
 }

@@ -6,14 +6,20 @@
 use std::fs::Metadata;
 use std::time::UNIX_EPOCH;
 
-use es_pipe_core::{Error, ErrorKind, Record, Result};
+use es_pipe_core::{Error, ErrorKind, Remedy, Result};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::frame::{Frame, Kind};
 
+/// It rises when files are cut into other frames. A job stays with the version that it began with.
+pub(super) const VERSION: u32 = 2;
+
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Position {
+pub(super) struct FilePosition {
+    /// Version 1 has no such member.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    version: Option<u32>,
     frames: u64,
     hash: String,
     /// The hash without the last frame, if that was half a line. It is read again once it changes.
@@ -27,7 +33,7 @@ pub(super) struct Position {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Stamp {
     pub(super) length: u64,
-    modified: (u64, u32),
+    pub(super) modified: (u64, u32),
 }
 
 impl Stamp {
@@ -39,18 +45,35 @@ impl Stamp {
     }
 }
 
+/// The version of a job's positions.
+pub(super) fn version_of(context: &es_pipe_core::SourceContext) -> Result<u32> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        version: Option<u32>,
+    }
+    let Some(partition) = context.partitions().next() else { return Ok(VERSION) };
+    match context.position(partition)?.and_then(|saved: Versioned| saved.version).unwrap_or(1) {
+        version @ ..=VERSION => Ok(version),
+        _ => Err(Error::new(
+            ErrorKind::Checkpoint,
+            "the job was saved by a newer es-pipe; upgrade to continue it",
+        )),
+    }
+}
+
 /// Follows one file's frames.
 #[derive(Default)]
 pub(super) struct Tracker {
-    saved: Position,
+    saved: FilePosition,
+    version: Option<u32>,
     frames: u64,
     hash: u64,
     before_torn_line: Option<u64>,
 }
 
 impl Tracker {
-    pub(super) fn new(saved: Position) -> Self {
-        Self { saved, ..Self::default() }
+    pub(super) fn new(saved: FilePosition, is_version_1: bool) -> Self {
+        Self { saved, version: (!is_version_1).then_some(VERSION), ..Self::default() }
     }
 
     /// Whether the frame is past the saved position.
@@ -62,10 +85,7 @@ impl Tracker {
         match &frame.kind {
             Kind::Member(key) => self.hash = xxh3_64_with_seed(key.as_bytes(), self.hash),
             Kind::Bulk(action) => self.hash = xxh3_64_with_seed(action, self.hash),
-            Kind::LastLine if Record::from_document(frame.text.clone()).is_err() => {
-                self.before_torn_line = Some(before);
-            }
-            _ => {}
+            _ => self.before_torn_line = frame.may_grow().then_some(before),
         }
         self.frames += 1;
         if self.frames != self.saved.frames || hex(self.hash) == self.saved.hash {
@@ -80,8 +100,9 @@ impl Tracker {
     }
 
     /// `None` until the saved position is reached.
-    pub(super) fn position(&self, finished: Option<Stamp>) -> Option<Position> {
-        (self.frames >= self.saved.frames).then(|| Position {
+    pub(super) fn position(&self, finished: Option<Stamp>) -> Option<FilePosition> {
+        (self.frames >= self.saved.frames).then(|| FilePosition {
+            version: self.version,
             frames: self.frames,
             hash: hex(self.hash),
             before_torn_line: self.before_torn_line.map(hex),
@@ -95,6 +116,6 @@ fn hex(hash: u64) -> String {
 }
 
 fn changed() -> Error {
-    let message = "what the job already read of it has changed; restore it, or pass --start-over";
-    Error::new(ErrorKind::JobChanged, message)
+    let message = "what the job already read of it has changed";
+    Error::new(ErrorKind::JobChanged, message).with_remedy(Remedy::StartOver)
 }

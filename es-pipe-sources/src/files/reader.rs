@@ -1,37 +1,76 @@
 //! The thread that reads the inputs, one after another.
 
-use std::io::Read;
-use std::sync::{Arc, Mutex, MutexGuard, Once};
+use std::cell::Cell;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use es_pipe_core::{ErrorKind, Record, Result, SourceContext};
+use es_pipe_core::{Error, ErrorKind, Remedy, Result, SourceContext};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::builder::Options;
+use super::complaint::{advise, flaw};
 use super::convert::Converter;
 use super::discover::Found;
-use super::exports::Exports;
-use super::frame::{Emit, Frame, Kind};
+use super::format::Format;
 use super::input::Input;
+use super::options::Options;
 use super::origin::{self, Ids};
 use super::packer::{self, Packer};
-use super::position::{Position, Tracker};
+use super::position::{FilePosition, Tracker};
+use super::unpack::{Counted, Stream, unpack};
 use super::window::Window;
-use super::{Format, flaw, json, table};
+use super::{framing, guess};
 
 pub(super) struct Reader {
-    pub(super) found: Arc<Found>,
+    found: Arc<Found>,
     pub(super) options: Arc<Options>,
-    pub(super) context: SourceContext,
+    context: SourceContext,
     /// Shared with the source, which takes a part-filled bundle while this thread waits for input.
-    pub(super) packer: Arc<Mutex<Packer>>,
+    packer: Arc<Mutex<Packer>>,
+    /// The stored bytes read so far.
+    pub(super) progress: Arc<AtomicU64>,
+    /// Set if ids are generated.
+    bundle: Option<std::ffi::OsString>,
+    has_told_of_sheets: Cell<bool>,
     #[cfg(feature = "http")]
-    pub(super) runtime: tokio::runtime::Handle,
+    runtime: tokio::runtime::Handle,
+}
+
+/// An input that the job has more to read of.
+pub(super) struct Unread<'a> {
+    pub(super) input: &'a Input,
+    partition: String,
+    saved: FilePosition,
+    first_shard: u64,
 }
 
 impl Reader {
-    pub(super) fn run(self) {
-        let result = self.read_all();
+    pub(super) fn new(
+        found: Arc<Found>,
+        options: Arc<Options>,
+        context: SourceContext,
+        packer: Arc<Mutex<Packer>>,
+    ) -> Self {
+        let usual_bundle = || origin::default_bundle(&found.working_folder);
+        let bundle = (options.generate_ids.unwrap_or(found.is_collection))
+            .then(|| options.bundle.as_ref().map_or_else(usual_bundle, Into::into));
+        let progress = Arc::clone(&crate::lock(&packer).progress);
+        Self {
+            found,
+            options,
+            context,
+            packer,
+            progress,
+            bundle,
+            has_told_of_sheets: Cell::new(false),
+            #[cfg(feature = "http")]
+            runtime: tokio::runtime::Handle::current(),
+        }
+    }
+
+    /// `read_archive` gets each input that is one.
+    pub(super) fn run(self, read_archive: fn(&Self, &Input) -> Result<()>) {
+        let result = self.read_all(read_archive);
         self.packer().close(result);
     }
 
@@ -39,118 +78,135 @@ impl Reader {
         crate::lock(&self.packer)
     }
 
-    fn read_all(&self) -> Result<()> {
-        let Found { inputs, unreadable, is_collection, working_folder, .. } = &*self.found;
-        let bundle = self.options.generate_ids.unwrap_or(*is_collection).then(|| {
-            self.options.bundle.clone().unwrap_or_else(|| origin::default_bundle(working_folder))
-        });
-        for (name, reason) in unreadable {
-            self.packer().skip_input(name, reason.clone());
+    fn read_all(&self, read_archive: fn(&Self, &Input) -> Result<()>) -> Result<()> {
+        for (name, reason) in &self.found.unreadable {
+            self.packer().skip_input(name, flaw(reason));
+        }
+        let mut inputs: Vec<_> = self.found.inputs.iter().collect();
+        if self.options.sorts_by_path {
+            inputs.sort_by_key(|input| input.path_order());
         }
         for input in inputs {
-            let Err(error) = self.read(input, bundle.as_deref()) else { continue };
-            self.packer().abandon_file();
-            match error.kind() {
-                ErrorKind::Input if *is_collection => {
-                    self.packer().skip_input(&input.name, format!("{error:#}"))
-                }
-                ErrorKind::JobChanged => {
-                    return Err(error.context(format!("cannot resume {}", input.name)));
-                }
-                _ => return Err(error.context(format!("cannot read {}", input.name))),
-            }
+            let result = match input.archive(&self.options) {
+                Some(_) => read_archive(self, input),
+                None => self.read_named(input),
+            };
+            let Err(error) =
+                result.or_else(|error| self.skip(input, error, self.found.has_several))
+            else {
+                continue;
+            };
+            let verb =
+                if error.remedies().contains(&Remedy::StartOver) { "resume" } else { "read" };
+            return Err(error.context(format!("cannot {verb} {}", input.name)));
         }
         Ok(())
     }
 
-    fn read(&self, input: &Input, bundle: Option<&str>) -> Result<()> {
-        let saved: Position = self.context.position(&input.partition)?.unwrap_or_default();
-        let first_shard = xxh3_64(input.partition.as_bytes()) >> 1;
-        let is_document = |format: Format| !format.is_json() && !format.is_table();
-        let is_anothers = input.format(&self.options).is_some_and(is_document)
-            && !packer::is_ours(self.context.shard(), first_shard, 0);
-        let progress = Arc::clone(&self.packer().progress);
-        if let Some(stamp) =
-            input.stamp().filter(|&stamp| is_anothers || saved.finished == Some(stamp))
-        {
-            progress.fetch_add(stamp.length, std::sync::atomic::Ordering::Relaxed);
-            return Ok(());
+    /// Ends an input that failed. The error comes back unless it may cost only that input.
+    pub(super) fn skip(&self, input: &Input, error: Error, has_others: bool) -> Result<()> {
+        self.packer().abandon_file();
+        if error.kind() != ErrorKind::Input || !has_others {
+            return Err(error);
         }
+        self.packer().skip_input(&input.name, error);
+        Ok(())
+    }
 
-        let (stored, format) = self.open(input)?;
-        let mut bytes = input.unpack(stored, progress)?;
-        if format != Format::Office {
-            let mut decoder = DecodeReaderBytesBuilder::new();
-            decoder
-                .encoding(self.options.encoding)
-                .utf8_passthru(true)
-                .strip_bom(true)
-                .bom_override(true);
-            bytes = Box::new(decoder.build(bytes));
-        }
+    fn read_named(&self, input: &Input) -> Result<()> {
         let length = input.stamp().map(|stamp| stamp.length);
-        let mut window = Window::new(bytes, Packer::chunk_bytes(&self.context), length);
-
-        let folder = &self.found.working_folder;
-        let converter = Converter {
-            name: Arc::clone(&input.name),
-            partition: input.partition.clone(),
-            format,
-            origin: origin::origin(&input.place, folder),
-            ids: bundle.and_then(|bundle| Ids::new(bundle, &input.place, folder)),
-            options: Arc::clone(&self.options),
-            warned: Once::new(),
+        let Some(unread) = self.unread(input)? else {
+            self.progress.fetch_add(length.unwrap_or_default(), Ordering::Relaxed);
+            return Ok(());
         };
-        let tracker = self.context.is_checkpointed().then(|| Tracker::new(saved));
-        self.packer().start_file(converter, tracker, first_shard);
-        let emit = &mut |frame| self.packer().push(frame);
-        if format.is_json() {
-            self.frame_json(input, format, &mut window, emit)?;
-        } else if format.is_table() {
-            table::rows(&mut window, input, format, &self.options, emit)?;
-        } else {
-            let too_long =
-                || flaw(format!("a document may have {} MiB at most", Record::MAX_BYTES >> 20));
-            let text = window.take_all(Record::MAX_BYTES)?.ok_or_else(too_long)?;
-            emit(Frame { text, line: 0, offset: 0, kind: Kind::Document })?;
-        }
-        self.packer().finish_file(input.stamp())
+        let (bytes, served_as) = self.open(input)?;
+        let format = input.format(&self.options).or(served_as).ok_or_else(|| {
+            let error = flaw("neither its name nor its Content-Type tells its format");
+            error.with_remedy(Remedy::Set("format"))
+        })?;
+        self.read(unread, bytes, format, length)
     }
 
-    fn open(&self, input: &Input) -> Result<(Box<dyn Read>, Format)> {
-        let format = input.format(&self.options);
-        let unknown =
-            || flaw("neither its name nor its Content-Type tells its format; pass --format");
-        #[cfg(feature = "http")]
-        if let super::input::Place::Url(url) = &input.place {
-            let (connection, retry) = (&self.options.connection, self.context.retry_policy());
-            let (body, served_as) = super::download::start(url, connection, retry, &self.runtime)?;
-            return Ok((Box::new(body), format.or(served_as).ok_or_else(unknown)?));
-        }
-        Ok((input.open_local()?, format.ok_or_else(unknown)?))
+    /// `None` if the job has finished the input, or it is another shard's.
+    pub(super) fn unread<'a>(&self, input: &'a Input) -> Result<Option<Unread<'a>>> {
+        let exact = input.exact_partition().filter(|_| !self.options.is_version_1);
+        let partition = exact.unwrap_or_else(|| input.partition.clone());
+        let saved: FilePosition = self.context.position(&partition)?.unwrap_or_default();
+        let first_shard = xxh3_64(input.partition.as_bytes()) >> 1;
+        let unread = Unread { input, partition, saved, first_shard };
+        let known = input.format(&self.options).filter(|_| !input.needs_a_look(&self.options));
+        let is_done = input.stamp().is_some_and(|stamp| {
+            unread.saved.finished == Some(stamp)
+                || known.is_some_and(|format| self.is_anothers(&unread, format))
+        });
+        Ok((!is_done).then_some(unread))
     }
 
-    fn frame_json(
+    fn is_anothers(&self, unread: &Unread<'_>, format: Format) -> bool {
+        format.is_document() && !packer::is_ours(self.context.shard(), unread.first_shard, 0)
+    }
+
+    /// The unpacked bytes, and the format that a server names.
+    pub(super) fn open(&self, input: &Input) -> Result<(Stream<'static>, Option<Format>)> {
+        let (stored, served_as) = match &input.address {
+            #[cfg(feature = "http")]
+            super::input::Address::Url(url) => {
+                let (connection, retry) = (&self.options.connection, self.context.retry_policy());
+                let (body, format) = super::download::start(url, connection, retry, &self.runtime)
+                    .map_err(|error| super::download::named(error, url, &input.name))?;
+                (Box::new(body) as Stream<'static>, format)
+            }
+            _ => (input.open_local()?, None),
+        };
+        let counted = Box::new(Counted(stored, Arc::clone(&self.progress)));
+        Ok((unpack(counted, input.file_name().is_compressed)?, served_as))
+    }
+
+    /// `length` is about how many bytes there are, if that is known.
+    pub(super) fn read(
         &self,
-        input: &Input,
-        format: Format,
-        window: &mut Window,
-        emit: Emit<'_>,
+        unread: Unread<'_>,
+        mut bytes: Stream<'_>,
+        mut format: Format,
+        length: Option<u64>,
     ) -> Result<()> {
-        if let Some(pointer) = &self.options.split {
-            return json::split(window, pointer, emit);
+        let (input, options) = (unread.input, &self.options);
+        let is_text = !matches!(format, Format::Office | Format::Sheet);
+        if is_text {
+            let mut decoder = DecodeReaderBytesBuilder::new();
+            decoder.encoding(options.encoding).utf8_passthru(true).strip_bom(true);
+            bytes = Box::new(decoder.bom_override(true).build(bytes));
         }
-        let is_told = self.options.format.is_some();
-        let is_settled =
-            is_told || !self.options.recognize_exports || format == Format::Elasticdump;
-        let mut exports = Exports::new(&input.name, is_settled.then_some(format), emit);
-        let push = &mut |frame| exports.push(frame);
-        let framed = match format {
-            Format::Json => json::values(window, push),
-            Format::Ndjson if is_told => json::lines(window, push),
-            _ if json::opens_as_values(window)? => json::values(window, push),
-            _ => json::lines(window, push),
-        };
-        framed.and(exports.finish())
+        let mut window = Window::new(bytes, Packer::chunk_bytes(&self.context), length);
+        // A table's parser knows such line ends itself, and a quoted cell must keep them.
+        if is_text && options.inspects && !options.keeps_whitespace && !format.is_table() {
+            window.accept_lone_returns(input.is_stream())?;
+        }
+        if input.needs_a_look(options) {
+            format = guess::by_content(&mut window, input, format, !self.found.is_collection)?;
+            if self.is_anothers(&unread, format) {
+                return Ok(());
+            }
+        }
+        let is_by_name = format == Format::Office && options.format.is_none() && options.inspects;
+        if is_by_name
+            && input.file_name().is_spreadsheet()
+            && !self.has_told_of_sheets.replace(true)
+        {
+            let message = format!("{} is read as one document, and not as rows", input.name);
+            advise(&message, "format", "sheet");
+        }
+
+        let (folder, is_version_1) = (&self.found.working_folder, options.is_version_1);
+        let ids = self
+            .bundle
+            .as_ref()
+            .and_then(|bundle| Ids::new(bundle, &input.address, folder, is_version_1));
+        let converter = Converter::new(input, unread.partition, format, ids, folder, options);
+        let tracker =
+            self.context.is_checkpointed().then(|| Tracker::new(unread.saved, is_version_1));
+        self.packer().start_file(converter, tracker, unread.first_shard);
+        framing::cut(window, input, format, options, &mut |frame| self.packer().push(frame))?;
+        self.packer().finish_file(input.stamp())
     }
 }

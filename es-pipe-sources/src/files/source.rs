@@ -1,7 +1,7 @@
 //! `impl Source` for files.
 
 use std::collections::VecDeque;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -9,12 +9,15 @@ use async_trait::async_trait;
 use es_pipe_core::{Batch, Error, Result, Source, SourceContext, SourceInfo};
 use tokio::sync::{Semaphore, mpsc};
 
-use super::builder::{Argument, Options};
 use super::discover::Found;
-use super::input::{Input, Place};
-use super::packer::{Job, Message, Packer};
+use super::format::Format;
+use super::input::{Address, Input};
+#[cfg(feature = "archives")]
+use super::members::read_archive;
+use super::options::Options;
+use super::packer::{Conversion, Message, Packer};
 use super::reader::Reader;
-use super::{FileSourceBuilder, Format, flaw};
+use super::{follow, position};
 
 /// How long the reader may stay silent before a part-filled bundle is taken from it.
 const IDLE: Duration = Duration::from_millis(100);
@@ -45,10 +48,12 @@ const IDLE: Duration = Duration::from_millis(100);
 /// Everything but stdin and pipes can resume and be sharded. A resumed job reads a file again from
 /// its start, checks that what it took is unchanged, and takes the rest. Each shard scans every
 /// data file and keeps its own share, so shares stay the same as files grow or are added.
+/// [Followed](super::FileSourceBuilder::follow) logs resume at a byte, and cannot be sharded.
 pub struct FileSource {
     found: Arc<Found>,
     options: Arc<Options>,
     reading: Option<Reading>,
+    followed: Option<mpsc::Receiver<Result<Batch>>>,
 }
 
 struct Reading {
@@ -56,7 +61,7 @@ struct Reading {
     packer: std::sync::Weak<Mutex<Packer>>,
     room: Arc<Semaphore>,
     ready: VecDeque<Batch>,
-    unreadable: Vec<(String, String)>,
+    unreadable: Vec<(String, Error)>,
     /// In a job, skipped files are tried again by each run, so they are counted only at its end.
     defers_unreadable: bool,
     is_collection: bool,
@@ -70,36 +75,27 @@ impl Drop for Reading {
 }
 
 impl FileSource {
-    /// A source for one path, glob or URL, with default options. See [`FileSourceBuilder::build`].
-    ///
-    /// # Errors
-    /// If it names no file.
-    pub fn new(input: impl Into<PathBuf>) -> Result<Self> {
-        Self::builder([input]).build()
-    }
-
-    /// The options for reading these paths, globs and URLs. In a glob, only `*` and `**` are
-    /// special.
-    pub fn builder(inputs: impl IntoIterator<Item: Into<PathBuf>>) -> FileSourceBuilder {
-        FileSourceBuilder::new(inputs.into_iter().map(|input| Argument(input.into())).collect())
-    }
-
     pub(super) fn from_parts(found: Found, options: Options) -> Self {
-        Self { found: Arc::new(found), options: Arc::new(options), reading: None }
+        Self { found: Arc::new(found), options: Arc::new(options), reading: None, followed: None }
     }
 
     /// The local files that it reads, in order, with `-` for stdin.
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
-        self.found.inputs.iter().filter_map(|input| match &input.place {
-            Place::File { path, .. } => Some(path.as_path()),
-            Place::Stdin => Some(Path::new("-")),
-            Place::Url(_) => None,
+        self.found.inputs.iter().filter_map(|input| match &input.address {
+            Address::File { path, .. } => Some(path.as_path()),
+            Address::Stdin => Some(Path::new("-")),
+            Address::Url(_) => None,
         })
     }
 
     /// The format of each input, as far as it is known before any is opened.
     pub fn formats(&self) -> impl Iterator<Item = Option<Format>> {
         self.found.inputs.iter().map(|input| input.format(&self.options))
+    }
+
+    /// Whether it [follows](super::FileSourceBuilder::follow) its files, and so never ends.
+    pub fn is_following(&self) -> bool {
+        self.options.follows
     }
 
     fn has_stream(&self) -> bool {
@@ -110,7 +106,12 @@ impl FileSource {
 /// A clone has the same inputs and options, and has not been opened.
 impl Clone for FileSource {
     fn clone(&self) -> Self {
-        Self { found: Arc::clone(&self.found), options: Arc::clone(&self.options), reading: None }
+        Self {
+            found: Arc::clone(&self.found),
+            options: Arc::clone(&self.options),
+            reading: None,
+            followed: None,
+        }
     }
 }
 
@@ -129,10 +130,18 @@ impl Source for FileSource {
         };
         let info =
             SourceInfo::new(name).with_identity(self.options.identity(&self.found.identities));
-        info.resumable(!self.has_stream()).shardable(!self.has_stream())
+        info.resumable(!self.has_stream()).shardable(!self.has_stream() && !self.options.follows)
     }
 
     async fn open(&mut self, context: &SourceContext) -> Result<()> {
+        let options = match position::version_of(context)? {
+            1 => Arc::new(self.options.for_version_1()),
+            _ => Arc::clone(&self.options),
+        };
+        if options.follows {
+            self.followed = Some(follow::start(self.found.arguments.clone(), options, context)?);
+            return Ok(());
+        }
         let Found { inputs, unreadable, is_collection, .. } = &*self.found;
         let lengths: Vec<_> =
             inputs.iter().filter_map(|input| Some(input.stamp()?.length)).collect();
@@ -143,8 +152,8 @@ impl Source for FileSource {
             context.expect_files((inputs.len() + unreadable.len()) as u64);
         }
 
-        let (jobs, messages) = mpsc::unbounded_channel();
-        let (packer, room) = Packer::new(jobs, context, !is_collection);
+        let (conversions, messages) = mpsc::unbounded_channel();
+        let (packer, room) = Packer::new(conversions, context, !is_collection);
         let packer = Arc::new(Mutex::new(packer));
         let mut reading = Reading {
             messages,
@@ -156,16 +165,11 @@ impl Source for FileSource {
             is_collection: *is_collection,
             has_ended: false,
         };
-        let reader = Reader {
-            found: Arc::clone(&self.found),
-            options: Arc::clone(&self.options),
-            context: context.clone(),
-            packer,
-            #[cfg(feature = "http")]
-            runtime: tokio::runtime::Handle::current(),
-        };
+        let reader = Reader::new(Arc::clone(&self.found), options, context.clone(), packer);
         // Not a blocking task, as a runtime would wait for ever on one that reads an idle stdin.
-        std::thread::Builder::new().name("es-pipe-reader".into()).spawn(|| reader.run())?;
+        std::thread::Builder::new()
+            .name("es-pipe-reader".into())
+            .spawn(|| reader.run(read_archive))?;
         // An input that cannot be read at all must show before the output is touched.
         if !self.has_stream() {
             reading.fetch().await?;
@@ -175,6 +179,9 @@ impl Source for FileSource {
     }
 
     async fn read(&mut self) -> Result<Option<Batch>> {
+        if let Some(batches) = &mut self.followed {
+            return batches.recv().await.unwrap_or_else(|| Err(died())).map(Some);
+        }
         let unopened = || Error::usage("a file source must be opened before it is read");
         let reading = self.reading.as_mut().ok_or_else(unopened)?;
         while reading.ready.is_empty() && !reading.has_ended {
@@ -184,45 +191,55 @@ impl Source for FileSource {
     }
 
     async fn close(&mut self) {
-        self.reading = None;
+        (self.reading, self.followed) = (None, None);
     }
 }
 
 impl Reading {
     async fn fetch(&mut self) -> Result<()> {
-        match self.next_job().await? {
-            Some((job, _room)) => {
-                let converted = job.await?;
+        match self.next_conversion().await? {
+            Some((conversion, _room)) => {
+                let converted = conversion.await?;
                 self.ready.extend(converted.batches);
                 self.unreadable.extend(converted.unreadable);
             }
             None => self.has_ended = true,
         }
-        if let Some((name, reason)) = self.unreadable.first().filter(|_| !self.is_collection) {
-            return Err(flaw(format!("cannot read {name}: {reason}")));
+        if let Some((name, error)) = self.unreadable.pop_if(|_| !self.is_collection) {
+            return Err(error.context(format!("cannot read {name}")));
         }
         if !self.unreadable.is_empty() && (self.has_ended || !self.defers_unreadable) {
             let mut batch = Batch::new();
-            self.unreadable.drain(..).for_each(|(name, reason)| batch.reject_input(name, reason));
+            self.unreadable
+                .drain(..)
+                .for_each(|(name, error)| batch.reject_input_with(name, &error));
             self.ready.push_back(batch);
         }
         Ok(())
     }
 
-    async fn next_job(&mut self) -> Result<Option<Job>> {
+    async fn next_conversion(&mut self) -> Result<Option<Conversion>> {
         loop {
             if let Ok(message) = tokio::time::timeout(IDLE, self.messages.recv()).await {
-                return message
-                    .unwrap_or_else(|| Err(Error::other("the thread that reads the input died")));
+                return message.unwrap_or_else(|| Err(died()));
             }
             // With the lock held and no message waiting, nothing can get ahead of this bundle.
             if let Some(packer) = self.packer.upgrade()
                 && let Ok(mut packer) = packer.try_lock()
                 && self.messages.is_empty()
-                && let Some(job) = packer.take()
+                && let Some(conversion) = packer.take()
             {
-                return Ok(Some((job, None)));
+                return Ok(Some((conversion, None)));
             }
         }
     }
+}
+
+fn died() -> Error {
+    Error::other("the thread that reads the input died")
+}
+
+#[cfg(not(feature = "archives"))]
+fn read_archive(_: &Reader, _: &Input) -> Result<()> {
+    Err(super::complaint::flaw("reading an archive needs the archives feature of es-pipe-sources"))
 }

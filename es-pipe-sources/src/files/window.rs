@@ -4,29 +4,43 @@ use std::io::{self, Read};
 
 use bytes::{Bytes, BytesMut};
 use es_pipe_core::{Record, Rejection, Result};
-use memchr::{memchr, memchr_iter};
+use memchr::{memchr, memchr_iter, memchr2};
 
 use super::frame::{Frame, Kind};
-use super::input::read_error;
+use super::unpack::{Stream, read_error};
 
-pub(super) struct Window {
-    reader: Box<dyn Read>,
+/// How much of a file must have no line feed before its carriage returns are taken for line ends.
+const LINE_END_SAMPLE: usize = 16 << 10;
+
+pub(super) struct Window<'a> {
+    reader: Stream<'a>,
     /// Data up to `filled`, and then room for more.
     buffer: BytesMut,
     filled: usize,
     chunk: usize,
     has_ended: bool,
+    /// Each carriage return is read as a line feed.
+    returns_end_lines: bool,
     /// Where the data starts.
     pub(super) offset: u64,
     pub(super) line: u64,
 }
 
-impl Window {
+impl<'a> Window<'a> {
     /// Reads `chunk` bytes at a time, but starts with less for an input known to be short.
-    pub(super) fn new(reader: Box<dyn Read>, chunk: usize, expected: Option<u64>) -> Self {
+    pub(super) fn new(reader: Stream<'a>, chunk: usize, expected: Option<u64>) -> Self {
         let first = expected.map_or(chunk, |length| length.min(chunk as u64) as usize + 16);
         let buffer = BytesMut::zeroed(first);
-        Self { reader, buffer, filled: 0, chunk, has_ended: false, offset: 0, line: 1 }
+        Self {
+            reader,
+            buffer,
+            filled: 0,
+            chunk,
+            has_ended: false,
+            returns_end_lines: false,
+            offset: 0,
+            line: 1,
+        }
     }
 
     #[inline]
@@ -48,6 +62,7 @@ impl Window {
                 Ok(0) => self.has_ended = true,
                 Ok(length) => {
                     self.filled += length;
+                    self.replace_returns(self.filled - length);
                     return Ok(true);
                 }
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
@@ -55,6 +70,56 @@ impl Window {
             }
         }
         Ok(false)
+    }
+
+    /// From here on, takes carriage returns for line ends if the input opens with no other kind.
+    pub(super) fn accept_lone_returns(&mut self, is_stream: bool) -> Result<()> {
+        let is_line_feed = |&byte: &u8| byte == b'\n';
+        let has_lone_return =
+            |data: &[u8]| memchr(b'\r', data).is_some_and(|at| at + 1 < data.len());
+        // A stream may stay silent, so its first line must do.
+        while self.filled < LINE_END_SAMPLE
+            && !self.data().iter().any(is_line_feed)
+            && !(is_stream && memchr2(b'\r', b'}', self.data()).is_some())
+            && self.fill()?
+        {}
+        let sample = &self.data()[..self.filled.min(LINE_END_SAMPLE)];
+        // An editor may have added a line feed at the very end.
+        let sample = if is_stream { sample } else { sample.trim_ascii_end() };
+        self.returns_end_lines = has_lone_return(sample) && !sample.iter().any(is_line_feed);
+        self.replace_returns(0);
+        Ok(())
+    }
+
+    fn replace_returns(&mut self, from: usize) {
+        if self.returns_end_lines {
+            let returns = self.buffer[from..self.filled].iter_mut().filter(|byte| **byte == b'\r');
+            returns.for_each(|byte| *byte = b'\n');
+        }
+    }
+
+    /// The offset of the first thing that `search` finds from `from` on, reading as far as that
+    /// needs. `None` at the end of the input, or past the length of the longest record.
+    #[inline]
+    pub(super) fn find(
+        &mut self,
+        mut from: usize,
+        search: impl Fn(&[u8]) -> Option<usize>,
+    ) -> Result<Option<usize>> {
+        loop {
+            if let Some(at) = search(&self.data()[from..]) {
+                return Ok(Some(from + at));
+            }
+            from = self.filled;
+            if self.is_overfull() || !self.fill()? {
+                return Ok(None);
+            }
+        }
+    }
+
+    fn is_overfull(&self) -> bool {
+        // One more, for the carriage return after a record of the greatest length.
+        self.filled > Record::MAX_BYTES + 1
     }
 
     /// The byte at `at`, reading as far as that needs.
@@ -93,26 +158,14 @@ impl Window {
         Frame { text: self.take(length), line, offset, kind: Kind::Json }
     }
 
-    /// The length of the first line without its line feed, or `None` if it is too long to hold.
+    /// Where the line that holds `from` ends, without its line feed. `None` if that is too far to hold.
     #[inline]
-    pub(super) fn line_length(&mut self) -> Result<Option<usize>> {
-        let mut searched = 0;
-        loop {
-            if let Some(at) = memchr(b'\n', &self.data()[searched..]) {
-                return Ok(Some(searched + at));
-            }
-            searched = self.filled;
-            // One more, for the carriage return after a record of the greatest length.
-            if searched > Record::MAX_BYTES + 1 {
-                return Ok(None);
-            }
-            if !self.fill()? {
-                return Ok(Some(searched));
-            }
-        }
+    pub(super) fn line_end(&mut self, from: usize) -> Result<Option<usize>> {
+        let end = self.find(from, |data| memchr(b'\n', data))?;
+        Ok(end.or((!self.is_overfull()).then_some(self.filled)))
     }
 
-    /// Takes the first line, whose [`line_length`](Self::line_length) is `length`.
+    /// Takes the first line, whose [`line_end`](Self::line_end) is `length`.
     #[inline]
     pub(super) fn take_line(&mut self, length: Option<usize>) -> Result<Frame> {
         let (line, offset) = (self.line, self.offset);

@@ -59,7 +59,8 @@ impl FileOutputOptions {
         self
     }
 
-    /// A table's columns, unless the job has [`fields`](Job::fields).
+    /// A table's columns, unless the job has [`fields`](Job::fields). By default they are found in
+    /// the records.
     pub fn columns(mut self, paths: impl IntoIterator<Item: Into<String>>) -> Self {
         self.columns = paths.into_iter().map(Into::into).collect();
         self
@@ -119,8 +120,8 @@ impl Endpoint for Files {
             }
         };
         let format = metadata.clone().into_iter().fold(format, OutputFormat::with_metadata);
-        let shard = options.shard.index();
-        Ok(Some(Box::new(FileOutput { path, format, metadata, shard })))
+        let (has_columns, shard) = (!columns.is_empty(), options.shard.index());
+        Ok(Some(Box::new(FileOutput { path, format, metadata, has_columns, shard })))
     }
 }
 
@@ -158,12 +159,17 @@ impl Input for FileInput {
     fn paths(&self) -> &[PathBuf] {
         &self.paths
     }
+
+    fn is_endless(&self) -> bool {
+        lock(&self.unopened).is_following()
+    }
 }
 
 struct FileOutput {
     path: PathBuf,
     format: OutputFormat,
     metadata: Option<Vec<MetadataField>>,
+    has_columns: bool,
     shard: u32,
 }
 
@@ -171,12 +177,24 @@ impl FileOutput {
     fn is_stdout(&self) -> bool {
         self.path == Path::new("-")
     }
+
+    fn is_stream(&self) -> bool {
+        self.is_stdout() || (self.path.exists() && !self.path.is_file())
+    }
 }
 
 #[async_trait]
 impl Output for FileOutput {
     async fn sink(&self, input: &dyn Input) -> Result<Box<dyn Sink>> {
         let (format, inputs) = (self.format.clone(), input.paths());
+        if input.is_endless() && !self.is_stream() {
+            let message = "a file is put in place only when its input ends; write to stdout";
+            return Err(Error::usage(message).with_remedy(Remedy::Unset("follow")));
+        }
+        if input.is_endless() && format.is_table() && !self.has_columns {
+            let message = "a table's columns can be found only when its input ends";
+            return Err(Error::usage(message).with_remedy(Remedy::Set("fields")));
+        }
         Ok(match self.is_stdout() {
             true => Box::new(StdoutSink::new().with_format(format).with_inputs(inputs)),
             false => Box::new(FileSink::new(&self.path).with_format(format).with_inputs(inputs)),
@@ -184,7 +202,7 @@ impl Output for FileOutput {
     }
 
     async fn verifier(&self, _: &dyn Input) -> Result<Box<dyn Verifier>> {
-        if self.is_stdout() || (self.path.exists() && !self.path.is_file()) {
+        if self.is_stream() {
             return Err(cannot_verify("stdout, a pipe or a device cannot be read back"));
         }
         if self.format.is_table() {

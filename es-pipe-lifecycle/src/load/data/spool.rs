@@ -79,7 +79,7 @@ impl Source for Recorder {
 /// The batch's lines, and the batch without its wish to hear of delivery: a check delivers nothing.
 fn encode(batch: Batch) -> Result<(Vec<u8>, Batch)> {
     let (mut text, mut copy) = (Vec::new(), Batch::new());
-    batch.rejected_inputs().for_each(|(input, reason)| copy.reject_input(input, reason));
+    copy.reject_inputs_of(&batch);
     for item in batch {
         let (record, reason) = match &item {
             Ok(record) => (Cow::Borrowed(record), None),

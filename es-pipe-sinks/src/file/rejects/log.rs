@@ -1,16 +1,19 @@
 //! A file that is added to in place, and that a job can cut back without losing what others added.
 //!
 //! Bytes past the committed length may be a killed run's, or those of another run that used the
-//! same file later. So a job leaves a marker beside the file before it adds to it, which the next
-//! writer replaces, and only the marker's owner cuts back.
+//! same file later. So a job notes in the [`marker`] where it starts to add, and cuts back only if
+//! nobody has added since. Otherwise its entries stay, and it leaves them out when they come again.
 
+use std::collections::HashMap;
 use std::fs::{self, File};
-use std::io::{self, Read, Seek, Write};
+use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::path::{Path, PathBuf};
 
 use es_pipe_core::Record;
-use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use super::marker::{self, Stretch};
+use crate::file::compression;
 use crate::file::output::Encoder;
 use crate::file::paths::{self, if_found};
 use crate::file::tally::{Committed, Tally};
@@ -25,17 +28,20 @@ pub(super) struct Log {
     /// Where the bytes start that only this job has added.
     added_from: Option<u64>,
     unsynced: bool,
+    /// How often each entry stands where a killed run left it and it could not be cut back.
+    stranded: HashMap<u64, u32>,
 }
 
 impl Log {
-    pub(super) fn new(path: PathBuf, token: Option<&str>, added_from: Option<u64>) -> Self {
+    pub(super) fn new(path: PathBuf, token: Option<&str>) -> Self {
         let token = token.map(str::to_owned);
-        Self { path, token, file: None, tally: Tally::default(), added_from, unsynced: false }
+        let (tally, stranded) = Default::default();
+        Self { path, token, file: None, tally, added_from: None, unsynced: false, stranded }
     }
 
     /// Takes the file as it is, if there is one.
     pub(super) fn adopt(path: PathBuf, token: Option<&str>) -> io::Result<Self> {
-        let mut log = Self::new(path, token, None);
+        let mut log = Self::new(path, token);
         if let Some(file) = if_found(options().open(&log.path))? {
             log.tally = Tally::of(&file, u64::MAX)?;
         }
@@ -48,7 +54,16 @@ impl Log {
             return Ok(committed.length == 0);
         };
         paths::lock(&file)?;
-        self.added_from = self.added_from.or(self.read_marker());
+        let ours = self.our_stretches();
+        self.added_from = ours.iter().find(|stretch| stretch.to.is_none()).map(|it| it.from);
+        // What was saved does not come again.
+        marker::edit(&self.path, |stretches| {
+            for stretch in stretches.iter_mut().filter(|stretch| ours.contains(stretch)) {
+                if stretch.to.is_some_and(|to| committed.length <= to) {
+                    stretch.from = stretch.from.max(committed.length);
+                }
+            }
+        })?;
         let Some(tally) = Tally::recognize(&file, committed)? else { return Ok(false) };
         self.tally = tally;
 
@@ -73,17 +88,43 @@ impl Log {
         self.tally.length() == 0
     }
 
-    pub(super) fn added_from(&self) -> Option<u64> {
-        self.added_from
+    /// Learns which of this job's entries are in the file beyond its last save.
+    pub(super) fn find_stranded(&mut self, encoder: &Encoder) -> io::Result<()> {
+        let Some(mut file) = if_found(File::open(&self.path))? else { return Ok(()) };
+        for Stretch { from, to, .. } in self.our_stretches() {
+            // That one was cut back.
+            if to.is_none() && self.added_from.is_some() {
+                continue;
+            }
+            file.seek(io::SeekFrom::Start(from))?;
+            let stored = (&file).take(to.unwrap_or(u64::MAX).saturating_sub(from));
+            let lines = BufReader::new(compression::unpack(encoder.compression, stored)?);
+            // The kill may have torn the last one.
+            for line in lines.split(b'\n').map_while(Result::ok) {
+                if let Ok(entry) = Record::from_document(line) {
+                    *self.stranded.entry(fingerprint(&entry)).or_default() += 1;
+                }
+            }
+        }
+        Ok(())
     }
 
-    pub(super) fn append(&mut self, encoder: &Encoder, entries: &[Record]) -> io::Result<()> {
+    fn is_stranded(&mut self, entry: &Record) -> bool {
+        if self.stranded.is_empty() {
+            return false;
+        }
+        let count = self.stranded.get_mut(&fingerprint(entry)).filter(|count| **count > 0);
+        count.map(|count| *count -= 1).is_some()
+    }
+
+    pub(super) fn append(&mut self, encoder: &Encoder, mut entries: Vec<Record>) -> io::Result<()> {
+        entries.retain(|entry| !self.is_stranded(entry));
         let file = match self.file.take() {
             Some(file) => file,
             None => self.take_over(encoder)?,
         };
         self.unsynced = true;
-        self.tally.append(self.file.insert(file), |out| encoder.write_records(entries, out))
+        self.tally.append(self.file.insert(file), |out| encoder.write_records(&entries, out))
     }
 
     pub(super) fn commit(&mut self) -> io::Result<Committed> {
@@ -97,8 +138,16 @@ impl Log {
 
     /// Gives up the right to cut back, once all is committed and saved.
     pub(super) fn close(&mut self) -> io::Result<()> {
-        if self.read_marker().is_some() {
-            fs::remove_file(self.marker_path())?;
+        if !self.our_stretches().is_empty() {
+            let file = self
+                .file
+                .take()
+                .map_or_else(|| if_found(File::open(&self.path)), |it| Ok(Some(it)))?;
+            // While another run holds the file, the marker is its to change.
+            if file.as_ref().is_none_or(|file| paths::lock(file).is_ok()) {
+                let is_others = |stretch: &Stretch| Some(&stretch.token) != self.token.as_ref();
+                marker::edit(&self.path, |stretches| stretches.retain(is_others))?;
+            }
         }
         (self.file, self.added_from) = (None, None);
         Ok(())
@@ -107,15 +156,19 @@ impl Log {
     fn take_over(&mut self, encoder: &Encoder) -> io::Result<File> {
         let mut file = options().create(true).open(&self.path)?;
         paths::lock(&file)?;
-        if file.metadata()?.len() != self.tally.length() {
+        let length = file.metadata()?.len();
+        let is_last_writer = self.our_stretches().iter().any(|stretch| stretch.to.is_none());
+        if length != self.tally.length() {
             (self.tally, self.added_from) = (Tally::of(&file, u64::MAX)?, None);
         }
-        let from = *self.added_from.get_or_insert(self.tally.length());
-        if_found(fs::remove_file(self.marker_path()))?;
-        if let Some(token) = &self.token {
-            let mut marker = File::create_new(self.marker_path())?;
-            marker.write_all(format!("{token} {from}\n").as_bytes())?;
-            marker.sync_data()?;
+        if self.added_from.is_none() || !is_last_writer {
+            self.added_from = Some(length);
+            let ours = self.token.clone().map(|token| Stretch { token, from: length, to: None });
+            marker::edit(&self.path, |stretches| {
+                stretches.iter_mut().for_each(|stretch| _ = stretch.to.get_or_insert(length));
+                stretches.retain(|stretch| stretch.to > Some(stretch.from));
+                stretches.extend(ours);
+            })?;
         }
         paths::sync_folder_of(&self.path);
 
@@ -130,16 +183,17 @@ impl Log {
         Ok(file)
     }
 
-    /// Where this job's bytes start, if the marker is this job's.
-    fn read_marker(&self) -> Option<u64> {
-        let marker = fs::read_to_string(self.marker_path()).ok()?;
-        marker.strip_prefix(self.token.as_ref()?)?.strip_prefix(' ')?.trim_end().parse().ok()
+    fn our_stretches(&self) -> Vec<Stretch> {
+        let mut stretches = marker::read(&self.path);
+        stretches.retain(|stretch| Some(&stretch.token) == self.token.as_ref());
+        stretches
     }
+}
 
-    fn marker_path(&self) -> PathBuf {
-        let name = self.path.file_name().unwrap_or_default().as_encoded_bytes();
-        self.path.with_file_name(format!(".es-pipe-{:016x}.writer", xxh3_64(name)))
-    }
+/// Without the reason, which a server may word differently the next time.
+fn fingerprint(entry: &Record) -> u64 {
+    let members = entry.root().members().filter(|(name, _)| name != "reason");
+    members.fold(0, |hash, (_, value)| xxh3_64_with_seed(value.json(), hash))
 }
 
 fn options() -> fs::OpenOptions {

@@ -1,6 +1,7 @@
 //! The sink for rejected records.
 
 mod log;
+mod marker;
 
 use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
@@ -9,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
-use es_pipe_core::{Error, ErrorKind, Outcome, Record, Resend, Result, Shard};
+use es_pipe_core::{Error, ErrorKind, Outcome, Record, Remedy, Resend, Result, Shard};
 use es_pipe_core::{Sink, SinkContext, SinkInfo};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -17,7 +18,7 @@ use serde_json::{Value, json};
 use self::log::Log;
 use super::OutputFormat;
 use super::compression::Compression;
-use super::output::{Encoder, Lender};
+use super::output::{BlockingOutput, Encoder};
 use super::paths::{self, Inputs};
 use super::tally::Committed;
 
@@ -46,7 +47,7 @@ use super::tally::Committed;
 pub struct RejectsFile {
     choice: Choice,
     inputs: Inputs,
-    output: Arc<Lender<Output>>,
+    output: Arc<BlockingOutput<Output>>,
     used: Arc<Mutex<Option<PathBuf>>>,
 }
 
@@ -58,7 +59,7 @@ enum Choice {
 
 /// What a checkpoint holds.
 #[derive(Serialize, Deserialize)]
-struct State {
+struct SavedRejects {
     path: String,
     #[serde(flatten)]
     committed: Committed,
@@ -95,7 +96,7 @@ impl RejectsFile {
     }
 
     fn new(choice: Choice) -> Self {
-        let output = Arc::new(Lender::closed());
+        let output = Arc::new(BlockingOutput::closed());
         Self { choice, inputs: Inputs::default(), output, used: Arc::default() }
     }
 
@@ -103,7 +104,7 @@ impl RejectsFile {
         *crate::lock(&self.used) = path.map(Path::to_owned);
     }
 
-    fn open_blocking(&self, context: &SinkContext, before: Option<Output>) -> Result<Output> {
+    fn open_blocking(&self, context: &SinkContext) -> Result<Output> {
         let named = match &self.choice {
             Choice::Named(path) => Some(for_shard(path, context.shard())),
             Choice::NewIn(_) => None,
@@ -114,19 +115,19 @@ impl RejectsFile {
             self.inputs.refuse_path(path)?;
             if paths::is_stream(path) {
                 let stream = paths::open_stream(path).map_err(|cause| failed(path, cause))?;
-                return Ok(Output { encoder, path: path.clone(), place: Place::Stream(stream) });
+                return Ok(Output {
+                    encoder,
+                    path: path.clone(),
+                    destination: Destination::Stream(stream),
+                });
             }
         }
 
-        let added_from = before.and_then(|before| match before.place {
-            Place::File(log) => log.added_from(),
-            Place::Stream(_) => None,
-        });
         let mut resumed = None;
-        if let Some(State { path, committed }) = context.saved_state()? {
-            let path = PathBuf::from(path);
+        if let Some(SavedRejects { path, committed }) = context.saved_state()? {
+            let path = self.saved_path(&path, named.as_deref());
             self.inputs.refuse_path(&path)?;
-            let mut log = Log::new(path.clone(), context.job_token(), added_from);
+            let mut log = Log::new(path.clone(), context.job_token());
             if log.go_back_to(&committed).map_err(|cause| failed(&path, cause))? {
                 resumed = Some(log).filter(|log| !log.is_empty());
             } else {
@@ -142,12 +143,21 @@ impl RejectsFile {
             (Choice::NewIn(folder) | Choice::Named(folder), ..) => folder.join(new_name()),
         };
         let real = paths::resolve(&path).map_err(|cause| failed(&path, cause))?;
-        let log = match resumed.filter(|log| log.path() == real) {
+        let mut log = match resumed.filter(|log| log.path() == real) {
             Some(log) => log,
             None => Log::adopt(real, context.job_token()).map_err(|cause| failed(&path, cause))?,
         };
+        log.find_stranded(&encoder).map_err(|cause| failed(&path, cause))?;
         self.publish_path((!log.is_empty()).then_some(&path));
-        Ok(Output { encoder, path, place: Place::File(log) })
+        Ok(Output { encoder, path, destination: Destination::File(log) })
+    }
+
+    /// The file that a checkpoint names, whose text cannot spell a name that is not UTF-8.
+    fn saved_path(&self, saved: &str, named: Option<&Path>) -> PathBuf {
+        let (Choice::NewIn(folder) | Choice::Named(folder)) = &self.choice;
+        let usual = named.map_or_else(|| folder.join(&*file_name(saved.as_ref())), Into::into);
+        let real = paths::resolve(&usual).ok().filter(|real| real.to_string_lossy() == saved);
+        real.unwrap_or_else(|| saved.into())
     }
 
     async fn with_output<R: Send + 'static>(
@@ -166,15 +176,21 @@ impl Sink for RejectsFile {
 
     async fn open(&mut self, context: &SinkContext) -> Result<()> {
         let (this, context) = (self.clone(), context.clone());
-        self.output.open(move |before| this.open_blocking(&context, before)).await
+        self.output
+            .open(move |before| {
+                // It holds the file's lock.
+                drop(before);
+                this.open_blocking(&context)
+            })
+            .await
     }
 
     async fn write(&self, records: &[Record]) -> Result<Vec<Outcome>> {
         let entries = records.to_vec();
-        let path = self.with_output(move |Output { encoder, path, place }| {
-            match place {
-                Place::File(log) => log.append(encoder, &entries)?,
-                Place::Stream(stream) => encoder.write_records(&entries, stream)?,
+        let path = self.with_output(move |Output { encoder, path, destination }| {
+            match destination {
+                Destination::File(log) => log.append(encoder, entries)?,
+                Destination::Stream(stream) => encoder.write_records(&entries, stream)?,
             }
             Ok(path.clone())
         });
@@ -184,17 +200,17 @@ impl Sink for RejectsFile {
 
     async fn flush(&self) -> Result<Option<Value>> {
         self.with_output(|output| {
-            let Place::File(log) = &mut output.place else { return Ok(None) };
+            let Destination::File(log) = &mut output.destination else { return Ok(None) };
             let path = log.path().to_string_lossy().into_owned();
-            Ok(Some(json!(State { path, committed: log.commit()? })))
+            Ok(Some(json!(SavedRejects { path, committed: log.commit()? })))
         })
         .await
     }
 
     async fn finish(&self) -> Result<()> {
-        self.with_output(|output| match &mut output.place {
-            Place::File(log) => log.close(),
-            Place::Stream(_) => Ok(()),
+        self.with_output(|output| match &mut output.destination {
+            Destination::File(log) => log.close(),
+            Destination::Stream(_) => Ok(()),
         })
         .await
     }
@@ -204,18 +220,17 @@ struct Output {
     encoder: Encoder,
     /// As messages spell it.
     path: PathBuf,
-    place: Place,
+    destination: Destination,
 }
 
-enum Place {
+enum Destination {
     File(Log),
     Stream(File),
 }
 
 fn failed(path: &Path, cause: io::Error) -> Error {
-    let message =
-        format!("cannot write the rejects to {} (--rejects names another file)", path.display());
-    Error::new(ErrorKind::Output, message).with_source(cause)
+    let message = format!("cannot write the rejects to {}", path.display());
+    Error::new(ErrorKind::Output, message).with_source(cause).with_remedy(Remedy::Set("rejects"))
 }
 
 fn file_name(path: &Path) -> std::borrow::Cow<'_, str> {

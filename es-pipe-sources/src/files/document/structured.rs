@@ -2,40 +2,43 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use es_pipe_core::Result;
 use serde_json::Value;
 
-use super::{Fields, document, text, yaml};
-use crate::files::Format;
-use crate::files::convert::Converter;
+use super::{Document, Fields, document, text, yaml};
+use crate::files::complaint::flaw;
+use crate::files::format::Format;
 
-pub(super) fn convert(bytes: &[u8], file: &Converter) -> Result<Vec<Vec<u8>>, String> {
+pub(super) fn convert(bytes: &[u8], file: &Document) -> Result<Vec<Vec<u8>>> {
     // These parsers are other people's, and one bad file must not end the run.
     let converted = catch_unwind(AssertUnwindSafe(|| match file.format {
         Format::Toon => toon(text(bytes)?),
         Format::Yaml => {
-            let fields = yaml::fields(text(bytes)?, &file.name)?
-                .ok_or("it is empty, where one YAML map must be")?;
+            let fields = yaml::fields(text(bytes)?, file.name)
+                .map_err(flaw)?
+                .ok_or_else(|| flaw("it is empty, where one YAML map must be"))?;
             Ok(vec![document(fields, None, file)?])
         }
-        Format::Office => Ok(vec![markdown(&office(bytes, &file.name)?, file)?]),
+        Format::Office => Ok(vec![markdown(&office(bytes, file.name)?, file)?]),
         _ => Ok(vec![markdown(text(bytes)?, file)?]),
     }));
-    converted
-        .unwrap_or_else(|_| Err(format!("it is damaged, and not valid {}", file.format.name())))
+    converted.unwrap_or_else(|_| {
+        Err(flaw(format!("it is damaged, and not valid {}", file.format.name())))
+    })
 }
 
-fn office(bytes: &[u8], name: &str) -> Result<String, String> {
+fn office(bytes: &[u8], name: &str) -> Result<String> {
     let by_name = name.rsplit('.').find_map(anydoc::Format::from_extension);
     let format = anydoc::Format::from_bytes(bytes).or(by_name);
-    anydoc::to_markdown_bytes(bytes, format).map_err(|cause| cause.to_string())
+    anydoc::to_markdown_bytes(bytes, format).map_err(|cause| flaw(cause.to_string()))
 }
 
-fn markdown(text: &str, file: &Converter) -> Result<Vec<u8>, String> {
+fn markdown(text: &str, file: &Document) -> Result<Vec<u8>> {
     let Some((front_matter, body)) = split_front_matter(text) else {
         return document(Fields::new(), Some(text), file);
     };
-    let fields = yaml::fields(front_matter, &file.name)
-        .map_err(|why| format!("in its front matter, {why}"))?;
+    let fields = yaml::fields(front_matter, file.name)
+        .map_err(|why| flaw(format!("in its front matter, {why}")))?;
     document(fields.unwrap_or_default(), Some(body), file)
 }
 
@@ -57,15 +60,16 @@ fn split_front_matter(text: &str) -> Option<(&str, &str)> {
     None
 }
 
-fn toon(text: &str) -> Result<Vec<Vec<u8>>, String> {
+fn toon(text: &str) -> Result<Vec<Vec<u8>>> {
     let lines: Vec<_> = text.lines().collect();
     let mut documents = Vec::new();
     for section in lines.split(|line| is_rule(line)).map(|lines| lines.join("\n")) {
         if section.trim().is_empty() {
             continue;
         }
+        // That crate has serde_json keep the order of keys.
         let value: Value = toon_format::decode_default(&section)
-            .map_err(|cause| format!("not valid Toon: {cause}"))?;
+            .map_err(|cause| flaw(format!("not valid Toon: {cause}")))?;
         let rows = match &value {
             Value::Object(members) if members.len() == 1 => {
                 members.values().find_map(Value::as_array)
@@ -74,9 +78,9 @@ fn toon(text: &str) -> Result<Vec<Vec<u8>>, String> {
         };
         let objects = rows.map_or(std::slice::from_ref(&value), Vec::as_slice);
         if objects.is_empty() || !objects.iter().all(Value::is_object) {
-            return Err(
-                "each Toon section must be an object, or a table with at least one row".into()
-            );
+            return Err(flaw(
+                "each Toon section must be an object, or a table with at least one row",
+            ));
         }
         documents.extend(objects.iter().map(|object| object.to_string().into_bytes()));
     }

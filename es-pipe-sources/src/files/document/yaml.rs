@@ -19,8 +19,18 @@ pub(super) fn fields(text: &str, file: &str) -> Result<Option<Fields>, String> {
         Ok(Json::Map(fields)) => Ok(Some(fields)),
         Ok(Json::Other(text)) if text == "null" => Ok(None),
         Ok(Json::Other(_)) => Err("the YAML is not a map of names to values".into()),
-        Err(cause) => Err(format!("the YAML is not valid: {cause}")),
+        Err(cause) => Err(match tabbed_line(text, &cause) {
+            Some(line) => format!("line {line} of the YAML is indented with a tab; use spaces"),
+            None => format!("the YAML is not valid: {cause}"),
+        }),
     }
+}
+
+/// The line at which the parser gave up, if a tab indents it.
+fn tabbed_line(text: &str, cause: &yaml_serde::Error) -> Option<usize> {
+    let number = cause.location()?.line();
+    let line = text.lines().nth(number.checked_sub(1)?)?;
+    line.trim_start_matches(' ').starts_with('\t').then_some(number)
 }
 
 enum Json {

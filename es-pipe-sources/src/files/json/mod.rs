@@ -1,11 +1,13 @@
 //! Cuts JSON into frames: lines, values in any layout, or the children of one value.
 
+mod envelope;
 mod scan;
 mod split;
 
 use es_pipe_core::Result;
 use memchr::{memchr, memmem};
 
+pub(super) use self::envelope::find as find_envelope;
 use self::scan::{Scan, Step};
 pub(super) use self::split::{parse_pointer, split};
 use super::frame::Emit;
@@ -14,7 +16,7 @@ use super::window::Window;
 /// One frame for each line that is not blank.
 pub(super) fn lines(window: &mut Window, emit: Emit<'_>) -> Result<()> {
     while window.skip_space()?.is_some() {
-        let length = window.line_length()?;
+        let length = window.line_end(0)?;
         emit(window.take_line(length)?)?;
     }
     Ok(())
@@ -48,7 +50,7 @@ pub(super) fn values(window: &mut Window, emit: Emit<'_>) -> Result<()> {
             continue;
         }
         if first != b'{' || window.offset >= crowded_until {
-            let length = window.line_length()?;
+            let length = window.line_end(0)?;
             let line = window.data()[..length.unwrap_or(0)].trim_ascii_end();
             let is_alone =
                 line.ends_with(b"}") && joints.iter().all(|joint| joint.find(line).is_none());

@@ -29,8 +29,12 @@ impl Scan {
     }
 
     /// Measures the value at the window's front.
-    pub(super) fn measure(mut self, window: &mut Window) -> Result<Step> {
-        let mut scanned = 0;
+    pub(super) fn measure(self, window: &mut Window) -> Result<Step> {
+        self.measure_from(window, 0)
+    }
+
+    /// Measures from the window's front to the end of the value that starts at `scanned`.
+    pub(super) fn measure_from(mut self, window: &mut Window, mut scanned: usize) -> Result<Step> {
         loop {
             match self.feed(&window.data()[scanned..]) {
                 Some(Ok(end)) => return Ok(Step::Ends(scanned + end)),

@@ -1,15 +1,21 @@
 //! Streams the children of an array or map, at the top level or behind a JSON Pointer.
 
-use es_pipe_core::{Error, Result};
+use es_pipe_core::{Error, Remedy, Result};
 
 use super::scan::{Scan, Step};
-use crate::files::flaw;
+use crate::files::complaint::flaw;
 use crate::files::frame::{Emit, Frame, Kind};
 use crate::files::window::Window;
 
+/// A step that leads into each child. No pointer that is typed can hold it.
+pub(super) const EVERY_CHILD: &str = "\0*";
+
 /// The pointer's steps. Both the empty pointer and `/` are the root.
 pub(in crate::files) fn parse_pointer(pointer: &str) -> Result<Vec<String>> {
-    let refuse = |why| Error::usage(format!("--split {pointer:?} is not a JSON Pointer: {why}"));
+    let refuse = |why| {
+        Error::usage(format!("{pointer:?} is not a JSON Pointer: {why}"))
+            .with_remedy(Remedy::Set("split"))
+    };
     let trimmed = pointer.strip_suffix('/').unwrap_or(pointer);
     if !trimmed.is_empty() && !trimmed.starts_with('/') {
         return Err(refuse("it must start with /, as in /data/items"));
@@ -34,10 +40,11 @@ pub(in crate::files) fn split(
     loop {
         let line = window.line;
         if !descend(window, pointer, emit)? {
-            let pointer = pointer.join("/");
+            let pointer = pointer.join("/").replace(EVERY_CHILD, "*");
             return Err(flaw(format!(
-                "the value at line {line} has no array or map at /{pointer}; check --split"
-            )));
+                "the value at line {line} has no array or map at /{pointer}"
+            ))
+            .with_remedy(Remedy::Set("split")));
         }
         if window.skip_space()?.is_none() {
             return Ok(());
@@ -54,16 +61,19 @@ fn descend(window: &mut Window, pointer: &[String], emit: Emit<'_>) -> Result<bo
         return children(window, emit).map(|()| true);
     };
     let (mut index, mut is_found) = (0u64, false);
+    let mut lacks_one = false;
     each_child(window, &mut |window, key| {
         let name = key.unwrap_or_else(|| index.to_string());
         index += 1;
-        if name != *step {
+        if name != *step && step != EVERY_CHILD {
             return skip(window);
         }
-        is_found |= descend(window, rest, emit)?;
+        let has_it = descend(window, rest, emit)?;
+        is_found |= has_it;
+        lacks_one |= !has_it && step == EVERY_CHILD;
         Ok(())
     })?;
-    Ok(is_found)
+    Ok(is_found && !lacks_one)
 }
 
 /// Emits each child of the array or map at the window's front.

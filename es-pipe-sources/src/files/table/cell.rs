@@ -3,11 +3,28 @@
 use std::fmt;
 use std::str::FromStr;
 
-use es_pipe_core::{Error, Result};
+use es_pipe_core::{Error, Remedy, Result};
 
 use super::date;
 use super::number::{self, Decimals};
-use crate::files::push_string;
+use crate::files::frame::push_string;
+
+/// How a table spells its values.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Spelling {
+    pub(super) decimals: Decimals,
+    /// Version 1 of a job rejected such dates, and its positions depend on that.
+    pub(super) has_kibana_dates: bool,
+}
+
+/// What would mend a cell, given why [`CellType::write`] refused it.
+pub(super) fn remedy(why: &str, column: &str) -> Option<Remedy> {
+    match why {
+        number::AMBIGUOUS => Some(Remedy::Set("decimal_mark")),
+        date::AMBIGUOUS => Some(Remedy::SetTo("column_type", format!("{column}=date:%d/%m/%Y"))),
+        _ => None,
+    }
+}
 
 /// The type of a table's column. It parses from `string`, `int`, `float`, `bool`, `date` and
 /// `date:PATTERN`.
@@ -34,7 +51,7 @@ impl CellType {
     pub(super) fn write(
         &self,
         cell: &str,
-        decimals: Decimals,
+        Spelling { decimals, has_kibana_dates }: Spelling,
         out: &mut Vec<u8>,
     ) -> Result<(), &'static str> {
         match self {
@@ -46,6 +63,9 @@ impl CellType {
                 "false" | "no" | "n" | "f" | "0" => out.extend(b"false"),
                 _ => return Err("is neither true nor false"),
             },
+            Self::Date if has_kibana_dates && cell.contains(" @ ") => {
+                push_string(out, &date::any(&cell.trim().replacen(" @ ", " ", 1))?);
+            }
             Self::Date => push_string(out, &date::any(cell.trim())?),
             Self::DateLike(pattern) => {
                 push_string(
@@ -105,7 +125,7 @@ pub enum EmptyCells {
 }
 
 impl EmptyCells {
-    pub(super) fn name(self) -> &'static str {
+    pub(in crate::files) fn name(self) -> &'static str {
         match self {
             Self::Keep => "keep",
             Self::Null => "null",

@@ -2,29 +2,33 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::TableOptions;
-use super::cell::{CellType, EmptyCells};
+use es_pipe_core::{Error, Remedy, Result};
+
+use super::cell::{self, CellType, EmptyCells, Spelling};
+use super::cells::{CellKind, Cells};
 use super::number::Decimals;
-use super::rows::Rows;
-use crate::files::{NOT_UTF8, push_string};
+use super::options::{Manner, TableOptions};
+use crate::files::complaint::{NAME_THE_ENCODING, NOT_UTF8, flaw};
+use crate::files::frame::push_string;
 
 const MAX_NESTING: usize = 100;
 
 /// Why a row is rejected.
 pub(super) enum Flaw {
     /// It makes no object.
-    Row(String),
+    Row(Error),
     /// The object was written with this cell as text, ready to be mended.
-    Cell(String),
+    Cell(Error),
 }
 
 pub(super) struct Columns {
     /// `None` for a column with no name, whose cells must be empty.
     names: Vec<Option<String>>,
-    types: Vec<CellType>,
+    /// `None` leaves a cell the type that it has.
+    types: Vec<Option<CellType>>,
     members: Vec<Member>,
     empty: EmptyCells,
-    decimals: Decimals,
+    spelling: Spelling,
     /// The header has a space after each delimiter, so such a space is no part of a cell.
     is_spaced: bool,
     flaw: std::cell::Cell<Option<Flaw>>,
@@ -43,31 +47,33 @@ enum Value {
 
 impl Columns {
     pub(super) fn new(
-        header: &Rows,
+        header: &Cells,
         options: &TableOptions,
         delimiter: u8,
-        keeps_whitespace: bool,
-    ) -> Result<Self, String> {
+        Manner { keeps_whitespace, is_version_1, .. }: Manner,
+    ) -> Result<Self> {
         let (mut names, mut seen) = (Vec::new(), HashSet::new());
         let is_spaced = !keeps_whitespace
-            && header.len() > 1
-            && header.cells().skip(1).all(|cell| cell.starts_with(b" "));
-        for cell in header.cells() {
+            && header.count > 1
+            && header.iter().skip(1).all(|cell| cell.starts_with(b" "));
+        for cell in header.iter() {
             let name = std::str::from_utf8(cell).ok().filter(|name| !name.contains('\0'));
-            let name = name.ok_or_else(|| format!("its header is {NOT_UTF8}"))?;
+            let name = name.ok_or_else(|| {
+                flaw(format!("its header is {NOT_UTF8}")).with_remedy(NAME_THE_ENCODING)
+            })?;
             let name = if is_spaced { unspaced(name) } else { name };
             let name = if keeps_whitespace { name } else { name.trim() };
             // Data frames leave the name of their first column empty.
             let name = Some(name).filter(|name| !name.is_empty() || names.is_empty());
             if let Some(name) = name.filter(|&name| !seen.insert(name)) {
-                return Err(format!(
-                    "the column name {name:?} is used twice; rename one, or see --header-row"
-                ));
+                return Err(flaw(format!("the column name {name:?} is used twice"))
+                    .with_remedy(Remedy::Set("columns"))
+                    .with_remedy(Remedy::Set("header_row")));
             }
             names.push(name.map(str::to_owned));
         }
 
-        let mut types = vec![CellType::Text; names.len()];
+        let mut types = vec![None; names.len()];
         for (wanted, cell_type) in &options.types {
             let find = |is_same: &dyn Fn(&str) -> bool| {
                 names.iter().position(|name| name.as_deref().is_some_and(is_same))
@@ -76,9 +82,10 @@ impl Columns {
                 .or_else(|| find(&|name| name.to_lowercase() == wanted.to_lowercase()));
             let missing = || {
                 let known: Vec<_> = names.iter().flatten().take(20).collect();
-                format!("--types names {wanted:?}, but the columns are {known:?}")
+                flaw(format!("{wanted:?} is given a type, but the columns are {known:?}"))
+                    .with_remedy(Remedy::Set("column_type"))
             };
-            types[index.ok_or_else(missing)?] = cell_type.clone();
+            types[index.ok_or_else(missing)?] = Some(cell_type.clone());
         }
 
         let named =
@@ -90,33 +97,40 @@ impl Columns {
             types,
             members,
             empty: options.empty,
-            decimals: options.decimal_mark.map_or(usual, Decimals::After),
+            spelling: Spelling {
+                decimals: options.decimal_mark.map_or(usual, Decimals::After),
+                has_kibana_dates: !is_version_1,
+            },
             is_spaced,
             flaw: None.into(),
         })
     }
 
-    pub(super) fn write(&mut self, row: &Rows, out: &mut Vec<u8>) -> Result<(), Flaw> {
+    pub(super) fn width(&self) -> usize {
+        self.names.len()
+    }
+
+    pub(super) fn write(&mut self, row: &Cells, out: &mut Vec<u8>) -> Result<(), Flaw> {
         let is_unnamed = |&index: &usize| self.names.get(index).is_none_or(Option::is_none);
-        if let Some(index) = (0..row.len())
-            .filter(is_unnamed)
-            .find(|&index| !row.cell(index).trim_ascii().is_empty())
+        if let Some(index) =
+            (0..row.count).filter(is_unnamed).find(|&index| !row.get(index).trim_ascii().is_empty())
         {
-            let (cells, columns) = (row.len(), self.names.len());
+            let (cells, columns) = (row.count, self.names.len());
             let cause = match index < columns {
                 true => format!("column {} has a value but no name in the header", index + 1),
                 false => format!("the row has more cells than the header ({cells}, not {columns})"),
             };
-            return Err(Flaw::Row(format!(
-                "{cause}; check its quotes, or see --delimiter and --header-row"
-            )));
+            let mut options = vec!["columns", "header_row"];
+            options.extend(row.kinds.is_empty().then_some("delimiter"));
+            let remedies = options.into_iter().map(Remedy::Set);
+            return Err(Flaw::Row(remedies.fold(flaw(cause), Error::with_remedy)));
         }
         self.write_object(&self.members, row, out);
         self.flaw.take().map_or(Ok(()), Err)
     }
 
     /// Gives whether the object has any member.
-    fn write_object(&self, members: &[Member], row: &Rows, out: &mut Vec<u8>) -> bool {
+    fn write_object(&self, members: &[Member], row: &Cells, out: &mut Vec<u8>) -> bool {
         out.push(b'{');
         let first = out.len();
         for member in members {
@@ -126,7 +140,7 @@ impl Columns {
             }
             out.extend_from_slice(&member.key);
             let is_written = match &member.value {
-                Value::Cell(index) => self.write_cell(*index, row.cell(*index), out),
+                Value::Cell(index) => self.write_cell(*index, row, out),
                 Value::Object(members) => self.write_object(members, row, out),
             };
             if !is_written {
@@ -139,27 +153,41 @@ impl Columns {
 
     /// Gives whether the cell has a value.
     #[inline]
-    fn write_cell(&self, index: usize, cell: &[u8], out: &mut Vec<u8>) -> bool {
-        let Ok(cell) = std::str::from_utf8(cell) else {
-            self.flaw.set(Some(Flaw::Row(NOT_UTF8.into())));
+    fn write_cell(&self, index: usize, row: &Cells, out: &mut Vec<u8>) -> bool {
+        let Ok(cell) = std::str::from_utf8(row.get(index)) else {
+            self.flaw.set(Some(Flaw::Row(flaw(NOT_UTF8).with_remedy(NAME_THE_ENCODING))));
             return false;
         };
         let cell = if self.is_spaced && index > 0 { unspaced(cell) } else { cell };
-        let cell_type = &self.types[index];
-        let is_text = *cell_type == CellType::Text;
+        let (wanted, kind) = (self.types[index].as_ref(), row.kind(index));
+        let is_text = wanted.map_or(kind == CellKind::Text, |wanted| *wanted == CellType::Text);
         if cell.is_empty() || (!is_text && cell.trim().is_empty()) {
-            out.extend_from_slice(if is_text && self.empty == EmptyCells::Keep {
-                b"\"\""
-            } else {
-                b"null"
-            });
+            let is_kept = is_text && self.empty == EmptyCells::Keep;
+            out.extend_from_slice(if is_kept { b"\"\"" } else { b"null" });
             return self.empty != EmptyCells::Omit;
         }
-        if let Err(why) = cell_type.write(cell, self.decimals, out) {
-            let (name, shown) =
-                (self.names[index].as_deref().unwrap_or_default(), cell.chars().take(40));
-            let reason = format!("{:?} in column {name:?} {why}", shown.collect::<String>());
-            self.flaw.set(self.flaw.take().or(Some(Flaw::Cell(reason))));
+        let written = match (wanted, kind) {
+            (None, CellKind::Literal) => {
+                out.extend_from_slice(cell.as_bytes());
+                Ok(())
+            }
+            (None, CellKind::Failed) => Err("has no value; mend or recalculate the sheet"),
+            (None, _) | (Some(CellType::DateLike(_)), CellKind::Date) => {
+                CellType::Text.write(cell, self.spelling, out)
+            }
+            (Some(wanted), CellKind::Literal) => wanted.write(
+                cell,
+                Spelling { decimals: Decimals::After('.'), ..self.spelling },
+                out,
+            ),
+            (Some(wanted), _) => wanted.write(cell, self.spelling, out),
+        };
+        if let Err(why) = written {
+            let name = self.names[index].as_deref().unwrap_or_default();
+            let shown: String = cell.chars().take(40).collect();
+            let error = flaw(format!("{shown:?} in column {name:?} {why}"));
+            let error = cell::remedy(why, name).into_iter().fold(error, Error::with_remedy);
+            self.flaw.set(self.flaw.take().or(Some(Flaw::Cell(error))));
             push_string(out, cell);
         }
         true
@@ -174,7 +202,7 @@ fn unspaced(cell: &str) -> &str {
 }
 
 /// Groups names by what precedes their first dot, in the order of their first use.
-fn members(names: Vec<(&str, usize)>, nesting: usize) -> Result<Vec<Member>, String> {
+fn members(names: Vec<(&str, usize)>, nesting: usize) -> Result<Vec<Member>> {
     let (mut groups, mut places) =
         (Vec::<(&str, Vec<(Option<&str>, usize)>)>::new(), HashMap::new());
     for (name, index) in names {
@@ -195,9 +223,8 @@ fn members(names: Vec<(&str, usize)>, nesting: usize) -> Result<Vec<Member>, Str
             (Some(nested), _) => Value::Object(members(nested, nesting - 1)?),
             (None, [(_, index)]) => Value::Cell(*index),
             _ => {
-                return Err(format!(
-                    "with --expand-dots, {name:?} would be both a value and an object"
-                ));
+                return Err(flaw(format!("{name:?} would be both a value and an object"))
+                    .with_remedy(Remedy::Unset("expand_dots")));
             }
         };
         let mut key = Vec::new();

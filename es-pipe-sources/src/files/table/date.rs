@@ -3,6 +3,7 @@
 use jiff::fmt::strtime;
 use jiff::fmt::temporal::Pieces;
 
+pub(super) const AMBIGUOUS: &str = "is ambiguous without a pattern: either number may be the day";
 const UNAMBIGUOUS: [&str; 10] = [
     "%Y-%m-%d",
     "%Y/%m/%d",
@@ -36,9 +37,7 @@ pub(super) fn any(text: &str) -> Result<String, &'static str> {
     if readings.all(|other| other == first) {
         return Ok(first);
     }
-    Err(
-        "is ambiguous: either number may be the day; give the pattern, as in --types COLUMN=date:%d/%m/%Y",
-    )
+    Err(AMBIGUOUS)
 }
 
 pub(super) fn like(pattern: &str, text: &str) -> Option<String> {

@@ -1,32 +1,57 @@
 //! Works out a table's delimiter and header from its first rows.
 
-use std::io::Cursor;
+use es_pipe_core::{Remedy, Result};
 
-use es_pipe_core::Result;
-
-use super::TableOptions;
+use super::cells::Cells;
+use super::header::{self, Look};
+use super::options::{Manner, TableOptions};
 use super::rows::{Rows, lines_in};
+use crate::files::complaint::flaw;
+use crate::files::format::Format;
 use crate::files::window::Window;
-use crate::files::{Format, flaw};
 
 const SAMPLE_BYTES: usize = 64 << 10;
-const SAMPLE_ROWS: usize = 50;
+pub(super) const SAMPLE_ROWS: usize = 50;
 const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
 
 pub(super) struct Layout {
     pub(super) delimiter: u8,
     pub(super) header_line: u64,
     pub(super) skips_title: bool,
+    /// No option says where the names are, and the line that should hold them looks like the rest.
+    pub(super) header_is_data: bool,
 }
 
 /// The shape of a row that is not blank.
-struct Shape {
+pub(super) struct Shape {
     line: u64,
     cells: usize,
     filled: usize,
     starts_filled: bool,
     /// Each cell after the first starts with a space, as the parts of a sentence do.
     is_prose: bool,
+    /// Its cells are 0, 1, 2 and so on, as a data frame names columns that have no name.
+    counts_columns: bool,
+    looks: Vec<Look>,
+}
+
+impl Shape {
+    pub(super) fn of(line: u64, cells: &Cells) -> Self {
+        let looks: Vec<_> = cells.iter().map(Look::of).collect();
+        Self {
+            line,
+            cells: cells.count,
+            filled: looks.iter().filter(|&&look| look != Look::Empty).count(),
+            starts_filled: looks.first().is_some_and(|&look| look != Look::Empty),
+            is_prose: cells.iter().skip(1).all(|cell| cell.starts_with(b" ")),
+            counts_columns: cells.count > 1
+                && cells
+                    .iter()
+                    .zip(0..)
+                    .all(|(cell, n): (_, u32)| cell == n.to_string().as_bytes()),
+            looks,
+        }
+    }
 }
 
 /// How well one delimiter explains the sample.
@@ -42,14 +67,16 @@ pub(super) fn find(
     is_stream: bool,
     format: Format,
     options: &TableOptions,
+    manner: Manner,
 ) -> Result<Layout> {
     // A stream may stay silent, so its header and one row must do.
     let is_enough = |data: &[u8]| data.len() >= SAMPLE_BYTES || (is_stream && lines_in(data) >= 2);
     while !is_enough(window.data()) && window.fill()? {}
     let declared = take_sep_line(window);
     let sample = &window.data()[..window.data().len().min(SAMPLE_BYTES)];
-    let read =
-        |delimiter| read(shapes(sample, window.line, delimiter), delimiter, options.header_line);
+    let read = |delimiter| {
+        read(shapes(sample, window.line, Rows::new(delimiter, options, manner)), delimiter, options)
+    };
     if let Some(delimiter) = options.delimiter.or(declared) {
         return Ok(read(delimiter).layout);
     }
@@ -57,6 +84,13 @@ pub(super) fn find(
     let usual = if format == Format::Tsv { b'\t' } else { b',' };
     let mut readings: Vec<_> =
         DELIMITERS.into_iter().map(read).filter(|reading| reading.width > 1).collect();
+    let is_as_named =
+        |reading: &Reading| Some(reading.width) == options.columns.as_ref().map(Vec::len);
+    if readings.iter().any(is_as_named)
+        || options.columns.as_ref().is_some_and(|names| names.len() == 1)
+    {
+        readings.retain(is_as_named);
+    }
     // A delimiter that splits the first row outranks one that takes that row for a title.
     let rank = |reading: &Reading| (reading.fit >= 50, !reading.layout.skips_title, reading.fit);
     readings.sort_by_key(|reading| std::cmp::Reverse((rank(reading), reading.width)));
@@ -66,12 +100,19 @@ pub(super) fn find(
         (_, Some(tab)) => Ok(readings.swap_remove(tab).layout),
         ([best, second, ..], _) if rank(best) == rank(second) && best.width == second.width => {
             let [best, second] = [best, second].map(|reading| char::from(reading.layout.delimiter));
-            Err(flaw(format!(
-                "both {best:?} and {second:?} could be its delimiter; pass --delimiter"
-            )))
+            Err(flaw(format!("both {best:?} and {second:?} could be its delimiter"))
+                .with_remedy(Remedy::Set("delimiter")))
         }
         _ => Ok(readings.swap_remove(0).layout),
     }
+}
+
+/// A spreadsheet's rows have no end, so each counts as long as the longest.
+#[cfg(feature = "sheets")]
+pub(super) fn of_sheet(mut shapes: Vec<Shape>, options: &TableOptions) -> Layout {
+    let width = shapes.iter().map(|row| row.cells).max().unwrap_or_default();
+    shapes.iter_mut().for_each(|row| (row.cells, row.is_prose) = (width.max(3), false));
+    read(shapes, b',', options).layout
 }
 
 /// Excel's `sep=;` on the first line.
@@ -86,26 +127,20 @@ fn take_sep_line(window: &mut Window) -> Option<u8> {
     is_sep.then(|| window.take(length)).map(|_| delimiter)
 }
 
-fn shapes(sample: &[u8], first_line: u64, delimiter: u8) -> Vec<Shape> {
-    let mut window = Window::new(Box::new(Cursor::new(sample.to_vec())), sample.len() + 1, None);
+fn shapes(sample: &[u8], first_line: u64, mut rows: Rows) -> Vec<Shape> {
+    let mut window = Window::new(Box::new(sample), sample.len() + 1, None);
     window.line = first_line;
-    let (mut rows, mut shapes) = (Rows::new(delimiter), Vec::new());
-    while let (Ok(Some(row)), true) = (rows.next(&mut window), shapes.len() < SAMPLE_ROWS) {
-        let is_filled = |cell: &[u8]| !cell.trim_ascii().is_empty();
-        if !rows.is_blank() {
-            shapes.push(Shape {
-                line: row.line,
-                cells: rows.len(),
-                filled: rows.cells().filter(|cell| is_filled(cell)).count(),
-                starts_filled: is_filled(rows.cell(0)),
-                is_prose: rows.cells().skip(1).all(|cell| cell.starts_with(b" ")),
-            });
+    let mut shapes = Vec::new();
+    while let (Ok(Some(row)), true) = (rows.next(&mut window, None), shapes.len() < SAMPLE_ROWS) {
+        if !rows.cells.is_blank() {
+            shapes.push(Shape::of(row.line, &rows.cells));
         }
     }
     shapes
 }
 
-fn read(shapes: Vec<Shape>, delimiter: u8, header_line: Option<u64>) -> Reading {
+fn read(shapes: Vec<Shape>, delimiter: u8, options: &TableOptions) -> Reading {
+    let header_line = options.header_line;
     let fit = |header: usize| {
         let below = shapes.get(header + 1..).unwrap_or_default();
         let fitting = below.iter().filter(|row| row.cells == shapes[header].cells).count();
@@ -123,14 +158,18 @@ fn read(shapes: Vec<Shape>, delimiter: u8, header_line: Option<u64>) -> Reading 
     };
     let header = match header_line {
         Some(line) => shapes.iter().position(|row| row.line >= line).unwrap_or(shapes.len()),
+        None if options.columns.is_some() => 0,
         None => under_title().unwrap_or(0),
     };
     let row = shapes.get(header);
+    let below: Vec<_> = shapes.iter().skip(header + 1).map(|row| &*row.looks).collect();
+    let is_data = row.is_some_and(|row| !row.counts_columns && header::is_data(&row.looks, &below));
     Reading {
         layout: Layout {
             delimiter,
             header_line: header_line.or(row.map(|row| row.line)).unwrap_or(1),
             skips_title: header_line.is_none() && header > 0,
+            header_is_data: is_data && header_line.is_none() && options.columns.is_none(),
         },
         width: row.map_or(0, |row| row.cells),
         fit: fit(header).unwrap_or(100),

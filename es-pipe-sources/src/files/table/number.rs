@@ -1,7 +1,6 @@
 //! Numbers as people type them, rewritten as JSON. It works on the digits, so none is rounded away.
 
-const AMBIGUOUS: &str =
-    "is ambiguous: its mark may be for decimals or for thousands; pass --decimal-mark";
+pub(super) const AMBIGUOUS: &str = "is ambiguous: its mark may be for decimals or for thousands";
 const SPACERS: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '’'];
 
 /// What is known of the mark before a table's decimals.

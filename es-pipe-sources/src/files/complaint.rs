@@ -1,0 +1,25 @@
+//! What is wrong with an input, and what the user can do about it.
+
+use es_pipe_core::{Error, ErrorKind, Rejection, Remedy};
+
+pub(super) const NOT_UTF8: &str = "not valid UTF-8, but perhaps windows-1252";
+pub(super) const NAME_THE_ENCODING: Remedy = Remedy::Set("encoding");
+
+/// A fault of one input. The reader adds its name, and goes on if there are others.
+pub(super) fn flaw(reason: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Input, reason)
+}
+
+pub(super) fn set_to(option: &'static str, value: &str) -> Remedy {
+    Remedy::SetTo(option, value.into())
+}
+
+/// Gives a rejection the error's words and remedies. `reject` makes one from the reason.
+pub(super) fn rejection(error: &Error, reject: impl FnOnce(String) -> Rejection) -> Rejection {
+    error.remedies().into_iter().fold(reject(error.to_string()), Rejection::with_remedy)
+}
+
+/// Warns of a choice that was made for the user, and says which option makes another.
+pub(super) fn advise(message: &str, option: &str, value: &str) {
+    tracing::warn!(set = %option, to = %value, "{message}");
+}

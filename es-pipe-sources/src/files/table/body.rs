@@ -1,0 +1,95 @@
+//! Takes a table's rows in order: those above the header, the header, and then one object for each.
+
+use bytes::Bytes;
+use es_pipe_core::{Record, Rejection, Remedy, Result};
+
+use super::cells::Cells;
+use super::columns::{Columns, Flaw};
+use super::layout::Layout;
+use super::options::{Manner, TableOptions};
+use crate::files::complaint::{flaw, rejection};
+use crate::files::frame::{Emit, Frame, Kind};
+
+pub(super) struct Body<'a> {
+    layout: Layout,
+    options: &'a TableOptions,
+    manner: Manner,
+    columns: Option<Columns>,
+    json: Vec<u8>,
+}
+
+impl<'a> Body<'a> {
+    pub(super) fn new(
+        name: &str,
+        layout: Layout,
+        options: &'a TableOptions,
+        manner: Manner,
+    ) -> Result<Self> {
+        if layout.header_is_data && manner.inspects {
+            let line = layout.header_line;
+            return Err(flaw(format!("line {line} looks like data, and not like a header"))
+                .with_remedy(Remedy::SetTo("columns", "NAME,NAME,…".into()))
+                .with_remedy(Remedy::SetTo("header_row", line.to_string())));
+        }
+        if layout.skips_title {
+            tracing::info!("{name}: the header is on line {}, under a title", layout.header_line);
+        }
+        Ok(Self { layout, options, manner, columns: None, json: Vec::new() })
+    }
+
+    /// How many cells the header has, once it is read.
+    pub(super) fn width(&self) -> Option<usize> {
+        self.columns.as_ref().map(Columns::width)
+    }
+
+    #[inline]
+    pub(super) fn push(&mut self, row: Frame, cells: &Cells, emit: Emit<'_>) -> Result<()> {
+        if !row.is_json() {
+            return emit(row);
+        }
+        if cells.is_blank() || row.line < self.layout.header_line {
+            return Ok(());
+        }
+        let Some(columns) = &mut self.columns else {
+            let is_data = self.start(cells)?;
+            return if is_data { self.push(row, cells, emit) } else { Ok(()) };
+        };
+        self.json.clear();
+        let result = columns.write(cells, &mut self.json);
+        let text = Bytes::copy_from_slice(&self.json);
+        let rejected = match result {
+            Ok(()) => return emit(Frame { text, ..row }),
+            Err(Flaw::Row(error)) => {
+                rejection(&error, |why| Rejection::of_text(row.text.clone(), why))
+            }
+            Err(Flaw::Cell(error)) => match Record::parse(text) {
+                Ok(record) => rejection(&error, |why| Rejection::of_record(record, why)),
+                Err(other) => other,
+            },
+        };
+        emit(Frame { kind: Kind::Rejected(rejected), ..row })
+    }
+
+    /// Settles the columns at the first row, and gives whether that row is data.
+    fn start(&mut self, first: &Cells) -> Result<bool> {
+        let mut given = Cells::new();
+        self.options.columns.iter().flatten().for_each(|name| given.push(name.as_bytes()));
+        let header = if given.count == 0 { first } else { &given };
+        self.columns =
+            Some(Columns::new(header, self.options, self.layout.delimiter, self.manner)?);
+        let is_name = |(cell, name): (&[u8], &[u8])| {
+            cell.trim_ascii().eq_ignore_ascii_case(name.trim_ascii())
+        };
+        let repeats_the_names =
+            first.count == given.count && first.iter().zip(given.iter()).all(is_name);
+        Ok(given.count > 0 && self.options.header_line.is_none() && !repeats_the_names)
+    }
+
+    pub(super) fn finish(self) -> Result<()> {
+        match (self.columns, self.options.header_line) {
+            (None, Some(line)) => Err(flaw(format!("it ends before its header at line {line}"))
+                .with_remedy(Remedy::Set("header_row"))),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! Spreadsheets as rows.
+
+use super::*;
+
+/// An xlsx file. In a sheet's text, `|` parts the cells, and a cell is text unless it starts with
+/// `#` (a number), `@` (a count of days), `?` (a boolean), `!` (an error) or `=` (a formula).
+fn workbook(sheets: &[(&str, &str)]) -> Vec<u8> {
+    let cell = |row: usize, (column, text): (char, &str)| {
+        let inside = match text.split_at_checked(1) {
+            None => return String::new(),
+            Some(("#", number)) => format!("><v>{number}</v>"),
+            Some(("@", days)) => format!(r#"s="1"><v>{days}</v>"#),
+            Some(("?", truth)) => format!(r#"t="b"><v>{truth}</v>"#),
+            Some(("!", error)) => format!(r#"t="e"><v>{error}</v>"#),
+            Some(("=", formula)) => format!("><f>{formula}</f>"),
+            _ => format!(r#"t="inlineStr"><is><t>{text}</t></is>"#),
+        };
+        format!(r#"<c r="{column}{row}" {inside}</c>"#)
+    };
+    let row = |(row, text): (usize, &str)| {
+        let cells: String = ('A'..).zip(text.split('|')).map(|each| cell(row, each)).collect();
+        format!(r#"<row r="{row}">{cells}</row>"#)
+    };
+    let (mut names, mut links, mut parts) = (String::new(), String::new(), Vec::new());
+    for (n, (name, text)) in (1..).zip(sheets) {
+        names += &format!(r#"<sheet name="{name}" sheetId="{n}" r:id="r{n}"/>"#);
+        links +=
+            &format!(r#"<Relationship Id="r{n}" Type="x/worksheet" Target="worksheets/{n}.xml"/>"#);
+        let rows: String = (1..).zip(text.lines()).map(row).collect();
+        parts.push((
+            format!("xl/worksheets/{n}.xml"),
+            format!("<worksheet><sheetData>{rows}</sheetData></worksheet>"),
+        ));
+    }
+    let styles =
+        r#"<styleSheet><cellXfs><xf numFmtId="0"/><xf numFmtId="22"/></cellXfs></styleSheet>"#;
+    let root = r#"<Relationships><Relationship Id="r" Type="http://schemas.openxmlformats.org/officeDocument/2006/relationships/officeDocument" Target="xl/workbook.xml"/></Relationships>"#;
+    parts.extend([
+        ("_rels/.rels".into(), root.into()),
+        ("xl/workbook.xml".into(), format!("<workbook><sheets>{names}</sheets></workbook>")),
+        ("xl/_rels/workbook.xml.rels".into(), format!("<Relationships>{links}</Relationships>")),
+        ("xl/styles.xml".into(), styles.into()),
+    ]);
+    zipped(&parts.iter().map(|(name, text)| (&**name, text.as_bytes())).collect::<Vec<_>>())
+}
+
+fn rows(sheets: &[(&str, &str)]) -> Read {
+    read_with("a.xlsx", workbook(sheets), |builder| builder.format(Format::Sheet))
+}
+
+#[test]
+fn cells_keep_their_types_under_a_title() {
+    let text = "Stock\n\n|sku|qty|at|ok\n|007|#12|@45717|?1\n\n|8|#0.1|@45717.5";
+    let expected = [
+        r#"{"sku":"007","qty":12,"at":"2025-03-01","ok":true}"#,
+        r#"{"sku":"8","qty":0.1,"at":"2025-03-01T12:00:00","ok":null}"#,
+    ];
+    rows(&[("Empty", ""), ("Stock", text)]).gives(&expected, &[]);
+}
+
+#[test]
+fn a_cell_with_no_value_rejects_its_row() {
+    let complaints = ["2: \"#N/A\" in column \"n\" has no value", "3: \"a formula\""];
+    rows(&[("S", "n\n!#N/A\n=1+1\n#3")]).gives(&[r#"{"n":3}"#], &complaints);
+    rows(&[("S", "#1|a\n#2|b")]).gives(&[], &["looks like data"]);
+}
+
+#[test]
+fn one_of_several_sheets_must_be_chosen() {
+    let sheets = [("One", "n\n#1"), ("Two", "n\n#2")];
+    rows(&sheets).gives(&[], &[r#"several sheets: ["One", "Two"]; set `sheet`"#]);
+    let pick = |name: &str| read_with("a.xlsx", workbook(&sheets), |builder| builder.sheet(name));
+    ["two", "2"].into_iter().for_each(|name| pick(name).gives(&[r#"{"n":2}"#], &[]));
+    pick("3").gives(&[], &["no sheet \"3\""]);
+}
+
+#[tokio::test]
+async fn a_sheet_keeps_the_source_contract() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let text: String = (0..300).map(|n| format!("\n#{n}|the name of number {n}")).collect();
+    std::fs::write(&file, workbook(&[("S", &format!("n|name{text}"))])).unwrap();
+    let source = || FileSource::builder([file.path()]).format(Format::Sheet).build().unwrap();
+    assert_eq!(contract::check_source(source).await.unwrap(), 300);
+}
