@@ -41,6 +41,9 @@ impl Client {
     /// If the server cannot be reached, is busy, or refuses the login.
     pub async fn info(&self) -> Result<&ClusterInfo> {
         let ask = async || match self.get([""; 0]).max_reply_bytes(1 << 20).send().await {
+            Ok(reply) if reply.is_not_offered() => {
+                Ok(ClusterInfo { is_cluster: true, ..ClusterInfo::default() })
+            }
             Ok(reply) if reply.status() == 401 || reply.is_transient() => Err(reply.to_error()),
             Ok(reply) => Ok(ClusterInfo::from_reply(&reply)),
             Err(error) if error.kind() == ErrorKind::TooLarge => Ok(ClusterInfo::default()),

@@ -4,7 +4,7 @@ use std::ops::Deref;
 use std::time::Duration;
 
 use es_pipe_client::{Client, Reply, Request};
-use es_pipe_core::{Result, RetryPolicy};
+use es_pipe_core::{Error, ErrorKind, Result, RetryPolicy};
 use serde_json::Value;
 use tokio::time::Instant;
 
@@ -46,6 +46,15 @@ impl Api {
         let reply = self.send(request).await?.success_or(&[404])?;
         reply.is_success().then(|| reply.json()).transpose()
     }
+
+    /// Makes a change that the cluster must acknowledge, unless it answers with one of `statuses`.
+    pub(crate) async fn change(&self, request: Request, statuses: &[u16]) -> Result<()> {
+        let reply = self.send(request).await?.success_or(statuses)?;
+        if reply.is_success() && reply.json::<Value>()?["acknowledged"] != true {
+            return Err(reply.unexpected("the change is not acknowledged"));
+        }
+        Ok(())
+    }
 }
 
 impl Deref for Api {
@@ -61,8 +70,13 @@ pub(crate) fn lacks_api(reply: &Reply) -> bool {
     let typed = reply.error().is_some_and(|error| error.error_type().is_some());
     match reply.status() {
         400 | 404 | 405 => !typed || reply.is_error("invalid_index_name_exception"),
-        _ => false,
+        _ => reply.is_not_offered(),
     }
+}
+
+/// The cluster is not in the state that a step needs, or did not reach the one it asked for.
+pub(crate) fn refused<T>(message: String) -> Result<T> {
+    Err(Error::new(ErrorKind::Output, message))
 }
 
 /// Paces the polling of something that may take a moment or hours.

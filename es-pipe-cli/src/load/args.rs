@@ -67,7 +67,7 @@ pub(super) struct LoadArgs {
     #[arg(long, value_name = "FILE")]
     pub(super) transforms: Option<PathBuf>,
 
-    /// The documents: a file, a folder, a glob, a URL, or - for stdin
+    /// The documents: a file, a folder, a glob, a URL, an index, or - for stdin
     #[arg(long, value_name = "INPUT")]
     pub(super) data: Option<String>,
 
@@ -95,7 +95,11 @@ pub(super) struct LoadArgs {
     #[arg(long)]
     pub(super) sync_managed: bool,
 
-    /// With -alias, delete all but this many generations; 0 keeps all
+    /// With -alias, move it back to the generation that was live before
+    #[arg(long)]
+    pub(super) rollback: bool,
+
+    /// With -alias, keep only this many generations, those live most recently; 0 keeps all
     #[arg(long, value_name = "COUNT", default_value = "0", value_parser = integer::<usize>)]
     pub(super) keep_last: usize,
 
@@ -122,6 +126,10 @@ pub(super) struct LoadArgs {
     /// Fewest documents that may replace what is there [default: 1]
     #[arg(long, value_name = "COUNT", value_parser = integer::<u64>)]
     pub(super) min_docs: Option<u64>,
+
+    /// Largest share of the documents that a replacement may lose, such as 20%
+    #[arg(long, value_name = "PERCENT", value_parser = share)]
+    pub(super) max_shrink: Option<f64>,
 
     /// Print the steps and check the data, and change nothing
     #[arg(long)]
@@ -195,6 +203,14 @@ pub(crate) fn command() -> Command {
         let is_hidden = NOT_FOR_LOAD.contains(&flag.get_id().as_str());
         flag.hide(is_hidden)
     })
+}
+
+/// The sign is needed, since 0.2 could mean a fifth or a five-hundredth.
+fn share(text: &str) -> Result<f64, &'static str> {
+    let number = text.trim().strip_suffix('%').or((text == "0").then_some(text));
+    let percent = number.and_then(|number| number.trim().parse::<f64>().ok());
+    let percent = percent.filter(|percent| (0.0..=100.0).contains(percent));
+    percent.map(|percent| percent / 100.0).ok_or("write 0% to 100%, with the sign")
 }
 
 impl LoadArgs {

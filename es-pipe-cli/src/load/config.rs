@@ -3,7 +3,7 @@
 use clap::Command;
 use es_pipe_core::{Error, Result};
 
-use super::syntax::{Setting, is_switch, unknown, variable};
+use super::setting::{Setting, is_switch, unknown, variable};
 
 pub(super) fn read(command: &Command, path: &str) -> Result<Vec<Setting>> {
     let text = crate::read_text(path)

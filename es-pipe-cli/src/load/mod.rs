@@ -2,12 +2,15 @@
 
 mod args;
 mod config;
+mod failure;
+mod index_data;
+mod setting;
 mod syntax;
 
 use std::process::ExitCode;
 
 use es_pipe_client::{Client, Target};
-use es_pipe_core::{Error, ErrorKind, Result, Source};
+use es_pipe_core::{Error, Result, Source};
 use es_pipe_lifecycle::{Definition, Load, LoadError, LoadReport, Pass, Step};
 use es_pipe_sources::{FileSource, Format};
 
@@ -15,7 +18,6 @@ pub(crate) use self::args::command;
 use self::args::{Cli, LoadArgs};
 use crate::invocation::{Given, Invocation};
 use crate::run::{self, Session};
-use crate::wording;
 
 pub(crate) fn main(invocation: &Invocation) -> ExitCode {
     let command = command();
@@ -39,26 +41,35 @@ async fn load(args: &LoadArgs, given: &Given, session: &Session) -> Result<()> {
         session.set_dry_run();
     }
     let index = args.index.as_deref().ok_or_else(|| Error::usage("name the index with -index"))?;
-    let client = Client::new(&Target::cluster(&args.url)?, &args.connection()?)?;
+    let cluster = Target::cluster(&args.url)?;
+    let client = Client::new(&cluster, &args.connection()?)?;
     session.set_index_target(format!("{client}/{index}"));
-    let mut load = describe(Load::new(client, index), args, session)?;
+    let mut load = describe(Load::new(client.clone(), index), args, session)?;
     if let Some(path) = &args.data {
         load = match args.action()? {
-            Some(_) => with_data(load, data(path, args, given, session).await?, session),
+            Some(_) => {
+                let retry = args.retry_policy(session.args());
+                let asking = index_data::source(path, &cluster, &client, &retry);
+                let load = match session.unless_stopped(asking).await? {
+                    Some(index) => load.data_from_index(index),
+                    None => with_files(load, data(path, args, given, session).await?),
+                };
+                with_passes(load, session.clone())
+            }
             // Only so that the plan can say that it is ignored.
             None => load.data_with(|| FileSource::new("-")),
         };
     }
 
-    let plan = load.plan().await?;
+    let plan = load.plan().await.map_err(failure::refusal)?;
     if args.dry_run {
         run::print(&plan)?;
-        return Ok(plan.check_data().await.map(drop)?);
+        return plan.check_data().await.map(drop).map_err(failure::refusal);
     }
     tracing::info!("{} steps to take", plan.steps().len());
     let result = plan.apply().await;
     record(result.as_ref().unwrap_or_else(LoadError::report), session);
-    result.map(drop).map_err(explain)
+    result.map(drop).map_err(failure::with_steps)
 }
 
 fn describe(mut load: Load, args: &LoadArgs, session: &Session) -> Result<Load> {
@@ -66,6 +77,7 @@ fn describe(mut load: Load, args: &LoadArgs, session: &Session) -> Result<Load> 
         .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
     load = load.environment(variables).alias(args.alias).sync(args.sync_managed).nuke(args.nuke);
     load = load
+        .rollback(args.rollback)
         .enrich(args.enrich())
         .keep_last(args.keep_last)
         .retry(args.retry_policy(session.args()));
@@ -79,6 +91,7 @@ fn describe(mut load: Load, args: &LoadArgs, session: &Session) -> Result<Load> 
     load = args.action()?.into_iter().fold(load, Load::action);
     load = u32::try_from(args.replicas).into_iter().fold(load, Load::replicas);
     load = args.min_docs.into_iter().fold(load, Load::min_docs);
+    load = args.max_shrink.into_iter().fold(load, Load::max_shrink);
     load = session.args().max_rejects.into_iter().fold(load, Load::max_rejects);
     load = args
         .wait_transforms
@@ -101,12 +114,15 @@ async fn data(path: &str, args: &LoadArgs, given: &Given, session: &Session) -> 
     Ok(source)
 }
 
-fn with_data(load: Load, source: FileSource, session: &Session) -> Load {
-    let (session, is_local) = (session.clone(), source.paths().next().is_some());
-    let load = match is_local && source.info().is_resumable() {
+fn with_files(load: Load, source: FileSource) -> Load {
+    let is_local = source.paths().next().is_some();
+    match is_local && source.info().is_resumable() {
         true => load.data_with(move || Ok(source.clone())),
         false => load.data(source),
-    };
+    }
+}
+
+fn with_passes(load: Load, session: Session) -> Load {
     load.configure(move |pipeline, pass| match pass {
         Pass::Store => session.configure(pipeline),
         _ if session.is_dry_run() => session.configure(pipeline),
@@ -122,19 +138,4 @@ fn record(report: &LoadReport, session: &Session) {
     session.add_to_report("steps_done", names(report.steps_done()));
     session.add_to_report("steps_left", names(report.steps_left()));
     session.add_to_report("warnings", report.warnings());
-}
-
-fn explain(failure: LoadError) -> Error {
-    let report = failure.report();
-    if report.steps_left().is_empty() || failure.error().kind() == ErrorKind::Usage {
-        return failure.into();
-    }
-    let list = |steps: &[Step]| match steps {
-        [] => "nothing".to_owned(),
-        _ => steps.iter().map(Step::to_string).collect::<Vec<_>>().join("; "),
-    };
-    let (done, left) = (list(report.steps_done()), list(report.steps_left()));
-    let advice = wording::advice(&failure.error().remedies());
-    let message = format!("{failure:#}{advice}\n  done: {done}\n  not done: {left}");
-    Error::new(failure.error().kind(), message)
 }

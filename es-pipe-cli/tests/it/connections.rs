@@ -119,3 +119,53 @@ async fn a_server_that_cannot_be_used_is_named_without_its_secret() {
         assert!(!sandbox.read("report.json").contains("hunter22"));
     }
 }
+
+#[tokio::test]
+async fn a_socks_proxy_in_the_variables_is_used() {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    let (sandbox, index) = (Sandbox::new(), Server::shared().index("socks"));
+    let behind = Proxy::passing(index.server().url());
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let (socks, upstream) = (listener.local_addr().unwrap(), behind.address());
+    // SOCKS 5 with no login, which joins every client to `behind`, whatever IPv4 address it asks for.
+    let serve = async move |mut client: tokio::net::TcpStream| {
+        for (length, answer) in [(3, &[5, 0][..]), (10, &[5, 0, 0, 1, 0, 0, 0, 0, 0, 0])] {
+            client.read_exact(&mut vec![0; length]).await?;
+            client.write_all(answer).await?;
+        }
+        let mut server = tokio::net::TcpStream::connect(upstream).await?;
+        tokio::io::copy_bidirectional(&mut client, &mut server).await
+    };
+    tokio::spawn(async move {
+        while let Ok((client, _)) = listener.accept().await {
+            tokio::spawn(async move { serve(client).await });
+        }
+    });
+    one_document(&sandbox, &index.url())
+        .env("ALL_PROXY", format!("socks5://{socks}"))
+        .run()
+        .await
+        .exits(0);
+    assert_eq!((behind.bulk_requests().len(), index.count().await), (1, 1));
+}
+
+#[tokio::test]
+async fn no_probe_takes_a_path_that_amazon_does_not_offer_for_a_bad_login() {
+    let (sandbox, server) = (crate::load::files(), Server::shared());
+    let [index, copy] = ["amazon", "amazon-copy"].map(|hint| server.index(hint));
+    let amazon = Proxy::start(server.url(), |request| {
+        let lacking =
+            ["_enrich", "_nodes", "_data_stream", "_pit", "point_in_time", "_resolve", "_cluster"];
+        if request.path != "/" && !lacking.iter().any(|api| request.path.contains(api)) {
+            return Fault::Pass;
+        }
+        let refusal = format!("Your request: '{}' is not allowed.", request.path);
+        Fault::json(401, serde_json::json!({ "Message": refusal }))
+    });
+    let load =
+        crate::load::load(&sandbox, amazon.url(), index.name(), "-delete -data new.json -enrich");
+    load.run().await.exits(0).says("no enrich APIs");
+    let [from, to] = [&index, &copy].map(|index| amazon.url_of(index));
+    sandbox.run([&from, &to, "--with-definitions", "--verify"]).await.exits(0);
+    assert_eq!(copy.count().await, 5);
+}

@@ -32,6 +32,15 @@ async fn all_four_checkpoint_stores_do() {
 }
 
 #[tokio::test]
+async fn es2loki_s_name_for_postgres_reaches_the_same_lock() {
+    let urls = [postgres_url(), postgres_url().replacen("postgres:", "asyncpg:", 1)];
+    let [ours, theirs] = urls.map(|url| open_checkpoint(&url).unwrap());
+    let job = es_pipe_core::JobKey::new(es_pipe_testkit::unique_name("asyncpg"), 0);
+    let _held = ours.claim(&job).await.unwrap();
+    assert_eq!(theirs.claim(&job).await.err().unwrap().kind(), es_pipe_core::ErrorKind::JobTaken);
+}
+
+#[tokio::test]
 async fn the_file_sink_does() {
     let sandbox = Sandbox::new();
     for extension in ["ndjson", "ndjson.gz"] {

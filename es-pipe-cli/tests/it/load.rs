@@ -280,6 +280,12 @@ async fn a_rerun_converges_after_a_failure_at_any_request() {
                 it.path.ends_with("_delete_by_query")
                     || (it.method == "DELETE" && it.path.ends_with(index.name()))
             };
+            // To wait for a lock that could not be released would only take time.
+            drop(server.adopt(&format!("{}-es_pipe_lock", index.name())));
+            if ran.stderr.contains("the lock stays") && ran.code == 0 {
+                assert_eq!(index.count().await, 5);
+                continue;
+            }
             ran.exits(1);
             assert!(
                 requests[..=number].iter().any(removes) || index.count().await == 3,

@@ -9,39 +9,43 @@ use crate::load::{failing_at, files, load};
 use crate::support::{Ran, Sandbox};
 
 /// An alias, whose generations are deleted with it.
-struct Alias {
-    sandbox: Sandbox,
-    server: Server,
-    name: String,
+pub(crate) struct Alias {
+    pub(crate) sandbox: Sandbox,
+    pub(crate) server: Server,
+    pub(crate) name: String,
 }
 
 impl Alias {
-    async fn with_old_data(server: Server) -> Self {
-        let alias = Self { sandbox: files(), server, name: unique_name("alias") };
+    pub(crate) fn empty(server: Server) -> Self {
+        Self { sandbox: files(), server, name: unique_name("alias") }
+    }
+
+    pub(crate) async fn with_old_data(server: Server) -> Self {
+        let alias = Self::empty(server);
         alias.run("-delete -data old.json").await.exits(0);
         alias
     }
 
-    async fn run(&self, flags: &str) -> Ran {
+    pub(crate) async fn run(&self, flags: &str) -> Ran {
         self.run_at(self.server.url(), flags).await
     }
 
-    async fn run_at(&self, url: &str, flags: &str) -> Ran {
+    pub(crate) async fn run_at(&self, url: &str, flags: &str) -> Ran {
         load(&self.sandbox, url, &self.name, &format!("-alias -mappings mappings.json {flags}"))
             .run()
             .await
     }
 
-    async fn count(&self) -> Value {
+    pub(crate) async fn count(&self) -> Value {
         self.server.ok("GET", &format!("{}/_count", self.name), None).await["count"].take()
     }
 
-    async fn generations(&self) -> Vec<String> {
+    pub(crate) async fn generations(&self) -> Vec<String> {
         let found = self.server.ok("GET", &format!("{}-*/_alias", self.name), None).await;
         crate::support::sorted(found.as_object().unwrap().keys().cloned())
     }
 
-    async fn nuke(self) {
+    pub(crate) async fn nuke(self) {
         self.run("-nuke").await.exits(0);
         assert_eq!(self.generations().await, [""; 0]);
     }
@@ -85,7 +89,7 @@ async fn a_roll_keeps_the_filter_and_routing_on_every_server() {
                 Some(options),
             )
             .await;
-        alias.run("-delete -data new.json").await.exits(0).says("without -keep-last");
+        alias.run("-delete -data new.json").await.exits(0).says("storage grows");
         let now = alias.server.ok("GET", &format!("_alias/{}", alias.name), None).await;
         let kept = &now[&alias.generations().await[1]]["aliases"][&alias.name];
         assert_eq!(
@@ -98,7 +102,7 @@ async fn a_roll_keeps_the_filter_and_routing_on_every_server() {
 
 #[tokio::test]
 async fn add_and_flush_go_through_the_alias_and_a_plain_index_becomes_one() {
-    let alias = Alias { sandbox: files(), server: Server::shared(), name: unique_name("plain") };
+    let alias = Alias::empty(Server::shared());
     load(&alias.sandbox, alias.server.url(), &alias.name, "-add -data old.json")
         .run()
         .await
@@ -126,19 +130,8 @@ async fn a_bad_load_neither_goes_live_nor_counts_as_a_generation() {
             "{data}"
         );
     }
-    alias.run("-delete -keep-last 1 -data bad.json -max-rejects 1").await.exits(3);
+    alias.run("-delete -keep-last 1 -data bad.json -max-rejects 1 -max-shrink 70%").await.exits(3);
     assert_eq!((alias.count().await, alias.generations().await.len()), (json!(1), 1));
-    alias.nuke().await;
-}
-
-#[tokio::test]
-async fn two_runs_in_one_second_do_not_collide() {
-    let alias = Alias::with_old_data(Server::shared()).await;
-    let (first, second) =
-        tokio::join!(alias.run("-delete -data new.json"), alias.run("-delete -data new.json"));
-    first.exits(0);
-    second.exits(0);
-    assert_eq!((alias.count().await, alias.generations().await.len()), (json!(5), 3));
     alias.nuke().await;
 }
 

@@ -2,7 +2,7 @@
 
 use es_pipe_core::{ErrorKind, StreamSource};
 use es_pipe_lifecycle::{DataAction, Load, LoadErrorKind};
-use es_pipe_testkit::{FullCluster, Server, TestIndex};
+use es_pipe_testkit::{Fault, FullCluster, Proxy, Server, TestIndex};
 use serde_json::{Value, json};
 
 use crate::contracts::client;
@@ -224,4 +224,16 @@ async fn the_library_takes_values_in_memory_and_says_which_part_failed() {
         .unwrap();
     assert_eq!(load().execute_enrich().await.unwrap_err().kind(), LoadErrorKind::EnrichExecution);
     load().nuke(true).run().await.unwrap();
+}
+
+#[tokio::test]
+async fn enrich_needs_no_right_to_follow_its_task() {
+    let project = Project::new();
+    let proxy = Proxy::start(project.cluster.server().url(), |request| {
+        if request.path.starts_with("/_tasks") { Fault::status(403) } else { Fault::Pass }
+    });
+    project.run_at(proxy.url(), "-add -data old.json -sync-managed").await.exits(0);
+    project.assert_converged(3).await;
+    assert_eq!(proxy.requests().iter().filter(|it| it.path.ends_with("_execute")).count(), 1);
+    project.nuke().await;
 }

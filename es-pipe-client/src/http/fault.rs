@@ -4,7 +4,7 @@ use std::error::Error as StdError;
 use std::io;
 use std::time::Duration;
 
-use es_pipe_core::{Error, ErrorKind};
+use es_pipe_core::{Error, ErrorKind, Remedy};
 use rustls::AlertDescription;
 
 /// A failed exchange with one host.
@@ -25,9 +25,11 @@ pub(super) fn classify(cause: reqwest::Error, host: &str, answered: bool) -> Fau
     let cause = cause.without_url();
     let never_sent = cause.is_connect();
     let root = causes(&cause).last().map(ToString::to_string).unwrap_or_default();
+    let mut remedies: &[_] = &[];
     let (kind, message) = if let Some(tls) = causes(&cause).find_map(|e| e.downcast_ref()) {
         match tls_advice(tls) {
-            Some(advice) => {
+            Some((advice, options)) => {
+                remedies = options;
                 (ErrorKind::Connection, format!("TLS with {host} failed: {tls}; {advice}"))
             }
             None if never_sent => (ErrorKind::Connection, format!("TLS with {host} failed: {tls}")),
@@ -49,28 +51,32 @@ pub(super) fn classify(cause: reqwest::Error, host: &str, answered: bool) -> Fau
         let advice = if plain { "; if the server uses TLS, write https://" } else { "" };
         (ErrorKind::OutcomeUnknown, format!("the connection to {host} broke: {root}{advice}"))
     };
-    Fault { error: Error::new(kind, message), never_sent }
+    let remedies = remedies.iter().copied().map(Remedy::Set);
+    Fault { error: remedies.fold(Error::new(kind, message), Error::with_remedy), never_sent }
 }
 
 pub(super) fn timed_out(host: &str, limit: Duration) -> Error {
     Error::new(ErrorKind::OutcomeUnknown, format!("{host} timed out: no whole reply in {limit:?}"))
 }
 
-fn tls_advice(error: &rustls::Error) -> Option<&'static str> {
+/// What to do, and the options that may help.
+fn tls_advice(error: &rustls::Error) -> Option<(&'static str, &'static [&'static str])> {
     use AlertDescription::{
         BadCertificate, CertificateExpired, CertificateRequired, CertificateUnknown, UnknownCA,
     };
     match error {
-        rustls::Error::InvalidCertificate(_) => Some(
-            "check the host's name, give the CA that signed its certificate (--ca-cert), \
-             or skip the check (--insecure)",
-        ),
+        rustls::Error::InvalidCertificate(_) => Some((
+            "check the host's name, and who signed its certificate",
+            &["ca_file", "insecure"],
+        )),
         rustls::Error::AlertReceived(
             BadCertificate | CertificateExpired | CertificateRequired | CertificateUnknown
             | UnknownCA,
-        ) => Some("the server wants a client certificate that it trusts (--client-cert)"),
+        ) => {
+            Some(("the server wants a client certificate that it trusts", &["client_certificate"]))
+        }
         rustls::Error::InvalidMessage(rustls::InvalidMessage::InvalidContentType) => {
-            Some("if the server does not use TLS, write http://")
+            Some(("if the server does not use TLS, write http://", &[]))
         }
         _ => None,
     }

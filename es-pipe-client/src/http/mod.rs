@@ -4,6 +4,7 @@ mod download;
 mod fault;
 mod reply;
 mod request;
+mod server_error;
 mod setup;
 
 use std::fmt;
@@ -16,8 +17,9 @@ use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
 pub use download::Download;
-pub use reply::{Reply, ServerError};
+pub use reply::Reply;
 pub use request::{Method, Request};
+pub use server_error::ServerError;
 
 use crate::{ConnectionOptions, Target};
 

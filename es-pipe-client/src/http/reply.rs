@@ -10,6 +10,7 @@ use reqwest::header::HeaderMap;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::server_error::{ServerError, lacking_right};
 use super::{Http, redact_url};
 
 /// A whole reply, of any status.
@@ -47,6 +48,15 @@ impl Reply {
     /// Whether the status says that the same request may succeed later.
     pub fn is_transient(&self) -> bool {
         matches!(self.status(), 408 | 429 | 502..=504)
+    }
+
+    /// Whether this is Amazon's refusal of an API that its service does not offer. That has the
+    /// status 401, but says nothing about the login.
+    pub fn is_not_offered(&self) -> bool {
+        let says_so =
+            |text: &str| text.starts_with("Your request:") && text.contains("not allowed");
+        self.status() == 401
+            && self.json::<Value>().is_ok_and(|body| body["Message"].as_str().is_some_and(says_so))
     }
 
     /// A header's value.
@@ -133,13 +143,16 @@ impl Reply {
             413 => ErrorKind::TooLarge,
             429 => ErrorKind::Throttled,
             // A proxy also says 503 when it loses a request that it has passed on.
-            503 if server.as_ref().is_some_and(|e| e.error_type.is_some()) => {
+            503 if server.as_ref().is_some_and(|e| e.error_type().is_some()) => {
                 ErrorKind::Unavailable
             }
             _ if self.is_transient() => ErrorKind::OutcomeUnknown,
             _ => ErrorKind::Other,
         };
         let mut message = format!("{} answered {}", self.request, self.status);
+        let lacking = server.as_ref().and_then(|error| lacking_right(error.reason()));
+        let lacking =
+            lacking.map(|right| format!("; the login lacks the right {}", self.http.quote(right)));
         let words =
             server.map_or_else(|| self.start(), |error| self.http.quote(&error.to_string()));
         if let Some(location) = self.header("location").filter(|_| self.status.is_redirection()) {
@@ -150,6 +163,8 @@ impl Reply {
             message += &format!(": {words}");
         }
         message += match self.status() {
+            401 if self.is_not_offered() => "; this service does not offer that API",
+            403 => lacking.as_deref().unwrap_or_default(),
             401 if self.http.0.has_login => "; check the credentials",
             401 => "; the server wants credentials, and none were given",
             407 => "; put the proxy's login in HTTP_PROXY",
@@ -170,81 +185,5 @@ impl Reply {
 impl fmt::Debug for Reply {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Reply({} to {}: {:?})", self.status, self.request, self.start())
-    }
-}
-
-/// An error as a cluster reports it, for a request, a bulk item or a shard.
-///
-/// `Display` gives the type and the reason, then the deepest cause if that says more.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct ServerError {
-    error_type: Option<String>,
-    reason: String,
-    causes: Vec<(String, String)>,
-}
-
-impl ServerError {
-    /// Reads the value of an `error` member, which is an object or, for some APIs, a string.
-    pub fn from_json(error: &Value) -> Option<Self> {
-        if let Some(reason) = error.as_str() {
-            return Some(Self { error_type: None, reason: reason.to_owned(), causes: Vec::new() });
-        }
-        let text = |error: &Value, key| error.get(key).and_then(Value::as_str).map(str::to_owned);
-        let (error_type, reason) = (text(error, "type"), text(error, "reason"));
-        let roots = error["root_cause"].as_array().into_iter().flatten();
-        let chain = std::iter::successors(error.get("caused_by"), |cause| cause.get("caused_by"));
-        let causes = roots.chain(chain).filter_map(|cause| {
-            Some((text(cause, "type")?, text(cause, "reason").unwrap_or_default()))
-        });
-        (error_type.is_some() || reason.is_some()).then(|| Self {
-            error_type,
-            reason: reason.unwrap_or_default(),
-            causes: causes.collect(),
-        })
-    }
-
-    /// The type, such as `index_not_found_exception`.
-    pub fn error_type(&self) -> Option<&str> {
-        self.error_type.as_deref()
-    }
-
-    /// The server's explanation, which may be empty.
-    pub fn reason(&self) -> &str {
-        &self.reason
-    }
-
-    /// Whether this error, a root cause or any `caused_by` has this type.
-    pub fn has_type(&self, error_type: &str) -> bool {
-        self.error_type() == Some(error_type) || self.causes.iter().any(|(t, _)| t == error_type)
-    }
-}
-
-impl fmt::Display for ServerError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let deepest = self.causes.last().map(|(_, reason)| reason.as_str());
-        let deepest = deepest.filter(|reason| !self.reason.contains(reason));
-        let parts = [self.error_type(), Some(self.reason()), deepest];
-        let parts: Vec<_> = parts.into_iter().flatten().filter(|part| !part.is_empty()).collect();
-        f.write_str(&parts.join(": "))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn an_error_shows_its_deepest_cause_once() {
-        let shown = |error| ServerError::from_json(&error).unwrap().to_string();
-        let root = json!([{"type": "missing", "reason": "no context"}]);
-        let search = json!({"type": "phase", "reason": "all shards failed", "root_cause": root});
-        assert!(ServerError::from_json(&search).unwrap().has_type("missing"));
-        assert_eq!(shown(search), "phase: all shards failed: no context");
-        let same = json!({"type": "missing", "reason": "no context", "root_cause": root});
-        assert_eq!(shown(same), "missing: no context");
-        assert_eq!(shown(json!("alias [a] missing")), "alias [a] missing");
-        assert_eq!(ServerError::from_json(&json!(null)), None);
     }
 }

@@ -69,7 +69,7 @@ impl Database {
         let (scheme, rest) = url.trim().split_once(':')?;
         let database = match scheme.to_ascii_lowercase().as_str() {
             "sqlite" => Self::Sqlite,
-            "postgres" | "postgresql" => Self::Postgres,
+            "postgres" | "postgresql" | "asyncpg" | "psycopg" => Self::Postgres,
             "mysql" | "mariadb" => Self::Mysql,
             _ => return None,
         };

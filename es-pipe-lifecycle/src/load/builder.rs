@@ -5,11 +5,14 @@ use std::time::Duration;
 
 use es_pipe_client::Client;
 use es_pipe_core::{Pipeline, Result, RetryPolicy, Source};
+use es_pipe_sources::IndexSource;
 use futures::FutureExt;
 
-use super::data::{Data, Input};
-use super::options::Options;
-use super::{DataAction, Enrich, LoadError, LoadReport, Pass, Plan};
+use super::data::{Data, Input, Pass};
+use super::error::LoadError;
+use super::options::{DataAction, Enrich, Options};
+use super::plan::Plan;
+use super::report::LoadReport;
 use crate::api::Api;
 use crate::definition::{Definition, Definitions, Variables};
 
@@ -18,6 +21,7 @@ use crate::definition::{Definition, Definitions, Variables};
 /// Nothing is deleted or flushed until every definition is parsed, the data is read through, and
 /// the server has taken the new settings and mappings. In [alias mode](Self::alias), the alias moves
 /// only to a generation that is whole. After any failure, running the same load again converges.
+/// Of two loads that replace one index at the same time, at most one succeeds.
 ///
 /// ```no_run
 /// use es_pipe_client::{Client, ConnectionOptions, Target};
@@ -41,11 +45,11 @@ use crate::definition::{Definition, Definitions, Variables};
 /// ```
 #[must_use = "a load does nothing until it is run"]
 pub struct Load {
-    pub(super) api: Api,
-    pub(super) options: Options,
-    pub(super) definitions: Definitions,
-    pub(super) variables: Variables,
-    pub(super) data: Data,
+    api: Api,
+    options: Options,
+    definitions: Definitions,
+    variables: Variables,
+    data: Data,
 }
 
 impl Load {
@@ -120,6 +124,16 @@ impl Load {
         self
     }
 
+    /// The documents of an index, which may be the one that the load replaces.
+    ///
+    /// That takes [alias mode](Self::alias) and [`DataAction::Delete`], and is refused otherwise.
+    /// The alias then moves only if nothing was written to the old index meanwhile, and the new one
+    /// holds as many documents, unless [`max_shrink`](Self::max_shrink) allows fewer.
+    pub fn data_from_index(mut self, source: IndexSource) -> Self {
+        self.data.input = Some(Input::Index(source));
+        self
+    }
+
     /// Adjusts the runner for each [`Pass`] over the data: transforms, batch sizes, rejects and
     /// observers. Add the same transforms in both passes, and no checkpoint.
     pub fn configure(
@@ -142,7 +156,15 @@ impl Load {
         self
     }
 
-    /// In alias mode, deletes all but this many generations. The default, 0, keeps them all.
+    /// In alias mode, moves the alias back to the generation that was live before. A second
+    /// rollback undoes the first. It excludes a data action and a nuke.
+    pub fn rollback(mut self, rollback: bool) -> Self {
+        self.options.rollback = rollback;
+        self
+    }
+
+    /// In alias mode, keeps only this many generations: those that were live most recently. The
+    /// default, 0, keeps them all.
     pub fn keep_last(mut self, generations: usize) -> Self {
         self.options.keep_last = generations;
         self
@@ -187,6 +209,14 @@ impl Load {
         self
     }
 
+    /// Fails a load that would lose more than this share of the documents, from 0 to 1, before it
+    /// replaces anything. Without it, losing over half gets a warning, and the generation that was
+    /// live is not pruned.
+    pub fn max_shrink(mut self, share: f64) -> Self {
+        self.options.max_shrink = Some(share);
+        self
+    }
+
     /// Lets data with up to this many rejected records replace what is there, and ends a load that
     /// has more. Without it, one rejected record keeps the old data in place.
     pub fn max_rejects(mut self, limit: u64) -> Self {
@@ -213,7 +243,7 @@ impl Load {
     /// If the options or definitions are invalid, the cluster cannot be observed, or the load
     /// cannot work on it as it is.
     pub async fn plan(self) -> Result<Plan, LoadError> {
-        Plan::of(self).await
+        Plan::of(self.api, self.options, self.definitions, self.variables, self.data).await
     }
 
     /// [Plans](Self::plan) the load and [applies](Plan::apply) the plan.

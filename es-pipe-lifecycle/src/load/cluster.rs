@@ -12,8 +12,9 @@ use crate::definition::Object;
 pub(super) struct Cluster {
     pub(super) now: Timestamp,
     pub(super) named: Named,
-    /// Oldest first.
     pub(super) generations: Vec<Generation>,
+    /// The indices that the data is read from, and the id of each if the login may see it.
+    pub(super) sources: BTreeMap<String, Option<String>>,
     /// The replicas for an index that declares none. `None` leaves it to the server.
     pub(super) replicas: Option<u32>,
     /// `None` if they were not read.
@@ -60,6 +61,31 @@ pub(super) struct PipelineUse {
     pub(super) pipeline: String,
 }
 
+impl Cluster {
+    /// The generations in the order in which they were live, so that a live one is the last.
+    pub(super) fn history(&self) -> Vec<&Generation> {
+        let went_live = |it: &&Generation| it.mark.is_none() || self.named.contains(&it.name);
+        let mut history: Vec<_> = self.generations.iter().filter(went_live).collect();
+        history.sort_by_key(|it| (self.named.contains(&it.name), it.live_at));
+        history
+    }
+
+    /// Whether the data may be read from this index. Only differing ids prove that an index of the
+    /// same name is on another cluster, since one cluster can have many addresses.
+    pub(super) fn is_source(&self, name: &str) -> bool {
+        let ours = self.named.indices.iter().find(|index| index.name == name).and_then(Index::uuid);
+        let same =
+            |theirs: &Option<String>| theirs.as_deref().zip(ours).is_none_or(|(a, b)| a == b);
+        self.sources.get(name).is_some_and(same)
+    }
+}
+
+impl Index {
+    pub(super) fn uuid(&self) -> Option<&str> {
+        self.settings.get("uuid")?.as_str()
+    }
+}
+
 impl Named {
     /// The index that a write to the name reaches.
     pub(super) fn write_index(&self) -> Option<&Index> {
@@ -75,6 +101,10 @@ impl Named {
     pub(super) fn alias_options(&self) -> Object {
         let model = self.write_index().or(self.indices.last());
         model.map(|index| index.alias.clone()).unwrap_or_default()
+    }
+
+    pub(super) fn names(&self) -> Vec<String> {
+        self.indices.iter().map(|index| index.name.clone()).collect()
     }
 
     pub(super) fn contains(&self, name: &str) -> bool {

@@ -4,7 +4,8 @@ use std::fmt;
 
 use es_pipe_core::Error;
 
-use super::LoadReport;
+use super::report::LoadReport;
+use super::step::{Op, Step};
 
 /// The part of a [`Load`](crate::Load) that failed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -22,6 +23,31 @@ pub enum LoadErrorKind {
     EnrichExecution,
     /// The run itself: the cluster could not be observed, or the run was stopped.
     Run,
+}
+
+impl LoadErrorKind {
+    pub(super) fn of(step: &Step) -> Self {
+        match step.0 {
+            Op::ReadData | Op::Load(_) | Op::Count { .. } | Op::CheckUnwritten { .. } => {
+                Self::BulkFailure
+            }
+            Op::ExecutePolicy { .. } => Self::EnrichExecution,
+            Op::Lock { .. }
+            | Op::CheckAlone { .. }
+            | Op::CountOld { .. }
+            | Op::BlockWrites { .. }
+            | Op::CheckIndex { .. }
+            | Op::DeleteIndex { .. }
+            | Op::Flush { .. }
+            | Op::CreateIndex { .. }
+            | Op::CreateGeneration { .. }
+            | Op::Refresh { .. }
+            | Op::MoveAlias(_)
+            | Op::Prune { .. }
+            | Op::PruneUnfinished { .. } => Self::IndexOperation,
+            _ => Self::ManagedResource,
+        }
+    }
 }
 
 /// A load that did not do all it was asked to: why, and what it did do.

@@ -2,6 +2,9 @@
 //!
 //! A generation is created with a second alias, its mark, which the request that makes it live
 //! removes. So one that still has a mark never went live, however its run ended.
+//!
+//! Names tell the order in which generations were live. One that goes live out of that order, as
+//! in a rollback, gets the alias `<alias>-live-YYYYMMDDHHMMSS`, whose time counts instead.
 
 use jiff::civil::DateTime;
 use jiff::tz::Offset;
@@ -9,6 +12,7 @@ use jiff::{SignedDuration, Timestamp};
 
 const STAMP: &str = "%Y%m%d%H%M%S";
 const MARK: &str = "-loading-";
+const SECOND: SignedDuration = SignedDuration::from_secs(1);
 pub(super) const LONGEST_SUFFIX: usize = MARK.len() + 8;
 /// How many seconds a name may be moved on when it is taken.
 pub(super) const TRIES: i64 = 300;
@@ -16,20 +20,34 @@ pub(super) const TRIES: i64 = 300;
 #[derive(Debug, Clone, PartialEq)]
 pub(super) struct Generation {
     pub(super) name: String,
-    pub(super) time: Timestamp,
+    /// Its place in the order of going live.
+    pub(super) live_at: Timestamp,
     pub(super) mark: Option<String>,
+    /// The alias that gives `live_at`, if the name does not.
+    live_alias: Option<String>,
+}
+
+/// A change of the alias that gives a generation's place in the order.
+#[derive(Debug, Clone, PartialEq)]
+pub(super) struct Reorder {
+    pub(super) generation: String,
+    pub(super) old_alias: Option<String>,
+    pub(super) new_alias: String,
 }
 
 impl Generation {
     /// The generation that `index` is, if its name is one of this alias.
-    pub(super) fn parse<'a>(
-        alias: &str,
-        index: &str,
-        mut aliases: impl Iterator<Item = &'a String>,
-    ) -> Option<Self> {
-        let mark = aliases.find(|name| name.starts_with(&format!("{alias}{MARK}"))).cloned();
-        Some(Self { name: index.to_owned(), time: time(alias, index)?, mark })
+    pub(super) fn parse(alias: &str, index: &str, aliases: &[String]) -> Option<Self> {
+        let mark = aliases.iter().find(|name| name.starts_with(&format!("{alias}{MARK}"))).cloned();
+        let stamped = |name: &String| Some((time(&live_prefix(alias), name)?, Some(name.clone())));
+        let named = (time(alias, index)?, None);
+        let (live_at, live_alias) = aliases.iter().filter_map(stamped).max().unwrap_or(named);
+        Some(Self { name: index.to_owned(), live_at, mark, live_alias })
     }
+}
+
+fn live_prefix(alias: &str) -> String {
+    format!("{alias}-live")
 }
 
 pub(super) fn time(alias: &str, index: &str) -> Option<Timestamp> {
@@ -46,8 +64,26 @@ pub(super) fn name(alias: &str, time: Timestamp) -> String {
 /// that names stay in the order of their loads.
 pub(super) fn next_time(now: Timestamp, existing: &[Generation]) -> Timestamp {
     let near = |time: &Timestamp| time.duration_since(now).as_secs() < TRIES;
-    let newest = existing.iter().map(|generation| generation.time).filter(near).max();
-    newest.map_or(now, |newest| now.max(newest + SignedDuration::from_secs(1)))
+    let newest = existing.iter().map(|generation| generation.live_at).filter(near).max();
+    newest.map_or(now, |newest| now.max(newest + SECOND))
+}
+
+/// The changes after which these generations, given in the order of going live, sort that way.
+pub(super) fn reorder(alias: &str, history: &[&Generation], now: Timestamp) -> Vec<Reorder> {
+    let (mut changes, mut latest) = (Vec::new(), Timestamp::MIN);
+    for generation in history {
+        if generation.live_at.as_second() > latest.as_second() {
+            latest = generation.live_at;
+            continue;
+        }
+        latest = now.max(latest.saturating_add(SECOND).unwrap_or(latest));
+        changes.push(Reorder {
+            generation: generation.name.clone(),
+            old_alias: generation.live_alias.clone(),
+            new_alias: name(&live_prefix(alias), latest),
+        });
+    }
+    changes
 }
 
 /// A mark that no other run has.
@@ -70,8 +106,8 @@ mod tests {
 
     #[test]
     fn a_new_name_follows_the_newest_unless_that_is_far_ahead() {
-        let at = |stamp| Generation::parse("a", &format!("a-{stamp}"), [].iter()).unwrap();
-        let now = at("20240101000000").time;
+        let at = |stamp| Generation::parse("a", &format!("a-{stamp}"), &[]).unwrap();
+        let now = at("20240101000000").live_at;
         let next = |existing: &[Generation]| name("a", next_time(now, existing));
         assert_eq!(next(&[at("20230101000000"), at("29990101000000")]), "a-20240101000000");
         assert_eq!(next(&[at("20240101000002")]), "a-20240101000003");

@@ -11,6 +11,7 @@ mod options;
 mod plan;
 mod report;
 mod schedule;
+mod size;
 mod step;
 
 pub use builder::Load;

@@ -4,18 +4,24 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use es_pipe_core::{ErrorKind, Result};
+use es_pipe_sources::IndexSource;
 use jiff::Timestamp;
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::cluster::{Cluster, Index, Kind, Named, PipelineUse};
 use super::generation::Generation;
-use super::options::Options;
-use super::{DataAction, Enrich};
+use super::options::{DataAction, Enrich, Options};
 use crate::api::{Api, lacks_api};
 use crate::definition::settings::{self, PIPELINE_SETTINGS};
 use crate::definition::{Declared, Object, pipeline};
 
-pub(super) async fn cluster(api: &Api, options: &Options, declared: &Declared) -> Result<Cluster> {
+pub(super) async fn cluster(
+    api: &Api,
+    options: &Options,
+    declared: &Declared,
+    source: Option<&IndexSource>,
+) -> Result<Cluster> {
     let named = named(api, &options.index).await?;
     let deletes = options.nuke || options.action == Some(DataAction::Delete);
     let manages = options.sync || options.nuke;
@@ -29,6 +35,10 @@ pub(super) async fn cluster(api: &Api, options: &Options, declared: &Declared) -
     let mut cluster = Cluster { named, policies: Some(BTreeMap::new()), ..Cluster::default() };
     if options.alias {
         cluster.generations = generations(api, &options.index).await?;
+    }
+    if let Some(source) = source.filter(|_| options.action.is_some()) {
+        let api = Api { client: source.client().clone(), retry: api.retry.clone() };
+        cluster.sources = sources(&api, source.indices()).await?;
     }
     if options.replicas.is_none() && (deletes || cluster.named.kind == Kind::Absent) {
         cluster.replicas = replicas(api).await?;
@@ -91,17 +101,43 @@ pub(super) async fn named(api: &Api, name: &str) -> Result<Named> {
 
 /// Each index that `pattern` stands for, with the names of its aliases.
 pub(super) async fn aliases(api: &Api, pattern: &str) -> Result<BTreeMap<String, Vec<String>>> {
+    #[derive(Deserialize)]
+    struct Listed {
+        aliases: Object,
+    }
     let request = api.get([pattern, "_alias"]).query("expand_wildcards", "all");
-    let found = object(api.found(request).await?.unwrap_or_default());
-    let names =
-        |index: &Value| index["aliases"].as_object().map(|all| all.keys().cloned().collect());
-    Ok(found.into_iter().map(|(name, index)| (name, names(&index).unwrap_or_default())).collect())
+    let reply = api.send(request).await?.success_or(&[404])?;
+    let found: BTreeMap<String, Listed> =
+        if reply.is_success() { reply.json()? } else { BTreeMap::new() };
+    Ok(found.into_iter().map(|(name, it)| (name, it.aliases.keys().cloned().collect())).collect())
+}
+
+/// The indices behind `names`. One on a remote cluster goes by its bare name, as it may be ours.
+async fn sources(api: &Api, names: &str) -> Result<BTreeMap<String, Option<String>>> {
+    #[derive(Deserialize)]
+    struct Capabilities {
+        indices: Option<Vec<String>>,
+    }
+    let request = api.get([names, "_field_caps"]).query("fields", "_id");
+    let listed = api.send(request).await?.success()?.json::<Capabilities>()?.indices;
+    let request = api.get([names, "_settings", "index.uuid"]).query("flat_settings", true);
+    let reply = api.send(request).await?;
+    // Before 7.2, only the settings list the indices.
+    let settings: Object = if listed.is_none() || reply.is_success() {
+        reply.success()?.json()?
+    } else {
+        Object::new()
+    };
+    let identify = |name: String| {
+        let uuid = settings.get(&name).and_then(|it| it["settings"]["index.uuid"].as_str());
+        (name.rsplit(':').next().unwrap_or_default().to_owned(), uuid.map(Into::into))
+    };
+    Ok(listed.into_iter().flatten().chain(settings.keys().cloned()).map(identify).collect())
 }
 
 async fn generations(api: &Api, alias: &str) -> Result<Vec<Generation>> {
     let indices = aliases(api, &format!("{alias}-*")).await?;
-    let parsed =
-        indices.iter().filter_map(|(name, its)| Generation::parse(alias, name, its.iter()));
+    let parsed = indices.iter().filter_map(|(name, its)| Generation::parse(alias, name, its));
     Ok(parsed.collect())
 }
 
@@ -134,7 +170,11 @@ async fn policies(api: &Api) -> Result<Option<BTreeMap<String, Value>>> {
     if lacks_api(&reply) {
         return Ok(None);
     }
-    let body: Value = reply.success_or(&[404])?.json()?;
+    let reply = reply.success_or(&[404])?;
+    let body: Value = reply.json()?;
+    if reply.is_success() && !body["policies"].is_array() {
+        return Err(reply.unexpected("no list of policies"));
+    }
     let named = |policy: &Value| {
         let config = &policy["config"];
         let name = config.as_object()?.values().next()?["name"].as_str()?;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use es_pipe_client::check_index_name;
-use es_pipe_core::{Error, Result};
+use es_pipe_core::{Error, Remedy, Result};
 
 use super::generation;
 use crate::definition::Definitions;
@@ -42,11 +42,13 @@ pub(super) struct Options {
     pub(super) alias: bool,
     pub(super) keep_last: usize,
     pub(super) nuke: bool,
+    pub(super) rollback: bool,
     pub(super) sync: bool,
     pub(super) enrich: Enrich,
     pub(super) replicas: Option<u32>,
     pub(super) wait_for_transforms: Option<Duration>,
     pub(super) min_docs: Option<u64>,
+    pub(super) max_shrink: Option<f64>,
     pub(super) max_rejects: Option<u64>,
 }
 
@@ -61,31 +63,51 @@ impl Options {
         has_data: bool,
     ) -> Result<Vec<String>> {
         self.check_names()?;
-        if self.action.is_some() && !has_data {
-            return Err(Error::usage("add, flush and delete need data; give -data"));
-        }
-        if self.action.is_none() && !self.sync && !self.nuke && self.enrich == Enrich::Off {
-            return Err(Error::usage(
-                "nothing to do; give -add, -flush, -delete, -sync-managed, -nuke or -enrich",
-            ));
-        }
+        self.check_work(has_data)?;
         let rolls = self.alias && self.action == Some(DataAction::Delete);
         let implies_sync = rolls && !self.sync;
         self.sync |= rolls;
         let warnings = [
-            (self.keep_last > 0 && !self.alias, "-keep-last is ignored without -alias"),
-            (implies_sync, "-delete with -alias turns -sync-managed on"),
+            (
+                self.keep_last > 0 && !self.alias,
+                "there are no generations to keep without an alias",
+            ),
+            (
+                implies_sync,
+                "a new generation also syncs the declared pipelines, policies and transforms",
+            ),
             (
                 rolls && self.keep_last == 0,
-                "without -keep-last, old generations stay and storage grows with each load",
+                "with no limit on the generations to keep, storage grows with each load",
             ),
             (
                 definitions.transforms.is_some() && !self.sync && !self.nuke,
-                "-transforms is ignored without -sync-managed",
+                "the transforms are ignored, since the load does not sync",
             ),
-            (has_data && self.action.is_none(), "-data is ignored without -add, -flush or -delete"),
+            (
+                has_data && self.action.is_none(),
+                "the data is ignored, since the load does not add, flush or delete",
+            ),
         ];
         Ok(warnings.iter().filter(|(applies, _)| *applies).map(|&(_, text)| text.into()).collect())
+    }
+
+    fn check_work(&self, has_data: bool) -> Result<()> {
+        let changes_data = self.action.is_some() || self.nuke;
+        let (fault, remedies): (_, &[_]) = if self.rollback && changes_data {
+            ("a rollback only moves the alias, and cannot add, flush, delete or nuke as well", &[])
+        } else if self.rollback && !self.alias {
+            ("only an alias can be rolled back", &["alias"])
+        } else if self.action.is_some() && !has_data {
+            ("add, flush and delete need data", &["data"])
+        } else if !changes_data && !self.rollback && !self.sync && self.enrich == Enrich::Off {
+            ("nothing to do", &["action", "sync", "nuke", "enrich", "rollback"])
+        } else if self.max_shrink.is_some_and(|share| !(0.0..=1.0).contains(&share)) {
+            ("an index can shrink by 0% to 100%", &[])
+        } else {
+            return Ok(());
+        };
+        Err(remedies.iter().copied().map(Remedy::Set).fold(Error::usage(fault), Error::with_remedy))
     }
 
     fn check_names(&self) -> Result<()> {

@@ -2,17 +2,22 @@
 
 use std::fmt;
 
-use es_pipe_core::Report;
+use es_pipe_core::{Report, Result};
 
-use super::LoadErrorKind::{BulkFailure, InvalidOptions, Run};
-use super::apply::Applier;
+use super::apply::{Applier, count_documents};
 use super::data::{Data, unless_stopped};
+use super::error::LoadError;
+use super::error::LoadErrorKind::{BulkFailure, InvalidOptions, Run};
+use super::observe;
 use super::options::Options;
+use super::report::LoadReport;
 use super::schedule::schedule;
-use super::{Load, LoadError, LoadReport, Step, observe};
+use super::size::SizeLimits;
+use super::step::{Op, Step};
 use crate::api::Api;
+use crate::definition::{Definitions, Variables};
 
-/// What a [`Load`] will do to the cluster as it was just observed.
+/// What a [`Load`](crate::Load) will do to the cluster as it was just observed.
 ///
 /// It prints as one numbered line a step, with the destructive ones marked.
 ///
@@ -27,17 +32,22 @@ use crate::api::Api;
 /// ```
 #[must_use = "a plan does nothing until it is applied"]
 pub struct Plan {
-    pub(super) api: Api,
-    pub(super) options: Options,
-    pub(super) data: Data,
-    pub(super) min_docs: u64,
+    api: Api,
+    options: Options,
+    data: Data,
+    size: SizeLimits,
     /// With every step left.
-    pub(super) report: LoadReport,
+    report: LoadReport,
 }
 
 impl Plan {
-    pub(super) async fn of(load: Load) -> Result<Self, LoadError> {
-        let Load { api, mut options, definitions, variables, data } = load;
+    pub(super) async fn of(
+        api: Api,
+        mut options: Options,
+        definitions: Definitions,
+        variables: Variables,
+        data: Data,
+    ) -> Result<Self, LoadError> {
         let invalid = |error| LoadError::new(InvalidOptions, error);
         let mut warnings = options.settle(&definitions, data.input.is_some()).map_err(invalid)?;
         let index = options.index.clone();
@@ -48,7 +58,8 @@ impl Plan {
         let mut report = LoadReport { alias, ..LoadReport::default() };
         warnings.into_iter().for_each(|warning| report.warn(warning));
 
-        let observing = observe::cluster(&api, &options, &declared);
+        let source = data.index();
+        let observing = observe::cluster(&api, &options, &declared, source.as_ref());
         let cluster = unless_stopped(data.stop.clone(), observing).await;
         let schedule = cluster
             .map_err(|error| LoadError::new(Run, error))
@@ -58,7 +69,7 @@ impl Plan {
         report.left = schedule.steps;
         report.enrich_selected = schedule.enrich_selected;
         report.enrich_missing = schedule.enrich_missing;
-        Ok(Self { api, options, data, min_docs: schedule.min_docs, report })
+        Ok(Self { api, options, data, size: schedule.size, report })
     }
 
     /// The steps, in order.
@@ -80,7 +91,7 @@ impl Plan {
     /// # Cancellation
     /// Dropping the future abandons the run as a crash would. The same load then converges.
     pub async fn apply(self) -> Result<LoadReport, LoadError> {
-        Applier::new(self).run().await
+        Applier::new(self.api, self.options, self.data, self.size, self.report).run().await
     }
 
     /// Reads the data through in place of applying the plan, and sends nothing. Gives its counts,
@@ -92,10 +103,24 @@ impl Plan {
         if self.options.action.is_none() {
             return Ok(None);
         }
-        let checked = self.data.check(&self.api, &self.options, self.min_docs, false).await;
+        let checked = self.count_and_read().await;
         checked
             .map(Some)
             .map_err(|error| LoadError::new(BulkFailure, error).with_report(self.report))
+    }
+
+    async fn count_and_read(&mut self) -> Result<Report> {
+        for step in &self.report.left {
+            if let Op::CountOld { indices, .. } = &step.0 {
+                let counting = count_documents(&self.api, indices);
+                let counted = unless_stopped(self.data.stop.clone(), counting).await;
+                self.size.replaces(counted)?.inspect(|warning| tracing::warn!("{warning}"));
+            }
+        }
+        let (report, documents) = self.data.check(&self.api, &self.options, false).await?;
+        let shrinks = self.size.check(documents, report.rejected())?;
+        shrinks.inspect(|warning| tracing::warn!("{warning}"));
+        Ok(report)
     }
 }
 

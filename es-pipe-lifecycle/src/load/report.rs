@@ -2,7 +2,7 @@
 
 use es_pipe_core::Report;
 
-use super::Step;
+use super::step::Step;
 
 /// What a [`Load`](crate::Load) did.
 #[derive(Debug, Clone, Default)]
@@ -77,6 +77,9 @@ impl LoadReport {
     }
 
     pub(super) fn warn(&mut self, warning: String) {
+        if self.warnings.contains(&warning) {
+            return;
+        }
         tracing::warn!("{warning}");
         self.warnings.push(warning);
     }

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::LoadErrorKind;
 use super::cluster::PipelineUse;
+use super::generation::Reorder;
 
 /// One step of a [`Plan`](crate::Plan). It prints as a line for people, such as `delete index users`.
 #[derive(Clone, PartialEq)]
@@ -14,11 +14,20 @@ pub struct Step(pub(super) Op);
 
 #[derive(Debug, Clone, PartialEq)]
 pub(super) enum Op {
+    /// Keeps other loads out until the run ends.
+    Lock {
+        index: String,
+    },
+    /// Counts what the data replaces. With `is_source`, the data is read from there.
+    CountOld {
+        indices: String,
+        is_source: bool,
+    },
     /// Reads the data to its end, and sends nothing.
     ReadData,
-    /// Creates and deletes an empty index.
+    /// Creates and deletes an empty index, named after this one.
     CheckIndex {
-        trial: String,
+        index: String,
         body: Value,
     },
     CheckPipeline {
@@ -51,9 +60,11 @@ pub(super) enum Op {
         name: String,
         body: Value,
     },
+    /// With `or_stream`, a template may make it a data stream, which takes no body.
     CreateIndex {
         name: String,
         body: Value,
+        or_stream: bool,
     },
     CreateGeneration {
         name: String,
@@ -75,12 +86,19 @@ pub(super) enum Op {
         index: String,
         exact: bool,
     },
-    /// With `replaces_index`, an index has the alias's name, and goes in the same request.
-    MoveAlias {
-        alias: String,
-        to: String,
-        replaces_index: bool,
+    /// Makes sure that no other load has changed the index that was loaded in place.
+    CheckAlone {
+        index: String,
     },
+    /// Keeps writers out of an index that is about to be replaced by an alias.
+    BlockWrites {
+        index: String,
+    },
+    /// Makes sure that the data's source is as it was when it was counted.
+    CheckUnwritten {
+        indices: String,
+    },
+    MoveAlias(AliasMove),
     Prune {
         generation: String,
         was_live: bool,
@@ -118,9 +136,30 @@ pub(super) struct Destination {
     pub(super) takes_ids: bool,
 }
 
+#[derive(Debug, Clone, PartialEq)]
+pub(super) struct AliasMove {
+    pub(super) alias: String,
+    /// What the name must still stand for.
+    pub(super) from: Vec<String>,
+    pub(super) to: String,
+    /// Whether `to` is this run's own generation, as against one that was live before.
+    pub(super) is_new: bool,
+    pub(super) reorders: Vec<Reorder>,
+}
+
+impl AliasMove {
+    /// Whether an index has the alias's name, and so goes in the same request.
+    pub(super) fn replaces_index(&self) -> bool {
+        self.from.contains(&self.alias)
+    }
+}
+
 impl Step {
     /// Whether the step deletes documents, a resource or a setting.
     pub fn is_destructive(&self) -> bool {
+        if let Op::MoveAlias(it) = &self.0 {
+            return it.replaces_index();
+        }
         matches!(
             self.0,
             Op::DeleteIndex { .. }
@@ -129,7 +168,6 @@ impl Step {
                 | Op::DeletePolicy { .. }
                 | Op::DeleteTransform { .. }
                 | Op::Flush { .. }
-                | Op::MoveAlias { replaces_index: true, .. }
                 | Op::Prune { .. }
                 | Op::PruneUnfinished { .. }
                 | Op::CollectPolicy { .. }
@@ -137,30 +175,17 @@ impl Step {
         )
     }
 
-    pub(super) fn error_kind(&self) -> LoadErrorKind {
-        match self.0 {
-            Op::ReadData | Op::Load(_) | Op::Count { .. } => LoadErrorKind::BulkFailure,
-            Op::ExecutePolicy { .. } => LoadErrorKind::EnrichExecution,
-            Op::CheckIndex { .. }
-            | Op::DeleteIndex { .. }
-            | Op::Flush { .. }
-            | Op::CreateIndex { .. }
-            | Op::CreateGeneration { .. }
-            | Op::Refresh { .. }
-            | Op::MoveAlias { .. }
-            | Op::Prune { .. }
-            | Op::PruneUnfinished { .. } => LoadErrorKind::IndexOperation,
-            _ => LoadErrorKind::ManagedResource,
-        }
-    }
-
     /// Follows a generation that had to take another name than the planned one.
     pub(super) fn rename_generation(&mut self, planned: &str, actual: &str) {
+        if let Op::MoveAlias(it) = &mut self.0 {
+            let reordered = it.reorders.iter_mut().map(|reorder| &mut reorder.generation);
+            reordered.filter(|name| *name == planned).for_each(|name| actual.clone_into(name));
+        }
         if let Op::CreateGeneration { name: index, .. }
         | Op::Load(Destination { index, .. })
         | Op::Refresh { index }
         | Op::Count { index, .. }
-        | Op::MoveAlias { to: index, .. } = &mut self.0
+        | Op::MoveAlias(AliasMove { to: index, .. }) = &mut self.0
             && index == planned
         {
             actual.clone_into(index);
@@ -172,7 +197,12 @@ impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
             Op::ReadData => write!(f, "read the data through"),
-            Op::CheckIndex { trial, .. } => write!(f, "try the settings and mappings on {trial}"),
+            Op::Lock { index } => write!(f, "lock {index} against other loads"),
+            Op::CountOld { indices, .. } => write!(f, "count what {indices} holds now"),
+            Op::CheckAlone { index } => write!(f, "confirm that no other load changed {index}"),
+            Op::BlockWrites { index } => write!(f, "block writes to {index}"),
+            Op::CheckUnwritten { indices } => write!(f, "confirm that {indices} has not changed"),
+            Op::CheckIndex { .. } => write!(f, "try the settings and mappings on an empty index"),
             Op::CheckPipeline { name, .. } => write!(f, "check pipeline {name}"),
             Op::CheckTransform { id, .. } => write!(f, "check transform {id}"),
             Op::DeleteIndex { name } => write!(f, "delete index {name}"),
@@ -191,11 +221,12 @@ impl fmt::Display for Step {
             Op::Load(Destination { index, .. }) => write!(f, "load the data into {index}"),
             Op::Refresh { index } => write!(f, "refresh {index}"),
             Op::Count { index, .. } => write!(f, "count the documents in {index}"),
-            Op::MoveAlias { alias, to, replaces_index: false } => {
-                write!(f, "point alias {alias} at {to}")
-            }
-            Op::MoveAlias { alias, to, replaces_index: true } => {
-                write!(f, "replace index {alias} with an alias of {to}")
+            Op::MoveAlias(it @ AliasMove { alias, to, .. }) => {
+                match (it.replaces_index(), it.is_new) {
+                    (true, _) => write!(f, "replace index {alias} with an alias of {to}"),
+                    (false, true) => write!(f, "point alias {alias} at {to}"),
+                    (false, false) => write!(f, "point alias {alias} back at {to}"),
+                }
             }
             Op::Prune { generation, .. } => write!(f, "delete old generation {generation}"),
             Op::PruneUnfinished { generation, .. } => {

@@ -47,7 +47,7 @@ impl Enrich {
                 self.execute(name, request, upstream).unwrap_or_else(|| not_found(request))
             }
             // A finished execution is forgotten, as on Elasticsearch 9.
-            ("GET", ["_tasks", "double%3A1"]) => not_found(request),
+            ("GET", ["_tasks", _]) => not_found(request),
             ("GET", ["_alias", alias]) => {
                 let (_, executions) = self
                     .policies

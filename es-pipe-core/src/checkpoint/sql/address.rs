@@ -1,8 +1,13 @@
 //! Which database a URL names, and how to connect to it.
 
-use super::session::Session;
+use std::time::Duration;
+
+use super::session::{Session, explain};
 use crate::checkpoint::open::{Database, unknown_form};
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
+
+/// The longest that one call may take, connecting included.
+const DEADLINE: Duration = Duration::from_secs(15);
 
 /// Holds the password, so it has no `Debug`.
 #[derive(Clone)]
@@ -46,12 +51,23 @@ impl Address {
                 if place.is_empty() || url.contains(":memory:") || url.contains("mode=memory") {
                     return Err(refuse("names no file; write sqlite://jobs.db"));
                 }
-                let options = options.create_if_missing(true).busy_timeout(super::DEADLINE / 2);
+                let options = options.create_if_missing(true).busy_timeout(DEADLINE / 2);
                 (Options::Sqlite(options.into()), place, String::new())
             }
             #[cfg(feature = "postgres")]
             Database::Postgres => {
+                // es2loki's driver has a name of its own for this parameter.
+                let url = ["?", "&"].iter().fold(url, |url, before| {
+                    let url = url
+                        .replace(&format!("{before}ssl=true"), &format!("{before}sslmode=require"));
+                    url.replace(
+                        &format!("{before}ssl=require"),
+                        &format!("{before}sslmode=require"),
+                    )
+                });
                 let options: sqlx::postgres::PgConnectOptions = url.parse().map_err(invalid)?;
+                // PgBouncer refuses a client that asks for this, and no float is ever read.
+                let options = options.extra_float_digits(None);
                 let name = options.get_database().unwrap_or_default();
                 let place = format!("{}:{}/{name}", options.get_host(), options.get_port());
                 (Options::Postgres(options.into()), place, String::new())
@@ -96,6 +112,20 @@ impl Address {
                 session
             }
         })
+    }
+}
+
+pub(super) async fn within_deadline<T>(
+    address: &Address,
+    work: impl Future<Output = sqlx::Result<T>>,
+) -> Result<T> {
+    let name = &address.name;
+    match tokio::time::timeout(DEADLINE, work).await {
+        Ok(result) => result.map_err(|error| explain(name, error)),
+        Err(_) => Err(Error::new(
+            ErrorKind::OutcomeUnknown,
+            format!("the checkpoint {name} did not answer within {DEADLINE:?}"),
+        )),
     }
 }
 

@@ -2,15 +2,17 @@
 //!
 //! The server ends the session when the process dies. If the machine vanishes or the process
 //! freezes instead, the heartbeat stops and the server's idle limit ends it.
+//!
+//! On PostgreSQL the lock belongs to an open transaction, which writes nothing. A pooler keeps that
+//! on one session, where it would hand a session's lock to whichever client came next.
 
 use std::time::Duration;
 
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 
-use super::address::Address;
+use super::address::{Address, within_deadline};
 use super::session::{Session, Value};
-use super::within_deadline;
 use crate::checkpoint::lock::{self, CLAIM_GRACE};
 use crate::checkpoint::open::Database;
 use crate::{Claim, JobKey, Result};
@@ -40,10 +42,11 @@ impl Drop for Holder {
 async fn take(address: &Address, number: i64) -> sqlx::Result<Option<Session>> {
     let (limit_idling, try_lock) = match address.database {
         Database::Postgres => (
-            // PostgreSQL has this setting from version 14.
-            "SELECT set_config(name, '30s', false) FROM pg_settings \
-             WHERE name = 'idle_session_timeout'",
-            "SELECT '', pg_try_advisory_lock(? # hashtext(concat(current_schema())))::int::bigint",
+            // `transaction_timeout` exists from version 17.
+            "BEGIN ISOLATION LEVEL READ COMMITTED; \
+             SET LOCAL idle_in_transaction_session_timeout = '30s'; \
+             SELECT set_config(name, '0', true) FROM pg_settings WHERE name = 'transaction_timeout'",
+            "SELECT '', pg_try_advisory_xact_lock(? # hashtext(concat(current_schema())))::int::bigint",
         ),
         _ => ("SET wait_timeout = 30", "SELECT '', GET_LOCK(CONCAT('es-pipe ', ?), 0)"),
     };
@@ -51,7 +54,8 @@ async fn take(address: &Address, number: i64) -> sqlx::Result<Option<Session>> {
     session.run(limit_idling).await?;
     let start = Instant::now();
     loop {
-        if matches!(session.select(try_lock, &[Value::Number(number)]).await?[..], [(_, 1)]) {
+        if matches!(session.select_within(try_lock, &[Value::Number(number)]).await?[..], [(_, 1)])
+        {
             return Ok(Some(session));
         }
         if start.elapsed() >= CLAIM_GRACE {

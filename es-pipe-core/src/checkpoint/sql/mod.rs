@@ -7,19 +7,16 @@ mod session;
 use std::collections::HashSet;
 use std::fmt;
 use std::sync::Mutex;
-use std::time::Duration;
 
 use async_trait::async_trait;
 
-use self::address::Address;
+use self::address::{Address, within_deadline};
 use self::session::Value::{self, Number, Text};
-use self::session::{Missing, Session, explain, is_missing};
+use self::session::{Missing, Session, is_missing};
 use super::open::Database;
 use super::{Checkpoint, Claim, JobKey, Saved, lock};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
-/// The longest that one call may take, connecting included.
-const DEADLINE: Duration = Duration::from_secs(15);
 const MAX_NAME_BYTES: usize = 255;
 
 const CREATE: &str = "CREATE TABLE IF NOT EXISTS es_pipe_checkpoints (\
@@ -41,7 +38,8 @@ const ES2LOKI: &str = "SELECT state.timestamp, state.transferred FROM state WHER
 ///
 /// It connects when first used and again after a fault, on a Tokio runtime with I/O and timers
 /// enabled. Each call ends within 15 seconds. On a server, a claim is a lock held by a connection
-/// of its own, so a pooler in between must keep sessions. `{}` prints the URL without its secrets.
+/// of its own, which on PostgreSQL holds through a pooler in transaction mode too. `{}` prints
+/// the URL without its secrets.
 ///
 /// As for `psql`, the `PG*` variables and `~/.pgpass` fill in what a PostgreSQL URL leaves out.
 pub struct SqlCheckpoint {
@@ -169,20 +167,6 @@ impl Checkpoint for SqlCheckpoint {
             Some(file) => lock::claim_beside(file, job).await,
             None => claim::claim(&self.address, job).await,
         }
-    }
-}
-
-async fn within_deadline<T>(
-    address: &Address,
-    work: impl Future<Output = sqlx::Result<T>>,
-) -> Result<T> {
-    let name = &address.name;
-    match tokio::time::timeout(DEADLINE, work).await {
-        Ok(result) => result.map_err(|error| explain(name, error)),
-        Err(_) => Err(Error::new(
-            ErrorKind::OutcomeUnknown,
-            format!("the checkpoint {name} did not answer within {DEADLINE:?}"),
-        )),
     }
 }
 

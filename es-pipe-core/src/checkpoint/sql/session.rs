@@ -38,7 +38,8 @@ macro_rules! on_any {
 
 macro_rules! query {
     ($sql:expr, $values:expr) => {
-        $values.iter().fold(sqlx::query($sql), |query, value| match *value {
+        // A named statement would stay behind in a pooler's session, in the next client's way.
+        $values.iter().fold(sqlx::query($sql).persistent(false), |query, value| match *value {
             Value::Text(text) => query.bind(text),
             Value::Number(number) => query.bind(number),
         })
@@ -57,14 +58,41 @@ impl Session {
         sql: &'static str,
         values: &[Value<'_>],
     ) -> sqlx::Result<u64> {
+        self.on_postgres("BEGIN").await?;
         let sql = self.with_placeholders(sql);
-        on_any!(self, connection => {
-            Ok(connection.execute(query!(sql, values)).await?.rows_affected())
-        })
+        let changed = on_any!(self, connection => {
+            connection.execute(query!(sql, values)).await.map(|done| done.rows_affected())
+        });
+        let ended = self.on_postgres("COMMIT").await;
+        changed.and_then(|changed| ended.map(|()| changed))
     }
 
     /// Runs a query whose rows are a text and a number.
     pub(super) async fn select(
+        &mut self,
+        sql: &'static str,
+        values: &[Value<'_>],
+    ) -> sqlx::Result<Vec<(String, i64)>> {
+        self.on_postgres("BEGIN").await?;
+        let rows = self.select_within(sql, values).await;
+        let ended = self.on_postgres("COMMIT").await;
+        rows.and_then(|rows| ended.map(|()| rows))
+    }
+
+    /// A statement is prepared and run in two exchanges. Only a transaction keeps a pooler such as
+    /// PgBouncer from giving them to different sessions. After a failure, `COMMIT` rolls it back.
+    async fn on_postgres(&mut self, sql: &'static str) -> sqlx::Result<()> {
+        let is_postgres = match self {
+            #[cfg(feature = "postgres")]
+            Self::Postgres(_) => true,
+            #[allow(unreachable_patterns)]
+            _ => false,
+        };
+        if is_postgres { self.run(sql).await } else { Ok(()) }
+    }
+
+    /// As [`select`](Self::select), within whatever transaction is open.
+    pub(super) async fn select_within(
         &mut self,
         sql: &'static str,
         values: &[Value<'_>],

@@ -3,17 +3,16 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use es_pipe_core::Result;
+use es_pipe_core::{Error, ErrorKind, Result};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::{index, refused};
-use crate::api::{ALREADY_EXISTS, Api, Polling};
-use crate::load::cluster::{Kind, Named};
+use super::index;
+use crate::api::{ALREADY_EXISTS, Api, Polling, refused};
+use crate::load::step::AliasMove;
 use crate::load::{generation, observe};
 
-const SWAP_TRIES: usize = 10;
 /// A generation that is being loaded shows a sign of life this often.
 const HEARTBEAT: Duration = Duration::from_secs(1);
 const SILENCE: Duration = Duration::from_secs(3);
@@ -52,45 +51,43 @@ async fn has_alias(api: &Api, index: &str, alias: &str) -> Result<bool> {
     Ok(found.get(index).is_some_and(|aliases| aliases.iter().any(|name| name == alias)))
 }
 
-/// Makes `to` the alias's only index, in one request.
-pub(super) async fn point(
-    api: &Api,
-    alias: &str,
-    to: &str,
-    mark: &str,
-    replaces_index: bool,
-) -> Result<()> {
-    if !has_alias(api, to, mark).await? {
+/// Makes `to` the alias's only index in one request, unless another run has moved the alias.
+/// `mark` is that of this run's generation.
+pub(super) async fn point(api: &Api, the_move: &AliasMove, mark: &str) -> Result<()> {
+    let AliasMove { alias, from, to, is_new, reorders } = the_move;
+    if *is_new && !has_alias(api, to, mark).await? {
         return refused(format!("{to} was deleted or changed during the load; run it again"));
     }
-    let names = |named: &Named| named.indices.iter().map(|it| it.name.clone()).collect::<Vec<_>>();
-    let mut named = observe::named(api, alias).await?;
-    for _ in 0..SWAP_TRIES {
-        let mut add = named.alias_options();
-        add.extend([("index".into(), to.into()), ("alias".into(), alias.into())]);
-        add.insert("is_write_index".into(), true.into());
-        let mut actions = vec![json!({ "remove": { "index": to, "alias": mark } })];
-        for old in &named.indices {
-            actions.push(match named.kind {
-                Kind::Alias => json!({ "remove": { "index": old.name, "alias": alias } }),
-                Kind::Index if replaces_index => json!({ "remove_index": { "index": alias } }),
-                _ => return refused(format!("an index called {alias} was made during the load")),
-            });
-        }
-        actions.push(json!({ "add": add }));
-        // If another run has moved the alias meanwhile, there would be two write indices, and the
-        // server refuses the whole request.
-        let swap = api.post(["_aliases"]).json(&json!({ "actions": actions }));
-        let Err(error) = api.json(swap).await else { return Ok(()) };
-        let before = std::mem::replace(&mut named, observe::named(api, alias).await?);
-        if named.contains(to) {
-            return Ok(());
-        }
-        if names(&before) == names(&named) {
-            return Err(error);
-        }
+    let overtaken =
+        || Error::new(ErrorKind::JobTaken, "another run has changed it since this one began");
+    let named = observe::named(api, alias).await?;
+    if named.names() != *from {
+        return Err(overtaken());
     }
-    refused("other runs keep moving it; run one at a time".into())
+    let action =
+        |verb: &str, index: &str, alias: &str| json!({ verb: { "index": index, "alias": alias } });
+    let mut actions = Vec::from_iter(is_new.then(|| action("remove", to, mark)));
+    for it in reorders {
+        actions.extend(it.old_alias.iter().map(|old| action("remove", &it.generation, old)));
+        actions.push(action("add", &it.generation, &it.new_alias));
+    }
+    actions.extend(from.iter().map(|old| match the_move.replaces_index() {
+        true => json!({ "remove_index": { "index": old } }),
+        false => action("remove", old, alias),
+    }));
+    let mut add = named.alias_options();
+    add.extend([("index".into(), to.as_str().into()), ("alias".into(), alias.as_str().into())]);
+    add.insert("is_write_index".into(), true.into());
+    actions.push(json!({ "add": add }));
+    // If another run has moved the alias just now, there would be two write indices, and the server
+    // refuses the whole request.
+    let swap = api.post(["_aliases"]).json(&json!({ "actions": actions }));
+    let Err(error) = api.change(swap, &[]).await else { return Ok(()) };
+    match observe::named(api, alias).await?.names() {
+        now if now.contains(to) => Ok(()),
+        now if now == *from => Err(error),
+        _ => Err(overtaken()),
+    }
 }
 
 /// Deletes an old generation. Returns a warning if it stays.

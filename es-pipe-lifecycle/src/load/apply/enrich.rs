@@ -6,8 +6,7 @@ use es_pipe_client::{Reply, Request};
 use es_pipe_core::Result;
 use serde_json::Value;
 
-use super::refused;
-use crate::api::{ALREADY_EXISTS, Api, Polling};
+use crate::api::{ALREADY_EXISTS, Api, Polling, refused};
 
 /// How long a policy waits for a source index that was only just created.
 const SOURCE_WAIT: Duration = Duration::from_secs(2);
@@ -35,6 +34,10 @@ pub(super) async fn delete(api: &Api, name: &str) -> Result<()> {
 
 pub(super) async fn execute(api: &Api, name: &str) -> Result<()> {
     let request = api.put(["_enrich", "policy", name, "_execute"]);
+    // Following a task takes the cluster's `monitor` right. Without it, the request itself waits.
+    if api.send(api.get(["_tasks", "es-pipe:1"])).await?.status() == 403 {
+        return execute_and_wait(api, request).await;
+    }
     let before = enrich_index(api, name).await?;
     let reply =
         in_turn(api, request.clone().query("wait_for_completion", false)).await?.success()?;
@@ -61,6 +64,10 @@ pub(super) async fn execute(api: &Api, name: &str) -> Result<()> {
     if enrich_index(api, name).await?.is_some_and(|after| Some(after) != before) {
         return Ok(());
     }
+    execute_and_wait(api, request).await
+}
+
+async fn execute_and_wait(api: &Api, request: Request) -> Result<()> {
     ended(api, &in_turn(api, request.timeout(LONGEST_EXECUTION)).await?.success()?.json()?)
 }
 
@@ -77,6 +84,8 @@ fn ended(api: &Api, outcome: &Value) -> Result<()> {
 /// The index that holds the policy's data, if there is one and we may see it.
 async fn enrich_index(api: &Api, name: &str) -> Result<Option<String>> {
     let reply = api.send(api.get(["_alias", &format!(".enrich-{name}")])).await?;
+    // Taking a fault for "none yet" would make an old index pass for a new one.
+    let reply = reply.success_or(&[400, 403, 404])?;
     let body = reply.json::<Value>().ok().filter(|_| reply.is_success());
     Ok(body.and_then(|body| body.as_object()?.keys().max().cloned()))
 }

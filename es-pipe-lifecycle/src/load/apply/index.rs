@@ -6,8 +6,7 @@ use es_pipe_client::Reply;
 use es_pipe_core::Result;
 use serde_json::{Value, json};
 
-use super::refused;
-use crate::api::{ALREADY_EXISTS, Api};
+use crate::api::{ALREADY_EXISTS, Api, refused};
 
 /// A flush deletes this many documents a request, so that none outlasts a proxy's patience.
 const FLUSH_CHUNK: u64 = 100_000;
@@ -15,28 +14,52 @@ const FLUSH_CONFLICT_ROUNDS: u32 = 5;
 /// For requests whose work grows with the index.
 const SLOW: Duration = Duration::from_secs(600);
 
-pub(super) async fn create(api: &Api, name: &str, body: &Value) -> Result<()> {
+pub(super) async fn create(api: &Api, name: &str, body: &Value, or_stream: bool) -> Result<()> {
     let (reply, repeated) = api.send_counting(api.put([name]).json(body)).await?;
-    if repeated && reply.is_error(ALREADY_EXISTS) { Ok(()) } else { started(reply) }
+    if repeated && reply.is_error(ALREADY_EXISTS) {
+        return Ok(());
+    }
+    if !reply.error().is_some_and(|error| error.reason().contains("creates data streams only")) {
+        return started(reply);
+    }
+    if !or_stream {
+        return refused(
+            "a template makes it a data stream, which can only be added to, and takes its settings, \
+             mappings and pipeline from that template"
+                .into(),
+        );
+    }
+    let reply = api.send(api.put(["_data_stream", name])).await?;
+    if reply.is_error(ALREADY_EXISTS) { Ok(()) } else { reply.success().map(drop) }
 }
 
 /// Checks the reply to a create, which waits for the primary shards.
 pub(super) fn started(reply: Reply) -> Result<()> {
-    if reply.success()?.json::<Value>()?["shards_acknowledged"] == false {
-        return refused(
-            "its shards did not start; ask GET /_cluster/allocation/explain why".into(),
-        );
+    let reply = reply.success()?;
+    match reply.json::<Value>()?["shards_acknowledged"].as_bool() {
+        Some(true) => Ok(()),
+        Some(false) => {
+            refused("its shards did not start; ask GET /_cluster/allocation/explain why".into())
+        }
+        None => Err(reply.unexpected("no word of its shards")),
     }
-    Ok(())
 }
 
 pub(super) async fn delete(api: &Api, name: &str) -> Result<()> {
-    api.found(api.delete([name])).await.map(drop)
+    api.change(api.delete([name]), &[404]).await
 }
 
 /// Has the server create an index from `body`, and deletes it again.
-pub(super) async fn try_out(api: &Api, trial: &str, body: &Value) -> Result<()> {
-    let mut reply = api.send(api.put([trial]).json(body)).await?;
+pub(super) async fn try_out(api: &Api, index: &str, body: &Value) -> Result<()> {
+    // The dot keeps it clear of templates for `INDEX-*`, and of data streams such as `logs-*-*`.
+    let mut trial = format!("{index}.es_pipe_trial");
+    let mut reply = api.send(api.put([&trial]).json(body)).await?;
+    if reply.status() == 403 {
+        // A loader's usual grant is on `INDEX` and `INDEX-*`.
+        trial = format!("{index}-es_pipe_trial");
+        reply = api.send(api.put([&trial]).json(body)).await?;
+    }
+    let trial = trial.as_str();
     if reply.is_error(ALREADY_EXISTS) {
         // An interrupted trial left it.
         delete(api, trial).await?;
@@ -49,28 +72,29 @@ pub(super) async fn try_out(api: &Api, trial: &str, body: &Value) -> Result<()> 
 }
 
 pub(super) async fn refresh(api: &Api, index: &str) -> Result<()> {
-    all_shards(
-        &api.json(api.post([index, "_refresh"]).timeout(SLOW.max(api.timeout()))).await?,
-        api,
-    )
+    let request = api.post([index, "_refresh"]).timeout(SLOW.max(api.timeout()));
+    from_all_shards(api, &api.send(request).await?.success()?).map(drop)
 }
 
-pub(super) async fn count(api: &Api, index: &str) -> Result<u64> {
+pub(in crate::load) async fn count(api: &Api, index: &str) -> Result<u64> {
     let reply = api.send(api.get([index, "_count"])).await?.success()?;
-    let body: Value = reply.json()?;
-    all_shards(&body, api)?;
+    let body = from_all_shards(api, &reply)?;
+    if body["_shards"]["successful"] != body["_shards"]["total"] {
+        return refused("some of its shards did not answer".into());
+    }
     body["count"].as_u64().ok_or_else(|| reply.unexpected("no count"))
 }
 
-/// A shard's failure comes with status 200.
-fn all_shards(body: &Value, api: &Api) -> Result<()> {
-    let shards = &body["_shards"];
-    match shards["failed"].as_u64() {
-        Some(failed @ 1..) => {
-            let first = api.quote(&shards["failures"][0]["reason"].to_string());
+/// The body, unless a shard has failed, which comes with status 200.
+pub(super) fn from_all_shards(api: &Api, reply: &Reply) -> Result<Value> {
+    let body: Value = reply.json()?;
+    match body["_shards"]["failed"].as_u64() {
+        Some(0) => Ok(body),
+        Some(failed) => {
+            let first = api.quote(&body["_shards"]["failures"][0]["reason"].to_string());
             refused(format!("{failed} of its shards failed: {first}"))
         }
-        _ => Ok(()),
+        None => Err(reply.unexpected("no count of failed shards")),
     }
 }
 
@@ -88,23 +112,23 @@ pub(super) async fn flush(api: &Api, index: &str) -> Result<()> {
         refresh(api, index).await?;
         let reply = api.send(request.clone()).await?.success()?;
         let body: Value = reply.json()?;
-        let deleted = body["deleted"].as_u64().ok_or_else(|| reply.unexpected("no count"))?;
-        let conflicts = body["version_conflicts"].as_u64().unwrap_or(0);
+        let number = |key| body[key].as_u64().ok_or_else(|| reply.unexpected(format!("no {key}")));
+        let (deleted, conflicts) = (number("deleted")?, number("version_conflicts")?);
         if let Some(failure) = body["failures"].get(0) {
             return refused(format!("some stay: {}", api.quote(&failure.to_string())));
         }
         if deleted >= FLUSH_CHUNK {
             continue;
         }
-        if conflicts == 0 && body["timed_out"] != true {
+        if conflicts == 0 && body["timed_out"] == false {
             return Ok(());
         }
         rounds_with_conflicts += 1;
         if rounds_with_conflicts == FLUSH_CONFLICT_ROUNDS {
-            return refused(format!(
-                "{conflicts} keep changing, or the server timed out; stop the other writers, or use \
-                 -delete with -alias"
-            ));
+            let message = format!(
+                "{conflicts} keep changing, or the server timed out; stop the other writers"
+            );
+            return refused(message);
         }
     }
 }

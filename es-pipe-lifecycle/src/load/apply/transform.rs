@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
-use es_pipe_core::Result;
+use es_pipe_core::{Error, ErrorKind, Remedy, Result};
 use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::refused;
-use crate::api::{ALREADY_EXISTS, Api, Polling};
+use crate::api::{ALREADY_EXISTS, Api, Polling, refused};
 
 /// Has the server create a twin that never starts, and deletes it again.
 pub(super) async fn try_out(api: &Api, id: &str, body: &Value, deferred: bool) -> Result<()> {
@@ -66,10 +65,9 @@ pub(super) async fn wait(api: &Api, ids: &[String], timeout: Duration) -> Result
                 break;
             }
             if !polling.again().await {
-                return refused(format!(
-                    "{id} has none after {timeout:?}, and keeps running; raise \
-                     -wait-transforms-timeout"
-                ));
+                let message = format!("{id} has none after {timeout:?}, and keeps running");
+                let longer = Remedy::Set("wait_for_transforms");
+                return Err(Error::new(ErrorKind::Output, message).with_remedy(longer));
             }
         }
     }

@@ -6,9 +6,10 @@ mod spool;
 use std::sync::{Arc, OnceLock};
 
 use es_pipe_core::{
-    DryRun, Error, ErrorKind, Event, Pipeline, Report, Result, Sink, Source, SourceContext,
+    DryRun, Error, ErrorKind, Event, Pipeline, Remedy, Report, Result, Sink, Source, SourceContext,
 };
 use es_pipe_sinks::BulkSink;
+use es_pipe_sources::IndexSource;
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
 
@@ -34,6 +35,7 @@ pub(super) type Stop = Shared<BoxFuture<'static, ()>>;
 pub(super) enum Input {
     Once(Box<dyn Source>),
     Again(Box<dyn FnMut() -> Result<Box<dyn Source>> + Send>),
+    Index(IndexSource),
 }
 
 pub(super) struct Data {
@@ -64,6 +66,12 @@ impl Default for Data {
 }
 
 impl Data {
+    /// The index that the data comes from, if it does.
+    pub(super) fn index(&self) -> Option<IndexSource> {
+        let Some(Input::Index(source)) = &self.input else { return None };
+        Some(source.clone())
+    }
+
     /// Finds a missing input before anything is changed, where that does not use the input up.
     pub(super) async fn probe(&mut self) -> Result<()> {
         let Some(Input::Again(open)) = &mut self.input else { return Ok(()) };
@@ -73,15 +81,14 @@ impl Data {
         opened
     }
 
-    /// Reads the data to its end, and fails unless it is fit to replace other data. With `keep`,
-    /// it can be read again afterwards.
+    /// Reads the data to its end, fails if too much is rejected, and counts its documents. With
+    /// `keep`, it can be read again afterwards.
     pub(super) async fn check(
         &mut self,
         api: &Api,
         options: &Options,
-        min_docs: u64,
         keep: bool,
-    ) -> Result<Report> {
+    ) -> Result<(Report, u64)> {
         let mut source = self.source()?;
         if keep && self.input.is_none() {
             let spool = Spool::new(source.info())?;
@@ -111,9 +118,8 @@ impl Data {
             Err(error) => return Err(error.into()),
         };
         check_rejects(&report, options, first.get())?;
-        check_enough(census.documents(), min_docs)?;
         self.checked = report.read();
-        Ok(report)
+        Ok((report, census.documents()))
     }
 
     pub(super) async fn store(
@@ -146,8 +152,10 @@ impl Data {
     }
 
     fn source(&mut self) -> Result<Box<dyn Source>> {
-        if let Some(Input::Again(open)) = &mut self.input {
-            return open();
+        match &mut self.input {
+            Some(Input::Again(open)) => return open(),
+            Some(Input::Index(source)) => return Ok(Box::new(source.clone())),
+            _ => {}
         }
         match self.input.take() {
             Some(Input::Once(source)) => Ok(source),
@@ -177,29 +185,18 @@ pub(super) fn check_rejects(
 ) -> Result<()> {
     let (records, inputs) = (report.rejected(), report.counts().rejected_inputs());
     let first = first.map(|first| format!(" (the first: {first})")).unwrap_or_default();
-    let message = if inputs > 0 {
-        format!("{inputs} of the inputs could not be read{first}; mend or remove them")
-    } else if records > options.max_rejects.unwrap_or(0) {
-        format!(
-            "{records} of {} records rejected{first}; mend the data, or allow for that with \
-             -max-rejects",
-            report.read()
-        )
-    } else {
-        return Ok(());
-    };
-    Err(Error::new(ErrorKind::TooManyRejects, message))
-}
-
-pub(super) fn check_enough(documents: u64, min_docs: u64) -> Result<()> {
-    if documents >= min_docs {
-        return Ok(());
+    if inputs > 0 {
+        let message =
+            format!("{inputs} of the inputs could not be read{first}; mend or remove them");
+        return Err(Error::new(ErrorKind::TooManyRejects, message));
     }
-    let message = format!(
-        "there are {documents} documents, and -min-docs asks for {min_docs}; check the data, or \
-         lower -min-docs"
-    );
-    Err(Error::new(ErrorKind::Input, message))
+    if records > options.max_rejects.unwrap_or(0) {
+        let message =
+            format!("{records} of {} records rejected{first}; mend the data", report.read());
+        let error = Error::new(ErrorKind::TooManyRejects, message);
+        return Err(error.with_remedy(Remedy::Set("max_rejects")));
+    }
+    Ok(())
 }
 
 pub(super) async fn unless_stopped<T>(

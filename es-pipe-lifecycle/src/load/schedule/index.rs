@@ -1,13 +1,14 @@
-//! The steps that concern the index, its documents and its alias.
+//! The steps that concern the index and its documents.
 
+use es_pipe_core::Remedy;
 use serde_json::{Value, json};
 
-use super::removal::Removal;
-use super::{Planned, Planner, refuse};
+use super::planner::{Planned, Planner, Removal, refuse};
 use crate::definition::{Object, mappings};
 use crate::load::cluster::Kind;
+use crate::load::error::LoadErrorKind::IndexOperation;
+use crate::load::options::DataAction;
 use crate::load::step::{Destination, Op};
-use crate::load::{DataAction, LoadErrorKind};
 
 impl Planner<'_> {
     /// Refuses what cannot work on the index as it is, a drifted mapping included.
@@ -16,20 +17,28 @@ impl Planner<'_> {
         let name = &options.index;
         let deletes = options.nuke || options.action == Some(DataAction::Delete);
         let appends = options.action.is_some() && self.created.is_none();
-        let fault = match named.kind {
+        let fault = |fault, remedy: Option<Remedy>| {
+            refuse(IndexOperation, format!("{name} {fault}"), remedy.as_slice())
+        };
+        match named.kind {
             Kind::DataStream if deletes || options.alias => {
-                "is a data stream, which can only be added to or flushed, without -alias"
+                let remedy = options.alias.then_some(Remedy::Unset("alias"));
+                return fault("is a data stream, which can only be added to or flushed", remedy);
             }
             Kind::Alias if deletes && !options.alias => {
-                "is an alias; give -alias to work on the indices behind it"
+                return fault("is an alias and not an index", Some(Remedy::Set("alias")));
             }
             Kind::Alias if appends && named.write_index().is_none() => {
-                "is an alias with no write index; set is_write_index on one of its indices"
+                return fault("is an alias with no write index; set is_write_index on one of its indices", None);
             }
-            _ => "",
-        };
-        if !fault.is_empty() {
-            return refuse(LoadErrorKind::IndexOperation, format!("{name} {fault}"));
+            Kind::Absent | Kind::Index if options.rollback => {
+                return fault("is not an alias, so there is nothing to roll back", None);
+            }
+            Kind::Absent if options.action.is_none() && self.created.is_some() => self.warn(format!(
+                "{name} does not exist, so it is created with no documents; if that is not meant, \
+                 check the name"
+            )),
+            _ => {}
         }
         if named.kind == Kind::Index && options.alias {
             self.warn(match deletes {
@@ -42,15 +51,18 @@ impl Planner<'_> {
         let Some(declared) = self.declared.mappings.as_ref().filter(|_| appends) else {
             return Ok(());
         };
-        for index in &named.indices {
+        // What has rolled over takes no documents, and may well be older than the mappings.
+        let adds_to = named.write_index().filter(|_| options.action == Some(DataAction::Add));
+        for index in adds_to.map_or(&named.indices[..], std::slice::from_ref) {
             let drift = mappings::drift(declared, &index.mappings);
             if !drift.conflicts.is_empty() {
                 let (index, conflicts) = (&index.name, drift.conflicts.join("; "));
                 let message = format!(
                     "the mapping of {index} has drifted: {conflicts}. Mend the mappings, or build \
-                     the index again with -delete"
+                     the index again"
                 );
-                return refuse(LoadErrorKind::IndexOperation, message);
+                let rebuild = Remedy::SetTo("action", "delete".into());
+                return refuse(IndexOperation, message, &[rebuild]);
             }
             if !drift.missing_inner.is_empty() {
                 let fields = drift.missing_inner.join(", ");
@@ -58,6 +70,38 @@ impl Planner<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Refuses to change an index while the data is read from it. A copy in a temporary file would
+    /// not do: a crash, or a document that the new mapping refuses, would lose the only one.
+    pub(super) fn check_source(&mut self, removal: &Removal) -> Planned<()> {
+        let (options, cluster) = (self.options, self.cluster);
+        let mut changed = Vec::new();
+        for op in &removal.ops {
+            match op {
+                Op::DeleteIndex { name } => changed.push(name.clone()),
+                Op::Flush { .. } => changed.extend(cluster.named.names()),
+                _ => {}
+            }
+        }
+        if self.created.is_none() {
+            changed.extend(cluster.named.write_index().map(|index| index.name.clone()));
+        }
+        let Some(both) = changed.iter().find(|name| cluster.is_source(name)) else {
+            self.plan.size.is_reindex = self.new_generation().is_some()
+                && cluster.named.indices.iter().any(|index| cluster.is_source(&index.name));
+            return Ok(());
+        };
+        let message = format!(
+            "cannot change {both} while the data is read from it; to reindex, load a new generation \
+             behind an alias"
+        );
+        let remedy = match (options.nuke, options.alias) {
+            (true, _) => Remedy::Unset("nuke"),
+            (false, false) => Remedy::Set("alias"),
+            (false, true) => Remedy::SetTo("action", "delete".into()),
+        };
+        refuse(IndexOperation, message, &[remedy])
     }
 
     /// The settings of the index that the data goes to.
@@ -85,34 +129,56 @@ impl Planner<'_> {
 
     pub(super) fn try_index(&mut self) {
         if self.created.is_some() {
-            // The dot keeps it clear of the patterns of data streams, such as `logs-*-*`.
-            let trial = format!("{}.es_pipe_trial", self.options.index);
-            self.push(Op::CheckIndex { trial, body: self.index_body() });
+            self.push(Op::CheckIndex {
+                index: self.options.index.clone(),
+                body: self.index_body(),
+            });
         }
     }
 
     pub(super) fn create_index(&mut self) {
         let Some(name) = self.created.clone() else { return };
         let body = self.index_body();
-        self.push(match self.options.alias {
+        let (options, declared) = (self.options, self.declared);
+        let or_stream = options.action == Some(DataAction::Add)
+            && !options.nuke
+            && declared.settings.is_none()
+            && declared.mappings.is_none()
+            && body["settings"].get("default_pipeline").is_none();
+        self.push(match options.alias {
             true => Op::CreateGeneration { name, body },
-            false => Op::CreateIndex { name, body },
+            false => Op::CreateIndex { name, body, or_stream },
         });
     }
 
-    fn new_generation(&self) -> Option<String> {
-        self.created.clone().filter(|_| self.options.alias)
+    /// A new generation needs no lock, since the alias moves only from where the run found it.
+    pub(super) fn lock(&mut self) {
+        let options = self.options;
+        let in_place = options.action != Some(DataAction::Add) && self.new_generation().is_none();
+        if options.action.is_some() && (in_place || options.nuke) {
+            self.push(Op::Lock { index: options.index.clone() });
+        }
     }
 
-    /// Reads the data through, if a fault in it would otherwise show only after harm is done.
-    pub(super) fn read_data(&mut self, removal: &Removal) {
+    /// Counts what the data replaces, and reads it through if a fault in it would otherwise show
+    /// only after harm is done.
+    pub(super) fn weigh_data(&mut self, removal: &Removal) {
         let (options, cluster) = (self.options, self.cluster);
         let Some(action) = options.action else { return };
-        let had_data =
-            cluster.named.kind != Kind::Absent || (options.nuke && !cluster.generations.is_empty());
+        let exists = cluster.named.kind != Kind::Absent;
+        let had_data = exists || (options.nuke && !cluster.generations.is_empty());
         let replaces = had_data && (action != DataAction::Add || options.nuke);
-        self.plan.min_docs = options.min_docs.unwrap_or(replaces.into());
-        if !removal.ops.is_empty() || (self.plan.min_docs > 0 && self.new_generation().is_none()) {
+        let min_docs = options.min_docs.unwrap_or(replaces.into());
+        (self.plan.size.min_docs, self.plan.size.max_shrink) = (min_docs, options.max_shrink);
+        if replaces && exists {
+            // Like the new count, it goes through the alias's filter unless there is a generation.
+            let indices = match self.new_generation() {
+                Some(_) => cluster.named.names().join(","),
+                None => options.index.clone(),
+            };
+            self.push(Op::CountOld { indices, is_source: self.plan.size.is_reindex });
+        }
+        if !removal.ops.is_empty() || (min_docs > 0 && self.new_generation().is_none()) {
             self.push(Op::ReadData);
         }
     }
@@ -131,39 +197,8 @@ impl Planner<'_> {
             self.push(Op::Refresh { index: index.clone() });
             self.push(Op::Count { index, exact: generation.is_some() });
         }
-    }
-
-    pub(super) fn publish(&mut self) {
-        if let Some(to) = self.new_generation() {
-            let replaces_index = self.survives_nuke() && self.cluster.named.kind == Kind::Index;
-            self.push(Op::MoveAlias { alias: self.options.index.clone(), to, replaces_index });
-        }
-    }
-
-    pub(super) fn prune(&mut self) {
-        let (options, cluster) = (self.options, self.cluster);
-        if !options.alias || options.nuke {
-            return;
-        }
-        let rolls = self.created.is_some();
-        let mut kept = usize::from(rolls);
-        let mut doomed = Vec::new();
-        for generation in cluster.generations.iter().rev() {
-            let name = generation.name.clone();
-            let was_live = cluster.named.contains(&name);
-            match generation.mark.clone().filter(|_| !was_live) {
-                Some(_) if options.keep_last == 0 => self.warn(format!(
-                    "{name} is from a load that has not finished; -keep-last would delete it"
-                )),
-                Some(mark) => doomed.push(Op::PruneUnfinished { generation: name, mark }),
-                None if options.keep_last == 0 || kept < options.keep_last => kept += 1,
-                None if was_live && !rolls => {}
-                None => doomed.push(Op::Prune { generation: name, was_live }),
-            }
-        }
-        // With nothing live, the generations are all that is left.
-        if self.ends_with_index() {
-            self.extend(doomed.into_iter().rev());
+        if generation.is_none() || self.options.nuke {
+            self.push(Op::CheckAlone { index: self.options.index.clone() });
         }
     }
 }

@@ -6,13 +6,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use es_pipe_core::Remedy;
 use serde_json::Value;
 
-use super::removal::Removal;
-use super::{Planned, Planner, refuse};
+use super::planner::{Planned, Planner, Removal, refuse};
 use crate::definition::policy::Policy;
 use crate::definition::{Object, pipeline, policy, settings};
-use crate::load::LoadErrorKind::{self, ManagedResource};
+use crate::load::error::LoadErrorKind::{self, ManagedResource};
 use crate::load::step::Op;
 
 /// What the run brings up to date. All is empty without sync.
@@ -63,7 +63,7 @@ impl<'a> Planner<'a> {
             return Ok(managed);
         }
         if options.nuke && !self.ends_with_index() {
-            self.warn("-sync-managed is ignored, since -nuke leaves no index to manage".into());
+            self.warn("nothing is synced, since the nuke leaves no index to manage".into());
             return Ok(managed);
         }
         if cluster.policies.is_some() {
@@ -96,18 +96,16 @@ impl<'a> Planner<'a> {
         let dependent = !managed.inside.is_empty() || !managed.transforms.is_empty();
         if !self.ends_with_index() && (dependent || !independent) {
             let message = format!(
-                "cannot sync {index}, which does not exist; give -settings or -mappings to create \
-                 it, or load data into it"
+                "cannot sync {index}, which does not exist and has nothing to be created from"
             );
-            return refuse(LoadErrorKind::IndexOperation, message);
+            let remedies = ["settings", "mappings", "data"].map(Remedy::Set);
+            return refuse(LoadErrorKind::IndexOperation, message, &remedies);
         }
         match managed.transforms.keys().next() {
             Some(id) if self.cluster.transforms.is_none() => {
-                let message = format!(
-                    "cannot put transform {id}: the cluster has no transform APIs; leave out \
-                     -transforms"
-                );
-                refuse(ManagedResource, message)
+                let message =
+                    format!("cannot put transform {id}: the cluster has no transform APIs");
+                refuse(ManagedResource, message, &[Remedy::Unset("transforms")])
             }
             _ => Ok(()),
         }
@@ -146,12 +144,14 @@ impl<'a> Planner<'a> {
             managed.pipelines.get(name).or(kept)
         };
         if let Some(name) = needed.iter().find(|name| find(name).is_none()) {
-            let why = match self.options.sync && self.declared.pipelines.contains_key(name) {
-                true => "needs the enrich APIs that this cluster lacks",
-                false => "would not exist; declare it in -pipelines and give -sync-managed",
+            let is_declared = self.declared.pipelines.contains_key(name);
+            let (why, remedy) = match (is_declared, self.options.sync) {
+                (true, true) => ("needs the enrich APIs that this cluster lacks", None),
+                (true, false) => ("is declared but not synced", Some(Remedy::Set("sync"))),
+                (false, _) => ("is neither there nor declared", Some(Remedy::Set("pipelines"))),
             };
             let message = format!("every document must pass through pipeline {name}, which {why}");
-            return refuse(ManagedResource, message);
+            return refuse(ManagedResource, message, remedy.as_slice());
         }
         let mut next = 0;
         while let Some(name) = needed.get(next) {
@@ -178,11 +178,11 @@ impl<'a> Planner<'a> {
                 (true, true) if self.options.alias && !self.survives_nuke() => {
                     let message = format!(
                         "pipeline {name} enriches {0} from {0} itself, which does not exist until \
-                         its first generation is live; run -alias -sync-managed with -mappings \
-                         and no data first",
+                         its first generation is live; first sync the alias with its mappings \
+                         and no data",
                         self.options.index
                     );
-                    return refuse(ManagedResource, message);
+                    return refuse(ManagedResource, message, &[]);
                 }
                 (true, true) => second.push(name.clone()),
                 (true, false) => last.push(name.clone()),

@@ -3,12 +3,12 @@
 use serde_json::Value;
 
 use super::managed::Managed;
-use super::removal::Removal;
-use super::{Planned, Planner, refuse};
+use super::planner::{Planned, Planner, Removal, refuse};
 use crate::definition::policy::Policy;
 use crate::definition::{pipeline, policy};
+use crate::load::error::LoadErrorKind;
+use crate::load::options::Enrich;
 use crate::load::step::Op;
-use crate::load::{Enrich, LoadErrorKind};
 
 impl Planner<'_> {
     fn planned(&self, wanted: impl Fn(&Op) -> bool) -> bool {
@@ -77,10 +77,10 @@ impl Planner<'_> {
             (Enrich::Off, _) => return Ok(()),
             _ if !self.ends_with_index() => {
                 let message = format!(
-                    "-enrich refreshes {}, which would not exist; load it first",
+                    "executing policies refreshes {}, which would not exist; load it first",
                     options.index
                 );
-                return refuse(LoadErrorKind::IndexOperation, message);
+                return refuse(LoadErrorKind::IndexOperation, message, &[]);
             }
             (_, None) => {
                 self.warn_no_enrich();
@@ -102,7 +102,7 @@ impl Planner<'_> {
                 declared.iter().find(|policy| policy.key == *asked).map(|policy| &policy.name);
             let name = own.or(managed.resolved.get(asked)).unwrap_or(asked);
             if !self.has_policy(name, removal) {
-                let hint = if own.is_some() { "; -sync-managed creates it" } else { "" };
+                let hint = if own.is_some() { "; a sync creates it" } else { "" };
                 self.warn(format!(
                     "enrich policy {asked} is skipped: the cluster has no {name}{hint}"
                 ));

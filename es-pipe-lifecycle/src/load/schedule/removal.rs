@@ -2,20 +2,15 @@
 
 use std::collections::BTreeSet;
 
+use es_pipe_core::Remedy;
+
 use super::managed::Managed;
-use super::{Planned, Planner, refuse};
+use super::planner::{Planned, Planner, Removal, refuse};
 use crate::definition::{pipeline, policy};
 use crate::load::cluster::Kind;
+use crate::load::error::LoadErrorKind;
+use crate::load::options::DataAction;
 use crate::load::step::Op;
-use crate::load::{DataAction, LoadErrorKind};
-
-#[derive(Debug, Default)]
-pub(super) struct Removal {
-    pub(super) ops: Vec<Op>,
-    pub(super) pipelines: BTreeSet<String>,
-    /// These count as gone, although one that would be created again at once is not deleted.
-    pub(super) policies: BTreeSet<String>,
-}
 
 impl Planner<'_> {
     pub(super) fn removal(&mut self, managed: &Managed) -> Planned<Removal> {
@@ -38,7 +33,7 @@ impl Planner<'_> {
         for name in live {
             if indices.insert(name.clone()) && name != options.index {
                 self.warn(format!(
-                    "-nuke deletes {name}, which has the alias but is no generation"
+                    "the nuke deletes {name}, which has the alias but is no generation"
                 ));
             }
         }
@@ -89,7 +84,7 @@ impl Planner<'_> {
                 (true, _) => {}
                 (false, None) => continue,
                 (false, Some(policy)) if nuke => self.warn(format!(
-                    "-nuke deletes pipeline {name}, which is not declared but uses policy {policy}"
+                    "the nuke deletes pipeline {name}, which is not declared but uses policy {policy}"
                 )),
                 (false, Some(policy)) => {
                     return in_the_way(format!("pipeline {name}, which is not declared"), policy);
@@ -120,8 +115,10 @@ impl Planner<'_> {
 
 fn in_the_way(user: String, policy: &str) -> Planned<()> {
     let message = format!(
-        "-delete would remove enrich policy {policy}, but it is used by {user}; use -flush or \
-         -alias to keep the policy, or -nuke to delete that pipeline too"
+        "deleting the index would remove enrich policy {policy}, but it is used by {user}. A flush \
+         or an alias keeps the policy, and a nuke deletes that pipeline too"
     );
-    refuse(LoadErrorKind::ManagedResource, message)
+    let remedies =
+        [Remedy::SetTo("action", "flush".into()), Remedy::Set("alias"), Remedy::Set("nuke")];
+    refuse(LoadErrorKind::ManagedResource, message, &remedies)
 }

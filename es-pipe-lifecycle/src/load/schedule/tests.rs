@@ -1,8 +1,11 @@
 //! The safety of every plan, over each mix of options and each shape of cluster.
 
-use super::super::cluster::{Index, Named};
-use super::super::generation::Generation;
-use super::*;
+use super::schedule;
+use crate::definition::Declared;
+use crate::load::cluster::{Cluster, Index, Kind, Named};
+use crate::load::generation::Generation;
+use crate::load::options::{DataAction, Options};
+use crate::load::step::{Op, Step};
 
 const OLD: [&str; 3] = ["a-20250101000000", "a-20250102000000", "a-20250103000000"];
 
@@ -12,9 +15,7 @@ fn cluster(kind: Kind, live: &str) -> Cluster {
     Cluster {
         now: "2025-06-01T00:00:00Z".parse().unwrap(),
         named: Named { kind, indices },
-        generations: generations
-            .filter_map(|name| Generation::parse("a", name, [].iter()))
-            .collect(),
+        generations: generations.filter_map(|name| Generation::parse("a", name, &[])).collect(),
         ..Cluster::default()
     }
 }
@@ -57,7 +58,7 @@ fn the_live_generation_is_pruned_only_after_the_alias_has_left_it() {
         let prunes =
             |step: &Step| matches!(&step.0, Op::Prune { generation, .. } if generation == live);
         if let Some(at) = steps.iter().position(prunes) {
-            let moved = steps[..at].iter().any(|step| matches!(step.0, Op::MoveAlias { .. }));
+            let moved = steps[..at].iter().any(|step| matches!(step.0, Op::MoveAlias(_)));
             assert!(moved, "{options:?}: {steps:?}");
             pruned += 1;
         }
