@@ -3,6 +3,7 @@
 use std::fmt::Write;
 use std::process::ExitCode;
 
+use es_pipe::MirrorStatus;
 use es_pipe_core::{Error, ErrorKind, JobStatus, Result, checkpoint_name, open_checkpoint};
 use serde_json::{Value, json};
 
@@ -60,8 +61,11 @@ async fn show(cli: &Cli) -> Result<()> {
         );
         return Err(Error::new(ErrorKind::Checkpoint, message));
     }
-    let jobs: Vec<_> =
+    let mut jobs: Vec<_> =
         all.chunk_by(|a, b| a.key().name() == b.key().name()).map(Job::new).collect();
+    for job in &mut jobs {
+        job.mirror = MirrorStatus::of(&*store, job.first.key()).await?;
+    }
     match cli.json {
         true => run::print(format_args!(
             "{:#}\n",
@@ -75,6 +79,7 @@ struct Job<'a> {
     first: &'a JobStatus,
     /// `None` for a shard that has not started.
     shards: Vec<Option<&'a JobStatus>>,
+    mirror: Option<MirrorStatus>,
 }
 
 impl<'a> Job<'a> {
@@ -89,7 +94,7 @@ impl<'a> Job<'a> {
                 .into_iter()
                 .for_each(|slot| *slot = Some(status));
         }
-        Self { first, shards }
+        Self { first, shards, mirror: None }
     }
 
     fn is_done(&self) -> bool {
@@ -105,13 +110,19 @@ impl<'a> Job<'a> {
             shard["saved_at"] = status.map(|status| status.saved_at().to_string()).into();
             shard
         };
-        json!({
+        let mut job = json!({
             "job": self.first.key().name(),
             "done": self.is_done(),
             "input": self.first.input(),
             "output": self.first.output(),
             "shards": self.shards.iter().enumerate().map(shard).collect::<Vec<_>>(),
-        })
+        });
+        if let Some(mirror) = &self.mirror {
+            job["mirror"] = run::lag_members(mirror.lag());
+            job["mirror"]["cut_over"] = mirror.is_cut_over().into();
+            job["mirror"]["blocked"] = mirror.blocked().into();
+        }
+        job
     }
 
     fn to_table(&self) -> String {
@@ -151,8 +162,18 @@ impl<'a> Job<'a> {
                 saved.unwrap_or_default(),
             ]);
         }
+        table.extend(self.mirror.iter().map(describe_mirror));
         table
     }
+}
+
+fn describe_mirror(mirror: &MirrorStatus) -> String {
+    let state =
+        if mirror.is_cut_over() { "cut over".into() } else { run::describe_lag(mirror.lag()) };
+    printable(&match mirror.blocked().join(", ") {
+        none if none.is_empty() => format!("mirror: {state}\n"),
+        blocked => format!("mirror: {state}; it has blocked writes to {blocked}\n"),
+    })
 }
 
 fn state(status: Option<&JobStatus>) -> &'static str {

@@ -57,6 +57,12 @@ impl Pipeline {
         self
     }
 
+    /// The [identity](Transform::identity) of each transform so far, for a job of several pipelines
+    /// that keeps its own checkpoint.
+    pub fn transform_identities(&self) -> Vec<String> {
+        self.parts.steps.iter().map(Step::identity).collect()
+    }
+
     /// Adds a transform that changes each record. An error rejects that record.
     pub fn map(self, mut change: impl FnMut(Record) -> Result<Record> + Send + 'static) -> Self {
         self.transform(move |record, out: &mut Vec<Record>| change(record).map(|new| out.push(new)))

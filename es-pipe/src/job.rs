@@ -58,6 +58,7 @@ pub(crate) struct Moving {
     pub(crate) name: Option<String>,
     pub(crate) start_over: bool,
     pub(crate) rejects: Option<PathBuf>,
+    pub(crate) differences: Option<PathBuf>,
     pub(crate) tuning: Vec<Change<Pipeline>>,
 }
 
@@ -104,6 +105,12 @@ impl Job {
     /// Only compares, and moves nothing.
     pub fn verify_only(self) -> Self {
         self.at_least(Mode::Verify)
+    }
+
+    /// Writes every difference that a comparison finds to this file, as a line of JSON.
+    pub fn differences(mut self, path: impl Into<PathBuf>) -> Self {
+        self.moving.differences = Some(path.into());
+        self
     }
 
     /// Reads and checks the input, sends nothing, and leaves the checkpoint alone.

@@ -15,6 +15,7 @@
 //! | To | Start with |
 //! |---|---|
 //! | Load, export, copy, verify or migrate to Loki | [`Job`] |
+//! | Keep indices equal to live ones, and cut over | [`Mirror`] |
 //! | Replace an index behind an alias | [`Load`] |
 //! | Give your own store an address | [`Endpoint`], [`Input`] and [`Output`] |
 //! | Join a source and a sink that you hold, as a service does | [`Pipeline`] and [`channel()`] |
@@ -32,9 +33,11 @@
 //! | `contract` | checks to run on your own source, sink or checkpoint | |
 
 mod address;
+mod differences;
 mod endpoint;
 mod input;
 mod job;
+mod mirror;
 mod options;
 mod output;
 mod plan;
@@ -53,6 +56,7 @@ pub use crate::address::{Endpoint, InputAddress, OutputAddress};
 pub use crate::endpoint::{FileInput, FileOutputOptions, IndexOutput, IndexOutputOptions};
 pub use crate::input::Input;
 pub use crate::job::Job;
+pub use crate::mirror::{Lag, Mirror, MirrorPlan, MirrorReport, MirrorStatus, WriteBlock};
 pub use crate::options::{EndpointOptions, Options, Scope};
 pub use crate::output::Output;
 pub use crate::plan::JobPlan;

@@ -37,6 +37,8 @@ pub struct Options {
     pub(crate) own_files: Vec<PathBuf>,
     pub(crate) connection: ConnectionOptions,
     pub(crate) input_connection: Vec<Change<ConnectionOptions>>,
+    /// An output that names only a cluster means an index for each of the input's.
+    pub(crate) keeps_index_names: bool,
     /// The next two are known once the output is.
     pub(crate) time_order: Option<String>,
     pub(crate) output_site: Site,

@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering;
 use es_pipe_core::{Checkpoint, Error, ErrorKind, Pipeline, Remedy, Result, Sink, open_checkpoint};
 use es_pipe_sinks::RejectsFile;
 
+use crate::differences::DifferenceFile;
 use crate::endpoint;
 use crate::input::Input;
 use crate::job::{Job, Mode, Moving, Store};
@@ -58,6 +59,10 @@ impl Job {
         if moving.start_over && moving.checkpoint.is_none() {
             let error = Error::usage("starting over needs the job's checkpoint");
             return Err(error.with_remedy(Remedy::Set("checkpoint")));
+        }
+        if moving.differences.is_some() && mode == Mode::Move {
+            let error = Error::usage("there are no differences to write without a comparison");
+            return Err(error.with_remedy(Remedy::Set("verify")));
         }
         endpoints.extend(endpoint::built_in());
         options.own_files = moving.files().map(|(_, path)| path.into()).collect();
@@ -138,6 +143,10 @@ impl JobPlan {
     async fn passes(self, report: &mut JobReport) -> Result<()> {
         let Self { reading, output, sink, verifier, moving, mode } = self;
         let resend = sink.info().resend();
+        let differences = match verifier {
+            Some(_) => moving.begin_differences(&reading.input.paths())?,
+            None => None,
+        };
         let mut ending = Ok(());
         if mode != Mode::Verify {
             let is_dry = mode == Mode::DryRun;
@@ -159,9 +168,11 @@ impl JobPlan {
             report.preview = output.preview().filter(|_| is_dry);
         }
         let Some(verifier) = verifier else { return ending };
-        let again = SecondReading { reading, resend, unread: Arc::default() };
+        let again = SecondReading { reading, resend, differences, unread: Arc::default() };
         let found = unless_stopped(&again.reading.stop, verifier.verify(&again)).await?;
         let found = report.verification.insert(found);
+        let differing = found.counts().iter().map(|(_, count)| count).sum();
+        again.differences.iter().try_for_each(|file| file.finish(differing))?;
         if !found.is_same() {
             return Err(Error::new(ErrorKind::Output, format!("not verified: {found}")));
         }
@@ -182,7 +193,11 @@ impl Moving {
             Some(Store::At(location)) => Some(Path::new(location.trim_start_matches("sqlite://"))),
             _ => None,
         };
-        let files = [("rejects", self.rejects.as_deref()), ("checkpoint", checkpoint)];
+        let files = [
+            ("rejects", self.rejects.as_deref()),
+            ("checkpoint", checkpoint),
+            ("differences", self.differences.as_deref()),
+        ];
         files.into_iter().filter_map(|(option, path)| Some((option, path?)))
     }
 
@@ -193,6 +208,18 @@ impl Moving {
                 .with_remedy(Remedy::SetTo(option, "ANOTHER-FILE".into()))),
             None => Ok(()),
         }
+    }
+
+    /// Empties the file for differences, unless the job has another use for it.
+    pub(crate) fn begin_differences(&self, inputs: &[PathBuf]) -> Result<Option<DifferenceFile>> {
+        let Some(path) = &self.differences else { return Ok(None) };
+        let real = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
+        let used = self.files().map(|(_, used)| used).chain(inputs.iter().map(PathBuf::as_path));
+        if used.filter(|used| real(used) == real(path)).count() > 1 {
+            let error = Error::usage("the file for differences is one that the job reads or keeps");
+            return Err(error.with_remedy(Remedy::SetTo("differences", "ANOTHER-FILE".into())));
+        }
+        DifferenceFile::create(path).map(Some)
     }
 
     pub(crate) fn take_store(&mut self) -> Result<Option<Box<dyn Checkpoint>>> {

@@ -11,6 +11,7 @@ use es_pipe_core::{
 use es_pipe_sources::SortedByTime;
 use futures::future::{BoxFuture, Shared};
 
+use crate::differences::DifferenceFile;
 use crate::input::Input;
 use crate::options::Change;
 
@@ -75,6 +76,7 @@ pub struct SecondReading {
     pub(crate) reading: Reading,
     /// What the output's sink does with a record that it has already.
     pub(crate) resend: Resend,
+    pub(crate) differences: Option<DifferenceFile>,
     /// The records and inputs that could not be read, and so were not compared.
     pub(crate) unread: Arc<AtomicU64>,
 }

@@ -4,6 +4,7 @@ mod file_output;
 mod forgotten_output;
 mod index_output;
 mod job;
+mod mirror;
 mod mistakes;
 
 use std::process::ExitCode;
@@ -12,6 +13,7 @@ use clap::{Command, CommandFactory, Parser};
 use es_pipe::{FileInput, FileSourceBuilder, Job};
 
 use self::job::EndpointArgs;
+use self::mirror::MirrorArgs;
 use crate::help;
 use crate::invocation::{Invocation, Program};
 use crate::manual::ManualArgs;
@@ -42,8 +44,8 @@ struct Cli {
     #[arg(long)]
     dry_run: bool,
 
-    /// Keep reading logs as they grow, are rotated or appear, until stopped
-    #[arg(long)]
+    /// Keep running until stopped: read logs as they grow, or with --mirror, take changes as they come
+    #[arg(long, conflicts_with = "cut_over")]
     follow: bool,
 
     #[command(flatten)]
@@ -51,6 +53,9 @@ struct Cli {
 
     #[command(flatten)]
     manual: ManualArgs,
+
+    #[command(flatten)]
+    mirror: MirrorArgs,
 
     #[command(flatten)]
     endpoints: EndpointArgs,
@@ -102,11 +107,15 @@ pub(crate) fn main(invocation: &Invocation, subcommands: fn() -> Vec<Command>) -
     run::main(invocation, cli.run, async |session| {
         session.add_inputs(inputs)?;
         session.keep_report_off(&[output.into()])?;
-        let mut job = cli.endpoints.apply(Job::new(inputs.to_vec(), output), &given, session)?;
+        let job = cli.endpoints.apply(Job::new(inputs.to_vec(), output), &given, session)?;
+        let mut job = cli.verify.apply(session.apply(job), cli.dry_run, session);
+        if cli.mirror.is_asked_for() {
+            return cli.mirror.run(job, cli.follow, &given, session).await;
+        }
         if cli.follow {
             job = job.option("follow", |files: FileSourceBuilder| files.follow(true));
         }
-        let plan = cli.verify.apply(session.apply(job), cli.dry_run, session).plan().await?;
+        let plan = job.plan().await?;
         session.take_note_of(&plan)?;
         if let Some(input) = FileInput::of(plan.input()) {
             cli.endpoints.file_input.check(&input.files(), &given)?;

@@ -3,6 +3,7 @@
 use std::fmt::{Display, Write};
 use std::time::Duration;
 
+use es_pipe::MirrorReport;
 use es_pipe::{Error, ErrorKind, Report};
 
 /// The upper bounds of the latency histogram, in seconds.
@@ -65,6 +66,40 @@ impl Metrics {
             page.family("progress_ratio", "gauge", "The share of the work that is done")
                 .sample("", fraction);
         }
+        self.with_requests(page)
+    }
+
+    pub(super) fn render_mirror(&self, report: &MirrorReport, rejected: u64) -> String {
+        let mut page = Page::default();
+        for (name, help, count) in [
+            ("records_written", "Records stored", report.written()),
+            ("records_rejected", "Records rejected", rejected),
+            ("mirror_deleted", "Documents deleted from a target", report.deleted()),
+            ("mirror_compared", "Documents found the same in a target", report.compared()),
+            ("sent_bytes", "Document text sent, resends included", self.bytes),
+        ] {
+            page.family(&format!("{name}_total"), "counter", help).sample("", count);
+        }
+        if let Some(documents) = report.lag().documents() {
+            page.family(
+                "mirror_lag_documents",
+                "gauge",
+                "Writes to the source that are yet to be read",
+            )
+            .sample("", documents);
+        }
+        if let Some(time) = report.lag().time() {
+            page.family(
+                "mirror_lag_seconds",
+                "gauge",
+                "The age of the last moment that the targets cover",
+            )
+            .sample("", time.as_secs_f64());
+        }
+        self.with_requests(page)
+    }
+
+    fn with_requests(&self, mut page: Page) -> String {
         page.family("requests_total", "counter", "Requests to the output")
             .sample(r#"{result="ok"}"#, self.ok)
             .sample(r#"{result="throttled"}"#, self.throttled)

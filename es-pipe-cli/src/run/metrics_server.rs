@@ -45,10 +45,14 @@ pub(super) async fn serve(address: SocketAddr, session: Session) -> Result<()> {
 fn answer(path: &str, session: &Session) -> Response<Full<Bytes>> {
     let state = session.state();
     let (status, text) = match path {
-        "/metrics" => {
-            let report = state.report.clone().unwrap_or_default();
-            (StatusCode::OK, state.metrics.render(&report))
-        }
+        "/metrics" => match &state.mirror {
+            Some(mirror) => {
+                (StatusCode::OK, state.metrics.render_mirror(mirror, state.rejects_seen))
+            }
+            None => {
+                (StatusCode::OK, state.metrics.render(&state.report.clone().unwrap_or_default()))
+            }
+        },
         _ => (StatusCode::NOT_FOUND, "The metrics are at /metrics\n".into()),
     };
     let mut response = Response::new(Full::from(text));

@@ -8,6 +8,7 @@ mod console;
 mod ending;
 mod metrics;
 mod metrics_server;
+mod mirror;
 mod progress;
 mod report_file;
 mod runtime;
@@ -27,6 +28,7 @@ use es_pipe::Result;
 pub(crate) use args::RunArgs;
 pub(crate) use console::{LogLevel, print, printable};
 pub(crate) use ending::EXIT_CODES;
+pub(crate) use mirror::{describe_lag, lag_members};
 pub(crate) use session::Session;
 pub(crate) use setup::VerifyArgs;
 

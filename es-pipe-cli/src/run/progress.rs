@@ -13,8 +13,8 @@ use super::session::Session;
 use super::summary::Target;
 use crate::units::grouped;
 
-const TICK: Duration = Duration::from_millis(100);
-const LINE_EVERY: Duration = Duration::from_secs(5);
+pub(super) const TICK: Duration = Duration::from_millis(100);
+pub(super) const LINE_EVERY: Duration = Duration::from_secs(5);
 /// Rates are averaged over this long, since replies come in bursts.
 const WINDOW: Duration = Duration::from_secs(10);
 const BAR_STEPS: u64 = 1000;
@@ -77,7 +77,7 @@ fn draw(bar: &ProgressBar, report: &Report, text: String) {
     bar.set_message(text);
 }
 
-fn style(template: &str) -> ProgressStyle {
+pub(super) fn style(template: &str) -> ProgressStyle {
     ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar())
 }
 

@@ -38,6 +38,8 @@ struct Shared {
 pub(super) struct State {
     /// The latest, once a pipeline has begun.
     pub(super) report: Option<Report>,
+    /// A mirror runs many pipelines, so this takes the place of their reports.
+    pub(super) mirror: Option<es_pipe::MirrorReport>,
     pub(super) report_file: Option<ReportFile>,
     pub(super) report_members: Map<String, Value>,
     pub(super) target: Target,
@@ -155,6 +157,7 @@ impl Session {
 
     pub(super) fn observe(&self, event: &Event<'_>) {
         match *event {
+            Event::Progress(_) if self.state().mirror.is_some() => {}
             Event::Progress(report) => self.state().report = Some(report.clone()),
             Event::Rejected(rejection) => {
                 let (place, reason) = (rejection.location(), rejection.reason());

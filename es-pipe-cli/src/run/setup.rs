@@ -20,10 +20,15 @@ pub(crate) struct VerifyArgs {
     /// Only compare, and move nothing
     #[arg(long)]
     pub(crate) verify_only: bool,
+
+    /// Write every difference that a comparison finds to this file, as lines of JSON
+    #[arg(long, value_name = "FILE")]
+    differences: Option<std::path::PathBuf>,
 }
 
 impl VerifyArgs {
     pub(crate) fn apply(&self, job: Job, dry_run: bool, session: &Session) -> Job {
+        let job = given(job, self.differences.as_ref(), Job::differences);
         match (dry_run, self.verify_only, self.verify) {
             (true, ..) => {
                 session.set_dry_run();
@@ -139,10 +144,12 @@ impl Session {
     }
 
     /// The session keeps a handle on the file, to name it however the run ends.
-    fn keep_rejects(&self, pipeline: Pipeline) -> Pipeline {
+    pub(crate) fn keep_rejects(&self, pipeline: Pipeline) -> Pipeline {
         let mut state = self.state();
+        // A mirror's later pipelines add to the file that an earlier one began.
+        let begun = state.mirror.as_ref().and(state.rejects.as_ref()).and_then(RejectsFile::path);
         let unnamed = || (!state.dry_run).then(|| RejectsFile::in_folder("."));
-        let file = self.args().rejects.as_ref().map(RejectsFile::at).or_else(unnamed);
+        let file = begun.or(self.args().rejects.clone()).map(RejectsFile::at).or_else(unnamed);
         state.rejects = file.map(|file| file.with_inputs(&state.inputs));
         given(pipeline, state.rejects.clone(), Pipeline::rejects)
     }

@@ -28,6 +28,7 @@ mod loki_faults;
 mod loki_versions;
 mod manual;
 mod moving_source;
+mod mirror;
 mod outputs;
 mod released_api;
 mod released_identities;

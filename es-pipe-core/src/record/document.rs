@@ -48,6 +48,7 @@ pub(super) struct Metadata {
     pub(super) index_was_inline: bool,
     action: Option<Action>,
     time: Option<Time>,
+    version: Option<u64>,
     /// The line as read, while its metadata members are lifted out and nothing has changed.
     pub(super) verbatim: Option<Bytes>,
     attachment: Option<Arc<dyn Any + Send + Sync>>,
@@ -221,6 +222,16 @@ impl Record {
     /// Sets or clears the time.
     pub fn set_time(&mut self, time: Option<Time>) {
         self.annotate().time = time;
+    }
+
+    /// The external version. An index stores the document with it, unless it holds a higher one.
+    pub fn version(&self) -> Option<u64> {
+        self.metadata()?.version
+    }
+
+    /// Sets or clears the external version.
+    pub fn set_version(&mut self, version: Option<u64>) {
+        self.annotate().version = version;
     }
 
     /// Keeps `value` with the record, typically from [`Sink::prepare`](crate::Sink::prepare) for

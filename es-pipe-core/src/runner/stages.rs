@@ -18,7 +18,7 @@ pub(crate) enum Step {
 }
 
 impl Step {
-    pub(super) fn identity(&self) -> String {
+    pub(crate) fn identity(&self) -> String {
         match self {
             Self::Blocking(transform) => transform.identity(),
             Self::Awaiting { transform, .. } => transform.identity(),

@@ -132,6 +132,10 @@ fn write_action(
         out.extend_from_slice(key.as_bytes());
         serde_json::to_writer(&mut *out, value)?;
     }
+    if let Some(version) = record.version().filter(|_| record.id().is_some()) {
+        out.extend_from_slice(b",\"version_type\":\"external_gte\",\"version\":");
+        serde_json::to_writer(&mut *out, &version)?;
+    }
     out.extend_from_slice(b"}}\n");
     Ok(())
 }

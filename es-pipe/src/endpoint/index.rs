@@ -55,7 +55,7 @@ impl EndpointOptions for IndexSourceBuilder {
 pub struct IndexOutputOptions {
     action: Action,
     on_conflict: OnConflict,
-    gzip: bool,
+    pub(crate) gzip: bool,
     definitions: bool,
     skips_default_pipeline: bool,
     pipeline: Option<IngestPipeline>,
@@ -76,6 +76,14 @@ impl IndexOutputOptions {
         pipeline: None,
         template: None,
     };
+
+    /// Whether a document replaces the one with its id, with no pipeline or template of ours.
+    pub(crate) fn stores_as_is(&self) -> bool {
+        self.action == Action::Index
+            && self.on_conflict == OnConflict::Reject
+            && self.pipeline.is_none()
+            && self.template.is_none()
+    }
 
     /// What to do with each document. The default is [`Action::Index`].
     pub fn action(self, action: Action) -> Self {
@@ -186,7 +194,11 @@ impl Endpoint for Indices {
             tracing::warn!("the ?query in the output's URL is ignored");
         }
         let writing = options.take()(IndexOutputOptions::DEFAULT);
-        let (client, index) = (Client::new(&target, &options.connection)?, target.require_index()?);
+        let index = match target.index() {
+            None if options.keeps_index_names => "{_index}",
+            _ => target.require_index()?,
+        };
+        let client = Client::new(&target, &options.connection)?;
         let (index, host, retry) = (index.parse()?, target.host().into(), options.retry.clone());
         options.output_site = Site::Cluster(Box::new(target));
         Ok(Some(Box::new(IndexOutput {

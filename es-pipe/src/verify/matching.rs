@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 
 use super::digest::{Digest, Side};
+use crate::differences::DifferenceFile;
 use crate::verification::Verification;
 
 const NAMED: usize = 10;
@@ -23,11 +24,14 @@ pub(super) struct Matching {
 struct Names {
     count: u64,
     first: Vec<String>,
+    /// Where all of them go, and as what.
+    file: Option<(DifferenceFile, &'static str)>,
 }
 
 impl Names {
     fn add(&mut self, digest: Digest) {
         self.count += 1;
+        self.file.iter().for_each(|(file, difference)| file.add_named(difference, &digest.name));
         self.first.extend((self.first.len() < NAMED).then_some(digest.name));
     }
 }
@@ -48,6 +52,13 @@ fn grouped(
 impl Matching {
     pub(super) fn new(overwrites: bool, counts_extras: bool) -> Self {
         Self { overwrites, counts_extras, ..Self::default() }
+    }
+
+    pub(super) fn writing_to(mut self, file: Option<DifferenceFile>) -> Self {
+        let to = |difference| file.clone().map(|file| (file, difference));
+        (self.missing.file, self.different.file, self.extra.file) =
+            (to("missing"), to("different"), to("extra"));
+        self
     }
 
     /// Matches records that have ids. It gives back those of the output that are left, since a
@@ -114,7 +125,8 @@ impl fmt::Display for Matching {
             (&self.different, "different"),
             (&self.extra, "only in the output"),
         ];
-        for (Names { count, first }, what) in kinds.into_iter().filter(|(names, _)| names.count > 0)
+        for (Names { count, first, .. }, what) in
+            kinds.into_iter().filter(|(names, _)| names.count > 0)
         {
             let more = if *count > first.len() as u64 { ", …" } else { "" };
             write!(f, "\n{count} {what}: {}{more}", first.join(", "))?;

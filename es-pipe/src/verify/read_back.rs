@@ -64,7 +64,8 @@ impl Verifier for ReadBack {
         };
         reading_back.await.map_err(damaged)?;
 
-        let matching = Matching::new(input.resend == Resend::SafeWithId, input.shard().is_whole());
+        let matching = Matching::new(input.resend == Resend::SafeWithId, input.shard().is_whole())
+            .writing_to(input.differences.clone());
         tokio::task::spawn_blocking(move || lock(&spool).compare(matching))
             .await?
             .map_err(spool_error)

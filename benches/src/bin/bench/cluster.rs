@@ -45,6 +45,10 @@ impl Cluster {
         Self { server, filled: RefCell::default(), warm: Cell::new(false), _running }
     }
 
+    pub(crate) fn server(&self) -> &Server {
+        &self.server
+    }
+
     pub(crate) fn url(&self) -> &str {
         self.server.url()
     }

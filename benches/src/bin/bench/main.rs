@@ -8,6 +8,7 @@ mod cluster;
 mod floor;
 mod meter;
 mod peers;
+mod relay;
 mod report;
 mod rows;
 

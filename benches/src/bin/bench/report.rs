@@ -63,7 +63,14 @@ impl Report {
         self.ratio(work, "CPU with a checkpoint ÷ without", ratio, Target::AtMost(1.1));
     }
 
-    fn finding(&self, work: &str, measure: &str, figure: (f64, usize, &str), target: Target) {
+    /// The figure is a value, its decimals and its unit.
+    pub(crate) fn finding(
+        &self,
+        work: &str,
+        measure: &str,
+        figure: (f64, usize, &str),
+        target: Target,
+    ) {
         let (value, decimals, unit) = figure;
         let verdict = |met| if met { "met" } else { "**missed**" };
         let (target, verdict) = match target {

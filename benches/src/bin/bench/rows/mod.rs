@@ -4,6 +4,7 @@ mod concurrency;
 mod export;
 mod loki;
 mod memory;
+mod mirror;
 mod offline;
 mod real_load;
 
@@ -57,6 +58,10 @@ pub(crate) enum Row {
     Concurrency,
     /// An export of ten times the size
     ExportScaling,
+    /// A mirror of a live index: its first copy, a catch-up, following and the cut-over
+    Mirror,
+    /// The same at ten times the size
+    MirrorScaling,
     /// An index to a real Loki, beside es2loki
     Loki,
     /// Peak memory of a migration into thousands of streams
@@ -85,6 +90,8 @@ impl Row {
             Self::Export => export::beside_elasticdump(bench),
             Self::Concurrency => concurrency::beside_fixed(bench),
             Self::ExportScaling => export::scaling(bench),
+            Self::Mirror => mirror::live_index(bench),
+            Self::MirrorScaling => mirror::scaling(bench),
             Self::Loki => loki::beside_es2loki(bench),
             Self::LokiStreams => loki::many_streams(bench),
             Self::LokiScaling => loki::scaling(bench),

@@ -1,0 +1,79 @@
+//! `--mirror`, and the flags that go with it.
+
+use std::path::PathBuf;
+
+use es_pipe::{Error, Job, Mirror, Result};
+
+use crate::index_input::IndexInputArgs;
+use crate::invocation::Given;
+use crate::run::{self, Session};
+
+const HEADING: &str = "Mirroring";
+/// Flags of other groups that a mirror cannot honour, by their ids.
+const REFUSED: [&str; 9] = [
+    "action",
+    "id_field",
+    "id_hash",
+    "on_conflict",
+    "pipeline",
+    "pipeline_name",
+    "template",
+    "template_name",
+    "template_overwrite",
+];
+
+#[derive(clap::Args)]
+#[command(about = None, long_about = None)]
+pub(super) struct MirrorArgs {
+    /// Make the output equal to an index in use, deletes included; a bare cluster URL keeps the names
+    #[arg(long, help_heading = HEADING)]
+    mirror: bool,
+
+    /// Block writes to the input, finish the mirror, and prove that both sides are equal
+    #[arg(long, requires = "mirror", help_heading = HEADING)]
+    cut_over: bool,
+
+    /// Mirror to an index that exists already, and delete from it what the input lacks
+    #[arg(long, requires = "mirror", help_heading = HEADING)]
+    take_over: bool,
+
+    /// Store each document with the version that it has in the input, for external versioning
+    #[arg(long, requires = "mirror", help_heading = HEADING)]
+    keep_versions: bool,
+
+    /// Folder for the ids that make deletes quick to find [default: beside a checkpoint file, or TMPDIR]
+    #[arg(long, value_name = "FOLDER", requires = "mirror", help_heading = HEADING)]
+    ledger: Option<PathBuf>,
+}
+
+impl MirrorArgs {
+    pub(super) fn is_asked_for(&self) -> bool {
+        self.mirror
+    }
+
+    pub(super) async fn run(&self, job: Job, follow: bool, given: &Given, session: &Session) -> Result<()> {
+        let refused = REFUSED.into_iter().filter(|id| given.has(id));
+        if let Some(flag) = refused.chain(given.flags_of::<IndexInputArgs>()).next() {
+            return Err(Error::usage(format!(
+                "--{} does not go with --mirror, which takes whole indices and keeps their ids",
+                flag.replace('_', "-")
+            )));
+        }
+        let rejects = session.clone();
+        let mirror = Mirror::new(job.tune(move |pipeline| rejects.keep_rejects(pipeline)))
+            .take_over(self.take_over)
+            .keep_versions(self.keep_versions);
+        let mirror = self.ledger.iter().fold(mirror, Mirror::ledger);
+        if session.is_dry_run() {
+            let plan = mirror.plan().await?;
+            run::print(run::printable(&plan.to_string()))?;
+            return plan.check();
+        }
+        let work = async |mirror: Mirror| match (follow, self.cut_over) {
+            (true, _) => mirror.follow().await.map(|never| match never {}),
+            (_, true) => mirror.cut_over().await,
+            _ => mirror.run().await,
+        };
+        session.run_mirror(mirror, work).await
+    }
+}

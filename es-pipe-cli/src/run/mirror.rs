@@ -1,0 +1,123 @@
+//! A mirror's progress, its summary and its part of the report.
+
+use std::convert::Infallible;
+
+use es_pipe::{Lag, Mirror, MirrorReport, Result, WriteBlock};
+use indicatif::ProgressBar;
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use super::console::LogLevel;
+use super::progress::{LINE_EVERY, TICK, style};
+use super::session::Session;
+use crate::units::{counted, grouped};
+
+impl Session {
+    /// Shows `mirror` while `work` runs it, and says what it did.
+    pub(crate) async fn run_mirror(
+        &self,
+        mirror: Mirror,
+        work: impl AsyncFnOnce(Mirror) -> Result<MirrorReport>,
+    ) -> Result<()> {
+        let (began, session) = (Instant::now(), self.clone());
+        self.state().mirror = Some(MirrorReport::default());
+        let mirror = mirror.watch(move |report| session.state().mirror = Some(report.clone()));
+        let result = tokio::select! {
+            result = work(mirror) => result,
+            never = self.show_mirror() => match never {},
+        };
+        self.console().set_bar(None);
+
+        let (report, seconds) = (self.mirror_report(), began.elapsed().as_secs_f64());
+        let rejected = self.state().rejects_seen;
+        self.add_to_report("mirror", members(&report));
+        self.add_to_report("read", report.written() + report.compared() + rejected);
+        self.add_to_report("written", report.written());
+        self.add_to_report("rejected", rejected);
+        self.add_to_report("seconds", seconds);
+        let verb = if result.is_ok() { "Mirrored in" } else { "The mirror ended after" };
+        if !self.args().quiet && (result.is_ok() || report.written() + report.deleted() > 0) {
+            let summary = format!("{verb} {seconds:.3} seconds: {}", describe_counts(&report));
+            self.console().say(LogLevel::Info, "summary", &summary, members(&report));
+        }
+        // Whoever is not told this has a source that takes no writes, so `--quiet` does not hide it.
+        if let Some(block) = report.block() {
+            self.console().say(
+                LogLevel::Info,
+                "cut_over",
+                &describe_block(block),
+                members(&report),
+            );
+        }
+        result.map(drop)
+    }
+
+    fn mirror_report(&self) -> MirrorReport {
+        self.state().mirror.clone().unwrap_or_default()
+    }
+
+    async fn show_mirror(&self) -> Infallible {
+        let is_drawn = self.console().can_draw() && !self.args().quiet;
+        let bar =
+            is_drawn.then(|| ProgressBar::new(0).with_style(style("{spinner:.cyan} {wide_msg}")));
+        self.console().set_bar(bar.clone());
+        loop {
+            tokio::time::sleep(if is_drawn { TICK } else { LINE_EVERY }).await;
+            let report = self.mirror_report();
+            let text = format!("{}; {}", describe_counts(&report), describe_lag(report.lag()));
+            match &bar {
+                Some(bar) => {
+                    bar.set_message(text);
+                    bar.tick();
+                }
+                None if self.args().quiet => {}
+                None => self.say(LogLevel::Info, "progress", &text, members(&report)),
+            }
+        }
+    }
+}
+
+fn describe_counts(report: &MirrorReport) -> String {
+    let [written, deleted, compared] =
+        [report.written(), report.deleted(), report.compared()].map(grouped);
+    let compared = (report.compared() > 0).then(|| format!(", {compared} found the same"));
+    format!("{written} written, {deleted} deleted{}", compared.unwrap_or_default())
+}
+
+fn describe_block(block: &WriteBlock) -> String {
+    let seconds = block.took().as_secs_f64();
+    let done = format!(
+        "Cut over: both sides are equal. Writes were blocked for {seconds:.1} seconds until then"
+    );
+    match block.lift_command() {
+        Some(command) => format!("{done}, and still are. To lift the block:\n{command}"),
+        None => format!("{done}, by a block from before, which stays"),
+    }
+}
+
+pub(crate) fn describe_lag(lag: Lag) -> String {
+    let documents = lag.documents().map(|documents| counted(documents, "doc"));
+    let time = lag.time().map(|time| format!("{:.1} s", time.as_secs_f64()));
+    match Vec::from_iter(documents.into_iter().chain(time)).join(" and ") {
+        unknown if unknown.is_empty() => "not caught up yet".into(),
+        amount => format!("{amount} behind"),
+    }
+}
+
+pub(crate) fn lag_members(lag: Lag) -> Value {
+    json!({
+        "lag_documents": lag.documents(),
+        "lag_seconds": lag.time().map(|time| time.as_secs_f64()),
+        "as_of": lag.as_of().map(|time| time.to_string()),
+    })
+}
+
+fn members(report: &MirrorReport) -> Value {
+    let mut members = lag_members(report.lag());
+    members["written"] = report.written().into();
+    members["deleted"] = report.deleted().into();
+    members["compared"] = report.compared().into();
+    members["blocked_seconds"] = report.block().map(|block| block.took().as_secs_f64()).into();
+    members["lift_command"] = report.block().and_then(WriteBlock::lift_command).into();
+    members
+}

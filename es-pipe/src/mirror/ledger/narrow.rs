@@ -1,0 +1,133 @@
+//! Finds where documents have left a shard, by counting ranges of sequence numbers. No I/O.
+//!
+//! No later write takes a low number, so the count of a range can only fall. Where it has not,
+//! nothing in the range was updated or deleted.
+
+use std::ops::Range;
+
+/// The most ranges in one question. Older servers allow 10,000 buckets.
+const RANGES_AT_ONCE: usize = 8000;
+
+/// Some sequence numbers, and how many documents had one of them when last seen.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(in crate::mirror) struct Stretch {
+    pub(in crate::mirror) numbers: Range<u64>,
+    pub(in crate::mirror) documents: u64,
+}
+
+/// A range holds more documents than it did, so what was known of the shard is wrong.
+#[derive(Debug, PartialEq, Eq)]
+pub(in crate::mirror) struct Surplus;
+
+/// The search for those of some ascending stretches that have lost a document.
+pub(in crate::mirror) struct Narrowing<'a> {
+    stretches: &'a [Stretch],
+    branches: usize,
+    /// Runs of stretches that are yet to be counted, in ascending order.
+    uncounted: Vec<Range<usize>>,
+    shrunk: Vec<usize>,
+}
+
+impl<'a> Narrowing<'a> {
+    /// Starts by counting `runs`, and splits each that has shrunk into so many `branches`.
+    pub(in crate::mirror) fn new(
+        stretches: &'a [Stretch],
+        runs: Vec<Range<usize>>,
+        branches: usize,
+    ) -> Self {
+        Self { stretches, branches, uncounted: runs, shrunk: Vec::new() }
+    }
+
+    /// The ranges to count next. There are none at the end.
+    pub(in crate::mirror) fn question(&self) -> Vec<Range<u64>> {
+        let numbers = |run: &Range<usize>| {
+            self.stretches[run.start].numbers.start..self.stretches[run.end - 1].numbers.end
+        };
+        self.uncounted.iter().take(RANGES_AT_ONCE).map(numbers).collect()
+    }
+
+    pub(in crate::mirror) fn answer(&mut self, counts: &[u64]) -> Result<(), Surplus> {
+        let later = self.uncounted.split_off(counts.len());
+        for (run, &count) in std::mem::take(&mut self.uncounted).into_iter().zip(counts) {
+            let before: u64 = self.stretches[run.clone()].iter().map(|each| each.documents).sum();
+            match count {
+                _ if count > before => return Err(Surplus),
+                _ if count == before => {}
+                0 => self.shrunk.extend(run.filter(|&nth| self.stretches[nth].documents > 0)),
+                _ if run.len() == 1 => self.shrunk.push(run.start),
+                _ => self.uncounted.extend(split(run, self.branches)),
+            }
+        }
+        self.uncounted.extend(later);
+        Ok(())
+    }
+
+    /// The places of the stretches that have shrunk, in ascending order.
+    pub(in crate::mirror) fn finish(mut self) -> Vec<usize> {
+        self.shrunk.sort_unstable();
+        self.shrunk
+    }
+}
+
+/// `run` in at most so many `parts`, none of them empty.
+pub(in crate::mirror) fn split(
+    run: Range<usize>,
+    parts: usize,
+) -> impl Iterator<Item = Range<usize>> {
+    let (length, end) = (run.len().div_ceil(parts).max(1), run.end);
+    run.step_by(length).map(move |start| start..end.min(start + length))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn singles(numbers: impl IntoIterator<Item = u64>) -> Vec<Stretch> {
+        numbers.into_iter().map(|n| Stretch { numbers: n..n + 1, documents: 1 }).collect()
+    }
+
+    /// What has shrunk, and how many ranges were counted to find it.
+    fn narrow(known: &[Stretch], live: &BTreeSet<u64>) -> Result<(Vec<usize>, usize), Surplus> {
+        let (mut narrowing, mut counted) =
+            (Narrowing::new(known, split(0..known.len(), 1).collect(), 8), 0);
+        while let ranges @ [_, ..] = &narrowing.question()[..] {
+            assert!(ranges.len() <= RANGES_AT_ONCE && ranges.is_sorted_by(|a, b| a.end <= b.start));
+            counted += ranges.len();
+            let counts = ranges.iter().map(|range| live.range(range.clone()).count() as u64);
+            narrowing.answer(&counts.collect::<Vec<_>>())?;
+        }
+        Ok((narrowing.finish(), counted))
+    }
+
+    #[test]
+    fn one_lost_document_takes_a_few_counts_and_many_take_several_questions() {
+        let known = singles(0..32_768);
+        let all_but_one = (0..32_768).filter(|&n| n != 777).collect();
+        assert_eq!(narrow(&known, &all_but_one), Ok((vec![777], 41)));
+        let (shrunk, _) = narrow(&known, &(0..32_768).step_by(2).collect()).unwrap();
+        assert!(shrunk.into_iter().eq((1..32_768).step_by(2)));
+    }
+
+    #[test]
+    fn a_document_that_was_not_known_is_a_surplus() {
+        assert_eq!(narrow(&singles([1, 5]), &[1, 3, 5].into()), Err(Surplus));
+    }
+
+    proptest! {
+        #![proptest_config(es_pipe_testkit::seeded(200))]
+
+        #[test]
+        fn exactly_the_lost_are_found(
+            is_live in prop::collection::btree_map(0..5000u64, prop::bool::weighted(0.8), 0..300),
+        ) {
+            let live = is_live.iter().filter(|(_, live)| **live).map(|(n, _)| *n).collect();
+            let lost = is_live.values().enumerate().filter(|(_, live)| !**live).map(|(nth, _)| nth);
+            let (shrunk, _) = narrow(&singles(is_live.keys().copied()), &live).unwrap();
+            prop_assert_eq!(shrunk, lost.collect::<Vec<_>>());
+        }
+    }
+}

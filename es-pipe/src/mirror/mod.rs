@@ -1,0 +1,36 @@
+//! Makes indices equal to others that are in use, keeps them so, and cuts over with proof.
+//!
+//! The `engine` goes in rounds. Each takes a `survey` of the source, makes a `plan` for the targets
+//! and has it applied, and then brings each `pair` level: `changes` reads what was written, the
+//! `writer` stores it, and the `ledger` tells which documents may have been deleted. `safety` and
+//! `dialect` decide with no I/O.
+
+mod apply;
+mod belongings;
+mod block;
+mod builder;
+mod changes;
+mod cluster;
+mod cut_over;
+mod definition;
+mod dialect;
+mod engine;
+mod follow;
+mod journal;
+mod ledger;
+mod pair;
+mod pattern;
+mod plan;
+mod report;
+mod safety;
+mod search;
+mod setup;
+mod state;
+mod survey;
+mod target;
+mod writer;
+
+pub use self::builder::Mirror;
+pub use self::plan::MirrorPlan;
+pub use self::report::{Lag, MirrorReport, WriteBlock};
+pub use self::state::MirrorStatus;

@@ -1,0 +1,161 @@
+//! What a mirror saves in its checkpoint: a stored format, which every later release must open.
+//!
+//! It is the member `mirror` of a state that otherwise reads as a pipeline's, so that whatever
+//! lists jobs lists mirrors too, and no other kind of job takes it for its own.
+
+use std::collections::BTreeMap;
+
+use es_pipe_core::{Checkpoint, Error, ErrorKind, JobKey, Remedy, Result};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::report::Lag;
+
+const VERSION: u64 = 1;
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(super) struct State {
+    version: u64,
+    /// Random. It names the folder of the job's ledgers.
+    pub(super) token: u64,
+    pub(super) input: String,
+    pub(super) output: String,
+    /// A hash of the transforms' identities.
+    pub(super) transforms: u64,
+    /// Documents written and deleted, over all runs.
+    pub(super) changes: u64,
+    /// The targets have every change from before this time.
+    pub(super) as_of: Option<Timestamp>,
+    /// By the name of the source.
+    pub(super) pairs: BTreeMap<String, PairState>,
+    pub(super) cut_over: Option<CutOver>,
+}
+
+/// One source and its target.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(super) struct PairState {
+    /// The identities of the source's indices.
+    pub(super) sources: Vec<String>,
+    /// The identity of the target.
+    pub(super) target: String,
+    /// The writes that the target had taken after our last one. Unknown while we write.
+    pub(super) target_writes: Option<u64>,
+    /// Random. It names the folder of the shards' ledgers, and changes when they are begun anew.
+    pub(super) ledger: u64,
+    /// The target may hold documents that the ledgers lack.
+    pub(super) is_comparing: bool,
+    pub(super) shards: BTreeMap<String, ShardState>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(super) struct ShardState {
+    pub(super) history: String,
+    pub(super) term: u64,
+    /// Every document with a lower sequence number is in the target.
+    pub(super) next: u64,
+    /// The number of the source's next write, at the last look.
+    pub(super) end: u64,
+    /// How far the ledger's two lists had come.
+    pub(super) listed: [u64; 2],
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct CutOver {
+    /// When it was first tried. The targets' marks give the same time.
+    pub(super) began: Timestamp,
+    /// The source's indices on which we may have put a block.
+    pub(super) blocked: Vec<String>,
+    /// How long writes were blocked. It is set last, when all is done.
+    pub(super) millis: Option<u64>,
+}
+
+impl State {
+    pub(super) fn new(input: String, output: String, transforms: u64) -> Self {
+        let token = fastrand::u64(..);
+        Self { version: VERSION, token, input, output, transforms, ..Self::default() }
+    }
+
+    fn shards(&self) -> impl Iterator<Item = &ShardState> {
+        self.pairs.values().flat_map(|pair| pair.shards.values())
+    }
+
+    pub(super) fn lag(&self) -> Lag {
+        let is_known =
+            !self.pairs.is_empty() && self.pairs.values().all(|pair| !pair.shards.is_empty());
+        let behind = self.shards().map(|shard| shard.end.saturating_sub(shard.next)).sum();
+        Lag { documents: is_known.then_some(behind), as_of: self.as_of }
+    }
+
+    /// When the cut-over that is neither done nor given up for good began.
+    pub(super) fn unfinished_cut_over(&self) -> Option<Timestamp> {
+        self.cut_over.as_ref().filter(|cut| cut.millis.is_none()).map(|cut| cut.began)
+    }
+
+    pub(super) fn encode(&self, is_finished: bool) -> String {
+        let written: u64 = self.shards().map(|shard| shard.end).sum();
+        let fraction =
+            self.lag().documents.map(|behind| 1.0 - behind as f64 / written.max(1) as f64);
+        let counts = json!({ "read": self.changes, "written": self.changes });
+        let state = json!({
+            "version": 1,
+            "token": format!("{:016x}", self.token),
+            "shards": 1,
+            "input": self.input,
+            "output": self.output,
+            "fingerprint": { "input": "mirror", "transforms": "", "output": "" },
+            "saved_at": Timestamp::now(),
+            "finished": is_finished,
+            "reach": 0,
+            "progress": { "counts": counts, "fraction": fraction, "partitions": {} },
+            "mirror": self,
+        });
+        state.to_string()
+    }
+
+    /// `None` for the state of another kind of job.
+    pub(super) fn decode(job: &JobKey, text: &str) -> Result<Option<Self>> {
+        let damaged = |cause| {
+            let message = format!("the saved state of {job} is damaged");
+            let error = Error::new(ErrorKind::Checkpoint, message).with_source(cause);
+            error.with_remedy(Remedy::StartOver)
+        };
+        let whole: Value = serde_json::from_str(text).map_err(damaged)?;
+        let Some(mirror) = whole.get("mirror") else { return Ok(None) };
+        if mirror["version"].as_u64() > Some(VERSION) {
+            let message = format!("{job} was saved by a newer es-pipe: upgrade to continue it");
+            return Err(Error::new(ErrorKind::Checkpoint, message));
+        }
+        Self::deserialize(mirror).map(Some).map_err(damaged)
+    }
+}
+
+/// What a mirror's last save says, beyond its [`JobStatus`](es_pipe_core::JobStatus).
+#[derive(Debug, Clone)]
+pub struct MirrorStatus(State);
+
+impl MirrorStatus {
+    /// The status of a job, if it has started and is a mirror.
+    ///
+    /// # Errors
+    /// If the store cannot be read, or the state is damaged or from a newer version.
+    pub async fn of(store: &dyn Checkpoint, job: &JobKey) -> Result<Option<Self>> {
+        let Some(saved) = store.load(job).await? else { return Ok(None) };
+        Ok(State::decode(job, saved.state())?.map(Self))
+    }
+
+    /// How far the targets are behind.
+    pub fn lag(&self) -> Lag {
+        self.0.lag()
+    }
+
+    /// Whether a cut-over is done.
+    pub fn is_cut_over(&self) -> bool {
+        self.0.cut_over.as_ref().is_some_and(|cut| cut.millis.is_some())
+    }
+
+    /// The source's indices whose writes a cut-over has blocked.
+    pub fn blocked(&self) -> &[String] {
+        self.0.cut_over.as_ref().map_or(&[], |cut| &cut.blocked)
+    }
+}
