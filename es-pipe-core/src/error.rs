@@ -83,13 +83,24 @@ struct Inner {
     transparent: bool,
     retry_after: Option<Duration>,
     remedies: Vec<Remedy>,
+    /// A stock transform's error that is not the record's fault.
+    ends_the_run: bool,
 }
 
 impl Error {
     /// An error that says `message`: the thing, the cause and what to do next.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         let (message, cause, retry_after, remedies) = (message.into(), None, None, Vec::new());
-        Self(Box::new(Inner { kind, message, cause, transparent: false, retry_after, remedies }))
+        let (transparent, ends_the_run) = (false, false);
+        Self(Box::new(Inner {
+            kind,
+            message,
+            cause,
+            transparent,
+            retry_after,
+            remedies,
+            ends_the_run,
+        }))
     }
 
     /// Shorthand for an [`ErrorKind::Usage`] error.
@@ -141,6 +152,16 @@ impl Error {
         let mut outer = Self::new(self.kind(), message);
         outer.0.retry_after = self.0.retry_after;
         outer.with_source(self)
+    }
+
+    #[cfg(feature = "jq")]
+    pub(crate) fn ending_the_run(mut self) -> Self {
+        self.0.ends_the_run = true;
+        self.with_kind(ErrorKind::Other)
+    }
+
+    pub(crate) fn ends_the_run(&self) -> bool {
+        self.0.ends_the_run
     }
 
     /// What went wrong.

@@ -42,6 +42,7 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | `contract` | checks to run on your own source, sink or checkpoint |
+//! | `jq` | the transforms `Where` and `Jq`, which run programs in jq's language |
 //! | `sqlite`, `postgres`, `mysql` | a checkpoint store in that database |
 
 mod batch;

@@ -51,7 +51,13 @@ impl MirrorArgs {
         self.mirror
     }
 
-    pub(super) async fn run(&self, job: Job, follow: bool, given: &Given, session: &Session) -> Result<()> {
+    pub(super) async fn run(
+        &self,
+        job: Job,
+        follow: bool,
+        given: &Given,
+        session: &Session,
+    ) -> Result<()> {
         let refused = REFUSED.into_iter().filter(|id| given.has(id));
         if let Some(flag) = refused.chain(given.flags_of::<IndexInputArgs>()).next() {
             return Err(Error::usage(format!(

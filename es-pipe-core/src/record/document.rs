@@ -31,9 +31,9 @@ pub struct Record {
     pub(super) metadata: Option<Arc<Metadata>>,
     /// In a checkpointed job most records have one, so it is kept where it costs none either.
     pub(super) derived_id: Option<DerivedId>,
-    sequence: u64,
-    key: Option<u64>,
-    replayed: bool,
+    pub(super) sequence: u64,
+    pub(super) key: Option<u64>,
+    pub(super) replayed: bool,
 }
 
 /// In ASCII.
@@ -51,7 +51,7 @@ pub(super) struct Metadata {
     version: Option<u64>,
     /// The line as read, while its metadata members are lifted out and nothing has changed.
     pub(super) verbatim: Option<Bytes>,
-    attachment: Option<Arc<dyn Any + Send + Sync>>,
+    pub(super) attachment: Option<Arc<dyn Any + Send + Sync>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -172,6 +172,16 @@ impl Record {
         }
     }
 
+    /// Lengthens the id, if there is one, which stays of its kind.
+    #[cfg(feature = "jq")]
+    pub(crate) fn add_to_id(&mut self, suffix: &str) {
+        if self.id().is_some()
+            && let Some((id, _)) = &mut self.edit().id
+        {
+            id.push_str(suffix);
+        }
+    }
+
     pub(crate) fn clear_derived_id(&mut self) {
         if self.derived_id.take().is_none() && self.has_derived_id() {
             self.annotate().id = None;
@@ -232,67 +242,6 @@ impl Record {
     /// Sets or clears the external version.
     pub fn set_version(&mut self, version: Option<u64>) {
         self.annotate().version = version;
-    }
-
-    /// Keeps `value` with the record, typically from [`Sink::prepare`](crate::Sink::prepare) for
-    /// [`Sink::write`](crate::Sink::write). A record holds one such value.
-    pub fn attach<T: Any + Send + Sync>(&mut self, value: T) {
-        self.annotate().attachment = Some(Arc::new(value));
-    }
-
-    /// The [attached](Self::attach) value, if it is a `T`.
-    pub fn attachment<T: Any>(&self) -> Option<&T> {
-        self.metadata()?.attachment.as_ref()?.downcast_ref()
-    }
-
-    /// The key whose records must keep their [`Order`](crate::Order), if one was set.
-    pub fn key(&self) -> Option<u64> {
-        self.key
-    }
-
-    /// The key that was set, or else a hash of the id. Derived ids never repeat, and need none.
-    pub(crate) fn ordering_key(&self) -> Option<u64> {
-        self.key.or_else(|| match &self.metadata()?.id {
-            None | Some((_, IdKind::Derived)) => None,
-            Some((id, _)) => Some(xxhash_rust::xxh3::xxh3_64(id.as_bytes())),
-        })
-    }
-
-    /// Sets the ordering key. Without one, the runner orders by id.
-    pub fn set_key(&mut self, key: u64) {
-        self.key = Some(key);
-    }
-
-    /// A number that rises with each record that the runner hands to the sink, in input order. It
-    /// means nothing outside the run.
-    pub fn sequence(&self) -> u64 {
-        self.sequence
-    }
-
-    pub(crate) fn set_sequence(&mut self, sequence: u64) {
-        self.sequence = sequence;
-    }
-
-    /// Whether the record may already be stored: it was in a request with an unknown outcome, or
-    /// an earlier run of the job may have sent it.
-    pub fn is_replayed(&self) -> bool {
-        self.replayed
-    }
-
-    pub(crate) fn mark_replayed(&mut self) {
-        self.replayed = true;
-    }
-
-    /// Roughly the memory that the record holds.
-    pub(crate) fn footprint(&self) -> usize {
-        let metadata = self.metadata().map_or(0, |metadata| {
-            let texts = [self.id(), self.routing(), self.index()].into_iter().flatten();
-            size_of::<Metadata>()
-                + texts.map(str::len).sum::<usize>()
-                + metadata.verbatim.as_ref().map_or(0, Bytes::len)
-        });
-        // The runner's queue and the sink's encoder each hold a copy of the struct.
-        2 * size_of::<Self>() + self.json.len() + metadata
     }
 
     pub(super) fn id_kind(&self) -> Option<IdKind> {

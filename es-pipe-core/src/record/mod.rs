@@ -5,6 +5,7 @@ mod document;
 mod location;
 mod parse;
 mod rejection;
+mod transit;
 mod write;
 
 pub use action::Action;

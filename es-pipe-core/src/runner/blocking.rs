@@ -43,7 +43,7 @@ impl BlockingStage {
         }
         let mut made = Vec::new();
         for share in running.into_iter().rev() {
-            let share = share.await?;
+            let share = share.await??;
             if made.is_empty() { made = share } else { made.extend(share) }
         }
         trip.set_made(made);
@@ -61,22 +61,22 @@ struct Chain {
 }
 
 impl Chain {
-    fn apply(&mut self, share: Vec<Made>) -> Vec<Made> {
+    fn apply(&mut self, share: Vec<Made>) -> Result<Vec<Made>> {
         let mut made = Vec::with_capacity(share.len());
         for Made { origin, result } in share {
-            match result.and_then(|record| self.apply_each(record).map_err(|e| format!("{e:#}"))) {
-                Ok(()) => {
+            let reason = match result.map(|record| self.apply_each(record)) {
+                Ok(Ok(())) => {
                     made.extend(self.current.drain(..).map(|new| Made { origin, result: Ok(new) }));
+                    continue;
                 }
-                Err(reason) => {
-                    [&mut self.current, &mut self.next, &mut self.out]
-                        .into_iter()
-                        .for_each(Vec::clear);
-                    made.push(Made { origin, result: Err(reason) });
-                }
-            }
+                Ok(Err(error)) if error.ends_the_run() => return Err(error),
+                Ok(Err(error)) => format!("{error:#}"),
+                Err(earlier) => earlier,
+            };
+            [&mut self.current, &mut self.next, &mut self.out].into_iter().for_each(Vec::clear);
+            made.push(Made { origin, result: Err(reason) });
         }
-        made
+        Ok(made)
     }
 
     /// Leaves what `record` becomes in `current`.

@@ -120,7 +120,7 @@ pub(super) fn metadata_at(path: &str) -> Option<MetadataField> {
     MetadataField::ALL.into_iter().find(|field| field.name() == path)
 }
 
-fn clear_metadata(record: &mut Record, field: MetadataField) {
+pub(super) fn clear_metadata(record: &mut Record, field: MetadataField) {
     match field {
         _ if record.metadata_value(field).is_none() => {}
         MetadataField::Id => record.set_id(None),

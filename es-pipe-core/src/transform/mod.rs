@@ -24,6 +24,8 @@ mod awaiting;
 mod blocking;
 mod edit;
 mod id;
+#[cfg(feature = "jq")]
+mod jq;
 mod one_pass;
 mod path;
 mod pattern;
@@ -38,6 +40,8 @@ pub use awaiting::AsyncTransform;
 pub(crate) use awaiting::MapAsync;
 pub use blocking::Transform;
 pub use id::{IdField, IdHash};
+#[cfg(feature = "jq")]
+pub use jq::{Jq, Where};
 pub(crate) use one_pass::in_one_pass;
 pub use rename::Rename;
 pub use select::{DropFields, KeepFields};

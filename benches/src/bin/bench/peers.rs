@@ -10,6 +10,7 @@ use crate::bench::Bench;
 
 pub(crate) const ESPIPE: &str = "espipe 0.7.0";
 pub(crate) const ELASTICDUMP: &str = "elasticdump 6.125.1";
+pub(crate) const JQ: &str = "jq 1.8.2";
 pub(crate) const ES2LOKI: &str = "es2loki 0.1.6";
 
 pub(crate) fn espipe(bench: &Bench, flags: &[&str]) -> Result<Command> {
@@ -37,6 +38,14 @@ pub(crate) fn elasticdump(bench: &Bench) -> Result<Command> {
     })?;
     let mut command = bench.command(folder.join("bin/node"))?;
     command.arg(folder.join("bin/elasticdump"));
+    Ok(command)
+}
+
+/// Writes to `output`, by way of a shell that it replaces.
+pub(crate) fn jq(bench: &Bench, arguments: &[&str], output: &str) -> Result<Command> {
+    let folder = bench.cache.conda(&JQ.replace(' ', "-"), &[&JQ.replace(' ', "=")])?;
+    let mut command = bench.command("/bin/sh")?;
+    command.args(["-c", r#"exec "$@" > "$0""#, output]).arg(folder.join("bin/jq")).args(arguments);
     Ok(command)
 }
 

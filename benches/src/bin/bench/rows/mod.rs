@@ -7,6 +7,7 @@ mod memory;
 mod mirror;
 mod offline;
 mod real_load;
+mod transforms;
 
 use std::fmt;
 
@@ -38,6 +39,10 @@ pub(crate) enum Row {
     Ids,
     /// Markdown files, beside espipe
     Markdown,
+    /// Many files of one log each, with a checkpoint and without
+    SmallFiles,
+    /// Filtering and reshaping from a file to a file, beside jq
+    Transforms,
     /// The cores used to read and check, and to write a .gz file
     Cores,
     /// Peak memory with documents of 200 KB
@@ -80,6 +85,8 @@ impl Row {
             Self::Array => offline::format(bench, Shape::JsonArray),
             Self::Ids => offline::format(bench, Shape::LogsWithIds),
             Self::Markdown => offline::format(bench, Shape::MarkdownFiles),
+            Self::SmallFiles => offline::small_files(bench),
+            Self::Transforms => transforms::beside_jq(bench),
             Self::Cores => offline::cores(bench),
             Self::LargeDocuments => memory::large_documents(bench),
             Self::Stalled => memory::stalled(bench),

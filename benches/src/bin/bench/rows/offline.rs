@@ -81,6 +81,28 @@ pub(super) fn cores(bench: &Bench) -> Result<()> {
     Ok(())
 }
 
+pub(super) fn small_files(bench: &Bench) -> Result<()> {
+    let (documents, folder) = (bench.scaled(LOGS), bench.folder().join("small"));
+    fs::create_dir(&folder)?;
+    for (number, log) in es_pipe_testkit::log_lines(1).take(documents).enumerate() {
+        fs::write(folder.join(format!("{number}.ndjson")), log + "\n")?;
+    }
+    let files = Workload { input: "small/*.ndjson".into(), documents, bytes: 0 };
+    let work = format!("{} files of one log", thousands(documents));
+    let run = |loader| load(loader, &files.input, &files);
+    let [plain, resumable] = bench.race(
+        &work,
+        [
+            (OURS, &|| run(bench.es_pipe(&[])?)),
+            (RESUMABLE, &|| run(bench.es_pipe_with_checkpoint(&[])?)),
+        ],
+    )?;
+    let ratio = resumable.cpu_seconds / plain.cpu_seconds;
+    bench.report.ratio(&work, "CPU with a checkpoint ÷ without", ratio, Target::AtMost(1.25));
+    bench.report.memory(&work, resumable, 128.0);
+    Ok(fs::remove_dir_all(folder)?)
+}
+
 pub(super) fn scaling(bench: &Bench) -> Result<()> {
     ten_times(bench, "A load", LOGS, |documents| {
         let logs = Workload::make(Shape::Logs, documents, bench.folder())?;

@@ -1,0 +1,73 @@
+//! Which parts of a record a program can see. No I/O.
+
+use jaq_core::load::lex::StrPart;
+use jaq_core::load::parse::{BinaryOp, Pattern, Term};
+use jaq_core::path::{Part, Path};
+
+use crate::MetadataField;
+
+/// The metadata that `program` names as a whole word, so not `_id` for `user_id`.
+pub(super) fn named_metadata(program: &str) -> Vec<MetadataField> {
+    let words = || program.split(|c: char| !c.is_alphanumeric() && c != '_');
+    let is_named = |field: &MetadataField| words().any(|word| word == field.name());
+    MetadataField::ALL.into_iter().filter(is_named).collect()
+}
+
+/// The top-level members that decide the results of `program`, or `None` if any member may.
+pub(super) fn members_read(program: &str) -> Option<Vec<String>> {
+    let term = jaq_core::load::parse(program, |parser| parser.term())?;
+    let mut keys = Vec::new();
+    only_reads_members(&term, &mut keys).then_some(keys)
+}
+
+/// Whether `term`, run on the record, gets at it only by literal keys, which it adds to `keys`.
+fn only_reads_members(term: &Term<&str>, keys: &mut Vec<String>) -> bool {
+    let mut all = |terms: &[&Term<&str>]| terms.iter().all(|term| only_reads_members(term, keys));
+    match term {
+        Term::Num(_) | Term::Var(_) | Term::Arr(None) => true,
+        Term::Str(None, parts) => parts
+            .iter()
+            .all(|part| if let StrPart::Term(term) = part { all(&[term]) } else { true }),
+        Term::Arr(Some(term)) | Term::Neg(term) | Term::TryCatch(term, None) => all(&[term]),
+        // What follows a pipe sees only the results before it.
+        Term::BinOp(left, BinaryOp::Pipe(None), _) => all(&[left]),
+        Term::BinOp(left, operator, right) => {
+            use BinaryOp::{Alt, And, Cmp, Comma, Math, Or, Pipe};
+            let only_reads = matches!(operator, Comma | Alt | Or | And | Math(_) | Cmp(_))
+                || matches!(operator, Pipe(Some(Pattern::Var(_))));
+            only_reads && all(&[left, right])
+        }
+        Term::IfThenElse(branches, Some(otherwise)) => {
+            branches.iter().all(|(test, then)| all(&[test, then])) && all(&[otherwise])
+        }
+        Term::Call(name, arguments) => match (*name, &arguments[..]) {
+            ("null" | "true" | "false" | "empty", []) => true,
+            ("has", [key]) => literal(key).map(|key| keys.push(key)).is_some(),
+            _ => false,
+        },
+        Term::Path(base, Path(parts)) => {
+            let indices = parts.iter().all(|(part, _)| match part {
+                Part::Index(index) => all(&[index]),
+                Part::Range(from, to) => from.iter().chain(to).all(|bound| all(&[bound])),
+            });
+            indices
+                && match (&**base, parts.first()) {
+                    (Term::Id, Some((Part::Index(key), _))) => {
+                        literal(key).map(|key| keys.push(key)).is_some()
+                    }
+                    (base, _) => only_reads_members(base, keys),
+                }
+        }
+        _ => false,
+    }
+}
+
+fn literal(term: &Term<&str>) -> Option<String> {
+    match term {
+        Term::Str(None, parts) => match parts[..] {
+            [StrPart::Str(text)] => Some(text.to_owned()),
+            _ => None,
+        },
+        _ => None,
+    }
+}

@@ -1,0 +1,137 @@
+use serde_json::json;
+
+use super::reads::members_read;
+use super::{Jq, Where};
+use crate::{Action, ErrorKind, MemorySink, Pipeline, Record, StreamSource, Transform};
+
+fn lines(mut transform: impl Transform, record: Record) -> String {
+    let (mut out, mut text) = (Vec::new(), Vec::new());
+    if let Err(error) = transform.apply(record, &mut out) {
+        return error.to_string();
+    }
+    out.iter().for_each(|record| record.write_line(&mut text));
+    String::from_utf8(text).unwrap()
+}
+
+fn jq(program: &str, line: &str) -> String {
+    lines(Jq::new(program).unwrap(), Record::parse(line.to_owned()).unwrap())
+}
+
+#[test]
+fn what_a_program_does_not_compute_keeps_its_text_and_its_order() {
+    let rest = r#""z":1.10,"big":123456789012345678901234567890,"e":[1E3,-0,1e400],"s":"é\"\n""#;
+    for (program, expected) in [
+        ("del(.gone)", format!("{{{rest}}}")),
+        ("del(.gone, .no.such) | .new.field = 6 / 2", format!(r#"{{{rest},"new":{{"field":3}}}}"#)),
+        ("with_entries(select(.key != \"gone\"))", format!("{{{rest}}}")),
+        (
+            "{n: (.e | length), t: (.s | test(\"^é\")), h: has(\"z\")}",
+            r#"{"n":3,"t":true,"h":true}"#.into(),
+        ),
+        ("{e} | .e[1:] |= map(tojson) | .e[0] += 0.5", r#"{"e":[1000.5,"-0","1e400"]}"#.into()),
+        ("{a: (try (.e[] |= error(\"x\")) catch .)}", r#"{"a":"x"}"#.into()),
+        ("empty", String::new()),
+    ] {
+        assert_eq!(jq(program, &format!(r#"{{"gone":0,{rest}}}"#)), expected, "{program}");
+    }
+}
+
+#[test]
+fn metadata_passes_unless_the_program_names_it_and_no_two_results_share_an_inherited_id() {
+    let line = r#"{"_id":"x","_routing":"r","user_id":7}"#;
+    for (program, expected) in [
+        ("{user_id}", line),
+        ("{old: ._id}", r#"{"_routing":"r","old":"x"}"#),
+        ("del(._routing) | ._id = .user_id", r#"{"_id":"7","user_id":7}"#),
+        ("{_index: \"i\"}", r#"{"_id":"x","_routing":"r","_index":"i"}"#),
+        ("{n: (1, 2), _routing: null}", r#"{"_id":"x","n":1}{"_id":"x.1","n":2}"#),
+    ] {
+        assert_eq!(jq(program, line), expected, "{program}");
+    }
+    let (mut record, mut out) = (Record::parse("{}").unwrap(), Vec::new());
+    record.set_generated_id("g".into());
+    Jq::new("., .").unwrap().apply(record, &mut out).unwrap();
+    assert!(out[1].has_generated_id() && out[1].id() == Some("g.1"));
+}
+
+#[test]
+fn a_delete_is_never_filtered_for_lack_of_a_document() {
+    let mut delete = Record::parse(r#"{"_id":"x"}"#).unwrap();
+    delete.set_action(Some(Action::Delete));
+    assert_eq!(lines(Where::new(".a == 1").unwrap(), delete.clone()), r#"{"_id":"x"}"#);
+    assert!(lines(Jq::new("._id += \"y\"").unwrap(), delete).starts_with("a delete has no"));
+}
+
+#[test]
+fn a_bad_program_and_a_bad_result_say_what_is_wrong() {
+    for (program, flaw) in
+        [(".a |", "at its end"), ("(.a", "closing parenthesis"), ("nope", "nope"), ("", "term")]
+    {
+        let error = Jq::new(program).unwrap_err();
+        assert!(error.kind() == ErrorKind::Usage && error.to_string().contains(flaw), "{error}");
+    }
+    for (program, flaw) in [
+        (".a", "not an object: 1"),
+        (".a.b", "cannot index 1"),
+        ("., error(\"no\")", "failed: no"),
+        (".a = nan", "not finite"),
+        ("{(1): 2}", "key that is not a string"),
+        ("halt", "halted"),
+    ] {
+        assert!(
+            jq(program, r#"{"a":1}"#).contains(flaw),
+            "{program}: {}",
+            jq(program, r#"{"a":1}"#)
+        );
+    }
+}
+
+#[test]
+fn a_program_without_end_meets_a_limit_that_it_cannot_catch() {
+    for (program, limit) in [
+        ("try (def f: f; f) catch {}", "steps"),
+        ("last(range(infinite))", "steps"),
+        ("def f: 1 + f; f", "stack"),
+        ("repeat({})", "results"),
+        ("until(false; [.])", "nesting"),
+        ("\"ab\" * 1000000000000", "one value"),
+        ("3 | until(false; . * .)", "one value"),
+    ] {
+        assert!(jq(program, "{}").contains(limit), "{program}: {}", jq(program, "{}"));
+    }
+    let deepest = format!("{}1{}", r#"{"a":"#.repeat(1000), "}".repeat(1000));
+    assert_eq!(jq(".", &deepest), deepest);
+}
+
+#[tokio::test]
+async fn a_limit_costs_one_record_but_a_program_that_always_meets_it_ends_the_run() {
+    for (program, kind) in [
+        ("if .n % 2 == 0 then def f: [f]; f end", ErrorKind::Rejected),
+        ("def f: [f]; f", ErrorKind::Other),
+    ] {
+        let source = StreamSource::from_values((0..20).map(|n| json!({ "n": n })));
+        let pipeline =
+            Pipeline::new(source, MemorySink::new()).transform(Jq::new(program).unwrap());
+        assert_eq!(pipeline.run().await.unwrap_err().kind(), kind);
+    }
+}
+
+#[test]
+fn a_test_parses_only_what_it_reads_and_keeps_the_bytes() {
+    let line = r#"{"_id":"x", "a" : {"b":[1.10, 2]},"k":"b","\u0063":"\u00e9","d.e":null}"#;
+    for (test, read, matches) in [
+        (r#".c == "é""#, Some("c"), true),
+        (".a[.k] | length > 1", Some("k a"), true),
+        (r#".a.b[] == 2 and (.nope | not)"#, Some("a nope"), true),
+        (r#"has("d.e") and ."d.e" != null"#, Some("d.e d.e"), false),
+        (r#"._id == "x" and "\(.k)" == "b""#, Some("_id k"), true),
+        ("length == 4", None, true),
+        (r#".["\("k")"] == "b""#, None, true),
+        (".k as $k | . | .a | has($k)", None, true),
+        ("if .nope then false end | .k", None, true),
+    ] {
+        assert_eq!(members_read(test).map(|keys| keys.join(" ")).as_deref(), read, "{test}");
+        let kept = lines(Where::new(test).unwrap(), Record::parse(line).unwrap());
+        assert_eq!(kept, if matches { line } else { "" }, "{test}");
+    }
+}
