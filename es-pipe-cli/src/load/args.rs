@@ -196,7 +196,7 @@ pub(crate) fn command() -> Command {
             let help = format!(
                 "{} [env: {}]",
                 flag.get_help().unwrap_or_default(),
-                super::syntax::variable(name)
+                super::setting::variable(name)
             );
             flag = flag.help(help);
         }

@@ -12,6 +12,10 @@ pub(super) struct Setting {
     pub(super) origin: Option<String>,
 }
 
+pub(super) fn variable(flag: &str) -> String {
+    flag.to_uppercase().replace('-', "_")
+}
+
 /// A switch takes a value only after `=`.
 pub(super) fn is_switch(flag: &Arg) -> bool {
     flag.is_require_equals_set()

@@ -7,7 +7,7 @@ use clap::{Arg, Command};
 use es_pipe_core::{Error, Result};
 
 use super::config;
-use super::setting::{Setting, is_switch, unknown};
+use super::setting::{Setting, is_switch, unknown, variable};
 
 /// es-bulk-loader's flags, each of which has a variable.
 pub(super) const INHERITED: [&str; 30] = [
@@ -42,10 +42,6 @@ pub(super) const INHERITED: [&str; 30] = [
     "wait-transforms",
     "wait-transforms-timeout",
 ];
-
-pub(super) fn variable(flag: &str) -> String {
-    flag.to_uppercase().replace('-', "_")
-}
 
 pub(super) fn gather(command: &Command, arguments: &[OsString]) -> Result<Vec<OsString>> {
     let mut settings = from_arguments(command, arguments)?;
