@@ -31,8 +31,9 @@ parallelism: null
 # A cron expression makes a CronJob, whose runs never overlap.
 schedule: ""
 timeZone: ""
-# Retries, for each shard. Exit codes 2 and 3 are never retried.
-backoffLimit: 6
+# Retries, for each shard. If null: 6, or 0 where a retry could store records twice, as it can
+# without a checkpoint. Exit codes 2 and 3 are never retried.
+backoffLimit: null
 activeDeadlineSeconds: null
 ttlSecondsAfterFinished: null
 # Time to drain and save after SIGTERM.

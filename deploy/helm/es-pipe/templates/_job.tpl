@@ -2,6 +2,7 @@
 {{- define "es-pipe.jobSpec" -}}
 {{- $shards := int .Values.shards -}}
 {{- $sharded := gt $shards 1 -}}
+{{- $retries := int (include "es-pipe.retries" .) -}}
 {{- if and $sharded (eq .Values.command "load") }}
 {{- fail "load cannot be sharded: set shards to 1, or use command: pipe" }}
 {{- end }}
@@ -12,9 +13,9 @@
 completionMode: Indexed
 completions: {{ $shards }}
 parallelism: {{ int (.Values.parallelism | default $shards) }}
-backoffLimitPerIndex: {{ int .Values.backoffLimit }}
+backoffLimitPerIndex: {{ $retries }}
 {{- else -}}
-backoffLimit: {{ int .Values.backoffLimit }}
+backoffLimit: {{ $retries }}
 {{- end }}
 {{- range $key := list "activeDeadlineSeconds" "ttlSecondsAfterFinished" }}
 {{- if not (kindIs "invalid" (index $.Values $key)) }}
@@ -29,9 +30,11 @@ podFailurePolicy:
     # Finished, with rejected records. The other shards go on.
     - action: {{ ternary "FailIndex" "FailJob" $sharded }}
       onExitCodes: {containerName: es-pipe, operator: In, values: [3]}
+    {{- if or $retries (ne (include "es-pipe.retryRepeats" .) "yes") }}
     # An eviction does not use up a retry.
     - action: Ignore
       onPodConditions: [{type: DisruptionTarget, status: "True"}]
+    {{- end }}
 template:
   metadata:
     labels:
