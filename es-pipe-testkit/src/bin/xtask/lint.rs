@@ -16,16 +16,11 @@ pub(crate) fn run() -> Result<()> {
     deny.args(["--all-features", "check", "licenses", "sources"]);
     workspace::run(deny)?;
     check_core_is_light()?;
-    run_quietly(tool(&cache, "shellcheck", "shellcheck")?.arg(".ci/run"))?;
+    run_quietly(tool(&cache, "shellcheck", "shellcheck")?.args([".ci/run", ".ci/package"]))?;
 
-    let file = tempfile::NamedTempFile::new()?;
-    for values in chart_variants() {
-        std::fs::write(&file, values.to_string())?;
-        for action in [&["lint", "--strict"][..], &["template"]] {
-            run_quietly(helm(&cache)?.args(action).args([CHART, "--values"]).arg(file.path()))?;
-        }
-    }
-    println!("The core's dependencies, the CI script and the chart are in order.");
+    run_quietly(&mut tool(&cache, "actionlint", "actionlint")?)?;
+    check_chart(&cache)?;
+    println!("The core's dependencies, the CI scripts, the workflows and the chart are in order.");
     Ok(())
 }
 
@@ -37,6 +32,40 @@ fn tool(cache: &Cache, program: &str, package: &str) -> Result<Command> {
 
 pub(crate) fn helm(cache: &Cache) -> Result<Command> {
     tool(cache, "helm", "kubernetes-helm")
+}
+
+fn check_chart(cache: &Cache) -> Result<()> {
+    let render = |action: &[&str], values: &Value| {
+        let file = tempfile::NamedTempFile::new()?;
+        std::fs::write(&file, values.to_string())?;
+        let output = helm(cache)?.args(action).args([CHART, "--values"]).arg(file.path()).output()?;
+        let [out, errors] = [output.stdout, output.stderr].map(String::from_utf8);
+        ensure!(output.status.success(), "helm failed on {values}: {}{}", out?, errors?);
+        Ok(out?)
+    };
+    for values in chart_variants() {
+        render(&["lint", "--strict"], &values)?;
+        render(&["template"], &values)?;
+    }
+    let pipe = |flags: &[&str]| json!({ "command": "pipe", "args": ([&["a", "b"], flags].concat()) });
+    for (values, retries) in [
+        (json!({}), 0),
+        (json!({ "backoffLimit": 2 }), 2),
+        (json!({ "postgresql": { "enabled": true } }), 6),
+        (json!({ "env": { "STATE_MODE": "none" } }), 0),
+        (json!({ "secretEnv": { "ES_PIPE_CHECKPOINT": { "name": "a", "key": "b" } } }), 6),
+        (json!({ "envFrom": [{ "secretRef": { "name": "a" } }] }), 6),
+        (pipe(&["--checkpoint", "goes-with-the-pod.json"]), 0),
+        (pipe(&["--checkpoint=postgres://state/jobs"]), 6),
+        (pipe(&["--mirror"]), 6),
+        (json!({ "command": "load", "args": ["-index", "a", "-delete"] }), 6),
+        (json!({ "command": "load", "args": ["-index", "a", "-add"] }), 0),
+        (json!({ "command": "load", "files": { "load.conf": "add=true\nid=sku" } }), 6),
+    ] {
+        let is_right = render(&["template"], &values)?.contains(&format!("backoffLimit: {retries}"));
+        ensure!(is_right, "the chart should retry {retries} times with {values}");
+    }
+    Ok(())
 }
 
 /// Between them, these reach every template.
