@@ -33,6 +33,8 @@
 //! | `contract` | checks to run on your own source, sink or checkpoint | |
 
 mod address;
+mod cluster;
+mod definitions;
 mod differences;
 mod endpoint;
 mod input;
@@ -40,6 +42,7 @@ mod job;
 mod mirror;
 mod options;
 mod output;
+mod pattern;
 mod plan;
 mod reading;
 mod report;

@@ -3,11 +3,11 @@
 use es_pipe_core::{Error, ErrorKind, Result};
 use serde_json::{Value, json};
 
-use super::definition;
 use super::plan::{MirrorPlan, Move};
 use super::safety::Step;
 use super::setup::Setup;
 use super::target::{Mark, Target};
+use crate::definitions::{self, Definition};
 
 /// Returns each move with its target.
 pub(super) async fn apply(setup: &Setup, plan: MirrorPlan) -> Result<Vec<(Move, Target)>> {
@@ -23,7 +23,7 @@ pub(super) async fn apply(setup: &Setup, plan: MirrorPlan) -> Result<Vec<(Move, 
         done.push(prepare(setup, each).await?);
     }
     for belonging in &plan.belongings {
-        belonging.create(setup).await?;
+        belonging.create(&setup.to).await?.into_iter().for_each(|note| setup.warn_once(note));
         tracing::info!("Created {belonging}");
     }
     for each in streams {
@@ -67,8 +67,14 @@ async fn prepare(setup: &Setup, mut planned: Move) -> Result<(Move, Target)> {
 async fn create(setup: &Setup, planned: &Move, mark: &Mark) -> Result<Target> {
     let (name, is_stream) = (&planned.name, planned.original.is_stream);
     match planned.definition.as_ref().filter(|_| !is_stream) {
-        Some(definition) => definition.create_index(setup, mark).await?,
-        None => definition::create_stream(setup, name).await?,
+        Some(definition) => {
+            // The index comes into being with its mark, in one step. Its aliases come later.
+            let mut marked = Definition { aliases: Default::default(), ..definition.clone() };
+            mark.stamp(&mut marked.mappings);
+            let warnings = marked.create_index(&setup.to, name).await?;
+            warnings.into_iter().for_each(|note| setup.warn_once(note));
+        }
+        None => definitions::create_stream(&setup.to, name).await?,
     }
     let created = Target::look(&setup.to, name).await?;
     // A stream cannot be marked as it is made, so only its emptiness shows that it is new.

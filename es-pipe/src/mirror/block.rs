@@ -4,7 +4,7 @@ use es_pipe_core::{Error, ErrorKind, Result};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use super::cluster::{Cluster, acknowledged};
+use crate::cluster::{Cluster, acknowledged};
 
 pub(super) const SETTING: &str = "index.blocks.write";
 /// A server reads no more than 4 KiB of a request's first line, and escapes triple a name.

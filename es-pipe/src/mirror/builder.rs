@@ -11,14 +11,14 @@ use es_pipe_core::{Error, MemorySink, Pipeline, Remedy, Result, StreamSource};
 use es_pipe_sinks::RejectsFile;
 use es_pipe_sources::IndexSource;
 
-use super::cluster::Cluster;
-use super::dialect::Crossing;
 use super::engine::{self, Engine};
 use super::pair::Writes;
 use super::plan::MirrorPlan;
 use super::report::{MirrorReport, Progress};
 use super::setup::Setup;
 use super::{cut_over, follow, journal};
+use crate::cluster::Cluster;
+use crate::definitions::Crossing;
 use crate::endpoint::{self, IndexOutput};
 use crate::job::{Job, Mode, Store};
 use crate::options::Change;
@@ -222,7 +222,7 @@ impl Mirror {
         let transform = (!identities.is_empty()).then_some(transform);
         identities.extend(self.keep_versions.then(|| "keep versions".into()));
         Ok(Setup {
-            crossing: Crossing::between(old, new),
+            crossing: Crossing::between(old.flavor(), new),
             is_one_cluster,
             indices: source.indices().into(),
             names: output.index().clone(),

@@ -2,24 +2,19 @@
 //!
 //! The `engine` goes in rounds. Each takes a `survey` of the source, makes a `plan` for the targets
 //! and has it applied, and then brings each `pair` level: `changes` reads what was written, the
-//! `writer` stores it, and the `ledger` tells which documents may have been deleted. `safety` and
-//! `dialect` decide with no I/O.
+//! `writer` stores it, and the `ledger` tells which documents may have been deleted. `safety`
+//! decides with no I/O.
 
 mod apply;
-mod belongings;
 mod block;
 mod builder;
 mod changes;
-mod cluster;
 mod cut_over;
-mod definition;
-mod dialect;
 mod engine;
 mod follow;
 mod journal;
 mod ledger;
 mod pair;
-mod pattern;
 mod plan;
 mod report;
 mod safety;

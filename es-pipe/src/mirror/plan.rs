@@ -4,15 +4,13 @@ use std::fmt;
 
 use es_pipe_core::{Error, ErrorKind, Result};
 
-use super::belongings::{Belonging, Belongings};
-use super::definition::Definition;
-use super::dialect::Notes;
-use super::pattern;
 use super::safety::{self, Consent, Step};
 use super::setup::Setup;
 use super::state::State;
 use super::survey::Original;
 use super::target::Target;
+use crate::definitions::{Belonging, Belongings, Definition, Notes};
+use crate::pattern;
 
 /// What a [`Mirror`](super::Mirror) would do. It prints as a list: the indices with their sizes,
 /// what comes along, what is rewritten, and what is left behind.
@@ -68,7 +66,9 @@ impl MirrorPlan {
                 safety::step(&original, target.as_ref(), state.pairs.get(&original.name), consent)?;
             let mut definition = None;
             if step == Step::Create || acquaintance != Acquaintance::Known {
-                let mut found = Definition::fetch(setup, &original).await?;
+                // A stream's definitions are its newest index's.
+                let newest = original.indices.keys().last().unwrap_or(&original.name);
+                let mut found = Definition::fetch(&setup.from, newest, setup.crossing).await?;
                 refuse_partial_alias(setup, &original, &found)?;
                 let mark = target.as_ref().and_then(|target| target.mark.as_ref());
                 if step == Step::Create
@@ -91,7 +91,7 @@ impl MirrorPlan {
             plan.moves.push(Move { original, name, target, step, definition, documents: 0 });
         }
         if let Some(used) = belongings {
-            let (lacking, notes) = used.lacking(setup).await?;
+            let (lacking, notes) = used.lacking(&setup.to, setup.crossing).await?;
             plan.belongings = lacking;
             plan.notes.append(notes);
         }

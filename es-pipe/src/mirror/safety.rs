@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use es_pipe_core::{Error, ErrorKind, Remedy, Result};
 use jiff::Timestamp;
 
-use super::pattern;
 use super::state::PairState;
 use super::survey::Original;
 use super::target::Target;
+use crate::pattern;
 
 /// What is to be done about a target before documents move.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::cluster::{Cluster, ShardTally, send_once, unavailable};
+use crate::cluster::{Cluster, ShardTally, send_once, unavailable};
 
 /// The most ids in one search.
 pub(super) const IDS_AT_ONCE: usize = 1000;

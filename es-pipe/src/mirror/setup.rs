@@ -7,9 +7,9 @@ use std::sync::{Arc, Mutex};
 use es_pipe_core::{Checkpoint, Error, Pipeline, Record, Result};
 use es_pipe_sinks::IndexName;
 
-use super::cluster::Cluster;
-use super::dialect::Crossing;
 use super::report::Progress;
+use crate::cluster::Cluster;
+use crate::definitions::Crossing;
 use crate::differences::DifferenceFile;
 use crate::options::Change;
 

@@ -6,9 +6,9 @@ use es_pipe_core::{Error, ErrorKind, Result};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::cluster::{Cluster, is_withheld, send_once, unavailable};
-use super::pattern;
 use super::search::Scope;
+use crate::cluster::{Cluster, is_withheld, send_once, unavailable};
+use crate::pattern;
 
 const DEFAULT_WINDOW: usize = 10_000;
 

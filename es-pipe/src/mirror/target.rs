@@ -8,9 +8,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::cluster::Cluster;
 use super::search::Scope;
 use super::survey::{self, Settings};
+use crate::cluster::Cluster;
 
 /// The mark's place in the mappings' `_meta`.
 const MARK: &str = "es_pipe_mirror";

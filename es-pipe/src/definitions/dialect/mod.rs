@@ -6,7 +6,7 @@ mod tests;
 use es_pipe_client::{ClusterInfo, Flavor, Version};
 use serde_json::{Map, Value, json};
 
-pub(super) type Object = Map<String, Value>;
+pub(crate) type Object = Map<String, Value>;
 
 /// Field types under Elasticsearch's name and OpenSearch's.
 const SAME_TYPES: [(&str, &str); 3] =
@@ -35,7 +35,7 @@ const OPENSEARCH_SETTINGS: [&str; 3] = ["knn", "replication", "plugins"];
 
 /// What a definition goes through on its way.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(super) enum Crossing {
+pub(crate) enum Crossing {
     /// It stays with one vendor, or we cannot tell.
     #[default]
     None,
@@ -48,22 +48,22 @@ pub(super) enum Crossing {
 
 /// What a rewrite did, and could not do.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub(super) struct Notes {
-    pub(super) rewrites: Vec<String>,
-    pub(super) left_behind: Vec<String>,
+pub(crate) struct Notes {
+    pub(crate) rewrites: Vec<String>,
+    pub(crate) left_behind: Vec<String>,
     /// Without these, the documents cannot move.
-    pub(super) obstacles: Vec<String>,
+    pub(crate) obstacles: Vec<String>,
 }
 
 impl Notes {
     /// Adds the notes on one thing, under its name.
-    pub(super) fn add(&mut self, subject: &str, mut more: Self) {
+    pub(crate) fn add(&mut self, subject: &str, mut more: Self) {
         let notes = [&mut more.rewrites, &mut more.left_behind, &mut more.obstacles];
         notes.into_iter().flatten().for_each(|note| *note = format!("{subject}: {note}"));
         self.append(more);
     }
 
-    pub(super) fn append(&mut self, more: Self) {
+    pub(crate) fn append(&mut self, more: Self) {
         self.rewrites.extend(more.rewrites);
         self.left_behind.extend(more.left_behind);
         self.obstacles.extend(more.obstacles);
@@ -72,15 +72,15 @@ impl Notes {
 
 /// The rewrite of one index's or template's definitions.
 #[derive(Debug, Default)]
-pub(super) struct Rewrite {
+pub(crate) struct Rewrite {
     crossing: Crossing,
     has_vector_index: bool,
-    pub(super) notes: Notes,
+    pub(crate) notes: Notes,
 }
 
 impl Crossing {
-    pub(super) fn between(from: &ClusterInfo, to: &ClusterInfo) -> Self {
-        match (from.flavor(), to.flavor()) {
+    pub(crate) fn between(from: Flavor, to: &ClusterInfo) -> Self {
+        match (from, to.flavor()) {
             (Flavor::Elasticsearch | Flavor::Serverless, Flavor::OpenSearch) => Self::ToOpenSearch,
             (Flavor::OpenSearch, Flavor::Elasticsearch | Flavor::Serverless) => {
                 let indexes_vectors =
@@ -102,11 +102,11 @@ impl Crossing {
 }
 
 impl Rewrite {
-    pub(super) fn new(crossing: Crossing) -> Self {
+    pub(crate) fn new(crossing: Crossing) -> Self {
         Self { crossing, ..Self::default() }
     }
 
-    pub(super) fn mappings(&mut self, mut mappings: Object) -> Object {
+    pub(crate) fn mappings(&mut self, mut mappings: Object) -> Object {
         mappings.remove("_default_");
         if let [(name, Value::Object(inner))] = Vec::from_iter(&mappings)[..]
             && (name == "_doc" || !name.starts_with('_'))
@@ -243,7 +243,7 @@ impl Rewrite {
     }
 
     /// Takes settings under their whole names, after the [mappings](Self::mappings).
-    pub(super) fn settings(&mut self, mut settings: Object) -> Object {
+    pub(crate) fn settings(&mut self, mut settings: Object) -> Object {
         let foreign: &[&str] = match self.crossing {
             Crossing::None => &[],
             Crossing::ToOpenSearch => &ELASTICSEARCH_SETTINGS,

@@ -1,4 +1,4 @@
-//! The ingest pipelines and templates that mirrored indices use.
+//! The ingest pipelines and templates that some indices use.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -6,10 +6,10 @@ use std::fmt;
 use es_pipe_core::{Error, ErrorKind, Result};
 use serde_json::{Value, json};
 
-use super::cluster::{Cluster, is_withheld};
 use super::dialect::{Crossing, Notes, Object, Rewrite};
-use super::setup::Setup;
-use super::{definition, pattern};
+use super::index::put;
+use crate::cluster::{Cluster, is_withheld};
+use crate::pattern;
 
 /// Members of an index template that both vendors know.
 const TEMPLATE_MEMBERS: [&str; 7] =
@@ -71,18 +71,19 @@ impl fmt::Display for Kind {
 
 /// One that the target's cluster lacks, as that takes it.
 #[derive(Debug, Clone)]
-pub(super) struct Belonging {
+pub(crate) struct Belonging {
     kind: Kind,
     name: String,
     body: Value,
 }
 
 impl Belonging {
-    pub(super) async fn create(&self, setup: &Setup) -> Result<()> {
+    /// Gives a warning for each setting that was left out.
+    pub(crate) async fn create(&self, to: &Cluster) -> Result<Vec<String>> {
         let path = [self.kind.path(), &[&self.name]].concat();
         let settings =
             if self.kind == Kind::LegacyTemplate { "/settings" } else { "/template/settings" };
-        let created = definition::put(setup, &path, self.body.clone(), settings).await;
+        let created = put(to, &path, self.body.clone(), settings).await;
         created.map_err(|error| error.context(format!("cannot bring {self} along")))
     }
 }
@@ -95,14 +96,14 @@ impl fmt::Display for Belonging {
 
 /// What the source's cluster has, and which of it is used.
 #[derive(Debug, Default)]
-pub(super) struct Belongings {
+pub(crate) struct Belongings {
     all: BTreeMap<Kind, Object>,
     used: BTreeSet<(Kind, String)>,
     notes: Notes,
 }
 
 impl Belongings {
-    pub(super) async fn fetch(from: &Cluster) -> Result<Self> {
+    pub(crate) async fn fetch(from: &Cluster) -> Result<Self> {
         let mut found = Self::default();
         for kind in [Kind::Pipeline, Kind::Component, Kind::Template, Kind::LegacyTemplate] {
             let all = kind.all(from).await?;
@@ -115,7 +116,7 @@ impl Belongings {
     }
 
     /// Takes the pipelines that these settings name.
-    pub(super) fn add_pipelines(&mut self, settings: &Object) {
+    pub(crate) fn add_pipelines(&mut self, settings: &Object) {
         for setting in ["index.default_pipeline", "index.final_pipeline"] {
             if let Some(name) = settings.get(setting).and_then(Value::as_str) {
                 self.add(Kind::Pipeline, name);
@@ -124,7 +125,7 @@ impl Belongings {
     }
 
     /// Takes the templates that would make an index of this name.
-    pub(super) fn add_templates(&mut self, index: &str) {
+    pub(crate) fn add_templates(&mut self, index: &str) {
         let matching = |kind| {
             let all = self.all.get(&kind).into_iter().flatten();
             all.filter(|(_, body)| {
@@ -160,13 +161,17 @@ impl Belongings {
     }
 
     /// Those in use that the target's cluster lacks. None that it has is replaced.
-    pub(super) async fn lacking(mut self, setup: &Setup) -> Result<(Vec<Belonging>, Notes)> {
+    pub(crate) async fn lacking(
+        mut self,
+        to: &Cluster,
+        crossing: Crossing,
+    ) -> Result<(Vec<Belonging>, Notes)> {
         let (mut lacking, mut theirs) = (Vec::new(), BTreeMap::new());
         for (kind, name) in &self.used {
             if !theirs.contains_key(kind) {
-                theirs.insert(kind, kind.all(&setup.to).await?);
+                theirs.insert(kind, kind.all(to).await?);
             }
-            let (mut body, notes) = portable(*kind, &self.all[kind][name], setup.crossing);
+            let (mut body, notes) = portable(*kind, &self.all[kind][name], crossing);
             if let Some(components) = body.get_mut("composed_of").and_then(Value::as_array_mut) {
                 let exists = |name: &str| self.all[&Kind::Component].contains_key(name);
                 components.retain(|name| name.as_str().is_some_and(exists));

@@ -1,12 +1,12 @@
 //! Index expressions, as a cluster reads them. No I/O.
 
 /// Whether the expression spells `name` out.
-pub(super) fn names(expression: &str, name: &str) -> bool {
+pub(crate) fn names(expression: &str, name: &str) -> bool {
     expression.split(',').any(|part| part == name)
 }
 
 /// Whether an expression such as `logs-*,-logs-old*` takes in `name`.
-pub(super) fn covers(expression: &str, name: &str) -> bool {
+pub(crate) fn covers(expression: &str, name: &str) -> bool {
     expression.split(',').fold(false, |covered, part| match part.strip_prefix('-') {
         Some(excluded) => covered && !matches(excluded, name),
         None => covered || part == "_all" || matches(part, name),
@@ -14,7 +14,7 @@ pub(super) fn covers(expression: &str, name: &str) -> bool {
 }
 
 /// Whether `name` fits a pattern in which `*` is any text.
-pub(super) fn matches(pattern: &str, name: &str) -> bool {
+pub(crate) fn matches(pattern: &str, name: &str) -> bool {
     let Some((start, rest)) = pattern.split_once('*') else { return pattern == name };
     let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
     let between = name.strip_prefix(start).and_then(|name| name.strip_suffix(end));

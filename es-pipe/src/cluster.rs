@@ -1,4 +1,4 @@
-//! Requests to one side of a mirror: sent again after a passing fault, and dropped at a stop.
+//! Requests to a cluster: sent again after a passing fault, and dropped at a stop.
 
 use std::ops::Deref;
 
@@ -12,27 +12,32 @@ use serde_json::Value;
 use crate::reading::{Stop, unless_stopped};
 
 #[derive(Clone)]
-pub(super) struct Cluster {
-    pub(super) client: Client,
-    pub(super) retry: RetryPolicy,
-    pub(super) stop: Stop,
+pub(crate) struct Cluster {
+    pub(crate) client: Client,
+    pub(crate) retry: RetryPolicy,
+    pub(crate) stop: Stop,
 }
 
 /// A reply's account of the shards that it asked.
 #[derive(Debug, Deserialize)]
-pub(super) struct ShardTally {
-    pub(super) total: u32,
-    pub(super) successful: u32,
-    pub(super) failed: u32,
+pub(crate) struct ShardTally {
+    pub(crate) total: u32,
+    pub(crate) successful: u32,
+    pub(crate) failed: u32,
 }
 
 impl Cluster {
-    /// The same cluster, for work that must be done even after a stop.
-    pub(super) fn unstoppable(&self) -> Self {
-        Self { stop: std::future::pending().boxed().shared(), ..self.clone() }
+    /// For a caller whose future is dropped at a stop.
+    pub(crate) fn new(client: Client, retry: RetryPolicy) -> Self {
+        Self { client, retry, stop: std::future::pending().boxed().shared() }
     }
 
-    pub(super) async fn unless_stopped<T>(
+    /// The same cluster, for work that must be done even after a stop.
+    pub(crate) fn unstoppable(&self) -> Self {
+        Self::new(self.client.clone(), self.retry.clone())
+    }
+
+    pub(crate) async fn unless_stopped<T>(
         &self,
         work: impl Future<Output = Result<T>>,
     ) -> Result<T> {
@@ -40,7 +45,7 @@ impl Cluster {
     }
 
     /// Repeats `attempt` while its error is one that may pass.
-    pub(super) async fn patiently<T, F: Future<Output = Result<T>>>(
+    pub(crate) async fn patiently<T, F: Future<Output = Result<T>>>(
         &self,
         attempt: impl FnMut() -> F,
     ) -> Result<T> {
@@ -48,28 +53,28 @@ impl Cluster {
     }
 
     /// The first reply that waiting would not change, whatever its status.
-    pub(super) async fn send(&self, request: Request) -> Result<Reply> {
+    pub(crate) async fn send(&self, request: Request) -> Result<Reply> {
         self.patiently(|| send_once(&request)).await
     }
 
     /// The body of a successful reply.
-    pub(super) async fn json<T: DeserializeOwned>(&self, request: Request) -> Result<T> {
+    pub(crate) async fn json<T: DeserializeOwned>(&self, request: Request) -> Result<T> {
         self.send(request).await?.success()?.json()
     }
 
     /// The same, or `None` for a 404.
-    pub(super) async fn found<T: DeserializeOwned>(&self, request: Request) -> Result<Option<T>> {
+    pub(crate) async fn found<T: DeserializeOwned>(&self, request: Request) -> Result<Option<T>> {
         let reply = self.send(request).await?.success_or(&[404])?;
         reply.is_success().then(|| reply.json()).transpose()
     }
 
     /// Makes a change of definitions, which the cluster must confirm.
-    pub(super) async fn change(&self, request: Request) -> Result<()> {
+    pub(crate) async fn change(&self, request: Request) -> Result<()> {
         self.patiently(|| async { acknowledged(&send_once(&request).await?.success()?) }).await
     }
 
     /// Makes every write so far searchable.
-    pub(super) async fn refresh(&self, index: &str) -> Result<()> {
+    pub(crate) async fn refresh(&self, index: &str) -> Result<()> {
         #[derive(Deserialize)]
         struct Refreshed {
             _shards: ShardTally,
@@ -95,12 +100,12 @@ impl Deref for Cluster {
 }
 
 /// One attempt, whose reply is an error if it says to try again.
-pub(super) async fn send_once(request: &Request) -> Result<Reply> {
+pub(crate) async fn send_once(request: &Request) -> Result<Reply> {
     let reply = request.send().await?;
     if reply.is_transient() { Err(reply.to_error()) } else { Ok(reply) }
 }
 
-pub(super) fn acknowledged(reply: &Reply) -> Result<()> {
+pub(crate) fn acknowledged(reply: &Reply) -> Result<()> {
     match reply.json::<Value>()?["acknowledged"] == true {
         true => Ok(()),
         false => Err(reply.unexpected("not acknowledged").with_kind(ErrorKind::OutcomeUnknown)),
@@ -108,10 +113,10 @@ pub(super) fn acknowledged(reply: &Reply) -> Result<()> {
 }
 
 /// Whether the server lacks the API, or keeps it from this login. Amazon's says 401 for the first.
-pub(super) fn is_withheld(reply: &Reply) -> bool {
+pub(crate) fn is_withheld(reply: &Reply) -> bool {
     matches!(reply.status(), 400 | 401 | 403 | 405 | 410 | 501)
 }
 
-pub(super) fn unavailable(message: String) -> Error {
+pub(crate) fn unavailable(message: String) -> Error {
     Error::new(ErrorKind::Unavailable, message)
 }

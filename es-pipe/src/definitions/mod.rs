@@ -1,0 +1,10 @@
+//! Brings an index's mappings and settings, and the templates and pipelines that it uses, to another
+//! cluster, vendor or version.
+
+mod belongings;
+mod dialect;
+mod index;
+
+pub(crate) use belongings::{Belonging, Belongings};
+pub(crate) use dialect::{Crossing, Notes};
+pub(crate) use index::{Definition, create_stream};
