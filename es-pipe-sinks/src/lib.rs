@@ -18,7 +18,7 @@ mod loki;
 
 #[cfg(feature = "elasticsearch")]
 pub use bulk::{BulkSink, IndexName, OnConflict};
-pub use file::{FileSink, OutputFormat, RejectsFile, StdoutSink};
+pub use file::{FileEncoder, FileSink, OutputFormat, RejectsFile, StdoutSink};
 #[cfg(feature = "loki")]
 pub use loki::{
     FieldLabels, LabelExtractor, Labels, LokiLimits, LokiSink, LokiSinkBuilder, LokiSurvey,

@@ -57,12 +57,7 @@ impl Cluster {
         self.patiently(|| send_once(&request)).await
     }
 
-    /// The body of a successful reply.
-    pub(crate) async fn json<T: DeserializeOwned>(&self, request: Request) -> Result<T> {
-        self.send(request).await?.success()?.json()
-    }
-
-    /// The same, or `None` for a 404.
+    /// The body of a successful reply, or `None` for a 404.
     pub(crate) async fn found<T: DeserializeOwned>(&self, request: Request) -> Result<Option<T>> {
         let reply = self.send(request).await?.success_or(&[404])?;
         reply.is_success().then(|| reply.json()).transpose()

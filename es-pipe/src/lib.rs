@@ -14,7 +14,7 @@
 //!
 //! | To | Start with |
 //! |---|---|
-//! | Load, export, copy, verify or migrate to Loki | [`Job`] |
+//! | Load, export, copy, back up, verify or migrate to Loki | [`Job`] |
 //! | Keep indices equal to live ones, and cut over | [`Mirror`] |
 //! | Replace an index behind an alias | [`Load`] |
 //! | Give your own store an address | [`Endpoint`], [`Input`] and [`Output`] |
@@ -33,6 +33,7 @@
 //! | `contract` | checks to run on your own source, sink or checkpoint | |
 
 mod address;
+mod backup;
 mod cluster;
 mod definitions;
 mod differences;
@@ -46,6 +47,7 @@ mod pattern;
 mod plan;
 mod reading;
 mod report;
+mod store;
 mod verification;
 mod verify;
 
@@ -56,7 +58,9 @@ pub use es_pipe_sinks::*;
 pub use es_pipe_sources::*;
 
 pub use crate::address::{Endpoint, InputAddress, OutputAddress};
-pub use crate::endpoint::{FileInput, FileOutputOptions, IndexOutput, IndexOutputOptions};
+pub use crate::endpoint::{
+    BackupOptions, FileInput, FileOutputOptions, IndexOutput, IndexOutputOptions,
+};
 pub use crate::input::Input;
 pub use crate::job::Job;
 pub use crate::mirror::{Lag, Mirror, MirrorPlan, MirrorReport, MirrorStatus, WriteBlock};

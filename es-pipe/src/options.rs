@@ -23,6 +23,13 @@ pub enum Scope {
     Output(&'static str),
 }
 
+/// Whether [`Job::with_definitions`](crate::Job::with_definitions) was called.
+pub(crate) struct WithDefinitions(pub(crate) bool);
+
+impl EndpointOptions for WithDefinitions {
+    const SCOPE: Scope = Scope::Output("an index as the output, or a backup");
+}
+
 pub(crate) type Change<T> = Arc<dyn Fn(T) -> T + Send + Sync>;
 
 /// What a job tells an [`Endpoint`](crate::Endpoint).

@@ -1,4 +1,14 @@
-//! Index expressions, as a cluster reads them. No I/O.
+//! Index names and expressions. No I/O.
+
+use es_pipe_core::{Record, Result};
+use es_pipe_sinks::IndexName;
+
+/// Where all of the index `source` goes. An error if that depends on the documents.
+pub(crate) fn target_of(names: &IndexName, source: &str) -> Result<String> {
+    let mut record = Record::parse("{}")?;
+    record.set_index(Some(source.into()));
+    names.for_record(&record).map(Into::into)
+}
 
 /// Whether the expression spells `name` out.
 pub(crate) fn names(expression: &str, name: &str) -> bool {

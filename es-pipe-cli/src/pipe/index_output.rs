@@ -25,7 +25,7 @@ pub(super) struct IndexOutputArgs {
     #[arg(short = 'z', long)]
     uncompressed: bool,
 
-    /// Create the output with the input index's mappings, settings and aliases
+    /// Create the output with the mappings, settings and aliases of the input, an index or a backup
     #[arg(long)]
     with_definitions: bool,
 
@@ -83,7 +83,8 @@ impl IndexOutputArgs {
         job = job.preset(move |options: IndexOutputOptions| {
             options.action(action).gzip(gzip).on_conflict(on_conflict).skip_default_pipeline(skips)
         });
-        let is_harmless = |flag: &&str| matches!(*flag, "uncompressed" | "action");
+        let is_harmless =
+            |flag: &&str| matches!(*flag, "uncompressed" | "action" | "with-definitions");
         if let Some(flag) = given.flags_of::<Self>().find(|flag| !is_harmless(flag)) {
             let pipeline = self.pipeline()?;
             let template = self.template.as_deref().map(|file| self.template(file)).transpose()?;

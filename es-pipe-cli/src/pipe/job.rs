@@ -2,6 +2,7 @@
 
 use es_pipe::{Job, Result};
 
+use super::backup_output::BackupOutputArgs;
 use super::file_output::FileOutputArgs;
 use super::index_output::IndexOutputArgs;
 use crate::connection::{ConnectionArgs, InputConnectionArgs};
@@ -35,6 +36,9 @@ pub(super) struct EndpointArgs {
     pub(super) file_output: FileOutputArgs,
 
     #[command(flatten)]
+    backup_output: BackupOutputArgs,
+
+    #[command(flatten)]
     loki: LokiArgs,
 
     #[command(flatten)]
@@ -56,6 +60,7 @@ impl EndpointArgs {
         job = given.option::<FileInputArgs, _>(job, self.file_input.change(session));
         job = given.option::<IndexInputArgs, _>(job, self.index_input.change()?);
         job = given.option::<FileOutputArgs, _>(job, self.file_output.change(session));
+        job = given.option::<BackupOutputArgs, _>(job, self.backup_output.change());
         job = self.index_output.apply(job, given)?;
         self.loki.apply(job, given, None)
     }

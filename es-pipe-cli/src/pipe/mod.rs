@@ -1,5 +1,6 @@
 //! `es-pipe INPUT... OUTPUT`: any source to any sink.
 
+mod backup_output;
 mod file_output;
 mod forgotten_output;
 mod index_output;
@@ -22,8 +23,8 @@ use crate::run::{self, EXIT_CODES, LogLevel, RunArgs, VerifyArgs};
 const ABOUT_PATHS: &str = "\
 The inputs, and then the output
 
-An input is a file, a folder, a glob, a URL, an index, or - for stdin.
-An output is an index, a file, loki+http://HOST:PORT, or - for stdout.
+An input is a file, a folder, a glob, a URL, an index, a backup, or - for stdin.
+An output is an index, a file, a backup (FOLDER/), loki+http://HOST:PORT, or - for stdout.
 An index is http(s)://HOST:PORT/INDEX, KNOWN-HOST:INDEX, env:/INDEX or .es:/INDEX.";
 
 const COMMANDS: &str = "\

@@ -3,6 +3,7 @@
 mod compression;
 mod csv;
 mod destination;
+mod encoder;
 mod format;
 mod growing_table;
 mod output;
@@ -13,6 +14,7 @@ mod staging;
 mod stdout;
 mod tally;
 
+pub use encoder::FileEncoder;
 pub use format::OutputFormat;
 pub use rejects::RejectsFile;
 pub use sink::FileSink;

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use es_pipe_core::{Error, ErrorKind, Result};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::dialect::{Crossing, Notes, Object, Rewrite};
@@ -16,13 +17,20 @@ const TEMPLATE_MEMBERS: [&str; 7] =
     ["index_patterns", "template", "composed_of", "priority", "version", "_meta", "data_stream"];
 
 /// In the order in which they must be created.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Kind {
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Kind {
+    #[serde(rename = "ingest_pipelines")]
     Pipeline,
+    #[serde(rename = "component_templates")]
     Component,
+    #[serde(rename = "index_templates")]
     Template,
+    #[serde(rename = "legacy_templates")]
     LegacyTemplate,
 }
+
+/// The bodies of each kind, by name. Backups store this.
+pub(crate) type Kept = BTreeMap<Kind, Object>;
 
 impl Kind {
     fn path(self) -> &'static [&'static str] {
@@ -97,9 +105,16 @@ impl fmt::Display for Belonging {
 /// What the source's cluster has, and which of it is used.
 #[derive(Debug, Default)]
 pub(crate) struct Belongings {
-    all: BTreeMap<Kind, Object>,
+    all: Kept,
     used: BTreeSet<(Kind, String)>,
     notes: Notes,
+}
+
+impl From<Kept> for Belongings {
+    fn from(mut all: Kept) -> Self {
+        all.entry(Kind::Component).or_default();
+        Self { all, ..Self::default() }
+    }
 }
 
 impl Belongings {
@@ -158,6 +173,14 @@ impl Belongings {
             inner.extend(value.as_array().into_iter().flatten());
             inner.extend(value.as_object().into_iter().flat_map(Object::values));
         }
+    }
+
+    /// Those in use, as they were read.
+    pub(crate) fn into_used(mut self) -> (Kept, Notes) {
+        for (kind, all) in &mut self.all {
+            all.retain(|name, _| self.used.contains(&(*kind, name.clone())));
+        }
+        (self.all, self.notes)
     }
 
     /// Those in use that the target's cluster lacks. None that it has is replaced.

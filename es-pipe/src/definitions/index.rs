@@ -45,7 +45,7 @@ impl Definition {
         let mappings = rewrite.mappings(self.mappings);
         let mut settings = rewrite.settings(self.settings);
         // The copy of a data stream's backing index is an ordinary index.
-        if index.starts_with(".ds-") {
+        if index.starts_with(".ds-") || self.data_stream.is_some() {
             settings.remove("index.hidden");
         }
         Self { settings, mappings, notes: rewrite.notes, ..self }

@@ -5,6 +5,6 @@ mod belongings;
 mod dialect;
 mod index;
 
-pub(crate) use belongings::{Belonging, Belongings};
+pub(crate) use belongings::{Belonging, Belongings, Kept};
 pub(crate) use dialect::{Crossing, Notes};
 pub(crate) use index::{Definition, create_stream};

@@ -14,6 +14,7 @@ use crate::job::Job;
 use crate::lock;
 use crate::options::{EndpointOptions, Login, Options, Scope};
 use crate::output::{Output, cannot_verify};
+use crate::store::local_path;
 use crate::verification::Verifier;
 use crate::verify::ReadBack;
 
@@ -104,8 +105,7 @@ impl Endpoint for Files {
         if scheme(address).is_some_and(|scheme| scheme != "file") {
             return Ok(None);
         }
-        let uri = address.strip_prefix("file:").map(|rest| rest.strip_prefix("//").unwrap_or(rest));
-        let path = PathBuf::from(uri.unwrap_or(address));
+        let path = PathBuf::from(local_path(address));
         let FileOutputOptions { format, columns, metadata } =
             options.take()(FileOutputOptions::default());
         let columns = if options.fields.is_empty() { &columns } else { &options.fields };

@@ -1,6 +1,7 @@
 //! Indices of Elasticsearch and OpenSearch, at any [`Target`].
 
 use std::any::Any;
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use es_pipe_client::{Client, Target};
@@ -12,11 +13,15 @@ use es_pipe_sinks::{BulkSink, IndexName, OnConflict};
 use es_pipe_sources::{FileSource, Format, IndexSource, IndexSourceBuilder, SortKey};
 use tokio::sync::OnceCell;
 
+use super::backup::BackupInput;
 use crate::address::{Endpoint, scheme};
+use crate::backup::Restore;
+use crate::cluster::Cluster;
 use crate::input::Input;
 use crate::job::Job;
-use crate::options::{EndpointOptions, Login, Options, Scope, Site};
+use crate::options::{EndpointOptions, Login, Options, Scope, Site, WithDefinitions};
 use crate::output::Output;
+use crate::pattern::target_of;
 use crate::reading::SecondReading;
 use crate::verification::{Verification, Verifier};
 use crate::verify::ReadBack;
@@ -39,9 +44,10 @@ impl Job {
     }
 
     /// Creates each missing target with its source's mappings, settings and aliases. The documents
-    /// skip the default pipeline, since they have been through it.
+    /// skip the default pipeline, since they have been through it. The input is an index or a
+    /// backup. With a backup as the output, this makes it an error that they cannot be read.
     pub fn with_definitions(self) -> Self {
-        self.option("with_definitions", |index| IndexOutputOptions { definitions: true, ..index })
+        self.option("with_definitions", |_| WithDefinitions(true))
     }
 }
 
@@ -193,7 +199,9 @@ impl Endpoint for Indices {
         if target.had_query() {
             tracing::warn!("the ?query in the output's URL is ignored");
         }
-        let writing = options.take()(IndexOutputOptions::DEFAULT);
+        let WithDefinitions(definitions) = options.take()(WithDefinitions(false));
+        let writing =
+            options.take()(IndexOutputOptions { definitions, ..IndexOutputOptions::DEFAULT });
         let index = match target.index() {
             None if options.keeps_index_names => "{_index}",
             _ => target.require_index()?,
@@ -262,6 +270,19 @@ impl IndexOutput {
         Ok(if skips { sink.with_pipeline("_none") } else { sink })
     }
 
+    /// The indices that `input` goes to. Those of a backup are known, so no namesake is among them.
+    fn written_by(&self, input: &dyn Input) -> String {
+        /// A stock server takes a request line of 4 KiB.
+        const LONGEST: usize = 3000;
+        let sources = BackupInput::of(input).into_iter().flat_map(|it| it.names_with_documents());
+        let targets: Result<BTreeSet<_>> =
+            sources.map(|name| target_of(&self.index, name)).collect();
+        match Vec::from_iter(targets.unwrap_or_default()).join(",") {
+            names if (1..LONGEST).contains(&names.len()) => names,
+            _ => self.index.wildcard(),
+        }
+    }
+
     /// If `input` is an index too: the copy, which is known not to write over it.
     pub(crate) async fn copy_of(&self, input: &dyn Input) -> Result<Option<&IndexCopy>> {
         let Some(source) = (input as &dyn Any).downcast_ref::<IndexSource>() else {
@@ -278,6 +299,10 @@ impl Output for IndexOutput {
     async fn sink(&self, input: &dyn Input) -> Result<Box<dyn Sink>> {
         let IndexOutputOptions { template, pipeline, definitions, .. } = self.writing.clone();
         let setup = Setup::new(self.bulk_sink()?, template, pipeline)?;
+        if let Some(backup) = BackupInput::of(input).filter(|_| definitions) {
+            let to = Cluster::new(self.client.clone(), self.retry.clone());
+            return Ok(Box::new(Restore::plan(setup, backup, to, &self.index).await?));
+        }
         Ok(Box::new(match self.copy_of(input).await? {
             Some(copy) if definitions => setup.with_definitions(copy.clone()),
             None if definitions => {
@@ -292,7 +317,7 @@ impl Output for IndexOutput {
         if let Some(copy) = self.copy_of(input).await? {
             return Ok(Box::new(copy.clone()));
         }
-        let written = IndexSource::builder(self.client.clone(), self.index.wildcard());
+        let written = IndexSource::builder(self.client.clone(), self.written_by(input));
         Ok(Box::new(ReadBack::new(Refreshed {
             source: written.build()?,
             retry: self.retry.clone(),

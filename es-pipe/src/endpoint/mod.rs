@@ -1,9 +1,11 @@
 //! The built-in kinds of address. Each file holds one: its places, its options and its rules.
 
+mod backup;
 mod file;
 mod index;
 mod loki;
 
+pub use backup::BackupOptions;
 pub use file::{FileInput, FileOutputOptions};
 pub use index::{IndexOutput, IndexOutputOptions};
 
@@ -11,5 +13,10 @@ use crate::address::Endpoint;
 
 /// In the order in which they are asked.
 pub(crate) fn built_in() -> Vec<Box<dyn Endpoint>> {
-    vec![Box::new(loki::Loki), Box::new(index::Indices), Box::new(file::Files)]
+    vec![
+        Box::new(loki::Loki),
+        Box::new(index::Indices),
+        Box::new(backup::Backups),
+        Box::new(file::Files),
+    ]
 }

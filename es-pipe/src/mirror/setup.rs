@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use es_pipe_core::{Checkpoint, Error, Pipeline, Record, Result};
+use es_pipe_core::{Checkpoint, Error, Pipeline, Result};
 use es_pipe_sinks::IndexName;
 
 use super::report::Progress;
@@ -42,9 +42,7 @@ pub(super) struct Setup {
 impl Setup {
     /// The name of the target of `source`.
     pub(super) fn target_of(&self, source: &str) -> Result<String> {
-        let mut record = Record::parse("{}")?;
-        record.set_index(Some(source.into()));
-        self.names.for_record(&record).map(Into::into).map_err(|cause| {
+        crate::pattern::target_of(&self.names, source).map_err(|cause| {
             let message = "a mirror needs an output that is named in full, or by {_index} alone";
             Error::usage(message).with_source(cause)
         })

@@ -1,0 +1,72 @@
+//! A backup and a restore that are killed, and go on.
+
+use es_pipe_testkit::{Fault, Proxy, Server};
+use serde_json::json;
+
+use super::{contents, parts};
+use crate::support::{Sandbox, numbered, sorted, with_kills};
+
+#[tokio::test]
+async fn a_killed_backup_and_a_killed_restore_have_each_record_once() {
+    let sandbox = Sandbox::new();
+    let line = |n| format!("{{\"_index\":\"i{}\",\"n\":{n}}}\n", n % 3);
+    sandbox.write("a.ndjson", String::from_iter((0..6000).map(line)));
+    let checkpoint = sandbox.path("jobs.json").display().to_string();
+    let slowly = ["--rate", "1500", "--batch-size", "100"];
+    let backup = || sandbox.command(["a.ndjson", "nightly/", "--part-size", "2KB"]).args(slowly);
+    with_kills(backup, &checkpoint, 3, 1).await.exits(0);
+    assert_eq!(contents(&sandbox.path("nightly")).len(), parts(&sandbox, "nightly").len() + 1);
+
+    let restore = || sandbox.command(["nightly/", "b.ndjson", "--meta", "index"]).args(slowly);
+    with_kills(restore, &checkpoint, 3, 2).await.exits(0);
+    let by_index = (0..3).flat_map(|index| (index..6000).step_by(3));
+    assert!(sandbox.read("b.ndjson") == String::from_iter(by_index.map(line)));
+}
+
+#[tokio::test]
+async fn a_backup_whose_snapshot_is_lost_goes_back_and_has_each_document_once() {
+    let (sandbox, server) = (Sandbox::new(), Server::shared());
+    let index = server.index("backup");
+    index.load_with_ids((0..2000).map(|n| (n.to_string(), json!({ "n": n })))).await;
+    let mut pages = 0;
+    let proxy = Proxy::start(server.url(), move |request| {
+        let is_page =
+            request.path.ends_with("_search") && request.json()["size"].as_u64() > Some(0);
+        pages += usize::from(is_page);
+        match pages {
+            15 if is_page => Fault::Reply(es_pipe_testkit::Reply::error(
+                404,
+                "search_context_missing_exception",
+                "No search context found",
+            )),
+            _ if is_page => Fault::Pass.after(std::time::Duration::from_millis(60)),
+            _ => Fault::Pass,
+        }
+    });
+    let flags = "--page-size 100 --batch-size 100 --part-size 2KB --checkpoint jobs.json";
+    let backup = sandbox.command([&proxy.url_of(&index), "nightly/"]).args(flags.split(' '));
+    backup.run().await.exits(0).says("reading the unfinished part again");
+
+    let read = sandbox.run(["nightly/", "-"]).await.exits(0).documents();
+    assert_eq!(sorted(read.iter().map(|it| it["n"].as_u64().unwrap())), Vec::from_iter(0..2000));
+}
+
+#[tokio::test]
+async fn a_finished_job_adds_what_is_new_unless_its_backup_was_replaced() {
+    let sandbox = Sandbox::new();
+    let backup = ["a.ndjson", "nightly/", "--checkpoint", "jobs.json", "--verify"];
+    let restore = ["nightly/", "b.ndjson", "--checkpoint", "jobs.json", "--job", "restore"];
+    for count in [10, 10, 25] {
+        sandbox.write("a.ndjson", numbered(count));
+        sandbox.run(backup).await.exits(0);
+        sandbox.run(restore).await.exits(0);
+        assert_eq!(sandbox.read("b.ndjson"), numbered(count));
+    }
+    assert_eq!(parts(&sandbox, "nightly").len(), 2);
+
+    std::fs::remove_file(&parts(&sandbox, "nightly")[0]).unwrap();
+    sandbox.run(backup).await.says("is missing").says("--start-over");
+    sandbox.run(["a.ndjson", "nightly/"]).await.exits(0);
+    sandbox.run(backup).await.says("its manifest has been replaced").says("--start-over");
+    sandbox.run(restore).await.says("holds another backup by now").says("--start-over");
+}

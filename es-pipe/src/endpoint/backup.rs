@@ -1,0 +1,251 @@
+//! A folder as a backup: an output that ends in `/`, and an input that has a manifest.
+
+use std::any::Any;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use es_pipe_core::{Error, ErrorKind, Remedy, Result, RetryPolicy, Sink, Source, async_trait};
+use es_pipe_sources::IndexSource;
+
+use crate::address::{Endpoint, scheme};
+use crate::backup::{Backup, BackupSink, BackupSource, Handover, MANIFEST, Origin, is_id};
+use crate::cluster::Cluster;
+use crate::input::Input;
+use crate::job::Job;
+use crate::options::{EndpointOptions, Options, Scope, Site, WithDefinitions};
+use crate::output::Output;
+use crate::reading::SecondReading;
+use crate::store::{self, Store};
+use crate::verification::{Verification, Verifier};
+use crate::verify::ReadBack;
+
+/// A part is held in memory, and a bucket takes it in one request.
+const LARGEST_PART: usize = 1 << 30;
+
+impl Job {
+    /// Changes how a backup is written.
+    pub fn write_backup(
+        self,
+        change: impl FnOnce(BackupOptions) -> BackupOptions + Clone + Send + Sync + 'static,
+    ) -> Self {
+        self.option("write_backup", change)
+    }
+}
+
+/// How a [`Job`] writes a backup. See [`Job::write_backup`].
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct BackupOptions {
+    part_size: usize,
+}
+
+impl EndpointOptions for BackupOptions {
+    const SCOPE: Scope = Scope::Output("a backup as the output, whose name ends in /");
+}
+
+impl BackupOptions {
+    /// Closes a part once it has this many compressed bytes: 16 MiB by default, and 1 GiB at most.
+    /// A backup holds one part in memory, and a restore two.
+    pub fn part_size(self, bytes: usize) -> Self {
+        Self { part_size: bytes }
+    }
+}
+
+pub(super) struct Backups;
+
+#[async_trait]
+impl Endpoint for Backups {
+    async fn input(
+        &self,
+        addresses: &[String],
+        options: &mut Options,
+    ) -> Result<Option<Box<dyn Input>>> {
+        for address in addresses {
+            let Some(backup) = find(address, options).await? else { continue };
+            if addresses.len() > 1 {
+                return Err(Error::usage(format!(
+                    "a backup must be the only input: pick several indices as in {}a,b",
+                    backup.store
+                )));
+            }
+            return Ok(Some(Box::new(BackupInput::from(backup))));
+        }
+        Ok(None)
+    }
+
+    async fn output(
+        &self,
+        address: &str,
+        options: &mut Options,
+    ) -> Result<Option<Box<dyn Output>>> {
+        if !address.ends_with(std::path::is_separator) {
+            return Ok(None);
+        }
+        let folder = address.replace("{shard}", &options.shard.index().to_string());
+        let Some(store) = store::open(&folder, options).await? else { return Ok(None) };
+        if folder == address && !options.shard.is_whole() {
+            return Err(Error::usage(format!(
+                "every shard would write {store}; put {{shard}} in its name, as in nightly/{{shard}}/"
+            )));
+        }
+        if folder.contains('{') {
+            let advice = "it has a folder for each index already";
+            return Err(Error::usage(format!("a backup's name cannot hold a field: {advice}")));
+        }
+        let BackupOptions { part_size } = options.take()(BackupOptions { part_size: 16 << 20 });
+        if part_size > LARGEST_PART {
+            let error = Error::usage("a part may have 1 GiB at most");
+            return Err(error.with_remedy(Remedy::Set("part_size")));
+        }
+        options.output_site = Site::Local;
+        Ok(Some(Box::new(BackupOutput {
+            store,
+            part_size,
+            needs_definitions: options.take()(WithDefinitions(false)).0,
+            own_files: options.own_files.clone(),
+            retry: options.retry.clone(),
+            handover: Arc::default(),
+        })))
+    }
+}
+
+/// The backup at `address`, or the indices of one that its last step names.
+async fn find(address: &str, options: &Options) -> Result<Option<Backup>> {
+    let is_local = scheme(address).is_none_or(|scheme| scheme == "file");
+    let path = store::local_path(address);
+    let (folder, expression) = match address.rsplit_once('/') {
+        _ if is_local && path.is_dir() => (address, ""),
+        _ if is_local && (path.exists() || !path.with_file_name(MANIFEST).is_file()) => {
+            return Ok(None);
+        }
+        Some((_, last)) => address.split_at(address.len() - last.len()),
+        None => return Ok(None),
+    };
+    let Some(store) = store::open(folder, options).await? else { return Ok(None) };
+    match (Backup::find(&store).await?, expression) {
+        (None, "") => Backup::refuse_unfinished(&*store).await.map(|()| None),
+        (Some(backup), expression) if !expression.is_empty() => backup.pick(expression).map(Some),
+        (whole, _) => Ok(whole),
+    }
+}
+
+pub(super) struct BackupInput {
+    backup: Backup,
+    manifest: Option<PathBuf>,
+}
+
+impl BackupInput {
+    pub(super) fn of(input: &dyn Input) -> Option<&Backup> {
+        (input as &dyn Any).downcast_ref::<Self>().map(|input| &input.backup)
+    }
+}
+
+impl From<Backup> for BackupInput {
+    fn from(backup: Backup) -> Self {
+        Self { manifest: backup.store.local().map(|folder| folder.join(MANIFEST)), backup }
+    }
+}
+
+#[async_trait]
+impl Input for BackupInput {
+    async fn source(&self) -> Result<Box<dyn Source>> {
+        Ok(Box::new(BackupSource::new(self.backup.clone())))
+    }
+
+    fn paths(&self) -> &[PathBuf] {
+        self.manifest.as_slice()
+    }
+}
+
+#[derive(Clone)]
+struct BackupOutput {
+    store: Arc<dyn Store>,
+    part_size: usize,
+    needs_definitions: bool,
+    own_files: Vec<PathBuf>,
+    retry: RetryPolicy,
+    handover: Arc<Handover>,
+}
+
+impl BackupOutput {
+    /// A manifest would hide the folder's other files from a job that reads it.
+    async fn refuse_other_uses(&self, input: &dyn Input) -> Result<()> {
+        let store = &self.store;
+        let place = |store: &dyn Store| match store.local().map(std::fs::canonicalize) {
+            Some(Ok(real)) => real,
+            _ => store.identity().into(),
+        };
+        if BackupInput::of(input).is_some_and(|from| place(&*from.store) == place(&**store)) {
+            return Err(Error::usage(format!("cannot write {store}: it is also the input")));
+        }
+        let names = store.names().await?;
+        let is_own = |name: &str| {
+            let mut own = self.own_files.iter().filter_map(|file| file.file_name()?.to_str());
+            is_id(name) || name == "lost+found" || own.any(|own| name.starts_with(own))
+        };
+        match names.iter().find(|name| !name.starts_with('.') && !is_own(name)) {
+            Some(other) if !names.iter().any(|name| name == MANIFEST) => {
+                Err(Error::usage(format!(
+                    "{store} holds other files, such as {other}; give a backup a folder of its own, \
+                 or name a file"
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn origin(&self, input: &dyn Input) -> Option<Origin> {
+        let Some(source) = (input as &dyn Any).downcast_ref::<IndexSource>() else {
+            return BackupInput::of(input).cloned().map(Origin::Backup);
+        };
+        Some(Origin::Indices {
+            cluster: Cluster::new(source.client().clone(), self.retry.clone()),
+            expression: source.indices().into(),
+            is_required: self.needs_definitions,
+        })
+    }
+}
+
+#[async_trait]
+impl Output for BackupOutput {
+    async fn sink(&self, input: &dyn Input) -> Result<Box<dyn Sink>> {
+        if input.is_endless() {
+            let error = Error::usage("a backup is complete only when its input ends");
+            return Err(error.with_remedy(Remedy::Unset("follow")));
+        }
+        let origin = self.origin(input).filter(Origin::has_definitions);
+        if self.needs_definitions && origin.is_none() {
+            let error = Error::usage("the input has no definitions");
+            return Err(error.with_remedy(Remedy::Unset("with_definitions")));
+        }
+        self.refuse_other_uses(input).await?;
+        let (store, handover) = (Arc::clone(&self.store), Arc::clone(&self.handover));
+        Ok(Box::new(BackupSink::new(store, self.part_size, origin, handover)?))
+    }
+
+    async fn verifier(&self, _: &dyn Input) -> Result<Box<dyn Verifier>> {
+        self.handover.hold();
+        Ok(Box::new(self.clone()))
+    }
+}
+
+/// A new backup takes the old one's place only once it is verified.
+#[async_trait]
+impl Verifier for BackupOutput {
+    async fn verify(&self, input: &SecondReading) -> Result<Verification> {
+        let (store, new) = (&self.store, self.handover.take());
+        let backup = match &new {
+            Some(new) => Some(new.backup()),
+            None => Backup::find(store).await?,
+        };
+        let missing = || Error::new(ErrorKind::Output, format!("{store} holds no finished backup"));
+        let found =
+            ReadBack::new(BackupInput::from(backup.ok_or_else(missing)?)).verify(input).await?;
+        match new {
+            Some(new) if found.is_same() => new.publish().await?,
+            Some(_) => tracing::warn!("{store} is left as it was, since the new backup differs"),
+            None => {}
+        }
+        Ok(found)
+    }
+}
