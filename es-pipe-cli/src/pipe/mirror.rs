@@ -10,7 +10,7 @@ use crate::run::{self, Session};
 
 const HEADING: &str = "Mirroring";
 /// Flags of other groups that a mirror cannot honour, by their ids.
-const REFUSED: [&str; 9] = [
+const REFUSED: [&str; 10] = [
     "action",
     "id_field",
     "id_hash",
@@ -20,6 +20,7 @@ const REFUSED: [&str; 9] = [
     "template",
     "template_name",
     "template_overwrite",
+    "where",
 ];
 
 #[derive(clap::Args)]

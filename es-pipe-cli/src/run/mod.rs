@@ -9,6 +9,7 @@ mod ending;
 mod metrics;
 mod metrics_server;
 mod mirror;
+mod programs;
 mod progress;
 mod report_file;
 mod runtime;

@@ -3,10 +3,21 @@
 use es_pipe_core::transform::{DropFields, IdField, IdHash, KeepFields, Rename, SetField};
 use es_pipe_core::{Error, Transform};
 
+use super::programs::{self, Program};
+
 // The fields stand in the order in which the transforms are applied.
 #[derive(clap::Args, Default)]
 #[command(next_help_heading = "Transforms (applied in this order)")]
 pub(crate) struct TransformArgs {
+    /// Keep the documents that pass a test in jq's language, such as '.level == "ERROR"', or @FILE
+    #[arg(id = "where", long = "where", value_name = "TEST", value_parser = programs::test)]
+    #[arg(allow_hyphen_values = true)]
+    tests: Vec<Program>,
+
+    /// Turn each document into the results of a program in jq's language, or of @FILE
+    #[arg(long, value_name = "PROGRAM", value_parser = programs::reshaping)]
+    jq: Vec<Program>,
+
     /// Take each document's id from this field, and reject a document without it
     #[arg(long, value_name = "PATH", value_parser = path, conflicts_with = "id_hash")]
     pub(crate) id_field: Option<String>,
@@ -36,7 +47,7 @@ pub(crate) struct TransformArgs {
 impl TransformArgs {
     /// The transforms, in the order in which to add them.
     pub(crate) fn build(&self) -> Vec<Box<dyn Transform>> {
-        let mut all = Vec::new();
+        let mut all: Vec<_> = self.tests.iter().chain(&self.jq).map(|program| program()).collect();
         all.extend(self.id_field.iter().map(IdField::new).map(boxed));
         all.extend(self.id_hash.iter().map(IdHash::of_fields).map(boxed));
         all.extend(self.rename.iter().cloned().map(boxed));

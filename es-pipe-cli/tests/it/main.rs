@@ -31,6 +31,7 @@ mod manual;
 mod mirror;
 mod moving_source;
 mod outputs;
+mod programs;
 mod released_api;
 mod released_identities;
 mod released_jobs;

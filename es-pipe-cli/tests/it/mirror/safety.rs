@@ -117,6 +117,7 @@ async fn what_a_mirror_cannot_honour_is_refused_before_anything_is_touched() {
     for option in [
         &["--id-field", "n"][..],
         &["--query", "n:1"],
+        &["--where", ".n > 1"],
         &["--action", "create"],
         &["--shard", "0/2"],
     ] {

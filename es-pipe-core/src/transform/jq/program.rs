@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use jaq_core::compile::Undefined;
 use jaq_core::data::{HasLut, JustLut};
 use jaq_core::load::{self, Arena, File, Loader};
 use jaq_core::native::{self, Fun};
@@ -69,9 +70,12 @@ impl Program {
             Compiler::default().with_funs(core.chain(jaq_std::funs()).chain(json_filters()));
         compiler.compile(modules).map(Self).map_err(|errors| {
             let first = errors.iter().flat_map(|(_, undefined)| undefined).next();
-            refuse(
-                first.map(|(name, kind)| format!("there is no such {} as {name}", kind.as_str())),
-            )
+            refuse(first.map(|(name, kind)| match kind {
+                Undefined::Filter(0) => format!(
+                    "there is no such filter as {name}; a field is written .{name}, and text \"{name}\""
+                ),
+                _ => format!("there is no such {} as {name}", kind.as_str()),
+            }))
         })
     }
 

@@ -20,6 +20,22 @@ pub(super) fn members_read(program: &str) -> Option<Vec<String>> {
     only_reads_members(&term, &mut keys).then_some(keys)
 }
 
+/// Whether the truth of `test` is that of an assignment, as when `=` is typed for `==`.
+pub(super) fn decides_by_assignment(test: &str) -> bool {
+    fn is_assignment(term: &Term<&str>) -> bool {
+        match term {
+            Term::BinOp(_, BinaryOp::Assign, _) => true,
+            Term::BinOp(left, BinaryOp::And | BinaryOp::Or, right) => {
+                is_assignment(left) || is_assignment(right)
+            }
+            Term::BinOp(_, BinaryOp::Pipe(_), last) => is_assignment(last),
+            Term::Call("select", arguments) => arguments.iter().any(is_assignment),
+            _ => false,
+        }
+    }
+    jaq_core::load::parse(test, |parser| parser.term()).is_some_and(|term| is_assignment(&term))
+}
+
 /// Whether `term`, run on the record, gets at it only by literal keys, which it adds to `keys`.
 fn only_reads_members(term: &Term<&str>, keys: &mut Vec<String>) -> bool {
     let mut all = |terms: &[&Term<&str>]| terms.iter().all(|term| only_reads_members(term, keys));

@@ -12,7 +12,7 @@ use super::limits::{self, Budget, Limit};
 use super::program::Program;
 use super::reads;
 use crate::transform::edit::{clear_metadata, ensure_document, reject};
-use crate::{Action, MetadataField, Record, Result, Transform};
+use crate::{Action, Error, MetadataField, Record, Result, Transform};
 
 /// After this many records in a row have met a limit, the program is at fault and not they.
 const MOST_LIMITS_IN_A_ROW: u32 = 5;
@@ -63,8 +63,14 @@ impl Where {
     /// Compiles the test.
     ///
     /// # Errors
-    /// Of kind [`Usage`](crate::ErrorKind::Usage), if it is not a valid program.
+    /// Of kind [`Usage`](crate::ErrorKind::Usage), if it is not a valid program, or is an assignment,
+    /// which every record would pass.
     pub fn new(test: &str) -> Result<Self> {
+        if reads::decides_by_assignment(test) {
+            return Err(Error::usage(
+                "the test assigns with =, so it is always true; compare with ==",
+            ));
+        }
         Evaluator::new(test).map(Self)
     }
 }
@@ -145,7 +151,7 @@ fn record_of(result: &Val, input: &Record, named: &[MetadataField], nth: usize) 
     Ok(new)
 }
 
-fn failed(message: &str) -> crate::Error {
+fn failed(message: &str) -> Error {
     let message: String = message.chars().take(LONGEST_MESSAGE).collect();
     reject(format!("the jq program failed: {message}"))
 }
