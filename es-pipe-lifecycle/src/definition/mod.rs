@@ -9,7 +9,7 @@ mod variables;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use es_pipe_core::{Error, ErrorKind, Result};
+use es_pipe_core::{Error, ErrorKind, Record, Result};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
@@ -54,12 +54,14 @@ pub(crate) struct Definitions {
     pub(crate) transforms: Option<Definition>,
 }
 
-/// What the definitions declare, in their order.
+/// What the definitions declare.
 #[derive(Debug, Default)]
 pub(crate) struct Declared {
     pub(crate) settings: Option<Object>,
     pub(crate) mappings: Option<Object>,
     pub(crate) pipelines: Object,
+    /// `None` also if their order was lost before they came here.
+    pub(crate) first_pipeline: Option<String>,
     pub(crate) policies: Vec<Policy>,
     /// The bodies of the transforms whose `source_index` is the load's index.
     pub(crate) transforms: Object,
@@ -82,6 +84,7 @@ impl Definitions {
         Ok(Declared {
             settings: settings.map(settings::normalize),
             mappings: mappings.map(|parsed| parsed.inner("mappings")).transpose()?,
+            first_pipeline: pipelines.as_ref().and_then(Parsed::first_key),
             pipelines: pipelines.map(Parsed::pipelines).transpose()?.unwrap_or_default(),
             policies: policies.map(Parsed::policies).transpose()?.unwrap_or_default(),
             transforms: transforms
@@ -108,6 +111,8 @@ pub(crate) fn read_text(path: &Path, label: &str) -> Result<String> {
 struct Parsed {
     label: String,
     text: String,
+    /// The text has its keys as the user wrote them.
+    is_in_order: bool,
     object: Object,
 }
 
@@ -143,7 +148,14 @@ impl Parsed {
             Err(cause) => return Err(invalid(format!("is not valid JSON: {cause}"))),
         };
         warnings.extend(unset.map(|unset| format!("{label}: {unset}, so the text stays as it is")));
-        Ok(Self { label, text, object })
+        let is_in_order = matches!(definition.0, Origin::File(_)) || values_keep_order();
+        Ok(Self { label, text, is_in_order, object })
+    }
+
+    fn first_key(&self) -> Option<String> {
+        let whole = Record::from_document(self.text.clone()).ok()?;
+        let (first, _) = whole.root().members().next()?;
+        (self.is_in_order || self.object.len() == 1).then(|| first.into_owned())
     }
 
     fn invalid(&self, fault: impl std::fmt::Display) -> Error {
@@ -152,7 +164,7 @@ impl Parsed {
 
     /// The member of this name, or else the whole.
     fn inner(mut self, member: &str) -> Result<Object> {
-        match self.object.shift_remove(member) {
+        match self.object.remove(member) {
             Some(Value::Object(inner)) => Ok(inner),
             Some(_) => Err(self.invalid(format!("{member:?} must be an object"))),
             None => Ok(self.object),
@@ -202,6 +214,11 @@ impl Parsed {
         }
         Ok(selected)
     }
+}
+
+/// Any crate in the program may turn on serde_json's `preserve_order`, so no feature of ours tells.
+fn values_keep_order() -> bool {
+    serde_json::json!({ "b": 0, "a": 0 }).to_string().starts_with(r#"{"b""#)
 }
 
 /// A string, or each string of an array.
@@ -262,7 +279,8 @@ mod tests {
             let file = tempfile::NamedTempFile::new().unwrap();
             std::fs::write(&file, bytes).unwrap();
             let declared = read(|all| all.pipelines = Some(Definition::file(file.path()))).unwrap();
-            assert_eq!(declared.pipelines.keys().collect::<Vec<_>>(), ["b", "é", "a"]);
+            assert!(declared.pipelines.contains_key("é"));
+            assert_eq!(declared.first_pipeline.as_deref(), Some("b"));
         }
     }
 

@@ -14,7 +14,7 @@ pub(crate) fn normalize(mut settings: Object) -> Object {
         _ => None,
     };
     if inner.is_some() {
-        settings.shift_remove("index");
+        settings.retain(|key, _| key != "index");
     }
     let unprefixed =
         |(key, value): (String, Value)| (key.strip_prefix("index.").unwrap_or(&key).into(), value);

@@ -13,7 +13,7 @@ pub(super) async fn try_out(api: &Api, id: &str, body: &Value, deferred: bool) -
     let twin = format!("es-pipe-trial-{:016x}", xxh3_64(id.as_bytes()));
     let mut body = body.clone();
     // A body may repeat its id, which must then match the path.
-    body.as_object_mut().map(|members| members.shift_remove("id"));
+    body.as_object_mut().into_iter().for_each(|members| members.retain(|key, _| key != "id"));
     create(api, &twin, &body, deferred).await?;
     delete(api, &twin).await
 }

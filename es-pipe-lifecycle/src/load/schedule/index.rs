@@ -116,7 +116,7 @@ impl Planner<'_> {
         if let Some(replicas) = self.options.replicas.or(automatic) {
             settings.insert("number_of_replicas".into(), replicas.into());
         }
-        if let Some(first) = self.declared.pipelines.keys().next().filter(|_| self.options.sync) {
+        if let Some(first) = self.declared.first_pipeline.as_ref().filter(|_| self.options.sync) {
             settings.entry("default_pipeline").or_insert(first.as_str().into());
         }
         settings

@@ -101,6 +101,15 @@ impl<'a> Planner<'a> {
             let remedies = ["settings", "mappings", "data"].map(Remedy::Set);
             return refuse(LoadErrorKind::IndexOperation, message, &remedies);
         }
+        if self.created.is_some()
+            && !declared.pipelines.is_empty()
+            && !self.write_settings().contains_key("default_pipeline")
+        {
+            let message = "the first pipeline is a new index's default, but without the feature \
+                           `preserve_order` a value does not say which is first; give the pipelines \
+                           in a file, or name default_pipeline in the settings";
+            return refuse(ManagedResource, message.into(), &[Remedy::Set("settings")]);
+        }
         match managed.transforms.keys().next() {
             Some(id) if self.cluster.transforms.is_none() => {
                 let message =

@@ -65,3 +65,16 @@ fn the_live_generation_is_pruned_only_after_the_alias_has_left_it() {
     }
     assert!(pruned > 0);
 }
+
+#[test]
+fn a_default_pipeline_is_never_guessed_from_an_order_that_was_lost() {
+    let (index, action) = ("a".into(), Some(DataAction::Delete));
+    let options = Options { index, action, sync: true, ..Options::default() };
+    let pipelines = ["b", "a"].map(|name| (name.to_owned(), serde_json::json!({})));
+    let mut declared =
+        Declared { pipelines: pipelines.into_iter().collect(), ..Declared::default() };
+    let cluster = cluster(Kind::Index, "a");
+    assert!(schedule(&options, &declared, &cluster).is_err());
+    declared.first_pipeline = Some("b".into());
+    assert!(schedule(&options, &declared, &cluster).is_ok());
+}

@@ -16,11 +16,12 @@ pub(crate) fn run() -> Result<()> {
     deny.args(["--all-features", "check", "licenses", "sources"]);
     workspace::run(deny)?;
     check_core_is_light()?;
+    check_maps_are_left_alone()?;
     run_quietly(tool(&cache, "shellcheck", "shellcheck")?.args([".ci/run", ".ci/package"]))?;
 
     run_quietly(&mut tool(&cache, "actionlint", "actionlint")?)?;
     check_chart(&cache)?;
-    println!("The core's dependencies, the CI scripts, the workflows and the chart are in order.");
+    println!("The dependencies, the CI scripts, the workflows and the chart are in order.");
     Ok(())
 }
 
@@ -78,11 +79,26 @@ pub(crate) fn chart_variants() -> [Value; 4] {
     ]
 }
 
-fn check_core_is_light() -> Result<()> {
-    let tree = cargo(["tree", "--package=es-pipe-core", "--edges=normal,build", "--prefix=none"])
-        .output()?;
+/// One line for each crate that a program gets with these arguments: its name, version and features.
+fn dependencies(arguments: &[&str]) -> Result<String> {
+    let mut tree = cargo(["tree", "--edges=normal,build", "--prefix=none", "--format={p} {f}"]);
+    let tree = tree.args(arguments).output()?;
     ensure!(tree.status.success(), "cargo tree failed: {}", String::from_utf8_lossy(&tree.stderr));
-    for line in String::from_utf8(tree.stdout)?.lines() {
+    Ok(String::from_utf8(tree.stdout)?)
+}
+
+fn check_maps_are_left_alone() -> Result<()> {
+    let tree = dependencies(&["--package=es-pipe", "--no-default-features", "--features=jq"])?;
+    let serde_json = tree.lines().find(|line| line.starts_with("serde_json "));
+    ensure!(
+        serde_json.is_some_and(|line| !line.contains("preserve_order")),
+        "es-pipe turns on serde_json's preserve_order without its default features"
+    );
+    Ok(())
+}
+
+fn check_core_is_light() -> Result<()> {
+    for line in dependencies(&["--package=es-pipe-core"])?.lines() {
         let name = line.split(' ').next().unwrap_or_default();
         let is_heavy = ["cc", "http", "hyper", "reqwest", "rustls", "sqlx"].contains(&name)
             || name.ends_with("-sys");
