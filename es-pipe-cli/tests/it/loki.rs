@@ -1,6 +1,6 @@
 //! Logs into Loki, when nothing goes wrong with the servers.
 
-use es_pipe_testkit::{Fault, Proxy, Server, TestLoki};
+use es_pipe_testkit::{Fault, LokiSetup, Proxy, Server, TestLoki};
 use serde_json::{Value, json};
 
 use crate::support::logs::{
@@ -206,6 +206,32 @@ async fn verify_tells_missing_lines_from_old_ones_that_do_not_show_yet() {
         .await
         .exits(0)
         .says("2 of 2 stream-hours match");
+}
+
+#[tokio::test]
+async fn verify_counts_many_streams_in_a_few_queries_and_still_tells_each_apart() {
+    let (sandbox, time) = (Sandbox::new(), iso(minutes_ago(5)));
+    let apps = ["a.c", "abc", "x|y", "x", "(?i)[\"\\", "é\n{$^}+*"];
+    let log = |n: usize| json!({ "@timestamp": time, "app": apps[n % 6], "pod": n / 12, "n": n });
+    let mut logs: Vec<_> = (0..1800).map(log).collect();
+    sandbox.write("logs.ndjson", ndjson(&logs));
+    // The total stays the same.
+    logs[0]["app"] = "abc".into();
+    sandbox.write("other.ndjson", ndjson(&logs));
+    let narrow = TestLoki::with(LokiSetup { series_in_a_query: 100, ..LokiSetup::default() });
+    for (loki, most_queries) in [(TestLoki::start(), 4), (narrow, 30)] {
+        let proxy = Proxy::passing(loki.url());
+        let command = |input: &str| {
+            let output = format!("loki+{}", proxy.url());
+            let command = sandbox.command([input, &output, "--loki-tenant-id", loki.tenant()]);
+            command.args(["--label", "app=app", "--label", "pod=pod"])
+        };
+        command("logs.ndjson").args(["--verify"]).run().await.exits(0).says("900 of 900");
+        let queries = proxy.requests().iter().filter(|it| it.path.contains("/query")).count();
+        assert!(queries <= most_queries, "{queries} queries");
+        let ran = command("other.ndjson").args(["--verify-only"]).run().await;
+        ran.exits(1).says("898 of 900").says("2, not 1").says("2, not 3");
+    }
 }
 
 #[tokio::test]

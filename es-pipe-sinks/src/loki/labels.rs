@@ -110,18 +110,24 @@ pub(super) fn write_selector<'a>(
 ) -> fmt::Result {
     out.write_char('{')?;
     for (index, (name, value)) in pairs.enumerate() {
-        write!(out, "{}{name}=\"", if index > 0 { ", " } else { "" })?;
-        for character in value.chars() {
-            match character {
-                '"' | '\\' => write!(out, "\\{character}")?,
-                '\n' => out.write_str("\\n")?,
-                ..' ' | '\u{feff}' => write!(out, "\\u{:04x}", u32::from(character))?,
-                _ => out.write_char(character)?,
-            }
-        }
-        out.write_char('"')?;
+        write!(out, "{}{name}=", if index > 0 { ", " } else { "" })?;
+        write_quoted(out, value)?;
     }
     out.write_char('}')
+}
+
+/// Writes a string of LogQL.
+pub(super) fn write_quoted(out: &mut impl Write, text: &str) -> fmt::Result {
+    out.write_char('"')?;
+    for character in text.chars() {
+        match character {
+            '"' | '\\' => write!(out, "\\{character}")?,
+            '\n' => out.write_str("\\n")?,
+            ..' ' | '\u{feff}' => write!(out, "\\u{:04x}", u32::from(character))?,
+            _ => out.write_char(character)?,
+        }
+    }
+    out.write_char('"')
 }
 
 impl fmt::Display for Labels {

@@ -10,6 +10,7 @@ mod builder;
 mod encode;
 mod entry;
 mod extractor;
+mod group;
 mod labels;
 mod limits;
 mod push;

@@ -11,6 +11,7 @@ use serde::Deserialize;
 use super::HOUR;
 use super::builder::Options;
 use super::entry::{Entry, SERVICE, StreamName, may_imply_service};
+use super::group::Group;
 use super::reply::number_after;
 
 /// Loki's parts exchange replies of up to 4 MiB, and it takes many seconds to give up on a larger
@@ -68,6 +69,7 @@ struct Categories {
 
 #[derive(Deserialize)]
 struct Sample {
+    metric: Pairs,
     value: (serde::de::IgnoredAny, String),
 }
 
@@ -163,15 +165,35 @@ impl Queries {
         }
     }
 
-    /// What a metric query counts for `selector` in the hour from `start`.
-    pub(super) async fn count(&self, selector: &str, start: i64) -> Result<u64> {
-        let query = format!("sum(count_over_time({selector}[1h]))");
-        // The range is open at its start and closed at its end.
-        let request = self.get("query", &query).query("time", start + HOUR - 1);
-        let reply = request.send().await?.success()?;
-        let answer: Answer<Sample> = reply.json()?;
-        let count = answer.data.result.first().map_or(Ok(0), |sample| sample.value.1.parse());
-        count.map_err(|cause| reply.unexpected(cause))
+    /// What metric queries count for each stream of `group`, in the hour from `start`.
+    pub(super) async fn count(&self, group: Group<'_>, start: i64) -> Result<Vec<u64>> {
+        let (mut pending, mut counts) = (vec![group], Vec::new());
+        while let Some(group) = pending.pop() {
+            let (names, selector) = (group.varying(), group.selector());
+            let query = match names.join(", ").as_str() {
+                "" => format!("sum(count_over_time({selector}[1h]))"),
+                names => format!("sum by ({names}) (count_over_time({selector}[1h]))"),
+            };
+            // The range is open at its start and closed at its end.
+            let reply = self.get("query", &query).query("time", start + HOUR - 1).send().await?;
+            // The answer or the URL is too large for this Loki.
+            if let (400 | 414, Some([first, second])) = (reply.status(), group.halves()) {
+                pending.extend([second, first]);
+                continue;
+            }
+            let reply = reply.success()?;
+            let answer: Answer<Sample> = reply.json()?;
+            let mut found = HashMap::<Vec<_>, u64>::new();
+            for Sample { metric, value: (_, count) } in &answer.data.result {
+                let values = names.iter().map(|&name| metric.get(name).map(String::as_str));
+                found.insert(values.collect(), count.parse().map_err(|it| reply.unexpected(it))?);
+            }
+            counts.extend(group.streams.iter().map(|stream| {
+                let values: Vec<_> = names.iter().map(|name| stream.labels.get(name)).collect();
+                found.get(&values).copied().unwrap_or(0)
+            }));
+        }
+        Ok(counts)
     }
 }
 

@@ -8,7 +8,7 @@ use es_pipe_core::{Result, RetryPolicy};
 use futures::{StreamExt, TryStreamExt};
 
 use super::entry::{SERVICE, StreamName, without_service};
-use super::labels::write_selector;
+use super::group::{self, Expected, Group};
 use super::query::Queries;
 use super::{HOUR, instant, now};
 
@@ -52,19 +52,9 @@ impl LokiVerification {
     }
 }
 
-/// So many lines should match a selector in the hour from `start`.
-struct Check<'a> {
-    stream: &'a StreamName,
-    selector: Arc<str>,
-    start: i64,
-    expected: u64,
-}
-
 /// Loki gives a `service_name` to each stream that lacks one, so no selector matches such a stream
 /// alone. It is counted together with those that differ from it only in having one.
-fn checks(streams: &[(Arc<StreamName>, Hours)]) -> Vec<Check<'_>> {
-    let labels = streams.iter().flat_map(|(stream, _)| stream.labels.iter());
-    let names: BTreeSet<_> = labels.map(|(name, _)| name).collect();
+fn expected_by_hour(streams: &[(Arc<StreamName>, Hours)]) -> BTreeMap<i64, Vec<Expected<'_>>> {
     let lacking = streams.iter().filter(|(stream, _)| stream.labels.get(SERVICE).is_none());
     let mut together: HashMap<_, _> = lacking.map(|(it, hours)| (it.key, hours.clone())).collect();
     for (stream, hours) in streams.iter().filter(|(it, _)| it.labels.get(SERVICE).is_some()) {
@@ -72,21 +62,16 @@ fn checks(streams: &[(Arc<StreamName>, Hours)]) -> Vec<Check<'_>> {
             hours.iter().for_each(|(&start, lines)| *sum.entry(start).or_default() += lines);
         }
     }
-    let mut checks = Vec::new();
+    let mut by_hour = BTreeMap::<_, Vec<_>>::new();
     for (stream, hours) in streams {
         if stream.key_in_loki != stream.key && together.contains_key(&stream.key_in_loki) {
             continue;
         }
-        // An empty value keeps out the streams that have a label which this one lacks.
-        let pairs = names.iter().map(|&name| (name, stream.labels.get(name).unwrap_or_default()));
-        let mut selector = String::new();
-        let _ = write_selector(&mut selector, pairs.filter(|&pair| pair != (SERVICE, "")));
-        let selector = Arc::<str>::from(selector);
-        for (&start, &expected) in together.get(&stream.key).unwrap_or(hours) {
-            checks.push(Check { stream, selector: Arc::clone(&selector), start, expected });
+        for (&start, &lines) in together.get(&stream.key).unwrap_or(hours) {
+            by_hour.entry(start).or_default().push(Expected { labels: &stream.labels, lines });
         }
     }
-    checks
+    by_hour
 }
 
 /// Lines older than `shown_at_once` may be there without showing.
@@ -96,50 +81,78 @@ pub(super) async fn compare(
     shown_at_once: i64,
     retry: &RetryPolicy,
 ) -> Result<LokiVerification> {
-    streams.sort_by_cached_key(|(stream, _)| stream.selector());
+    streams.sort_by(|(a, _), (b, _)| group::order(&a.labels, &b.labels));
+    let labels = streams.iter().flat_map(|(stream, _)| stream.labels.iter());
+    let names: BTreeSet<_> = labels.map(|(name, _)| name).collect();
+    let by_hour = expected_by_hour(&streams);
+    let mut groups = Vec::new();
+    for (&start, streams) in &by_hour {
+        groups.extend(Group::all(streams, &names).into_iter().map(|group| (group, start)));
+    }
+
     let lines = streams.iter().flat_map(|(_, hours)| hours.values()).sum();
     let mut verification = LokiVerification { lines, ..LokiVerification::default() };
-    for checks in checks(&streams).chunks(1024) {
-        let counting: Vec<_> = checks.iter().map(|check| shown(queries, check, retry)).collect();
+    for groups in groups.chunks(256) {
+        let counting: Vec<_> =
+            groups.iter().map(|&(group, start)| count(queries, group, start, retry)).collect();
         let counts: Vec<_> =
             futures::stream::iter(counting).buffered(QUERIES_AT_ONCE).try_collect().await?;
-        for (&Check { stream, start, expected, .. }, (counted, shown)) in checks.iter().zip(counts)
-        {
-            verification.ranges += 1;
-            let (findings, found) = match shown {
-                _ if shown == expected && counted <= expected => continue,
-                _ if shown == expected => (&mut verification.overcounted, counted),
-                _ if shown < expected && start < now() - shown_at_once => {
-                    (&mut verification.not_visible, shown)
-                }
-                _ => (&mut verification.differing, shown),
-            };
-            findings.count += 1;
-            if findings.first.len() < RANGES_NAMED {
-                findings.first.push(format!(
-                    "{} in the hour from {}: {found}, not {expected}",
-                    stream.labels,
-                    instant(start)
-                ));
+        for (&(group, start), counts) in groups.iter().zip(counts) {
+            for (expected, count) in group.streams.iter().zip(counts) {
+                verification.enter(expected, start, count, start < now() - shown_at_once);
             }
         }
     }
     Ok(verification)
 }
 
-/// What a metric query counts, and what a log query shows.
-async fn shown(queries: &Queries, check: &Check<'_>, retry: &RetryPolicy) -> Result<(u64, u64)> {
-    let (selector, start) = (&*check.selector, check.start);
-    let counted = retry.run(|| queries.count(selector, start)).await?;
-    if counted <= check.expected {
-        return Ok((counted, counted));
+/// The lines of one stream and hour, by the two kinds of query.
+#[derive(Clone, Copy)]
+struct Count {
+    metric: u64,
+    log: u64,
+}
+
+/// A metric query may count a line twice, so where it counts too many, the lines are read.
+async fn count(
+    queries: &Queries,
+    group: Group<'_>,
+    start: i64,
+    retry: &RetryPolicy,
+) -> Result<Vec<Count>> {
+    let mut counts = Vec::new();
+    for (index, metric) in retry.run(|| queries.count(group, start)).await?.into_iter().enumerate()
+    {
+        let read = || async {
+            let (selector, mut lines) = (group.only(index).selector(), 0);
+            let hour = (start, start + HOUR - 1);
+            let is_whole = queries.lines(&selector, hour, |_| lines += 1).await?;
+            Ok(if is_whole { lines } else { metric })
+        };
+        let log = if metric > group.streams[index].lines { retry.run(read).await? } else { metric };
+        counts.push(Count { metric, log });
     }
-    let count_lines = || async {
-        let mut lines = 0;
-        let is_whole = queries.lines(selector, (start, start + HOUR - 1), |_| lines += 1).await?;
-        Ok(if is_whole { lines } else { counted })
-    };
-    Ok((counted, retry.run(count_lines).await?))
+    Ok(counts)
+}
+
+impl LokiVerification {
+    fn enter(&mut self, stream: &Expected<'_>, start: i64, count: Count, may_be_hidden: bool) {
+        let Expected { labels, lines: expected } = *stream;
+        self.ranges += 1;
+        let (findings, found) = match count.log {
+            shown if shown == expected && count.metric <= expected => return,
+            shown if shown == expected => (&mut self.overcounted, count.metric),
+            shown if shown < expected && may_be_hidden => (&mut self.not_visible, shown),
+            shown => (&mut self.differing, shown),
+        };
+        findings.count += 1;
+        if findings.first.len() < RANGES_NAMED {
+            let start = instant(start);
+            findings
+                .first
+                .push(format!("{labels} in the hour from {start}: {found}, not {expected}"));
+        }
+    }
 }
 
 impl fmt::Display for LokiVerification {

@@ -23,6 +23,8 @@ pub struct LokiSetup {
     pub moves_shared_times: bool,
     /// `max_entries_limit_per_query`.
     pub entries_in_a_query: usize,
+    /// `max_query_series`.
+    pub series_in_a_query: usize,
     /// `retention_period`, which is only published.
     pub retention: &'static str,
     /// Whether a gateway hides the settings.
@@ -39,6 +41,7 @@ impl Default for LokiSetup {
             cuts_long_lines: false,
             moves_shared_times: false,
             entries_in_a_query: 5000,
+            series_in_a_query: 500,
             retention: "0s",
             is_secretive: false,
         }

@@ -52,7 +52,12 @@ impl Store {
                     }
                 }
             }
-            Some("query") => self.count(request),
+            Some("query") => match self.count(request) {
+                Some(series) if series.len() > self.setup.series_in_a_query => {
+                    return Reply::new(400, "maximum number of series reached for a single query");
+                }
+                series => series.map(Value::from),
+            },
             _ => {
                 let published = self.setup.publish(&request.path);
                 return published.unwrap_or(Reply::new(404, "404 page not found"));
@@ -146,9 +151,11 @@ impl Store {
     }
 
     fn matching(&self, selector: &str) -> Option<impl Iterator<Item = (&Pairs, &Entry)> + use<'_>> {
-        let wanted = wire::selector(selector)?;
+        let wanted = wire::matchers(selector)?;
         let matches = move |labels: &Pairs| {
-            wanted.iter().all(|(name, value)| labels.get(name).map_or("", String::as_str) == value)
+            wanted
+                .iter()
+                .all(|(name, values)| values.contains(labels.get(name).unwrap_or(&String::new())))
         };
         let streams = self.streams.iter().filter(move |(labels, _)| matches(labels));
         Some(
@@ -171,14 +178,23 @@ impl Store {
         Some(distinct.into_values().take(limit).map(show).collect())
     }
 
-    fn count(&self, request: &Request) -> Option<Value> {
+    fn count(&self, request: &Request) -> Option<Vec<Value>> {
         let (query, end) = (request.param("query")?, request.param("time")?.parse::<i64>().ok()?);
-        let (selector, hours) =
-            query.strip_prefix("sum(count_over_time(")?.strip_suffix("h]))")?.rsplit_once('[')?;
+        let (sum, rest) = query.split_once("(count_over_time(")?;
+        let names: Vec<_> = match sum {
+            "sum" => Vec::new(),
+            _ => sum.strip_prefix("sum by (")?.strip_suffix(") ")?.split(", ").collect(),
+        };
+        let (selector, hours) = rest.strip_suffix("h]))")?.rsplit_once('[')?;
         let range = end - hours.parse::<i64>().ok()? * HOUR + 1..=end;
-        let count =
-            self.matching(selector)?.filter(|(_, entry)| range.contains(&entry.time)).count();
-        Some((count > 0).then(|| json!({ "value": [0, count.to_string()] })).into_iter().collect())
+        let mut counts = BTreeMap::<BTreeMap<_, _>, u64>::new();
+        for (labels, _) in self.matching(selector)?.filter(|(_, it)| range.contains(&it.time)) {
+            let metric = names.iter().filter_map(|&name| labels.get_key_value(name));
+            *counts.entry(metric.collect()).or_default() += 1;
+        }
+        let sample =
+            |(metric, count)| json!({ "metric": metric, "value": [0, format!("{count}")] });
+        Some(counts.into_iter().map(sample).collect())
     }
 }
 

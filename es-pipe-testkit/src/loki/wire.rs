@@ -101,16 +101,41 @@ fn is_legal(name: &str, value: &str) -> bool {
         && !value.contains('\u{fffd}')
 }
 
-/// `{a="x", b="y"}`. Its escapes are those that Go and JSON share.
-pub(super) fn selector(text: &str) -> Option<Pairs> {
-    let (mut rest, mut pairs) = (text.strip_prefix('{')?.strip_suffix('}')?, Pairs::new());
+/// `{a="x", b="y"}`.
+fn selector(text: &str) -> Option<Pairs> {
+    let only = |(name, values): (String, Vec<String>)| {
+        <[String; 1]>::try_from(values).ok().map(|[value]| (name, value))
+    };
+    matchers(text)?.into_iter().map(only).collect()
+}
+
+/// The values that `{a="x", b=~"y|z"}` allows for each label. Its escapes are those that Go and
+/// JSON share.
+pub(super) fn matchers(text: &str) -> Option<BTreeMap<String, Vec<String>>> {
+    let (mut rest, mut all) = (text.strip_prefix('{')?.strip_suffix('}')?, BTreeMap::new());
     while let Some((name, after)) = rest.split_once('=') {
+        let (is_pattern, after) = after.strip_prefix('~').map_or((false, after), |it| (true, it));
         let mut strings = serde_json::Deserializer::from_str(after).into_iter::<String>();
         let value = strings.next()?.ok().filter(|value| is_legal(name, value))?;
-        if pairs.insert(name.into(), value).is_some() {
+        let values = if is_pattern { alternatives(&value)? } else { vec![value] };
+        if all.insert(name.into(), values).is_some() {
             return None;
         }
         rest = after[strings.byte_offset()..].trim_start_matches([',', ' ']);
     }
-    rest.is_empty().then_some(pairs)
+    rest.is_empty().then_some(all)
+}
+
+/// Of regular expressions, the double knows only a choice among texts.
+fn alternatives(pattern: &str) -> Option<Vec<String>> {
+    let (mut characters, mut texts) = (pattern.chars(), vec![String::new()]);
+    while let Some(character) = characters.next() {
+        match character {
+            '|' => texts.push(String::new()),
+            '\\' => texts.last_mut()?.push(characters.next().filter(char::is_ascii_punctuation)?),
+            _ if ".+*?()[]{}^$".contains(character) => return None,
+            _ => texts.last_mut()?.push(character),
+        }
+    }
+    Some(texts)
 }
