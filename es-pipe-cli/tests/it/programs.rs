@@ -50,10 +50,10 @@ async fn a_program_chooses_the_id_the_routing_and_the_index() {
     let (from, even, odd) = (server.index("jq"), server.index("even"), server.index("odd"));
     from.load_with_ids((0..4).map(|n| (n, format!(r#"{{"n":{n},"price":1.10}}"#)))).await;
     let program = format!(
-        r#"._routing = "r" + ._id | ._id = "v2-" + ._id | ._index = {}[.n % 2]"#,
+        r#"._routing = "r" + ._id | ._id = "v2-" + ._id | ._index = ({}[.n % 2] | ltrimstr("t-"))"#,
         json!([even.name(), odd.name()])
     );
-    let to = format!("{}/{{_index}}", server.url());
+    let to = format!("{}/t-{{_index}}", server.url());
     sandbox.run([&from.url(), &to, "--where", ".n > 0", "--jq", &program]).await.exits(0);
     let held = odd.documents().await.into_iter();
     let expected =
