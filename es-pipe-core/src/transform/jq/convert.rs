@@ -2,27 +2,49 @@
 
 use std::borrow::Cow;
 use std::io::Write;
+use std::ops::Range;
 
 use bytes::Bytes;
 use jaq_json::{Map, Num, Val};
 
 use super::limits::{Limit, TEXT_BYTES};
+use super::reads::Needs;
 use crate::json::{push_string, unescape};
 use crate::{Field, Record};
 
-/// Adds the members of `object` that are `wanted`. Their strings are slices of `text`, which holds it.
-pub(super) fn read_members(
-    object: Field<'_>,
-    text: &Bytes,
-    wanted: impl Fn(&[u8]) -> bool,
-    into: &mut Map,
-) {
+/// Adds the members of `record` that a program `needs`.
+pub(super) fn read_record(record: &Record, needs: &Needs, into: &mut Map) {
+    let (Needs::Only(keys) | Needs::Edits(keys)) = needs else {
+        // Each string counts a reference, which is slow on a buffer that other cores share.
+        let text = Bytes::copy_from_slice(record.json());
+        return read_members(Field::new(&text), &text, into);
+    };
+    let (text, mut members) = (record.bytes(), record.root().members());
+    let offset = |part: &[u8]| part.as_ptr().addr() - text.as_ptr().addr();
+    let mut unseen: Option<Range<usize>> = None;
+    while let Some((quoted, value)) = members.next_raw() {
+        let key = unescape(quoted);
+        if keys.iter().any(|needed| needed.as_bytes() == &*key) {
+            into.extend(unseen.take().map(|run| unseen_members(text, run)));
+            into.insert(string(key, text), read(value, text));
+        } else if matches!(needs, Needs::Edits(_)) {
+            let start = unseen.map_or(offset(quoted), |run| run.start);
+            unseen = Some(start..offset(value.json()) + value.json().len());
+        }
+    }
+    into.extend(unseen.map(|run| unseen_members(text, run)));
+}
+
+/// Neighbouring members as one that JSON cannot have. It holds their place and their text.
+fn unseen_members(text: &Bytes, run: Range<usize>) -> (Val, Val) {
+    (run.start.into(), Val::BStr(Box::new(text.slice(run))))
+}
+
+/// Their strings are slices of `text`, which holds `object`.
+fn read_members(object: Field<'_>, text: &Bytes, into: &mut Map) {
     let mut members = object.members();
     while let Some((key, value)) = members.next_raw() {
-        let key = unescape(key);
-        if wanted(&key) {
-            into.insert(string(key, text), read(value, text));
-        }
+        into.insert(string(unescape(key), text), read(value, text));
     }
 }
 
@@ -31,7 +53,7 @@ fn read(field: Field<'_>, text: &Bytes) -> Val {
         [b'"', ..] => string(unescape(field.json()), text),
         [b'{', ..] => {
             let mut members = Map::default();
-            read_members(field, text, |_| true, &mut members);
+            read_members(field, text, &mut members);
             Val::obj(members)
         }
         [b'[', ..] => {
@@ -95,13 +117,16 @@ pub(super) fn write(value: &Val, depth: usize, out: &mut Vec<u8>) -> Result<(), 
             Limit::Depth.check(depth > Record::MAX_DEPTH);
             out.push(b'{');
             for (at, (key, value)) in members.iter().enumerate() {
-                if !matches!(key, Val::TStr(_)) {
-                    return Err("a key that is not a string");
-                }
                 out.extend((at > 0).then_some(b','));
-                write(key, depth, out)?;
-                out.push(b':');
-                write(value, depth + 1, out)?;
+                match (key, value) {
+                    (Val::TStr(_), _) => {
+                        write(key, depth, out)?;
+                        out.push(b':');
+                        write(value, depth + 1, out)?;
+                    }
+                    (Val::Num(_), Val::BStr(unseen)) => out.extend_from_slice(unseen),
+                    _ => return Err("a key that is not a string"),
+                }
             }
             out.push(b'}');
         }

@@ -13,11 +13,24 @@ pub(super) fn named_metadata(program: &str) -> Vec<MetadataField> {
     MetadataField::ALL.into_iter().filter(is_named).collect()
 }
 
-/// The top-level members that decide the results of `program`, or `None` if any member may.
-pub(super) fn members_read(program: &str) -> Option<Vec<String>> {
-    let term = jaq_core::load::parse(program, |parser| parser.term())?;
-    let mut keys = Vec::new();
-    only_reads_members(&term, &mut keys).then_some(keys)
+/// The top-level members that a program must be given as values.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Needs {
+    /// Its results follow from these alone.
+    Only(Vec<String>),
+    /// It reads or changes these, and passes the others on unseen.
+    Edits(Vec<String>),
+    All,
+}
+
+pub(super) fn needs(program: &str) -> Needs {
+    let term = jaq_core::load::parse(program, |parser| parser.term());
+    let (mut read, mut edited) = (Vec::new(), Vec::new());
+    match term {
+        Some(term) if only_reads_members(&term, &mut read) => Needs::Only(read),
+        Some(term) if only_edits_members(&term, &mut edited) => Needs::Edits(edited),
+        _ => Needs::All,
+    }
 }
 
 /// Whether the truth of `test` is that of an assignment, as when `=` is typed for `==`.
@@ -34,6 +47,30 @@ pub(super) fn decides_by_assignment(test: &str) -> bool {
         }
     }
     jaq_core::load::parse(test, |parser| parser.term()).is_some_and(|term| is_assignment(&term))
+}
+
+/// Like [`only_reads_members`], but a result may also be the record, changed at literal keys.
+fn only_edits_members(term: &Term<&str>, keys: &mut Vec<String>) -> bool {
+    use BinaryOp::{Assign, Comma, Pipe, Update, UpdateAlt, UpdateMath};
+    let (reads, edits) = (only_reads_members, only_edits_members);
+    match term {
+        Term::Id => true,
+        Term::BinOp(left, Pipe(None), _) if reads(left, keys) => true,
+        Term::BinOp(left, Pipe(None) | Comma, right) => edits(left, keys) && edits(right, keys),
+        Term::BinOp(left, Pipe(Some(Pattern::Var(_))), right) => {
+            reads(left, keys) && edits(right, keys)
+        }
+        Term::BinOp(path, Update, _) => reads(path, keys),
+        Term::BinOp(path, Assign | UpdateMath(_) | UpdateAlt, value) => {
+            reads(path, keys) && reads(value, keys)
+        }
+        Term::Call("del" | "select", arguments) => arguments.iter().all(|it| reads(it, keys)),
+        Term::IfThenElse(branches, otherwise) => {
+            branches.iter().all(|(test, then)| reads(test, keys) && edits(then, keys))
+                && otherwise.iter().all(|otherwise| edits(otherwise, keys))
+        }
+        _ => reads(term, keys),
+    }
 }
 
 /// Whether `term`, run on the record, gets at it only by literal keys, which it adds to `keys`.
@@ -61,6 +98,11 @@ fn only_reads_members(term: &Term<&str>, keys: &mut Vec<String>) -> bool {
             ("has", [key]) => literal(key).map(|key| keys.push(key)).is_some(),
             _ => false,
         },
+        Term::Obj(members) => members.iter().all(|(key, value)| match (key, value) {
+            (key, Some(value)) => only_reads_members(key, keys) && only_reads_members(value, keys),
+            (Term::Var(_), None) => true,
+            (key, None) => literal(key).map(|key| keys.push(key)).is_some(),
+        }),
         Term::Path(base, Path(parts)) => {
             let indices = parts.iter().all(|(part, _)| match part {
                 Part::Index(index) => all(&[index]),

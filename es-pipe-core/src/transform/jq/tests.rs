@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use super::reads::members_read;
+use super::reads::{Needs, needs};
 use super::{Jq, Where};
 use crate::{Action, ErrorKind, MemorySink, Pipeline, Record, StreamSource, Transform};
 
@@ -130,8 +130,43 @@ fn a_test_parses_only_what_it_reads_and_keeps_the_bytes() {
         (".k as $k | . | .a | has($k)", None, true),
         ("if .nope then false end | .k", None, true),
     ] {
-        assert_eq!(members_read(test).map(|keys| keys.join(" ")).as_deref(), read, "{test}");
+        let keys = if let Needs::Only(keys) = needs(test) { Some(keys.join(" ")) } else { None };
+        assert_eq!(keys.as_deref(), read, "{test}");
         let kept = lines(Where::new(test).unwrap(), Record::parse(line).unwrap());
         assert_eq!(kept, if matches { line } else { "" }, "{test}");
     }
+}
+
+#[test]
+fn a_program_that_skips_members_gives_what_it_would_with_all_of_them() {
+    let lines = [
+        r#"{"_id":"x","u":[1.10],"a":{"b":[1,2]},"v":{"w":null},"x":"y","k":"b","z":0}"#,
+        r#"{"a":1,"k":2}"#,
+        r#"{"u":1}"#,
+        "{}",
+    ];
+    for program in [
+        r#".n = .a | del(.a, .z) | .k = "prod""#,
+        ".a.b[] += 1 | .k |= [., length] | .n //= .k",
+        "select(.k) | del(.a.b[]? | select(. > 1)) | ., {k, m: .a}",
+        "if .z == 0 then ._id = .k elif .a then empty end",
+        ".k as $k | .a[$k] = {$k}",
+        "(.a, .n) = (1, 2) | .a | {n: .}",
+        r#"{"k", (.k | tostring): .a}"#,
+        "{(1): .k}",
+    ] {
+        assert_ne!(needs(program), Needs::All, "{program}");
+        for line in lines {
+            assert_eq!(
+                jq(program, line),
+                jq(&format!("def f: .; f | {program}"), line),
+                "{program}"
+            );
+        }
+    }
+    for program in [".n = .", ".n = length", "del(.[])", ". += {}", ".n = 1 | keys", ".[.k] = 1"] {
+        assert_eq!(needs(program), Needs::All, "{program}");
+    }
+    assert_eq!(needs(r#"{"\(.k)"}"#), Needs::All);
+    assert_eq!(needs(". as $all | .n = $all"), Needs::All);
 }

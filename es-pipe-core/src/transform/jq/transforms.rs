@@ -10,7 +10,7 @@ use serde_json::json;
 use super::convert;
 use super::limits::{self, Budget, Limit};
 use super::program::Program;
-use super::reads;
+use super::reads::{self, Needs};
 use crate::transform::edit::{clear_metadata, ensure_document, reject};
 use crate::{Action, Error, MetadataField, Record, Result, Transform};
 
@@ -168,8 +168,7 @@ struct Compiled {
     text: String,
     program: Program,
     metadata: Vec<MetadataField>,
-    /// The only members worth parsing, if that is known.
-    members_read: Option<Vec<String>>,
+    needs: Needs,
 }
 
 impl Evaluator {
@@ -178,7 +177,7 @@ impl Evaluator {
             text: text.to_owned(),
             program: Program::compile(text)?,
             metadata: reads::named_metadata(text),
-            members_read: reads::members_read(text),
+            needs: reads::needs(text),
         };
         Ok(Self { shared: Arc::new(compiled), limits_in_a_row: 0, members: 0 })
     }
@@ -217,17 +216,14 @@ impl Evaluator {
     }
 
     fn input(&mut self, record: &Record) -> Val {
-        let Compiled { metadata, members_read, .. } = &*self.shared;
+        let Compiled { metadata, needs, .. } = &*self.shared;
         let mut members = Map::with_capacity_and_hasher(self.members, Default::default());
         for &field in metadata {
             if let Some(value) = record.metadata_value(field) {
                 members.insert(Val::utf8_str(field.name()), value.to_owned().into());
             }
         }
-        let is_read = |key: &[u8]| {
-            members_read.as_ref().is_none_or(|read| read.iter().any(|it| it.as_bytes() == key))
-        };
-        convert::read_members(record.root(), record.bytes(), is_read, &mut members);
+        convert::read_record(record, needs, &mut members);
         self.members = members.len().min(64);
         Val::obj(members)
     }
