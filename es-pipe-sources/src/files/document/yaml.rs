@@ -4,7 +4,6 @@ use std::cell::Cell;
 use std::collections::HashMap;
 use std::fmt;
 
-use es_pipe_core::Record;
 use serde::de::{
     self, DeserializeSeed, Deserializer, EnumAccess, MapAccess, SeqAccess, VariantAccess, Visitor,
 };
@@ -12,9 +11,18 @@ use serde_json::Value;
 
 use super::{Fields, push_fields};
 
+/// The parser holds all of a text at once: a few copies of it, and up to 500 bytes for each entry.
+const MOST_MIB: usize = 32;
+const MOST_ENTRIES: usize = 700_000;
+
 /// The fields of the one map in `text`, or `None` if it holds nothing.
 pub(super) fn fields(text: &str, file: &str) -> Result<Option<Fields>, String> {
-    let seed = Reader { file, room: &Cell::new(Record::MAX_BYTES) };
+    if text.len() > MOST_MIB << 20 || most_entries(text) > MOST_ENTRIES {
+        return Err(format!(
+            "the YAML is over the limit of {MOST_MIB} MiB or {MOST_ENTRIES} entries; convert it to JSON"
+        ));
+    }
+    let seed = Reader { file, room: &Cell::new((2 * MOST_MIB) << 20) };
     match seed.deserialize(yaml_serde::Deserializer::from_str(text)) {
         Ok(Json::Map(fields)) => Ok(Some(fields)),
         Ok(Json::Other(text)) if text == "null" => Ok(None),
@@ -24,6 +32,16 @@ pub(super) fn fields(text: &str, file: &str) -> Result<Option<Fields>, String> {
             None => format!("the YAML is not valid: {cause}"),
         }),
     }
+}
+
+/// Counts the marks that can open an entry of a list or a map, inside strings too.
+fn most_entries(text: &str) -> usize {
+    let opens_entry = |pair: &&[u8]| match pair {
+        [b',' | b'[' | b'{', _] => true,
+        [b'-' | b':' | b'?', next] => !next.is_ascii_graphic(),
+        _ => false,
+    };
+    text.as_bytes().windows(2).filter(opens_entry).count()
 }
 
 /// The line at which the parser gave up, if a tab indents it.
@@ -61,9 +79,13 @@ struct Reader<'a> {
 impl Reader<'_> {
     fn scalar<E: de::Error>(self, value: impl ToString) -> Result<Json, E> {
         let text = value.to_string();
-        let left = self.room.get().checked_sub(text.len() + 1);
-        self.room.set(left.ok_or_else(|| E::custom("its aliases expand to over 100 MiB"))?);
-        Ok(Json::Other(text))
+        self.take_room(text.len() + 1).map(|()| Json::Other(text))
+    }
+
+    fn take_room<E: de::Error>(self, bytes: usize) -> Result<(), E> {
+        let too_large = || E::custom(format!("its aliases expand to over {} MiB", 2 * MOST_MIB));
+        self.room.set(self.room.get().checked_sub(bytes).ok_or_else(too_large)?);
+        Ok(())
     }
 }
 
@@ -114,14 +136,17 @@ impl<'de> Visitor<'de> for Reader<'_> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Json, A::Error> {
-        let mut texts = Vec::new();
+        self.take_room("[],".len())?;
+        let mut text = String::from("[");
         while let Some(item) = items.next_element_seed(self)? {
-            texts.push(item.text());
+            text.extend((text.len() > 1).then_some(','));
+            text += &item.text();
         }
-        Ok(Json::Other(format!("[{}]", texts.join(","))))
+        Ok(Json::Other(text + "]"))
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Json, A::Error> {
+        self.take_room("{},".len())?;
         let (mut fields, mut places) = (Fields::new(), HashMap::new());
         while let Some((key, value)) = entries.next_entry_seed(self, self)? {
             let key = key.text();
@@ -140,5 +165,24 @@ impl<'de> Visitor<'de> for Reader<'_> {
     /// A tagged value counts as the value.
     fn visit_enum<A: EnumAccess<'de>>(self, tagged: A) -> Result<Json, A::Error> {
         tagged.variant::<String>()?.1.newtype_variant_seed(self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_text_that_would_fill_the_memory_is_refused() {
+        for entry in ["- 0\n", "? \n", "a:\n", "0,", "[{"] {
+            let error = fields(&entry.repeat(MOST_ENTRIES + 2), "a.yml").unwrap_err();
+            assert!(error.contains("over the limit"), "{entry}: {error}");
+        }
+        assert_eq!(most_entries("at: 2025-03-01T12:00:00Z\nurl: http://a/?b\n"), 2);
+
+        let aliases = format!("a: &a {}\nb: [{}]", "x".repeat(1 << 20), "*a,".repeat(64));
+        assert!(fields(&aliases, "a.yml").unwrap_err().contains("aliases expand"));
+        let lists = fields("a: [[], [0, {}], '']", "a.yml").unwrap().unwrap();
+        assert_eq!(lists, [("a".into(), r#"[[],[0,{}],""]"#.into())]);
     }
 }

@@ -39,7 +39,8 @@ fn check_chart(cache: &Cache) -> Result<()> {
     let render = |action: &[&str], values: &Value| {
         let file = tempfile::NamedTempFile::new()?;
         std::fs::write(&file, values.to_string())?;
-        let output = helm(cache)?.args(action).args([CHART, "--values"]).arg(file.path()).output()?;
+        let output =
+            helm(cache)?.args(action).args([CHART, "--values"]).arg(file.path()).output()?;
         let [out, errors] = [output.stdout, output.stderr].map(String::from_utf8);
         ensure!(output.status.success(), "helm failed on {values}: {}{}", out?, errors?);
         Ok(out?)
@@ -48,7 +49,8 @@ fn check_chart(cache: &Cache) -> Result<()> {
         render(&["lint", "--strict"], &values)?;
         render(&["template"], &values)?;
     }
-    let pipe = |flags: &[&str]| json!({ "command": "pipe", "args": ([&["a", "b"], flags].concat()) });
+    let pipe =
+        |flags: &[&str]| json!({ "command": "pipe", "args": ([&["a", "b"], flags].concat()) });
     for (values, retries) in [
         (json!({}), 0),
         (json!({ "backoffLimit": 2 }), 2),
@@ -63,7 +65,8 @@ fn check_chart(cache: &Cache) -> Result<()> {
         (json!({ "command": "load", "args": ["-index", "a", "-add"] }), 0),
         (json!({ "command": "load", "files": { "load.conf": "add=true\nid=sku" } }), 6),
     ] {
-        let is_right = render(&["template"], &values)?.contains(&format!("backoffLimit: {retries}"));
+        let is_right =
+            render(&["template"], &values)?.contains(&format!("backoffLimit: {retries}"));
         ensure!(is_right, "the chart should retry {retries} times with {values}");
     }
     Ok(())
