@@ -58,7 +58,10 @@ fn cut_json(
     if let Some(envelope) = (!is_settled && options.inspects).then(|| json::find_envelope(window))
         && let Some(envelope) = envelope?
     {
-        let message = format!("reading the {} in {name}, and not all of it", envelope.contents());
+        let message = format!(
+            "reading the {} in {name}, and not the whole as one document",
+            envelope.contents()
+        );
         advise(&message, "format", "json");
         return envelope.open(window, emit);
     }

@@ -254,6 +254,7 @@ impl Follower {
             Likeness::Shorter if holder.path.to_string_lossy() != log.position.path => false,
             _ => return Err(Error::new(ErrorKind::JobChanged, "it holds another text")),
         };
+        holder.has_more = has_more;
         holder.read_as = Some(if has_more { activity } else { Activity::Closed });
         holder.open.take_if(|_| !keeps_open);
         Ok(())

@@ -47,6 +47,8 @@ pub(super) struct Holder {
     changed_at: Instant,
     /// How it was last read since it changed. `Closed` once nothing is left.
     pub(super) read_as: Option<Activity>,
+    /// When it was last read, its end was left for later.
+    pub(super) has_more: bool,
     /// Kept open, it can be read to its end even after it is deleted.
     pub(super) open: Option<LogFile>,
 }
@@ -61,6 +63,7 @@ impl Holder {
             is_listed: true,
             changed_at: Instant::now(),
             read_as: None,
+            has_more: false,
             open: None,
         }
     }
@@ -126,7 +129,7 @@ impl Log {
         let Some(holder) = self.holder.take() else { return };
         let absence = match holder.read_as {
             Some(Activity::Closed) if holder.is_rotated => Absence::Harmless,
-            Some(Activity::Growing | Activity::Paused) => Absence::Loss,
+            _ if holder.has_more => Absence::Loss,
             _ => Absence::Doubtful,
         };
         self.absence = (absence, Instant::now());

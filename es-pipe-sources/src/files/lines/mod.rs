@@ -5,7 +5,7 @@ mod time;
 use bytes::Bytes;
 use es_pipe_core::{Error, Record, Rejection, Remedy, Result};
 use jiff::Timestamp;
-use memchr::memchr;
+use memchr::{memchr, memchr2};
 use regex::bytes::Regex;
 
 pub(super) use self::time::TimePattern;
@@ -63,13 +63,18 @@ pub(super) fn frames(window: &mut Window, options: &LineOptions, emit: Emit<'_>)
             break;
         }
         let mut frame = window.frame(end + usize::from(!is_torn));
-        frame.text.truncate(without_line_end(&frame.text).len());
+        frame.text.truncate(without_blank_lines(&frame.text).len());
         frame.kind = Kind::Line { is_torn, may_continue };
         if !frame.text.trim_ascii_start().is_empty() {
             emit(frame)?;
         }
     }
     Ok(())
+}
+
+fn without_blank_lines(text: &[u8]) -> &[u8] {
+    let filled = text.trim_ascii_end().len();
+    &text[..memchr2(b'\r', b'\n', &text[filled..]).map_or(text.len(), |end| filled + end)]
 }
 
 fn without_line_end(text: &[u8]) -> &[u8] {

@@ -3,24 +3,27 @@
 use bytes::Bytes;
 use es_pipe_core::{Record, Rejection, Remedy, Result};
 
-use super::cells::Cells;
+use super::cells::{CellKind, Cells};
 use super::columns::{Columns, Flaw};
 use super::layout::Layout;
 use super::options::{Manner, TableOptions};
-use crate::files::complaint::{flaw, rejection};
+use crate::files::complaint::{advise, flaw, rejection};
 use crate::files::frame::{Emit, Frame, Kind};
 
 pub(super) struct Body<'a> {
+    name: &'a str,
     layout: Layout,
     options: &'a TableOptions,
     manner: Manner,
     columns: Option<Columns>,
     json: Vec<u8>,
+    /// For each of a sheet's columns, the kinds of cell that it has had.
+    kinds: Vec<Vec<CellKind>>,
 }
 
 impl<'a> Body<'a> {
     pub(super) fn new(
-        name: &str,
+        name: &'a str,
         layout: Layout,
         options: &'a TableOptions,
         manner: Manner,
@@ -34,7 +37,15 @@ impl<'a> Body<'a> {
         if layout.skips_title {
             tracing::info!("{name}: the header is on line {}, under a title", layout.header_line);
         }
-        Ok(Self { layout, options, manner, columns: None, json: Vec::new() })
+        Ok(Self {
+            name,
+            layout,
+            options,
+            manner,
+            columns: None,
+            json: Vec::new(),
+            kinds: Vec::new(),
+        })
     }
 
     /// How many cells the header has, once it is read.
@@ -54,6 +65,7 @@ impl<'a> Body<'a> {
             let is_data = self.start(cells)?;
             return if is_data { self.push(row, cells, emit) } else { Ok(()) };
         };
+        warn_of_mixed_columns(self.name, columns, &mut self.kinds, cells);
         self.json.clear();
         let result = columns.write(cells, &mut self.json);
         let text = Bytes::copy_from_slice(&self.json);
@@ -90,6 +102,28 @@ impl<'a> Body<'a> {
             (None, Some(line)) => Err(flaw(format!("it ends before its header at line {line}"))
                 .with_remedy(Remedy::Set("header_row"))),
             _ => Ok(()),
+        }
+    }
+}
+
+/// A number or a date that someone typed as text looks like the others in the sheet, but not here.
+#[inline]
+fn warn_of_mixed_columns(
+    file: &str,
+    columns: &Columns,
+    seen: &mut Vec<Vec<CellKind>>,
+    row: &Cells,
+) {
+    seen.resize(seen.len().max(row.kinds.len()), Vec::new());
+    for (index, (kind, seen)) in row.kinds.iter().zip(seen).enumerate() {
+        if matches!(kind, CellKind::Missing | CellKind::Failed) || seen.contains(kind) {
+            continue;
+        }
+        seen.push(*kind);
+        if let Some(name) = columns.untyped(index).filter(|_| seen.len() == 2) {
+            let likely = if seen.contains(&CellKind::Date) { "date" } else { "float" };
+            let message = format!("the column {name:?} of {file} has cells of more than one type");
+            advise(&message, "column_type", &format!("{name}={likely}"));
         }
     }
 }

@@ -110,6 +110,11 @@ impl Columns {
         self.names.len()
     }
 
+    /// The column's name, unless an option gives it a type.
+    pub(super) fn untyped(&self, index: usize) -> Option<&str> {
+        self.names.get(index)?.as_deref().filter(|_| self.types[index].is_none())
+    }
+
     pub(super) fn write(&mut self, row: &Cells, out: &mut Vec<u8>) -> Result<(), Flaw> {
         let is_unnamed = |&index: &usize| self.names.get(index).is_none_or(Option::is_none);
         if let Some(index) =
