@@ -8,8 +8,8 @@ use crate::run::Session;
 #[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Input from files, stdin or URLs")]
 pub(crate) struct FileInputArgs {
-    /// Read every input as ndjson, json, bulk, elasticdump, mongoexport, csv, tsv, sheet, lines,
-    /// text, markdown, yaml, toon or office [default: by its name and first lines]
+    /// Read every input as ndjson, json, bulk, elasticdump, mongoexport, csv, tsv, sheet, parquet,
+    /// lines, text, markdown, yaml, toon or office [default: by its name and first lines]
     #[arg(long, value_name = "FORMAT")]
     format: Option<Format>,
 

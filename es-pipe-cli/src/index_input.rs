@@ -1,4 +1,4 @@
-//! The flags for reading an index.
+//! The flags for reading an index, some of which Loki and databases take too.
 
 use std::time::Duration;
 
@@ -8,23 +8,23 @@ use crate::invocation::Change;
 use crate::{read_text, units};
 
 #[derive(clap::Args, Clone)]
-#[command(next_help_heading = "Input from an index")]
+#[command(next_help_heading = "Input from an index, Loki or a database")]
 pub(crate) struct IndexInputArgs {
-    /// Read only what matches: query DSL, a query string, or @FILE with either
+    /// Read only what matches: query DSL or a query string, LogQL, SQL, or @FILE with one
     #[arg(long, value_name = "QUERY", allow_hyphen_values = true)]
     query: Option<String>,
 
     /// Read only from this time on: a date, a time, or date math such as now-7d
     #[arg(long, value_name = "TIME")]
-    since: Option<String>,
+    pub(crate) since: Option<String>,
 
     /// Read only up to just before this time
     #[arg(long, value_name = "TIME")]
-    until: Option<String>,
+    pub(crate) until: Option<String>,
 
     /// Read in this order. With a time or number first, a job can resume at any later time
     #[arg(long, value_name = "FIELD[:desc]", value_delimiter = ',')]
-    sort: Vec<SortKey>,
+    pub(crate) sort: Vec<SortKey>,
 
     /// Stop after this many documents
     #[arg(long, value_name = "COUNT")]
@@ -32,7 +32,7 @@ pub(crate) struct IndexInputArgs {
 
     /// Most documents in a page; pages shrink to fit --memory [default: 10000]
     #[arg(long, value_name = "COUNT", value_parser = units::count)]
-    page_size: Option<usize>,
+    pub(crate) page_size: Option<usize>,
 
     /// Fetch this many slices side by side [default: 1]
     #[arg(long, value_name = "COUNT")]
@@ -44,13 +44,14 @@ pub(crate) struct IndexInputArgs {
 
     /// Let a saved job go on without documents that it can no longer read, and warn of them
     #[arg(long)]
-    allow_missing: bool,
+    pub(crate) allow_missing: bool,
 }
 
 impl IndexInputArgs {
     /// Without `--sort`, the builder keeps the sort that it has.
     pub(crate) fn change(&self) -> Result<impl Change<IndexSourceBuilder> + use<>> {
-        let (args, query) = (self.clone(), self.query.as_deref().map(query).transpose()?);
+        let args = self.clone();
+        let query: Option<Query> = self.query_text()?.map(|text| text.parse()).transpose()?;
         Ok(move |mut builder: IndexSourceBuilder| {
             if !args.sort.is_empty() {
                 builder = builder.sort(args.sort);
@@ -65,14 +66,16 @@ impl IndexInputArgs {
             args.keep_alive.into_iter().fold(builder, IndexSourceBuilder::keep_alive)
         })
     }
-}
 
-fn query(text: &str) -> Result<Query> {
-    match text.strip_prefix('@') {
-        // `@timestamp:[…]` is a query string.
-        Some(path) if !path.contains(':') || std::path::Path::new(path).exists() => read_text(path)
-            .map_err(|cause| Error::usage(format!("cannot read the --query file {path}: {cause}")))?
-            .parse(),
-        _ => text.parse(),
+    pub(crate) fn query_text(&self) -> Result<Option<String>> {
+        let unreadable =
+            |path, cause| Error::usage(format!("cannot read the --query file {path}: {cause}"));
+        match self.query.as_ref().and_then(|text| text.strip_prefix('@')) {
+            // `@timestamp:[…]` is a query string.
+            Some(path) if !path.contains(':') || std::path::Path::new(path).exists() => {
+                read_text(path).map(Some).map_err(|cause| unreadable(path, cause))
+            }
+            _ => Ok(self.query.clone()),
+        }
     }
 }

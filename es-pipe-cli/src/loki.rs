@@ -14,7 +14,7 @@ use crate::units;
 #[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Output to Loki")]
 pub(crate) struct LokiArgs {
-    /// Take a label from a field; may be repeated
+    /// Take a label from a field, or with the name *, from each member of an object; may be repeated
     #[arg(long, value_name = "NAME=PATH", value_parser = pair)]
     label: Vec<(String, String)>,
 

@@ -2,12 +2,13 @@
 //!
 //! # Features
 //!
-//! All are on by default. [`FileSink`], [`StdoutSink`] and [`RejectsFile`] need none.
+//! All but `parquet` are on by default. [`FileSink`], [`StdoutSink`] and [`RejectsFile`] need none.
 //!
 //! | Feature | Adds |
 //! |---|---|
 //! | `elasticsearch` | `BulkSink` |
 //! | `loki` | `LokiSink` and `LabelExtractor` |
+//! | `parquet` | `ParquetSink` |
 //! | `zstd` | `.zst` files |
 
 #[cfg(feature = "elasticsearch")]
@@ -18,6 +19,8 @@ mod loki;
 
 #[cfg(feature = "elasticsearch")]
 pub use bulk::{BulkSink, IndexName, OnConflict};
+#[cfg(feature = "parquet")]
+pub use file::ParquetSink;
 pub use file::{FileEncoder, FileSink, OutputFormat, RejectsFile, StdoutSink};
 #[cfg(feature = "loki")]
 pub use loki::{

@@ -1,11 +1,12 @@
-//! Sources for es-pipe: files, stdin, URLs, and Elasticsearch or OpenSearch indices.
+//! Sources for es-pipe: files, stdin, URLs, Elasticsearch or OpenSearch indices, Loki and SQL.
 //!
 //! [`FileSource`] reads files in any [`Format`], `IndexSource` reads indices, and [`SortedByTime`]
 //! puts any source in order of time.
 //!
 //! # Features
 //!
-//! All are on by default. NDJSON, JSON, CSV, logs, text and gzip need none.
+//! All are on by default, but for the databases and Parquet. NDJSON, JSON, CSV, logs, text and gzip
+//! need none.
 //!
 //! | Feature | Adds |
 //! |---|---|
@@ -13,18 +14,31 @@
 //! | `documents` | Markdown, YAML, Toon, office files and PDF |
 //! | `elasticsearch` | `IndexSource` |
 //! | `http` | files at http(s) URLs |
+//! | `loki` | `LokiSource` |
+//! | `mysql`, `postgres`, `sqlite` | `SqlSource`, for that database |
+//! | `parquet` | Parquet files |
 //! | `sheets` | spreadsheets as rows |
 //! | `zstd` | zstd-compressed files |
 
 #[cfg(feature = "elasticsearch")]
 mod elasticsearch;
 mod files;
+#[cfg(feature = "loki")]
+mod loki;
 mod sorted;
+#[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
+mod sql;
+#[cfg(any(feature = "loki", feature = "mysql", feature = "postgres", feature = "sqlite"))]
+mod versioned;
 
 #[cfg(feature = "elasticsearch")]
 pub use elasticsearch::{IndexSource, IndexSourceBuilder, Query, SortKey};
 pub use files::{CellType, EmptyCells, FileSource, FileSourceBuilder, Format, Policy};
+#[cfg(feature = "loki")]
+pub use loki::{LokiSource, LokiSourceBuilder};
 pub use sorted::SortedByTime;
+#[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
+pub use sql::{SqlSource, SqlSourceBuilder};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -146,8 +146,23 @@ pub(crate) fn scheme(address: &str) -> Option<String> {
     Some(scheme.to_ascii_lowercase())
 }
 
+/// The database that an address names, by the name of its feature.
+pub(crate) fn database(address: &str) -> Option<&'static str> {
+    match &*scheme(address)? {
+        "postgres" | "postgresql" => Some("postgres"),
+        "mysql" | "mariadb" => Some("mysql"),
+        "sqlite" => Some("sqlite"),
+        _ => None,
+    }
+}
+
 /// Only the schemes are named, since the rest may hold a password.
-fn unknown<'a>(addresses: impl IntoIterator<Item = &'a str>) -> Error {
+fn unknown<'a>(addresses: impl IntoIterator<Item = &'a str> + Clone) -> Error {
+    if let Some(feature) = addresses.clone().into_iter().find_map(database) {
+        return Error::usage(format!(
+            "a {feature}:// input needs the {feature} feature of es-pipe"
+        ));
+    }
     let is_plain =
         |scheme: &String| scheme.chars().all(|c| c.is_alphanumeric() || "+-.".contains(c));
     let schemes = addresses.into_iter().filter_map(scheme).filter(is_plain);

@@ -16,11 +16,12 @@ use crate::reading::Stop;
 ///
 /// | Address | As the input | As the output |
 /// |---|---|---|
-/// | A path | A file, a folder or a glob | NDJSON, CSV or TSV, compressed if the name says so |
+/// | A path | A file, a folder or a glob | NDJSON, CSV or TSV, compressed if the name says so, or Parquet |
 /// | A folder, as in `nightly/` | A backup, if it has a manifest | A backup |
 /// | `-` | stdin | stdout |
 /// | Any [`Target`](crate::Target), such as `http://localhost:9200/logs` | Indices, or a file to download | An index |
-/// | `loki+http://localhost:3100` | | Loki |
+/// | `loki+http://localhost:3100` | The lines of a [log query](Self::read_loki) | Loki |
+/// | `postgres://…`, `mysql://…`, `sqlite://…` | The rows of a query, with that feature | |
 ///
 /// An option that the job's endpoints cannot honour is refused, before anything is touched.
 ///

@@ -28,7 +28,8 @@
 //! |---|---|---|
 //! | `documents` | Markdown, YAML, Toon, office files and PDF as input | yes |
 //! | `zstd` | `.zst` files | yes |
-//! | `sqlite`, `postgres`, `mysql` | a checkpoint in that database | |
+//! | `sqlite`, `postgres`, `mysql` | a checkpoint in that database, and its rows as an input | |
+//! | `parquet` | Parquet files, in and out | |
 //! | `contexts` | Elastic CLI contexts as addresses | |
 //! | `contract` | checks to run on your own source, sink or checkpoint | |
 

@@ -26,6 +26,7 @@ enum Format {
     Ndjson,
     Csv,
     Tsv,
+    Parquet,
 }
 
 impl FileOutputArgs {
@@ -38,6 +39,7 @@ impl FileOutputArgs {
             Format::Ndjson => es_pipe::Format::Ndjson,
             Format::Csv => es_pipe::Format::Csv,
             Format::Tsv => es_pipe::Format::Tsv,
+            Format::Parquet => es_pipe::Format::Parquet,
         });
         let metadata = self.meta.clone().map(|Metadata(fields)| fields);
         let kept = session.args().transforms.kept().to_vec();

@@ -12,10 +12,13 @@ pub(super) async fn check_output_is_meant(plan: &JobPlan, session: &Session) -> 
     let Some(output) = plan.output().path().filter(|path| path.is_file()) else { return Ok(()) };
     let (inputs, name) = (plan.input().paths(), printable(&output.to_string_lossy()));
     let end = extension(output);
-    if inputs.len() > 1 && !["ndjson", "jsonl", "csv", "tsv"].contains(&end.as_str()) {
+    // Parquet is made of other files, but among its own kind it is more likely one more input.
+    let is_converted = end == "parquet" && inputs.iter().any(|input| extension(input) != end);
+    if inputs.len() > 1 && !is_converted && !["ndjson", "jsonl", "csv", "tsv"].contains(&&*end) {
         return Err(Error::usage(format!(
             "{name} exists and looks like one more input; name the output last, \
-             or pass --output-format ndjson to replace it"
+             or pass --output-format {} to replace it",
+            if end == "parquet" { "parquet" } else { "ndjson" }
         )));
     }
     let is_like_the_inputs = !inputs.is_empty()

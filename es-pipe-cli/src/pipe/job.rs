@@ -5,6 +5,7 @@ use es_pipe::{Job, Result};
 use super::backup_output::BackupOutputArgs;
 use super::file_output::FileOutputArgs;
 use super::index_output::IndexOutputArgs;
+use super::query_input::{Language, LokiInputArgs};
 use crate::connection::{ConnectionArgs, InputConnectionArgs};
 use crate::file_input::FileInputArgs;
 use crate::index_input::IndexInputArgs;
@@ -30,6 +31,9 @@ pub(super) struct EndpointArgs {
     index_input: IndexInputArgs,
 
     #[command(flatten)]
+    loki_input: LokiInputArgs,
+
+    #[command(flatten)]
     index_output: IndexOutputArgs,
 
     #[command(flatten)]
@@ -50,7 +54,13 @@ pub(super) struct EndpointArgs {
 
 impl EndpointArgs {
     /// Every group's flags go to the job, which refuses those that its endpoints do not take.
-    pub(super) fn apply(&self, mut job: Job, given: &Given, session: &Session) -> Result<Job> {
+    pub(super) fn apply(
+        &self,
+        mut job: Job,
+        language: Language,
+        given: &Given,
+        session: &Session,
+    ) -> Result<Job> {
         let input_connection = self.input_connection.clone();
         job = job
             .connection(|_| self.connection.options())
@@ -58,7 +68,7 @@ impl EndpointArgs {
             .fields(self.fields.iter().map(|field| field.trim()));
         job = self.time_field.iter().fold(job, Job::time_field);
         job = given.option::<FileInputArgs, _>(job, self.file_input.change(session));
-        job = given.option::<IndexInputArgs, _>(job, self.index_input.change()?);
+        job = language.apply(job, (&self.index_input, &self.loki_input), given)?;
         job = given.option::<FileOutputArgs, _>(job, self.file_output.change(session));
         job = given.option::<BackupOutputArgs, _>(job, self.backup_output.change());
         job = self.index_output.apply(job, given)?;

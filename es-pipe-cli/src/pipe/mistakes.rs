@@ -2,6 +2,10 @@
 
 use std::path::Path;
 
+use es_pipe::Error;
+
+use super::query_input::Language;
+
 const COMMANDS: [&str; 3] = ["load", "migrate", "status"];
 
 /// The command that `word` is, or nearly is, unless a file has that name.
@@ -27,4 +31,13 @@ pub(super) fn mistyped_command(program: &str, word: &str) -> Option<String> {
 pub(super) fn late_command(program: &str, first_path: &str) -> Option<String> {
     let command = command_like(first_path)?;
     Some(format!("a command comes before any flag: `{program} {command} [OPTIONS]`"))
+}
+
+/// What to say about `--follow` on an input that is no file.
+pub(super) fn nothing_to_follow(language: Language) -> Error {
+    let again = "leave out --follow, and run a job with --checkpoint again for what is new";
+    Error::usage(match language {
+        Language::Search => format!("to follow an index into another, add --mirror; or {again}"),
+        _ => format!("only files and a mirrored index can be followed; {again}"),
+    })
 }

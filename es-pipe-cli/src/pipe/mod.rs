@@ -7,6 +7,7 @@ mod index_output;
 mod job;
 mod mirror;
 mod mistakes;
+mod query_input;
 
 use std::process::ExitCode;
 
@@ -15,6 +16,7 @@ use es_pipe::{FileInput, FileSourceBuilder, Job};
 
 use self::job::EndpointArgs;
 use self::mirror::MirrorArgs;
+use self::query_input::Language;
 use crate::help;
 use crate::invocation::{Invocation, Program};
 use crate::manual::ManualArgs;
@@ -24,6 +26,7 @@ const ABOUT_PATHS: &str = "\
 The inputs, and then the output
 
 An input is a file, a folder, a glob, a URL, an index, a backup, or - for stdin.
+With --query, it may be loki+http://HOST:PORT, or a postgres://, mysql:// or sqlite:// URL.
 An output is an index, a file, a backup (FOLDER/), loki+http://HOST:PORT, or - for stdout.
 An index is http(s)://HOST:PORT/INDEX, KNOWN-HOST:INDEX, env:/INDEX or .es:/INDEX.";
 
@@ -108,18 +111,24 @@ pub(crate) fn main(invocation: &Invocation, subcommands: fn() -> Vec<Command>) -
     run::main(invocation, cli.run, async |session| {
         session.add_inputs(inputs)?;
         session.keep_report_off(&[output.into()])?;
-        let job = cli.endpoints.apply(Job::new(inputs.to_vec(), output), &given, session)?;
+        let language = Language::of(inputs);
+        let job =
+            cli.endpoints.apply(Job::new(inputs.to_vec(), output), language, &given, session)?;
         let mut job = cli.verify.apply(session.apply(job), cli.dry_run, session);
         if cli.mirror.is_asked_for() {
             return cli.mirror.run(job, cli.follow, &given, session).await;
         }
         if cli.follow {
-            job = job.option("follow", |files: FileSourceBuilder| files.follow(true));
+            job = job.preset(|files: FileSourceBuilder| files.follow(true));
         }
         let plan = job.plan().await?;
         session.take_note_of(&plan)?;
+        language.check_resumable(&plan, session)?;
         if let Some(input) = FileInput::of(plan.input()) {
             cli.endpoints.file_input.check(&input.files(), &given)?;
+        }
+        if cli.follow && !plan.input().is_endless() {
+            return Err(mistakes::nothing_to_follow(language));
         }
         let is_meant = cli.endpoints.file_output.has_format() || cli.verify.verify_only;
         if !is_meant {

@@ -16,7 +16,7 @@ async fn bad_usage_exits_2_and_touches_nothing() {
         ("a.ndjson out.ndjson --template _okf", "applies only to an index"),
         ("a.ndjson out.ndjson --query x", "applies only to an index as the input"),
         ("a.ndjson out.ndjson --types n=int", "applies only to CSV"),
-        ("a.ndjson out.csv", "--fields"),
+        ("a.ndjson out.parquet.gz", "name it .parquet"),
         ("a.ndjson a.ndjson", "input"),
         ("a.ndjson out.ndjson --checkpoint out.ndjson", "names the output"),
         ("a.ndjson out.ndjson --shard 0/2", "{shard}"),

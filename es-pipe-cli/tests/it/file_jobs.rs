@@ -51,6 +51,17 @@ async fn a_skipped_file_and_a_rejected_row_name_their_flags() {
 }
 
 #[tokio::test]
+async fn a_number_typed_as_text_in_a_sheet_is_pointed_out() {
+    let sheet = crate::support::repository().join("es-pipe-cli/tests/fixtures/mixed.xlsx");
+    let sandbox = Sandbox::new();
+    let command = || sandbox.command([sheet.to_str().unwrap(), "-", "--format", "sheet"]);
+    let ran = command().run().await.exits(0).says("pass --types qty=float");
+    assert_eq!(ran.documents(), [json!({ "qty": 7 }), json!({ "qty": "1 250" })]);
+    let ran = command().args(["--types", "qty=float"]).run().await.exits(0).never_says("warning");
+    assert_eq!(ran.documents()[1], json!({ "qty": 1250 }));
+}
+
+#[tokio::test]
 async fn a_password_that_runs_into_the_path_is_shown_nowhere() {
     // Each reads as this machine, in a spelling that could as well be a user's name.
     for login in ["2130706433:1/SECRET", "2130706433:1/SECRET?x", "ada:x/SECRET", "u:a@0:1/SECRET"]
@@ -144,6 +155,7 @@ async fn a_resume_repeats_no_reject_after_another_job_has_added_to_the_file() {
 #[tokio::test]
 async fn a_followed_log_reaches_an_index_once_through_kills_and_rotations() {
     let (sandbox, index) = (Sandbox::new(), Server::shared().index("follow"));
+    index.create(json!({})).await;
     let command =
         || sandbox.command(["app.log", &index.url(), "--follow", "--checkpoint", "jobs.json"]);
     let mut written = 0;
@@ -174,4 +186,5 @@ async fn a_followed_log_reaches_an_index_once_through_kills_and_rotations() {
     assert_eq!(crate::support::sorted(index.sources().await), crate::support::sorted(expected));
 
     sandbox.run(["app.log", "out.ndjson", "--follow"]).await.exits(2).says("write to stdout");
+    sandbox.run([&index.url(), "-", "--follow"]).await.exits(2).says("add --mirror");
 }

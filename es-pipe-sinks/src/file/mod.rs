@@ -7,6 +7,8 @@ mod encoder;
 mod format;
 mod growing_table;
 mod output;
+#[cfg(feature = "parquet")]
+mod parquet;
 mod paths;
 mod rejects;
 mod sink;
@@ -14,6 +16,8 @@ mod staging;
 mod stdout;
 mod tally;
 
+#[cfg(feature = "parquet")]
+pub use self::parquet::ParquetSink;
 pub use encoder::FileEncoder;
 pub use format::OutputFormat;
 pub use rejects::RejectsFile;

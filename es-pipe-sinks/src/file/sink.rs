@@ -165,7 +165,7 @@ impl Sink for FileSink {
     }
 }
 
-fn changed(path: &Path) -> Error {
+pub(super) fn changed(path: &Path) -> Error {
     let message = format!(
         "cannot resume {}: what this job wrote there has been changed or deleted",
         path.display()

@@ -128,13 +128,14 @@ impl FieldLabels {
         self
     }
 
-    /// Takes a label from the field at this dotted path.
+    /// Takes a label from the field at this dotted path. The name `*` takes one from each member of
+    /// the object there.
     pub fn label(mut self, name: impl Into<String>, path: impl Into<String>) -> Self {
         self.labels.push((name.into(), path.into()));
         self
     }
 
-    /// Takes a piece of structured metadata from the field at this dotted path.
+    /// Takes structured metadata from the field at this dotted path, as for a [`label`](Self::label).
     pub fn metadata(mut self, name: impl Into<String>, path: impl Into<String>) -> Self {
         self.metadata.push((name.into(), path.into()));
         self
@@ -149,6 +150,13 @@ impl FieldLabels {
 
 fn with_fields(labels: Labels, fields: &[(String, String)], document: &Record) -> Labels {
     fields.iter().fold(labels, |labels, (name, path)| {
+        let whole = (name == "*").then(|| document.get(path)).flatten();
+        if let Some(object) = whole.filter(|field| field.is_object()) {
+            let each = |labels: Labels, (name, value): (Cow<'_, str>, _)| {
+                labels.with_field(name.into_owned(), Some(value))
+            };
+            return object.members().fold(labels, each);
+        }
         match path.starts_with('_').then(|| path.parse().ok()).flatten() {
             Some(field) => labels
                 .with(name.clone(), document.metadata_value(field).unwrap_or_default().to_owned()),

@@ -36,9 +36,11 @@ pub enum Format {
     Sheet,
     /// MongoDB's Extended JSON, whose ids, dates and numbers become plain values.
     Mongoexport,
+    /// The rows of a Parquet file. Needs the `parquet` feature.
+    Parquet,
 }
 
-const NAMES: [(Format, &str); 14] = [
+const NAMES: [(Format, &str); 15] = [
     (Format::Ndjson, "ndjson jsonl ldjson"),
     (Format::Json, "json"),
     (Format::Bulk, "bulk"),
@@ -57,6 +59,7 @@ const NAMES: [(Format, &str); 14] = [
     (Format::Lines, "lines"),
     (Format::Sheet, "sheet"),
     (Format::Mongoexport, "mongoexport"),
+    (Format::Parquet, "parquet"),
 ];
 
 impl Format {

@@ -28,6 +28,8 @@ mod name;
 mod options;
 mod origin;
 mod packer;
+#[cfg(feature = "parquet")]
+mod parquet;
 mod position;
 mod reader;
 mod source;

@@ -171,6 +171,9 @@ impl Reader {
         length: Option<u64>,
     ) -> Result<()> {
         let (input, options) = (unread.input, &self.options);
+        if format == Format::Parquet {
+            return self.read_parquet(unread, bytes);
+        }
         let is_text = !matches!(format, Format::Office | Format::Sheet);
         if is_text {
             let mut decoder = DecodeReaderBytesBuilder::new();
@@ -197,6 +200,41 @@ impl Reader {
             advise(&message, "format", "sheet");
         }
 
+        self.start_file(unread, format);
+        framing::cut(window, input, format, options, &mut |frame| self.packer().push(frame))?;
+        self.packer().finish_file(input.stamp())
+    }
+
+    /// It is read from its end, so anything but a plain file is copied to one first.
+    #[cfg(feature = "parquet")]
+    fn read_parquet(&self, unread: Unread<'_>, mut bytes: Stream<'_>) -> Result<()> {
+        use super::unpack::read_error;
+
+        let (input, counted_already) = (unread.input, AtomicU64::default());
+        let (file, progress) = match &input.address {
+            super::input::Address::File { path, .. }
+                if path.is_file() && !input.file_name().is_compressed =>
+            {
+                (std::fs::File::open(path).map_err(read_error)?, &*self.progress)
+            }
+            _ => {
+                let mut copy = tempfile::tempfile()?;
+                std::io::copy(&mut bytes, &mut copy).map_err(read_error)?;
+                (copy, &counted_already)
+            }
+        };
+        self.start_file(unread, Format::Parquet);
+        super::parquet::rows(file, progress, &mut |frame| self.packer().push(frame))?;
+        self.packer().finish_file(input.stamp())
+    }
+
+    #[cfg(not(feature = "parquet"))]
+    fn read_parquet(&self, _: Unread<'_>, _: Stream<'_>) -> Result<()> {
+        Err(flaw("reading Parquet needs the parquet feature of es-pipe-sources"))
+    }
+
+    fn start_file(&self, unread: Unread<'_>, format: Format) {
+        let (input, options) = (unread.input, &self.options);
         let (folder, is_version_1) = (&self.found.working_folder, options.is_version_1);
         let ids = self
             .bundle
@@ -206,7 +244,5 @@ impl Reader {
         let tracker =
             self.context.is_checkpointed().then(|| Tracker::new(unread.saved, is_version_1));
         self.packer().start_file(converter, tracker, unread.first_shard);
-        framing::cut(window, input, format, options, &mut |frame| self.packer().push(frame))?;
-        self.packer().finish_file(input.stamp())
     }
 }

@@ -1,5 +1,6 @@
 //! A Loki for one test: a tenant of the real one if a variable names it, or else a strict double.
 
+mod log_query;
 mod setup;
 mod store;
 mod wire;

@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use serde_json::{Value, json};
 
+use super::log_query::LogQuery;
 use super::wire::{self, Entry, Pairs};
 use super::{DAY, LokiSetup, now_nanos};
 use crate::{Reply, Request};
@@ -150,19 +151,13 @@ impl Store {
         }
     }
 
-    fn matching(&self, selector: &str) -> Option<impl Iterator<Item = (&Pairs, &Entry)> + use<'_>> {
-        let wanted = wire::matchers(selector)?;
-        let matches = move |labels: &Pairs| {
-            wanted
-                .iter()
-                .all(|(name, values)| values.contains(labels.get(name).unwrap_or(&String::new())))
-        };
-        let streams = self.streams.iter().filter(move |(labels, _)| matches(labels));
-        Some(
-            streams.flat_map(|(labels, stream)| {
-                stream.entries.iter().map(move |entry| (labels, entry))
-            }),
-        )
+    fn matching(&self, query: &str) -> Option<impl Iterator<Item = (&Pairs, &Entry)> + use<'_>> {
+        let query = LogQuery::parse(query)?;
+        let entries = self
+            .streams
+            .iter()
+            .flat_map(|(labels, stream)| stream.entries.iter().map(move |entry| (labels, entry)));
+        Some(entries.filter(move |(labels, entry)| query.matches(labels, entry)))
     }
 
     fn lines(&self, request: &Request, limit: usize) -> Option<Value> {
@@ -185,8 +180,9 @@ impl Store {
             "sum" => Vec::new(),
             _ => sum.strip_prefix("sum by (")?.strip_suffix(") ")?.split(", ").collect(),
         };
-        let (selector, hours) = rest.strip_suffix("h]))")?.rsplit_once('[')?;
-        let range = end - hours.parse::<i64>().ok()? * HOUR + 1..=end;
+        let (selector, span) = rest.strip_suffix("]))")?.rsplit_once('[')?;
+        let span = span.parse::<jiff::SignedDuration>().ok()?.as_nanos();
+        let range = end - i64::try_from(span).ok()? + 1..=end;
         let mut counts = BTreeMap::<BTreeMap<_, _>, u64>::new();
         for (labels, _) in self.matching(selector)?.filter(|(_, it)| range.contains(&it.time)) {
             let metric = names.iter().filter_map(|&name| labels.get_key_value(name));

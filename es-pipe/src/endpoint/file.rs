@@ -8,6 +8,7 @@ use es_pipe_core::{Error, MetadataField, Record, Remedy, Result, Sink, Source, a
 use es_pipe_sinks::{FileSink, OutputFormat, StdoutSink};
 use es_pipe_sources::{FileSource, FileSourceBuilder, Format};
 
+use super::parquet;
 use crate::address::{Endpoint, scheme};
 use crate::input::Input;
 use crate::job::Job;
@@ -54,7 +55,7 @@ impl EndpointOptions for FileOutputOptions {
 }
 
 impl FileOutputOptions {
-    /// NDJSON, CSV or TSV. The default goes by the file's name, and is otherwise NDJSON.
+    /// NDJSON, CSV, TSV or Parquet. The default goes by the file's name, and is otherwise NDJSON.
     pub fn format(mut self, format: Format) -> Self {
         self.format = Some(format);
         self
@@ -108,6 +109,9 @@ impl Endpoint for Files {
         let path = PathBuf::from(local_path(address));
         let FileOutputOptions { format, columns, metadata } =
             options.take()(FileOutputOptions::default());
+        if parquet::is_asked_for(&path, format)? {
+            return parquet::output(path, metadata).map(Some);
+        }
         let columns = if options.fields.is_empty() { &columns } else { &options.fields };
         let format = match format {
             None => OutputFormat::for_path(&path, columns)?,

@@ -1,15 +1,17 @@
 //! Grafana Loki, at `loki+http://` and `loki+https://`.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use es_pipe_client::Http;
-use es_pipe_core::{Error, Remedy, Result, Sink, async_trait};
+use es_pipe_core::{Error, Remedy, Result, Sink, Source, async_trait};
 use es_pipe_sinks::{LabelExtractor, LokiSink, LokiSinkBuilder, LokiSurvey};
+use es_pipe_sources::{LokiSource, LokiSourceBuilder, SortKey};
 
 use crate::address::{Endpoint, scheme};
 use crate::input::Input;
 use crate::job::Job;
-use crate::options::{EndpointOptions, Options, Scope};
+use crate::lock;
+use crate::options::{EndpointOptions, Login, Options, Scope};
 use crate::output::Output;
 use crate::reading::SecondReading;
 use crate::verification::{Verification, Verifier};
@@ -21,6 +23,14 @@ impl Job {
         self.option("labels", |loki: LokiSinkBuilder| loki.extractor(extractor))
     }
 
+    /// Gives Loki its query and its range of time, and changes how the lines are read.
+    pub fn read_loki(
+        self,
+        change: impl FnOnce(LokiSourceBuilder) -> LokiSourceBuilder + Clone + Send + Sync + 'static,
+    ) -> Self {
+        self.option("read_loki", change)
+    }
+
     /// Changes how Loki is written. Name the time field with [`time_field`](Self::time_field).
     pub fn write_loki(
         self,
@@ -28,6 +38,10 @@ impl Job {
     ) -> Self {
         self.option("write_loki", change)
     }
+}
+
+impl EndpointOptions for LokiSourceBuilder {
+    const SCOPE: Scope = Scope::Input("Loki as the input");
 }
 
 impl EndpointOptions for LokiSinkBuilder {
@@ -40,13 +54,25 @@ fn is_loki(address: &str) -> bool {
     scheme(address).is_some_and(|scheme| matches!(&*scheme, "loki+http" | "loki+https"))
 }
 
+fn base_url(address: &str) -> &str {
+    address["loki+".len()..].trim_end_matches('/').trim_end_matches("/loki/api/v1/push")
+}
+
 #[async_trait]
 impl Endpoint for Loki {
-    async fn input(&self, addresses: &[String], _: &mut Options) -> Result<Option<Box<dyn Input>>> {
-        match addresses.iter().any(|address| is_loki(address)) {
-            true => Err(Error::usage("Loki can only be the output, which comes last")),
-            false => Ok(None),
-        }
+    async fn input(
+        &self,
+        addresses: &[String],
+        options: &mut Options,
+    ) -> Result<Option<Box<dyn Input>>> {
+        let address = match addresses {
+            _ if !addresses.iter().any(|address| is_loki(address)) => return Ok(None),
+            [address] => address,
+            _ => return Err(Error::usage("Loki must be the only input, or else come last")),
+        };
+        let http = Http::new(base_url(address), &options.input_connection(None, Login::Shared))?;
+        let source = options.take()(LokiSource::builder(http)).build()?.into();
+        Ok(Some(Box::new(LokiInput { source, sort: [SortKey::ascending("@timestamp")] })))
     }
 
     async fn output(
@@ -61,13 +87,28 @@ impl Endpoint for Loki {
             let message = "for Loki, choose fields with a transform that keeps the time field too";
             return Err(Error::usage(message).with_remedy(Remedy::Set("keep")));
         }
-        let url = address["loki+".len()..].trim_end_matches('/');
-        let http = Http::new(url.trim_end_matches("/loki/api/v1/push"), &options.connection)?;
+        let http = Http::new(base_url(address), &options.connection)?;
         let time_field = options.time_field().unwrap_or("@timestamp").to_owned();
         let (change, field) = (options.take(), time_field.clone());
         let sink = move || change(LokiSink::builder(http.clone())).time_field(&field).build();
         let dry_survey = LokiSurvey::new(sink());
         Ok(Some(Box::new(LokiOutput { sink: Box::new(sink), dry_survey, time_field })))
+    }
+}
+
+struct LokiInput {
+    source: Mutex<LokiSource>,
+    sort: [SortKey; 1],
+}
+
+#[async_trait]
+impl Input for LokiInput {
+    async fn source(&self) -> Result<Box<dyn Source>> {
+        Ok(Box::new(lock(&self.source).clone()))
+    }
+
+    fn sort(&self) -> &[SortKey] {
+        &self.sort
     }
 }
 

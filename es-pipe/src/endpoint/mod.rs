@@ -4,6 +4,9 @@ mod backup;
 mod file;
 mod index;
 mod loki;
+mod parquet;
+#[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
+mod sql;
 
 pub use backup::BackupOptions;
 pub use file::{FileInput, FileOutputOptions};
@@ -15,6 +18,8 @@ use crate::address::Endpoint;
 pub(crate) fn built_in() -> Vec<Box<dyn Endpoint>> {
     vec![
         Box::new(loki::Loki),
+        #[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
+        Box::new(sql::Databases),
         Box::new(index::Indices),
         Box::new(backup::Backups),
         Box::new(file::Files),

@@ -19,9 +19,9 @@ const FOREIGN: [(&[u8], &str); 8] = [
     (b"\xfd7zXZ", "compressed with xz; unpack it first"),
     (b"7z\xbc\xaf", "a 7z archive; unpack it first"),
     (b"Rar!", "a RAR archive; unpack it first"),
-    (b"PAR1", "Parquet, which cannot be read; export it as NDJSON"),
+    (b"PAR1", "Parquet under another name; rename it, or give its format"),
     (b"Obj\x01", "Avro, which cannot be read; export it as NDJSON"),
-    (b"SQLite format", "a database; export it as NDJSON"),
+    (b"SQLite format", "a database; name it as sqlite://PATH, with a query"),
 ];
 
 /// The file that is converted.

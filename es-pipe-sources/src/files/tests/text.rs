@@ -29,7 +29,7 @@ fn documents_have_their_fields_under_content() {
 #[test]
 fn a_document_that_cannot_be_read_names_the_cause() {
     read("a.yml", "a:\n\tb: 1\n").gives(&[], &["line 2 of the YAML is indented with a tab"]);
-    read("a.parquet", b"PAR1\0").gives(&[], &["it is Parquet"]);
+    read("a.dat", b"PAR1\0").gives(&[], &["it is Parquet"]);
     assert_eq!(
         read("a.md", "---\rn: 1\r---\rHi").values()[0]["content"],
         json!({"n": 1, "body": "Hi"})
@@ -64,4 +64,10 @@ fn patterns_join_a_stack_trace_and_take_its_time() {
     ];
     read_with("a.txt", text, |builder| builder.record_start(r"^\d").time_pattern("iso8601"))
         .gives(&expected, &["1: the line has no time"]);
+}
+
+#[test]
+fn blank_lines_after_a_joined_record_are_no_part_of_it() {
+    read_with("a.log", "a \n\n b \n  \r\n\nc\n ", |builder| builder.record_start(r"^\S"))
+        .gives(&[r#"{"message":"a \n\n b "}"#, r#"{"message":"c"}"#], &[]);
 }

@@ -1,0 +1,110 @@
+//! A Loki source's options, checked once.
+
+use es_pipe_client::Http;
+use es_pipe_core::{Error, Remedy, Result};
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::api::Api;
+use super::moment;
+use super::source::{LokiSource, Settings};
+
+/// Stock Loki's `max_entries_limit_per_query`.
+const MOST_LINES: usize = 5000;
+
+/// The options of a [`LokiSource`], from [`LokiSource::builder`].
+#[derive(Debug, Clone)]
+#[must_use = "a builder does nothing until it is built"]
+pub struct LokiSourceBuilder {
+    http: Http,
+    tenant: Option<String>,
+    query: String,
+    since: Option<String>,
+    until: Option<String>,
+    page_size: usize,
+    allow_missing: bool,
+}
+
+impl LokiSource {
+    /// The options for reading the Loki at `http`. A [`query`](LokiSourceBuilder::query) and
+    /// [`since`](LokiSourceBuilder::since) are required.
+    pub fn builder(http: Http) -> LokiSourceBuilder {
+        let (tenant, query, since, until, allow_missing) = Default::default();
+        let page_size = MOST_LINES;
+        LokiSourceBuilder { http, tenant, query, since, until, page_size, allow_missing }
+    }
+}
+
+impl LokiSourceBuilder {
+    /// A log query in LogQL, such as `{app="shop"} |= "error"`.
+    pub fn query(mut self, query: impl Into<String>) -> Self {
+        self.query = query.into().trim().into();
+        self
+    }
+
+    /// Reads lines from this time on: a date, a time, or the like of `now-1h`. A job keeps the
+    /// instant that this stood for when it began.
+    pub fn since(mut self, time: impl Into<String>) -> Self {
+        self.since = Some(time.into());
+        self
+    }
+
+    /// Reads lines up to just before this time. The default is `now`.
+    pub fn until(mut self, time: impl Into<String>) -> Self {
+        self.until = Some(time.into());
+        self
+    }
+
+    /// The tenant, sent as `X-Scope-OrgID`.
+    pub fn tenant(mut self, tenant: impl Into<String>) -> Self {
+        self.tenant = Some(tenant.into());
+        self
+    }
+
+    /// The most lines in a page. The default is 5,000, and pages shrink to what Loki allows.
+    pub fn page_size(mut self, lines: usize) -> Self {
+        self.page_size = lines;
+        self
+    }
+
+    /// Lets a saved job go on, with a warning, although lines have come behind its position.
+    pub fn allow_missing(mut self, allow: bool) -> Self {
+        self.allow_missing = allow;
+        self
+    }
+
+    /// The source. Nothing is sent yet, but `now` is fixed here, so that clones read the same.
+    ///
+    /// # Errors
+    /// Of kind [`Usage`](es_pipe_core::ErrorKind::Usage), if an option is missing or unusable.
+    pub fn build(self) -> Result<LokiSource> {
+        let Self { http, tenant, query, since, until, page_size, allow_missing } = self;
+        if !query.starts_with('{') {
+            let error = Error::usage("Loki needs a log query, which starts with a selector");
+            return Err(error.with_remedy(Remedy::SetTo("query", r#"'{app="NAME"}'"#.into())));
+        }
+        let Some(since) = since else {
+            let error = Error::usage("Loki needs the time to read from");
+            return Err(error.with_remedy(Remedy::SetTo("since", "now-1h".into())));
+        };
+        let now = Timestamp::now();
+        let read = |text: &str| {
+            moment::nanos(text, now).ok_or_else(|| {
+                Error::usage(format!(
+                    "{text:?} is not a time; write one such as 2025-03-01 or now-1d"
+                ))
+            })
+        };
+        let (start, end) = (read(&since)?, read(until.as_deref().unwrap_or("now"))?);
+        if start >= end {
+            return Err(Error::usage("the range of time ends before it starts"));
+        }
+        let name = format!("loki+{http}");
+        // Saved jobs depend on this text, so a new option may appear in it only when it is set.
+        let identity = json!([name, tenant, query, since, until]).to_string();
+        // Loki has nothing to show of the future, and a job must not pass over it.
+        let range = start..end.min(i64::try_from(now.as_nanosecond()).unwrap_or(i64::MAX));
+        let api = Api::new(http, tenant, query, page_size);
+        Ok(LokiSource::new(Settings { name, identity, api, range, allow_missing }))
+    }
+}

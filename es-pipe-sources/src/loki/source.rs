@@ -1,0 +1,118 @@
+//! `impl Source` for Loki.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use es_pipe_core::{Batch, Error, Location, Result, Source, SourceContext, SourceInfo};
+use serde_json::json;
+
+use super::api::Api;
+use super::audit;
+use super::pages::Pages;
+use super::position::Position;
+
+/// Reads the lines of a log query, in order of time, each as
+/// `{"@timestamp":…,"message":…,"labels":{…},"metadata":{…}}`.
+///
+/// Each has a [generated id](es_pipe_core::Record::set_generated_id) that follows from all of that.
+///
+/// ```no_run
+/// use es_pipe_client::{ConnectionOptions, Http};
+/// use es_pipe_sources::LokiSource;
+///
+/// let http = Http::new("http://localhost:3100", &ConnectionOptions::default())?;
+/// let source = LokiSource::builder(http).query(r#"{app="shop"}"#).since("now-1h").build()?;
+/// # es_pipe_core::Result::<()>::Ok(())
+/// ```
+///
+/// # Resuming
+///
+/// A job continues at the nanosecond that it had reached. It first counts the lines before that,
+/// and fails if Loki now has more than it read.
+pub struct LokiSource {
+    settings: Arc<Settings>,
+    reading: Option<Reading>,
+}
+
+pub(super) struct Settings {
+    pub(super) name: String,
+    pub(super) identity: String,
+    pub(super) api: Api,
+    pub(super) range: Range<i64>,
+    pub(super) allow_missing: bool,
+}
+
+struct Reading {
+    api: Api,
+    pages: Pages,
+    position: Position,
+    location: Location,
+    first: Option<Batch>,
+}
+
+impl LokiSource {
+    pub(super) fn new(settings: Settings) -> Self {
+        Self { settings: Arc::new(settings), reading: None }
+    }
+}
+
+/// A clone reads the same range of time, and has not been opened.
+impl Clone for LokiSource {
+    fn clone(&self) -> Self {
+        Self { settings: Arc::clone(&self.settings), reading: None }
+    }
+}
+
+impl std::fmt::Debug for LokiSource {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("LokiSource").field("name", &self.settings.name).finish_non_exhaustive()
+    }
+}
+
+#[async_trait]
+impl Source for LokiSource {
+    fn info(&self) -> SourceInfo {
+        SourceInfo::new(&self.settings.name).with_identity(&self.settings.identity).resumable(true)
+    }
+
+    async fn open(&mut self, context: &SourceContext) -> Result<()> {
+        let Settings { name, api, range, allow_missing, .. } = &*self.settings;
+        let (mut api, mut position) = (api.clone(), Position::of(context, range.start)?);
+        api.retry = context.retry_policy().clone();
+        audit::check(&mut api, &mut position, *allow_missing).await?;
+        let (pages, location) = (Pages::new(position.next..range.end), Location::new(&**name, 0));
+        let mut reading = Reading { api, pages, position, location, first: None };
+        // A query that Loki refuses must show before the output is touched.
+        let first = reading.next().await?;
+        reading.first = first.or_else(|| Some(Batch::new().at(json!(reading.position))));
+        self.reading = Some(reading);
+        Ok(())
+    }
+
+    async fn read(&mut self) -> Result<Option<Batch>> {
+        let unopened = || Error::usage("a Loki source must be opened before it is read");
+        let reading = self.reading.as_mut().ok_or_else(unopened)?;
+        match reading.first.take() {
+            Some(first) => Ok(Some(first)),
+            None => reading.next().await,
+        }
+    }
+}
+
+impl Reading {
+    async fn next(&mut self) -> Result<Option<Batch>> {
+        let Some(lines) = self.pages.next(&mut self.api).await? else { return Ok(None) };
+        self.position.advance(&lines, self.pages.left.start);
+        let mut batch = Batch::new();
+        for equal in lines.chunk_by(PartialEq::eq) {
+            for (line, repeat) in equal.iter().zip(0..) {
+                match line.record(repeat) {
+                    Ok(record) => batch.push(record.at(self.location.clone())),
+                    Err(rejection) => batch.reject(rejection.at(self.location.clone())),
+                }
+            }
+        }
+        Ok(Some(batch.at(json!(self.position))))
+    }
+}

@@ -1,0 +1,103 @@
+//! What a checkpoint holds for a sorted query, which is a stored format. No I/O.
+//!
+//! Rows can come behind a position, and only counting finds them. Deletes would hide them from one
+//! count of all, so the rows are counted in stretches, which are shortest where rows come late.
+
+use es_pipe_core::{Result, SourceContext};
+use serde::{Deserialize, Serialize};
+
+use super::cell::Cell;
+
+const VERSION: u32 = 1;
+const MOST_STRETCHES: usize = 128;
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Position {
+    version: u32,
+    /// The rows with no sort value, which are read first. `None` until they are.
+    pub(super) nulls: Option<u64>,
+    /// In order. Each holds the rows past the one before it, up to and with its `last`.
+    pub(super) stretches: Vec<Stretch>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Stretch {
+    pub(super) last: Cell,
+    pub(super) rows: u64,
+}
+
+/// How the rows behind a position differ from those that were there.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub(super) struct Change {
+    pub(super) gained: u64,
+    pub(super) lost: u64,
+}
+
+impl Position {
+    pub(super) fn of(context: &SourceContext) -> Result<Self> {
+        let start = || Self { version: VERSION, nulls: None, stretches: Vec::new() };
+        Ok(crate::versioned::position(context, VERSION)?.unwrap_or_else(start))
+    }
+
+    /// Moves past all the rows that have this sort value.
+    pub(super) fn pass(&mut self, value: Cell, rows: u64) {
+        self.stretches.push(Stretch { last: value, rows });
+        if self.stretches.len() > MOST_STRETCHES {
+            self.merge_stretches();
+        }
+    }
+
+    /// Lets each grow to as many rows as follow it, so their number grows with the logarithm.
+    fn merge_stretches(&mut self) {
+        let (mut merged, mut after) = (Vec::<Stretch>::new(), 0);
+        for stretch in std::mem::take(&mut self.stretches).into_iter().rev() {
+            match merged.last_mut() {
+                Some(later) if later.rows + stretch.rows <= after => later.rows += stretch.rows,
+                later => {
+                    after += later.map_or(0, |later| later.rows);
+                    merged.push(stretch);
+                }
+            }
+        }
+        self.stretches.extend(merged.into_iter().rev());
+    }
+
+    /// Takes the present counts: that of the nulls, and then each stretch's.
+    pub(super) fn recount(&mut self, counts: &[u64]) -> Change {
+        let known = self.nulls.iter_mut().chain(self.stretches.iter_mut().map(|it| &mut it.rows));
+        let mut change = Change::default();
+        for (known, &count) in known.zip(counts) {
+            change.gained += count.saturating_sub(*known);
+            change.lost += known.saturating_sub(count);
+            *known = count;
+        }
+        change
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn stretches_stay_few_and_count_every_row() {
+        let mut position = Position::of(&SourceContext::default()).unwrap();
+        (1..=100_000).for_each(|n: u64| position.pass(Cell::Number(n.to_string()), 1));
+        let mut rows = 0;
+        for stretch in &position.stretches {
+            rows += stretch.rows;
+            assert_eq!(stretch.last.as_count(), Some(rows));
+            assert!(stretch.rows <= (100_000 - rows).max(1));
+        }
+        assert!(rows == 100_000 && position.stretches.len() <= MOST_STRETCHES);
+    }
+
+    #[test]
+    fn version_1_is_still_read_and_a_delete_hides_no_late_row_elsewhere() {
+        let saved = r#"{"version":1,"nulls":0,"stretches":
+            [{"last":{"number":"7"},"rows":5},{"last":{"text":"x"},"rows":1}]}"#;
+        let saved = [(String::new(), serde_json::from_str(saved).unwrap())];
+        let mut position = Position::of(&SourceContext::default().with_positions(saved)).unwrap();
+        assert_eq!(position.recount(&[0, 2, 2]), Change { gained: 1, lost: 3 });
+    }
+}

@@ -1,0 +1,232 @@
+//! One pass over a query's rows, as a task that owns the connection.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use es_pipe_core::{
+    Batch, Error, ErrorKind, Location, Record, Rejection, Remedy, Result, SourceContext,
+};
+use futures::StreamExt;
+use serde_json::json;
+use tokio::sync::mpsc;
+
+use super::address::Address;
+use super::cell::Cell;
+use super::position::{Change, Position};
+use super::session::{Column, Session, explain};
+use super::statements::{Statements, unsortable};
+
+const CONNECT_WITHIN: Duration = Duration::from_secs(30);
+
+pub(super) struct Settings {
+    pub(super) address: Address,
+    pub(super) name: Arc<str>,
+    pub(super) query: String,
+    pub(super) sort: Option<String>,
+    pub(super) allow_missing: bool,
+}
+
+/// `None` once every row is read.
+pub(super) type Message = Result<Option<Batch>>;
+
+pub(super) async fn run(
+    settings: Arc<Settings>,
+    context: SourceContext,
+    to: mpsc::Sender<Message>,
+) {
+    let ending = read(&settings, &context, &to).await;
+    let _ = to.send(ending.map(|()| None)).await;
+}
+
+async fn read(
+    settings: &Settings,
+    context: &SourceContext,
+    to: &mpsc::Sender<Message>,
+) -> Result<()> {
+    let Settings { name, query, sort, .. } = settings;
+    let mut session = context.retry_policy().run(|| connect(settings)).await?;
+    let columns = session.columns(query).await.map_err(|cause| explain(name, cause))?;
+    check_names(&columns)?;
+    let key = |column: &Column| format!("{}:", json!(column.name));
+    let mut reading = Reading {
+        settings,
+        context,
+        to,
+        statements: Statements { dialect: session.dialect(), query, columns: &columns },
+        keys: columns.iter().map(key).collect(),
+        batch: Batch::new(),
+        bytes: 0,
+        rows: 0,
+    };
+    match sort {
+        Some(sort) => reading.sorted(&mut *session, find(&columns, sort)?).await,
+        None => {
+            reading.take_all(&mut *session, reading.statements.unsorted()).await?;
+            reading.send(None).await
+        }
+    }
+}
+
+async fn connect(Settings { address, name, .. }: &Settings) -> Result<Box<dyn Session>> {
+    let silent = |_| Error::new(ErrorKind::Unavailable, format!("{name} does not answer"));
+    let session = tokio::time::timeout(CONNECT_WITHIN, address.connect()).await.map_err(silent)?;
+    session.map_err(|cause| explain(name, cause))
+}
+
+fn check_names(columns: &[Column]) -> Result<()> {
+    let mut seen = HashSet::new();
+    let flaw = match columns.iter().find(|column| !seen.insert(&column.name)) {
+        Some(twice) => {
+            format!("the query has two columns named {:?}; rename one with AS", twice.name)
+        }
+        None if columns.is_empty() => "the query gives no columns; write a SELECT".into(),
+        None => return Ok(()),
+    };
+    Err(Error::usage(flaw))
+}
+
+fn find<'a>(columns: &'a [Column], name: &str) -> Result<&'a Column> {
+    let in_any_case = || columns.iter().find(|column| column.name.eq_ignore_ascii_case(name));
+    columns.iter().find(|column| column.name == name).or_else(in_any_case).ok_or_else(|| {
+        let names = Vec::from_iter(columns.iter().map(|column| &column.name));
+        Error::usage(format!("the query has no column {name:?} to sort by, only {names:?}"))
+            .with_remedy(Remedy::Set("sort"))
+    })
+}
+
+struct Reading<'a> {
+    settings: &'a Settings,
+    context: &'a SourceContext,
+    to: &'a mpsc::Sender<Message>,
+    statements: Statements<'a>,
+    /// Each column's name as JSON, with its colon.
+    keys: Vec<String>,
+    batch: Batch,
+    bytes: usize,
+    rows: u64,
+}
+
+impl Reading<'_> {
+    async fn sorted(&mut self, session: &mut dyn Session, sort: &Column) -> Result<()> {
+        let mut position = Position::of(self.context)?;
+        let after = position.stretches.last().map(|stretch| &stretch.last);
+        let statement = self.statements.sorted(sort, after)?;
+        if position.nulls.is_some() {
+            self.audit(session, sort, &mut position).await?;
+        } else {
+            self.take_all(session, self.statements.without_value(sort)).await?;
+            position.nulls = Some(self.rows);
+        }
+
+        // The latest sort value, its rank, and its rows so far.
+        let mut tie: Option<(Cell, Cell, u64)> = None;
+        let mut is_save_due = false;
+        let mut rows = session.rows(statement, self.statements.columns);
+        while let Some(row) = rows.next().await {
+            let mut row = row.map_err(|cause| explain(&self.settings.name, cause))?;
+            let (Some(rank), Some(value @ (Cell::Number(_) | Cell::Text(_)))) =
+                (row.pop(), row.pop())
+            else {
+                return Err(unsortable(sort));
+            };
+            if let Some((value, _, rows)) = tie.take_if(|(_, other, _)| *other != rank) {
+                position.pass(value, rows);
+            }
+            // A position never parts the rows of one value.
+            if self.is_full() || (is_save_due && tie.is_none()) {
+                is_save_due = tie.is_some();
+                self.send(tie.is_none().then_some(&position)).await?;
+            }
+            tie.get_or_insert((value, rank, 0)).2 += 1;
+            self.push(&row);
+        }
+        tie.into_iter().for_each(|(value, _, rows)| position.pass(value, rows));
+        self.send(Some(&position)).await
+    }
+
+    /// Fails if rows have come behind the position.
+    async fn audit(
+        &mut self,
+        session: &mut dyn Session,
+        sort: &Column,
+        position: &mut Position,
+    ) -> Result<()> {
+        let name = &self.settings.name;
+        let mut counts = vec![0; position.stretches.len() + 2];
+        let mut rows = session.rows(self.statements.counts(sort, &position.stretches)?, &[]);
+        while let Some(row) = rows.next().await {
+            let row = row.map_err(|cause| explain(name, cause))?;
+            let number = |index: usize| row.get(index)?.as_count();
+            let slot = number(0).and_then(|part| counts.get_mut(usize::try_from(part).ok()?));
+            let odd = || Error::new(ErrorKind::Input, format!("{name} gave a count that is none"));
+            *slot.ok_or_else(odd)? = number(1).ok_or_else(odd)?;
+        }
+        self.context.expect_work(counts.last().copied().unwrap_or_default());
+        let Change { gained, lost } = position.recount(&counts);
+        if lost > 0 {
+            tracing::info!(
+                "{lost} rows that the job took are deleted, or have a new {}",
+                sort.name
+            );
+        }
+        if gained == 0 {
+            return Ok(());
+        }
+        let message = format!(
+            "{name} has gained {gained} rows whose {} is null or not past the job's position",
+            sort.name
+        );
+        if self.settings.allow_missing {
+            tracing::warn!("{message}; going on without them");
+            return Ok(());
+        }
+        Err(Error::new(ErrorKind::JobChanged, message)
+            .with_remedy(Remedy::StartOver)
+            .with_remedy(Remedy::Set("allow_missing")))
+    }
+
+    async fn take_all(&mut self, session: &mut dyn Session, statement: String) -> Result<()> {
+        let mut rows = session.rows(statement, self.statements.columns);
+        while let Some(row) = rows.next().await {
+            if self.is_full() {
+                self.send(None).await?;
+            }
+            self.push(&row.map_err(|cause| explain(&self.settings.name, cause))?);
+        }
+        Ok(())
+    }
+
+    fn is_full(&self) -> bool {
+        self.batch.len() >= self.context.batch_records()
+            || self.bytes >= self.context.read_ahead_bytes() / 8
+    }
+
+    fn push(&mut self, row: &[Cell]) {
+        let mut json = Vec::with_capacity(self.bytes / self.batch.len().max(1) + 16);
+        for (key, cell) in self.keys.iter().zip(row) {
+            json.push(if json.is_empty() { b'{' } else { b',' });
+            json.extend_from_slice(key.as_bytes());
+            cell.write(&mut json);
+        }
+        json.push(b'}');
+        (self.bytes, self.rows) = (self.bytes + json.len(), self.rows + 1);
+        let location = Location::new(Arc::clone(&self.settings.name), self.rows);
+        let Some(damaged) = row.iter().position(|cell| matches!(cell, Cell::Damaged(_))) else {
+            return self.batch.parse(json, location);
+        };
+        let name = &self.statements.columns[damaged].name;
+        let reason =
+            format!("the value of {name:?} is not valid as UTF-8, or as its column's JSON");
+        let rejection = Record::parse(json).map(|record| Rejection::of_record(record, reason));
+        self.batch.reject(rejection.unwrap_or_else(|other| other).at(location));
+    }
+
+    async fn send(&mut self, position: Option<&Position>) -> Result<()> {
+        let batch = std::mem::take(&mut self.batch);
+        let batch = position.into_iter().fold(batch, |batch, position| batch.at(json!(position)));
+        self.bytes = 0;
+        let closed = |_| Error::new(ErrorKind::Stopped, "the source was closed");
+        self.to.send(Ok(Some(batch))).await.map_err(closed)
+    }
+}

@@ -1,0 +1,166 @@
+//! `impl Source` for a query, and its options.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use es_pipe_core::{Batch, Error, Remedy, Result, Source, SourceContext, SourceInfo};
+use serde_json::json;
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+
+use super::address::Address;
+use super::reading::{self, Message, Settings};
+
+/// Streams the rows of a query as objects, from one snapshot, on a connection that cannot write.
+/// Each database needs its feature: `postgres`, `mysql` or `sqlite`.
+///
+/// ```no_run
+/// use es_pipe_sources::SqlSource;
+///
+/// let orders = SqlSource::builder("postgres://ada@localhost/shop");
+/// let source = orders.query("select * from orders").sort("id").build()?;
+/// # es_pipe_core::Result::<()>::Ok(())
+/// ```
+///
+/// # Resuming
+///
+/// With a [`sort`](SqlSourceBuilder::sort), a job continues past the last value that it finished.
+/// It first counts the rows up to there, and fails if there are more than it took.
+pub struct SqlSource {
+    settings: Arc<Settings>,
+    running: Option<Running>,
+}
+
+struct Running {
+    first: Option<Batch>,
+    messages: mpsc::Receiver<Message>,
+    /// Dropping it ends the task, and with that the connection.
+    _task: JoinSet<()>,
+}
+
+/// The options of a [`SqlSource`], from [`SqlSource::builder`].
+#[derive(Clone)]
+#[must_use = "a builder does nothing until it is built"]
+pub struct SqlSourceBuilder {
+    url: String,
+    query: String,
+    sort: Option<String>,
+    allow_missing: bool,
+}
+
+impl SqlSource {
+    /// The options for reading `sqlite://PATH`, `postgres://USER:PASSWORD@HOST:PORT/DATABASE` or the
+    /// like with `mysql://`. A [`query`](SqlSourceBuilder::query) is required.
+    pub fn builder(url: impl Into<String>) -> SqlSourceBuilder {
+        SqlSourceBuilder { url: url.into(), query: String::new(), sort: None, allow_missing: false }
+    }
+
+    /// The database's file, if it is one.
+    pub fn path(&self) -> Option<&Path> {
+        self.settings.address.file()
+    }
+
+    /// The column that it [sorts](SqlSourceBuilder::sort) by.
+    pub fn sort_column(&self) -> Option<&str> {
+        self.settings.sort.as_deref()
+    }
+}
+
+impl SqlSourceBuilder {
+    /// One `SELECT`, in the database's own SQL. Its columns are the records' fields.
+    pub fn query(mut self, query: impl Into<String>) -> Self {
+        self.query = query.into();
+        self
+    }
+
+    /// Yields rows by ascending values of this column of the query, after those that have none.
+    pub fn sort(mut self, column: impl Into<String>) -> Self {
+        self.sort = Some(column.into());
+        self
+    }
+
+    /// Lets a saved job go on, with a warning, although rows have come behind its position.
+    pub fn allow_missing(mut self, allow: bool) -> Self {
+        self.allow_missing = allow;
+        self
+    }
+
+    /// The source. Nothing is touched yet.
+    ///
+    /// # Errors
+    /// Of kind [`Usage`](es_pipe_core::ErrorKind::Usage), if the URL is malformed, its database's
+    /// feature is off, or there is no query.
+    pub fn build(self) -> Result<SqlSource> {
+        let Self { url, query, sort, allow_missing } = self;
+        let address = Address::parse(&url)?;
+        let query = query.trim().trim_end_matches(|c: char| c == ';' || c.is_whitespace());
+        if query.is_empty() {
+            let error = Error::usage("a database needs a query");
+            return Err(error.with_remedy(Remedy::SetTo("query", "'select * from TABLE'".into())));
+        }
+        let (name, query) = (address.name().into(), query.into());
+        let settings = Settings { address, name, query, sort, allow_missing };
+        Ok(SqlSource { settings: Arc::new(settings), running: None })
+    }
+}
+
+/// A clone has the same query, and has not been opened.
+impl Clone for SqlSource {
+    fn clone(&self) -> Self {
+        Self { settings: Arc::clone(&self.settings), running: None }
+    }
+}
+
+impl fmt::Debug for SqlSource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SqlSource").field("name", &self.settings.name).finish_non_exhaustive()
+    }
+}
+
+/// Without the URL, which may hold a password.
+impl fmt::Debug for SqlSourceBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SqlSourceBuilder").field("sort", &self.sort).finish_non_exhaustive()
+    }
+}
+
+#[async_trait]
+impl Source for SqlSource {
+    fn info(&self) -> SourceInfo {
+        let Settings { name, query, sort, .. } = &*self.settings;
+        // Saved jobs depend on this text, so a new option may appear in it only when it is set.
+        let identity = json!([name, query, sort]).to_string();
+        SourceInfo::new(&**name).with_identity(identity).resumable(sort.is_some())
+    }
+
+    async fn open(&mut self, context: &SourceContext) -> Result<()> {
+        let ((sender, messages), mut task) = (mpsc::channel(2), JoinSet::new());
+        task.spawn(reading::run(Arc::clone(&self.settings), context.clone(), sender));
+        let mut running = Running { first: None, messages, _task: task };
+        // A query that fails must show before the output is touched.
+        running.first = running.next().await?;
+        self.running = Some(running);
+        Ok(())
+    }
+
+    async fn read(&mut self) -> Result<Option<Batch>> {
+        let unopened = || Error::usage("a SQL source must be opened before it is read");
+        self.running.as_mut().ok_or_else(unopened)?.next().await
+    }
+
+    async fn close(&mut self) {
+        self.running = None;
+    }
+}
+
+impl Running {
+    async fn next(&mut self) -> Result<Option<Batch>> {
+        if let Some(first) = self.first.take() {
+            return Ok(Some(first));
+        }
+        let died = || Err(Error::other("the task that reads the database died"));
+        self.messages.recv().await.unwrap_or_else(died)
+    }
+}

@@ -1,0 +1,57 @@
+//! The part of LogQL that the double knows: a selector, `|=`, `!=`, and `| name=~` or `!~`.
+
+use std::collections::BTreeMap;
+
+use regex::Regex;
+
+use super::wire::{self, Entry, Pairs};
+
+pub(super) struct LogQuery {
+    selector: BTreeMap<String, Vec<String>>,
+    filters: Vec<Filter>,
+}
+
+struct Filter {
+    /// A label or metadata, or else the line.
+    name: Option<String>,
+    pattern: Regex,
+    must_match: bool,
+}
+
+impl LogQuery {
+    pub(super) fn parse(text: &str) -> Option<Self> {
+        let (selector, mut rest) = text
+            .match_indices('}')
+            .find_map(|(at, _)| Some((wire::matchers(&text[..=at])?, &text[at + 1..])))?;
+        let mut filters = Vec::new();
+        while let Some(quote) = rest.find('"') {
+            let mut strings = serde_json::Deserializer::from_str(&rest[quote..]).into_iter();
+            let (stage, value): (_, String) = (rest[..quote].trim(), strings.next()?.ok()?);
+            let (name, pattern) = match stage {
+                "|=" | "!=" => (None, regex::escape(&value)),
+                _ => {
+                    let name = stage.strip_suffix("=~").or(stage.strip_suffix("!~"))?;
+                    (Some(name.strip_prefix('|')?.trim().into()), format!("^(?:{value})$"))
+                }
+            };
+            let (pattern, must_match) = (Regex::new(&pattern).ok()?, !stage.contains('!'));
+            filters.push(Filter { name, pattern, must_match });
+            rest = &rest[quote + strings.byte_offset()..];
+        }
+        rest.trim().is_empty().then_some(Self { selector, filters })
+    }
+
+    pub(super) fn matches(&self, labels: &Pairs, entry: &Entry) -> bool {
+        let passes = |filter: &Filter| {
+            let value = match &filter.name {
+                Some(name) => labels.get(name).or(entry.metadata.get(name)),
+                None => Some(&entry.line),
+            };
+            filter.pattern.is_match(value.map_or("", String::as_str)) == filter.must_match
+        };
+        self.selector
+            .iter()
+            .all(|(name, values)| values.contains(labels.get(name).unwrap_or(&String::new())))
+            && self.filters.iter().all(passes)
+    }
+}
