@@ -10,11 +10,16 @@ use jaq_core::{Compiler, Ctx, Cv, DataT, Filter, Lut, ValXs, Vars};
 use jaq_json::Val;
 
 use super::limits::Budget;
+use super::reads;
 use super::value::{Value, wrap_error};
 use crate::{Error, Result};
 
 /// jaq's `range` yields without taking a step, so it is wrapped in a definition that takes one.
 const RANGE: &str = "def range($from; $to; $by): native_range($from; $to; $by) as $n | $n;";
+
+const AS_IN_JQ: &str = include_str!("as_in_jq.jq");
+/// jaq's `del` removes one path after another, which is faster, but miscounts within an array.
+const DEL_AS_IN_JQ: &str = "def del(paths): delpaths([path(paths)]);";
 
 /// The filters that jaq has only for its own value, with how many arguments each takes.
 const JSON_FILTERS: [(&str, usize); 7] = [
@@ -56,10 +61,12 @@ impl Program {
         let refuse = |flaw: Option<String>| {
             Error::usage(format!("the jq program is not valid: {}", flaw.unwrap_or_default()))
         };
-        let range = load::parse(RANGE, |parser| parser.defs()).unwrap_or_default();
+        let ours = |text| load::parse(text, |parser| parser.defs()).unwrap_or_default();
+        let del = if reads::deletes_only_members(text) { "" } else { DEL_AS_IN_JQ };
         let standard = jaq_core::defs().chain(jaq_std::defs()).chain(jaq_json::defs());
+        let definitions = ours(RANGE).into_iter().chain(standard).chain(ours(AS_IN_JQ));
         let arena = Arena::default();
-        let modules = Loader::new(range.into_iter().chain(standard))
+        let modules = Loader::new(definitions.chain(ours(del)))
             .load(&arena, File { code: text, path: () })
             .map_err(|errors| refuse(errors.first().and_then(|(_, error)| describe(error))))?;
 
@@ -71,7 +78,7 @@ impl Program {
         compiler.compile(modules).map(Self).map_err(|errors| {
             let first = errors.iter().flat_map(|(_, undefined)| undefined).next();
             refuse(first.map(|(name, kind)| match kind {
-                Undefined::Filter(0) => format!(
+                Undefined::Filter(0) if !name.starts_with('@') => format!(
                     "there is no such filter as {name}; a field is written .{name}, and text \"{name}\""
                 ),
                 _ => format!("there is no such {} as {name}", kind.as_str()),

@@ -33,6 +33,15 @@ pub(super) fn needs(program: &str) -> Needs {
     }
 }
 
+/// Whether each `del` in `program` is as plain as `del(.a, .b.c)`.
+pub(super) fn deletes_only_members(program: &str) -> bool {
+    let is_plain =
+        |path: &str| path.trim().starts_with('.') && !path.contains(['[', '(', '|', '"']);
+    let after = program.match_indices("del").map(|(at, word)| &program[at + word.len()..]);
+    let mut calls = after.filter_map(|rest| rest.trim_start().strip_prefix('('));
+    calls.all(|rest| rest.split_once(')').is_some_and(|(paths, _)| paths.split(',').all(is_plain)))
+}
+
 /// Whether the truth of `test` is that of an assignment, as when `=` is typed for `==`.
 pub(super) fn decides_by_assignment(test: &str) -> bool {
     fn is_assignment(term: &Term<&str>) -> bool {

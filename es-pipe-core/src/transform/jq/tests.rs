@@ -37,6 +37,19 @@ fn what_a_program_does_not_compute_keeps_its_text_and_its_order() {
 }
 
 #[test]
+fn removing_several_elements_and_joining_give_what_jq_gives() {
+    for (program, expected) in [
+        ("del(.a[0, 1])", r#"{"a":[null,7],"z":0}"#),
+        ("del (.a[-1, -2, 0, 9, -9], .z, .no[0])", r#"{"a":[1]}"#),
+        (".a |= del(nth(0), nth(1))", r#"{"a":[null,7],"z":0}"#),
+        (r#"delpaths([["a", 0], ["a", 1], ["no"]])"#, r#"{"a":[null,7],"z":0}"#),
+        (r#"{s: (.a | join("-")), in: (.z | IN(2, 0))}"#, r#"{"s":"3-1--7","in":true}"#),
+    ] {
+        assert_eq!(jq(program, r#"{"a":[3,1,null,7],"z":0}"#), expected, "{program}");
+    }
+}
+
+#[test]
 fn metadata_passes_unless_the_program_names_it_and_no_two_results_share_an_inherited_id() {
     let line = r#"{"_id":"x","_routing":"r","user_id":7}"#;
     for (program, expected) in [
