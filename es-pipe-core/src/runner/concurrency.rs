@@ -1,7 +1,7 @@
 //! How many requests to keep in flight: enough that the sink is busy, too few for it to queue.
 //!
-//! As in TCP Vegas, the quickest time per byte yet seen stands for an idle sink, and any more than
-//! that is time spent waiting. A sink that pushes back outranks the estimate.
+//! As in TCP Vegas, the quickest times yet seen stand for an idle sink, and any more than that is
+//! time spent waiting. A sink that pushes back outranks the estimate.
 
 use std::time::Duration;
 
@@ -19,10 +19,11 @@ pub(super) struct Concurrency {
     ceiling: usize,
     is_fixed: bool,
     is_doubling: bool,
-    idle_cost: f64,
-    largest_request: usize,
-    /// The costs seen at this level. A round is as many requests as the level.
-    round: Vec<f64>,
+    /// In seconds: the least that any request took, and the least for each byte.
+    quickest: f64,
+    quickest_byte: f64,
+    /// The bytes and seconds of the latest requests at this level.
+    round: Vec<(f64, f64)>,
     /// Rises when the level falls, so that requests sent before then are not blamed twice.
     epoch: u64,
     rounds_held: u32,
@@ -43,8 +44,8 @@ impl Concurrency {
             ceiling,
             is_fixed,
             is_doubling: true,
-            idle_cost: f64::INFINITY,
-            largest_request: 0,
+            quickest: f64::INFINITY,
+            quickest_byte: f64::INFINITY,
             round: Vec::new(),
             epoch: 0,
             rounds_held: 0,
@@ -62,26 +63,24 @@ impl Concurrency {
     }
 
     pub(super) fn succeeded(&mut self, ticket: Ticket, bytes: usize, latency: Duration) {
-        // A small request's time is mostly fixed cost, so it is charged as half of a large one.
-        // The yardstick shrinks, so that one large request does not set it for good.
-        self.largest_request = bytes.max(self.largest_request - self.largest_request / 16).max(1);
-        let is_comparable = bytes >= self.largest_request / 2;
-        let cost = latency.as_secs_f64() / bytes.max(self.largest_request / 2).max(1) as f64;
-        if is_comparable {
-            self.idle_cost = self.idle_cost.min(cost);
-        }
+        let (bytes, seconds) = (bytes.max(1) as f64, latency.as_secs_f64());
+        self.quickest = self.quickest.min(seconds);
+        self.quickest_byte = self.quickest_byte.min(seconds / bytes);
         if self.is_fixed || ticket.epoch != self.epoch || ticket.in_flight < self.level {
             return;
         }
-        self.round.push(cost);
+        self.round.push((bytes, seconds));
         if self.round.len() >= self.level.min(4) {
             self.end_round();
         }
     }
 
     fn end_round(&mut self) {
-        let cost = self.round.iter().sum::<f64>() / self.round.len() as f64;
-        let waiting = self.level as f64 * (1.0 - self.idle_cost / cost.max(f64::MIN_POSITIVE));
+        // A small request's time is mostly the round trip, and a large one's follows its size.
+        let when_idle = |&(bytes, _): &(f64, f64)| self.quickest.max(bytes * self.quickest_byte);
+        let idle: f64 = self.round.iter().map(when_idle).sum();
+        let taken: f64 = self.round.iter().map(|(_, seconds)| seconds).sum();
+        let waiting = self.level as f64 * (1.0 - idle / taken.max(f64::MIN_POSITIVE));
         self.round.clear();
         self.rounds_held = self.rounds_held.saturating_sub(1);
         if waiting > TOO_MANY_WAITING {
@@ -137,6 +136,18 @@ mod tests {
             let settled = workers..=workers + 3;
             assert!(levels(workers, 64).iter().all(|level| settled.contains(level)), "{workers}");
         }
+    }
+
+    #[test]
+    fn small_requests_among_large_ones_to_a_distant_sink_are_not_taken_for_a_queue() {
+        let (mut concurrency, mut random) =
+            (Concurrency::new(16, false), fastrand::Rng::with_seed(1));
+        for sent in 0..2000 {
+            let bytes = if sent % 100 == 0 { 200_000 } else { random.usize(500..20_000) };
+            let latency = Duration::from_micros(20_000 + bytes as u64 / 100 + random.u64(..500));
+            concurrency.succeeded(concurrency.ticket(concurrency.level()), bytes, latency);
+        }
+        assert_eq!(concurrency.level(), 16);
     }
 
     #[test]

@@ -81,13 +81,9 @@ struct Pair {
 }
 
 impl PushMode {
-    /// Adds the body to `request`. The entries must be in order of time.
-    pub(super) fn encode(
-        self,
-        request: Request,
-        stream: &StreamName,
-        entries: &[&Entry],
-    ) -> Result<Request> {
+    /// Adds the body to `request`. The entries must be of one stream, and in order of time.
+    pub(super) fn encode(self, request: Request, entries: &[&Entry]) -> Result<Request> {
+        let stream = &entries[0].stream;
         Ok(match self {
             Self::Protobuf => {
                 let packed = snap::raw::Encoder::new().compress_vec(&protobuf(stream, entries));

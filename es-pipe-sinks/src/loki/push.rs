@@ -1,7 +1,6 @@
 //! One push: what of it Loki already has, sending the rest, and what the answer settles.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use es_pipe_client::Method;
 use es_pipe_core::{Error, ErrorKind, Outcome, Record, Remedy, Result};
@@ -15,6 +14,8 @@ use super::{LokiSink, lock, now};
 
 /// A push above the tenant's burst gets the usual 429 for ever, so this many in a row halve it.
 const REFUSALS_BEFORE_HALVING: u32 = 5;
+/// Fewer bytes are encoded sooner than a thread wakes.
+const WORTH_A_THREAD: usize = 32 << 10;
 
 /// What the pushes so far have done and taught.
 pub(super) struct Pushes {
@@ -160,21 +161,21 @@ impl LokiSink {
         pending: &[Pending<'_>],
         outcomes: &mut [Outcome],
     ) -> Result<()> {
-        let options = Arc::clone(&self.options);
-        let owned: Vec<_> = pending.iter().map(|&(at, _)| records[at].clone()).collect();
-        let encode = move || {
-            let entries = entries_of(&owned)?;
-            options.mode.encode(options.request(Method::Post, "push"), &entries[0].stream, &entries)
+        let bytes = pending.iter().map(|(_, entry)| entry.bytes()).sum::<usize>();
+        let (mode, request) = (self.options.mode, self.options.request(Method::Post, "push"));
+        let request = if bytes < WORTH_A_THREAD {
+            let entries: Vec<_> = pending.iter().map(|&(_, entry)| entry).collect();
+            mode.encode(request, &entries)
+        } else {
+            let owned: Vec<_> = pending.iter().map(|&(at, _)| records[at].clone()).collect();
+            tokio::task::spawn_blocking(move || mode.encode(request, &entries_of(&owned)?)).await?
         };
-        let reply = tokio::task::spawn_blocking(encode).await??.send().await?;
+        let reply = request?.send().await?;
         if !self.options.pause.is_zero() {
             tokio::time::sleep(self.options.pause).await;
         }
 
-        let (text, bytes) = (
-            String::from_utf8_lossy(reply.body()),
-            pending.iter().map(|(_, entry)| entry.bytes()).sum::<usize>(),
-        );
+        let text = String::from_utf8_lossy(reply.body());
         let mut pushes = lock(&self.pushes);
         let verdict = reply::judge(reply.status(), &text, pushes.limits);
         pushes.refusals =
