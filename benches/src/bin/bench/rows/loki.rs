@@ -8,7 +8,7 @@ use es_pipe_testkit::unique_name;
 use serde_json::Value;
 
 use super::export::LOGS;
-use super::memory::{self, LIMIT_MIB};
+use super::memory::LIMIT_MIB;
 use super::{OURS, RESUMABLE, ten_times};
 use crate::bench::Bench;
 use crate::chart::Bars;
@@ -58,11 +58,18 @@ pub(super) fn beside_es2loki(bench: &Bench) -> Result<()> {
 
 pub(super) fn many_streams(bench: &Bench) -> Result<()> {
     let Some(loki) = Loki::named(bench)? else { return Ok(()) };
-    let mut migrate = bench.es_pipe(&["migrate"])?;
-    migrate.args(MANY_LABELS.into_iter().flat_map(|label| ["--label", label]));
     let logs = bench.scaled(LOGS);
     let work = format!("{} logs into thousands of Loki streams", thousands(logs));
-    memory::report(bench, &work, loki.migrate(migrate, logs)?, LIMIT_MIB);
+    let run = |labels: &[&str]| {
+        let mut migrate = bench.es_pipe(&["migrate"])?;
+        migrate.args(labels.iter().flat_map(|label| ["--label", label]));
+        loki.migrate(migrate, logs)
+    };
+    let [many, few] = bench
+        .race(&work, [(OURS, &|| run(&MANY_LABELS)), ("es-pipe, into one stream", &|| run(&[]))])?;
+    let time = many.wall_seconds / few.wall_seconds;
+    bench.report.ratio(&work, "Time ÷ that into one stream", time, Target::AtMost(2.5));
+    bench.report.memory(&work, many, LIMIT_MIB);
     Ok(())
 }
 

@@ -43,6 +43,17 @@ pub(super) fn long_line(bench: &Bench) -> Result<()> {
     Ok(std::fs::remove_file(bench.folder().join(&input.input))?)
 }
 
+/// One map at both limits, of entries and of size.
+pub(super) fn large_yaml(bench: &Bench) -> Result<()> {
+    let entries = (1..bench.scaled(700_000)).map(|n| format!("key-{n:016}: value-{n:018}\n"));
+    let text: String = std::iter::once("sequence: 0\n".to_owned()).chain(entries).collect();
+    let input = Workload { input: "large.yml".into(), documents: 1, bytes: text.len() as u64 };
+    std::fs::write(bench.folder().join(&input.input), text)?;
+    let sample = load(bench.es_pipe(&[])?, &input.input, &input)?;
+    report(bench, &format!("A YAML file of {} MiB", input.bytes >> 20), sample, 512.0);
+    Ok(())
+}
+
 pub(super) fn stalled(bench: &Bench) -> Result<()> {
     // More than the limit, so that a loader which reads on regardless cannot pass.
     let logs = bench.workload(Shape::Logs, 10 * LOGS)?;

@@ -53,8 +53,12 @@ pub(crate) enum Row {
     LongLine,
     /// Peak memory with a JSON array of 2 GB
     LargeArray,
+    /// Peak memory with the largest YAML file that is read
+    LargeYaml,
     /// A load of ten times the size
     LoadScaling,
+    /// Peak memory of a load of a hundred times the size, which needs 11 GB of disk
+    LoadBound,
     /// Logs into a real OpenSearch, beside a replay of ready-made bodies
     Cluster,
     /// An index to a file, beside elasticdump
@@ -69,7 +73,7 @@ pub(crate) enum Row {
     MirrorScaling,
     /// An index to a real Loki, beside es2loki
     Loki,
-    /// Peak memory of a migration into thousands of streams
+    /// A migration into thousands of streams, beside one into a few
     LokiStreams,
     /// A migration of ten times the size
     LokiScaling,
@@ -92,7 +96,9 @@ impl Row {
             Self::Stalled => memory::stalled(bench),
             Self::LongLine => memory::long_line(bench),
             Self::LargeArray => memory::large_array(bench),
+            Self::LargeYaml => memory::large_yaml(bench),
             Self::LoadScaling => offline::scaling(bench),
+            Self::LoadBound => offline::memory_bound(bench),
             Self::Cluster => real_load::beside_replay(bench),
             Self::Export => export::beside_elasticdump(bench),
             Self::Concurrency => concurrency::beside_fixed(bench),

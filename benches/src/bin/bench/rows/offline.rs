@@ -21,7 +21,7 @@ const PAGES: usize = 5000;
 pub(super) fn file(bench: &Bench) -> Result<()> {
     let logs = bench.workload(Shape::Logs, LOGS)?;
     let work = format!("{} logs from a file", thousands(logs.documents));
-    let (ours, peer) = race_files(bench, &work, &logs, &[], 6.0)?;
+    let (ours, peer) = race_files(bench, &work, &logs, &[], 10.0)?;
     let wire = ours.wire_bytes / peer.wire_bytes;
     bench.report.ratio(&work, "Our bytes on the wire ÷ espipe's", wire, Target::AtMost(1.3));
     bench.report.memory(&work, ours, 64.0);
@@ -108,6 +108,24 @@ pub(super) fn scaling(bench: &Bench) -> Result<()> {
         let logs = Workload::make(Shape::Logs, documents, bench.folder())?;
         load(bench.es_pipe(&[])?, &logs.input, &logs)
     })
+}
+
+/// By ten times the size every buffer has filled, so from there on memory must stay level.
+pub(super) fn memory_bound(bench: &Bench) -> Result<()> {
+    const WORK: &str = "A load of a hundred times the size";
+    let run = |times: usize| {
+        let logs = bench.workload(Shape::Logs, times * LOGS)?;
+        let sample = load(bench.es_pipe(&[])?, &logs.input, &logs)?;
+        let name = format!("{OURS}, {} logs", thousands(logs.documents));
+        bench.report.measurement(WORK, &name, sample);
+        fs::remove_file(bench.folder().join(&logs.input))?;
+        anyhow::Ok(sample)
+    };
+    let (tenfold, hundredfold) = (run(10)?, run(100)?);
+    let growth = hundredfold.peak_mib / tenfold.peak_mib;
+    bench.report.ratio(WORK, "Growth in memory from ten times", growth, Target::AtMost(1.1));
+    bench.report.memory(WORK, hundredfold, 128.0);
+    Ok(())
 }
 
 /// Runs a loader, and checks that each document reached the server once.

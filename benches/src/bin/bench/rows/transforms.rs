@@ -18,15 +18,18 @@ const OUTPUT: &str = "out.ndjson";
 const STOCK: [&str; 6] = ["--rename", "message=text", "--drop", "agent", "--set", "env=prod"];
 /// The same as [`STOCK`], but that `text` comes last.
 const EDIT: &str = r#".text = .message | del(.message, .agent) | .env = "prod""#;
+/// A program for which every member is parsed.
+const WHOLE: &str = r#"with_entries(select(.key != "agent"))"#;
 const TEST: &str = r#".log.level == "error""#;
 
 pub(super) fn beside_jq(bench: &Bench) -> Result<()> {
     let logs = bench.workload(Shape::Logs, LOGS)?;
     let select = format!("select({TEST})");
-    let cases: [(&str, &[&str], &str, [f64; 2]); 3] = [
-        ("`--rename`, `--drop` and `--set`", &STOCK, EDIT, [6.0, 8.0]),
-        ("`--where` on one field", &["--where", TEST], &select, [4.0, 5.0]),
-        ("`--jq`", &["--jq", EDIT], EDIT, [1.5, 2.5]),
+    let cases: [(&str, &[&str], &str, [Target; 2]); 4] = [
+        ("`--rename`, `--drop` and `--set`", &STOCK, EDIT, [6.0, 8.0].map(Target::AtLeast)),
+        ("`--where` on one field", &["--where", TEST], &select, [4.0, 5.0].map(Target::AtLeast)),
+        ("`--jq`", &["--jq", EDIT], EDIT, [1.5, 2.5].map(Target::AtLeast)),
+        ("`--jq` on the whole record", &["--jq", WHOLE], WHOLE, [Target::None, Target::None]),
     ];
     for (how, flags, program, [less_cpu, faster]) in cases {
         let work = format!("{} logs with {how}", thousands(logs.documents));
@@ -47,8 +50,8 @@ pub(super) fn beside_jq(bench: &Bench) -> Result<()> {
         )?;
         let (cpu, time) =
             (peer.cpu_seconds / ours.cpu_seconds, peer.wall_seconds / ours.wall_seconds);
-        bench.report.ratio(&work, "jq's CPU ÷ ours", cpu, Target::AtLeast(less_cpu));
-        bench.report.ratio(&work, "jq's time ÷ ours", time, Target::AtLeast(faster));
+        bench.report.ratio(&work, "jq's CPU ÷ ours", cpu, less_cpu);
+        bench.report.ratio(&work, "jq's time ÷ ours", time, faster);
     }
     Ok(())
 }
