@@ -68,6 +68,24 @@ impl Client {
         self.first_contact(retry, || self.info()).await
     }
 
+    /// Whether the server answers for `name` as a cluster does, even if only to refuse. It asks the
+    /// index itself, in one attempt, since a proxy may hide the rest of the cluster.
+    ///
+    /// # Errors
+    /// If the server cannot be reached, or is busy.
+    pub async fn answers_as_index(&self, name: &str) -> Result<bool> {
+        match self.get([name, "_count"]).max_reply_bytes(1 << 20).send().await {
+            Ok(reply) if reply.is_transient() => Err(reply.to_error()),
+            Ok(reply) => Ok(reply.json::<Value>().is_ok_and(|body| {
+                let error_type = body["error"]["type"].as_str().unwrap_or_default();
+                body["_shards"].is_object() || error_type.ends_with("_exception")
+            })),
+            // A server of files may answer every path under a file with that file.
+            Err(error) if error.kind() == ErrorKind::TooLarge => Ok(false),
+            Err(error) => Err(error),
+        }
+    }
+
     /// Retries `attempt` as [`RetryPolicy::run`] does, but gives up within seconds on a server that
     /// has never answered, so that a wrong port does not cost the policy's whole patience. One that
     /// waits [for ever](RetryPolicy::forever) does so here too.

@@ -3,9 +3,8 @@
 use std::path::Path;
 
 use es_pipe_client::{Client, ConnectionOptions, Target};
-use es_pipe_core::{ErrorKind, Result, RetryPolicy};
+use es_pipe_core::{Result, RetryPolicy};
 use es_pipe_sources::{Format, IndexSource};
-use serde_json::Value;
 
 /// The index that `data` names, if it does. Only the load's own `cluster` is shown its login.
 pub(super) async fn source(
@@ -36,25 +35,14 @@ pub(super) async fn source(
     IndexSource::builder(client, target.require_index()?).build().map(Some)
 }
 
-/// Asks the index itself, since a proxy or a role may hide the rest of the cluster. A download of
-/// an index gives its definition, so a doubt must not end as "no".
+/// A download of an index gives its definition, so a doubt must not end as "no".
 async fn answers_as_index(
     client: &Client,
     name: Option<&str>,
     retry: &RetryPolicy,
 ) -> Result<bool> {
     let Some(name) = name else { return Ok(false) };
-    let request = client.get([name, "_count"]).max_reply_bytes(1 << 20);
-    let ask = async || match request.send().await {
-        Ok(reply) if reply.is_transient() => Err(reply.to_error()),
-        Ok(reply) => Ok(reply
-            .error()
-            .is_some_and(|error| error.error_type().is_some_and(|it| it.ends_with("_exception")))
-            || reply.json::<Value>().is_ok_and(|body| body["_shards"].is_object())),
-        // A server of files may answer every path under a file with that file.
-        Err(error) if error.kind() == ErrorKind::TooLarge => Ok(false),
-        Err(error) => Err(error),
-    };
+    let ask = || client.answers_as_index(name);
     let extension = Path::new(name).extension().and_then(|extension| extension.to_str());
     if extension.is_some_and(|end| end.parse::<Format>().is_ok() || matches!(end, "gz" | "zst")) {
         return Ok(ask().await.unwrap_or(false));

@@ -58,11 +58,13 @@ impl Summary<'_> {
     fn details(&self) -> Vec<String> {
         let counts = self.report.counts();
         let tells_new = matches!(self.target, Target::Index(_)) || counts.overwritten() > 0;
-        let new = counts.written().saturating_sub(counts.overwritten() + counts.in_doubt());
+        let not_new = counts.overwritten() + counts.in_doubt() + counts.deleted();
+        let new = counts.written().saturating_sub(not_new);
         let earlier = self.report.resumed_from().map_or(0, |counts| counts.written());
         let parts = [
             (if tells_new { new } else { 0 }, "new"),
             (counts.overwritten(), "overwritten"),
+            (counts.deleted(), "deleted"),
             (counts.in_doubt(), "in doubt"),
             (if self.dry_run { 0 } else { counts.filtered() }, "filtered"),
             (counts.rejected(), "rejected"),

@@ -103,6 +103,6 @@ async fn deletes_have_a_count_of_their_own() {
     let changes =
         "{\"delete\":{\"_id\":\"old\"}}\n{\"delete\":{\"_id\":\"none\"}}\n{\"index\":{}}\n{}\n";
     let flags = ["-", &index.url(), "--format", "bulk", "--report", "report.json"];
-    sandbox.command(flags).stdin(changes).run().await.exits(0);
+    sandbox.command(flags).stdin(changes).run().await.exits(0).says(": 1 new, 2 deleted");
     assert_eq!([&sandbox.report()["written"], &sandbox.report()["deleted"]], [3, 2]);
 }

@@ -203,3 +203,14 @@ async fn pages_shrink_to_fit_the_memory_budget() {
             < Some(10)
     );
 }
+
+#[tokio::test]
+async fn an_index_is_no_download_behind_a_proxy_that_hides_the_rest_of_its_cluster() {
+    let index = days(&Server::shared(), 12).await;
+    let proxy = Proxy::start(index.server().url(), |request| match request.path.as_str() {
+        "/" => Fault::json(404, json!("not found")),
+        _ => Fault::Pass,
+    });
+    let ran = Sandbox::new().run([&proxy.url_of(&index), "-"]).await;
+    assert_eq!(sorted(numbers(ran)), Vec::from_iter(0..12));
+}

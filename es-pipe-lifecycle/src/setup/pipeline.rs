@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use es_pipe_core::{Error, ErrorKind, Result};
+use es_pipe_core::{Error, ErrorKind, Remedy, Result};
 use serde_json::Value;
 
 use crate::api::Api;
@@ -55,7 +55,6 @@ pub(super) async fn require(api: &Api, name: &str) -> Result<()> {
     if name == "_none" || api.found(api.get(["_ingest", "pipeline", name])).await?.is_some() {
         return Ok(());
     }
-    let message =
-        format!("the template's default_pipeline {name} does not exist; give it with --pipeline");
-    Err(Error::new(ErrorKind::Output, message))
+    let message = format!("the template's default_pipeline {name} does not exist");
+    Err(Error::new(ErrorKind::Output, message).with_remedy(Remedy::Set("pipeline")))
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use es_pipe_core::{Error, ErrorKind, Result};
+use es_pipe_core::{Error, ErrorKind, Remedy, Result};
 use serde_json::{Value, json};
 
 use crate::api::Api;
@@ -88,7 +88,7 @@ impl Template {
         if self.put(api, &self.body, !self.overwrite).await? {
             return Ok(());
         }
-        Err(Error::new(ErrorKind::Output, "it exists, and --template-overwrite is false"))
+        Err(may_not_overwrite("it exists"))
     }
 
     /// The server has no atomic append, so each write is read back.
@@ -101,10 +101,7 @@ impl Template {
                 return Ok(());
             }
             if stored.is_some() && !self.overwrite {
-                let message = format!(
-                    "it exists and does not list {index}, and --template-overwrite is false"
-                );
-                return Err(Error::new(ErrorKind::Output, message));
+                return Err(may_not_overwrite(&format!("it exists and does not list {index}")));
             }
             // What we saw before may have been written over along with our own entry.
             wanted.retain(|pattern| !listed.contains(pattern));
@@ -148,6 +145,11 @@ impl Template {
         }
         reply.success().map(|_| true)
     }
+}
+
+fn may_not_overwrite(why: &str) -> Error {
+    let error = Error::new(ErrorKind::Output, format!("{why}, and may not be overwritten"));
+    error.with_remedy(Remedy::SetTo("template_overwrite", "true".into()))
 }
 
 fn patterns(body: &Value) -> Vec<String> {

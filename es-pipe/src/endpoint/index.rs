@@ -150,11 +150,14 @@ async fn answers_as_a_cluster(address: &str, target: &Target, options: &Options)
     if is_named_as_a_file {
         return Ok(anonymous.info().await.is_ok_and(|info| info.is_cluster()));
     }
-    match anonymous.connect(retry).await {
-        Err(error) if error.kind() == ErrorKind::Denied => {
-            Ok(client(Login::Shared)?.connect(retry).await?.is_cluster())
-        }
-        info => Ok(info?.is_cluster()),
+    let asker = match anonymous.connect(retry).await {
+        Err(error) if error.kind() == ErrorKind::Denied => client(Login::Shared)?,
+        info => info.map(|_| anonymous.clone())?,
+    };
+    match (asker.connect(retry).await?.is_cluster(), target.index()) {
+        // As a download, an index gives its definition in place of its documents.
+        (false, Some(name)) => retry.run(|| asker.answers_as_index(name)).await,
+        (is_cluster, _) => Ok(is_cluster),
     }
 }
 
