@@ -70,7 +70,9 @@ impl TestIndex {
 
     /// Stores documents, given as one-line JSON text or as `Value`s, and makes them searchable.
     pub async fn load(&self, documents: impl IntoIterator<Item = impl Display>) {
-        self.bulk(documents.into_iter().map(|document| (json!({"create": {}}), document))).await;
+        // A data stream takes only `create`, for which Elasticsearch 6 wants an id.
+        let action = if self.server.has_types { "index" } else { "create" };
+        self.bulk(documents.into_iter().map(|document| (json!({action: {}}), document))).await;
     }
 
     /// Like [`load`](Self::load), for pairs of an `_id` and a document.

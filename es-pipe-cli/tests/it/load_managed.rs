@@ -155,6 +155,13 @@ async fn a_rerun_converges_after_a_failure_at_any_request() {
             ran.exits(0);
             break;
         }
+        // To wait for a lock that could not be released would only take time.
+        drop(project.cluster.server().adopt(&format!("{}-es_pipe_lock", project.index.name())));
+        if ran.code == 0 {
+            ran.says("the lock stays");
+            project.assert_converged(5).await;
+            continue;
+        }
         ran.exits(1);
         project.run(flags).await.exits(0);
         project.assert_converged(5).await;

@@ -157,6 +157,7 @@ impl Job {
 
     async fn arrived(&self) -> Vec<u64> {
         let arrived = match &self.target {
+            Some(target) if !target.exists().await => Vec::new(),
             Some(target) => {
                 target.documents().await.iter().map(|document| document.json()).collect()
             }

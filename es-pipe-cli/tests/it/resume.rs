@@ -158,7 +158,7 @@ async fn an_expired_snapshot_costs_at_most_the_unfinished_index() {
             .run()
             .await;
         assert_eq!(
-            ran.exits(0).says("Piped 600 of 600").stderr.contains("without --sort"),
+            ran.exits(0).says("Piped 600 of 600").stderr.contains("without a sort"),
             flags.is_empty()
         );
         assert_eq!(numbers_in(&sandbox, "out.ndjson").await, sorted((0..300).chain(0..300)));

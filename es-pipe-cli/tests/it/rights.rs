@@ -52,7 +52,7 @@ async fn run_job(row: &[String]) -> (Ran, u64, u64) {
         }
         "Migrate an index to Loki" => {
             index.load(logs(4, 1)).await;
-            let loki = TestLoki::start();
+            let loki = TestLoki::for_backfills();
             let places = [
                 "--elastic-hosts",
                 user.server().url(),

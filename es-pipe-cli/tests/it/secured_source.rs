@@ -56,8 +56,11 @@ async fn verify_names_the_lacking_right_before_the_copy_starts() {
     {
         let rights = [rights, &["create_index"]].concat();
         let user = User::with_rights(&["indices:data/write/bulk"], &[(to.name(), &rights)]).await;
-        let ran = Sandbox::new().run([&from.url(), &user.url_of(&to), "--verify"]).await;
-        ran.exits(1).says(lacking);
+        let sandbox = Sandbox::new();
+        sandbox.write("a.ndjson", "{}");
+        for input in [&from.url(), "a.ndjson"] {
+            sandbox.run([input, &user.url_of(&to), "--verify"]).await.exits(1).says(lacking);
+        }
         assert!(!to.exists().await);
     }
 }

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use es_pipe_client::Reply;
-use es_pipe_core::{Error, ErrorKind, Pipeline, Record, Result};
+use es_pipe_client::{Client, Reply};
+use es_pipe_core::{Error, ErrorKind, Pipeline, Record, Result, RetryPolicy};
 use es_pipe_sources::IndexSource;
 use serde::Deserialize;
 use serde_json::json;
@@ -12,6 +12,7 @@ use super::IndexCopy;
 use super::comparison::{Comparison, Ids};
 use super::indices::{self, Shards};
 use super::lookup::{Found, LookIn, Lookup};
+use crate::api::Api;
 
 impl IndexCopy {
     /// Makes sure that the output's login may do what [`verify`](Self::verify) will ask of it, so
@@ -20,14 +21,27 @@ impl IndexCopy {
     /// # Errors
     /// Of kind [`Denied`](ErrorKind::Denied), naming the right that it lacks.
     pub async fn check_can_verify(&self) -> Result<()> {
-        let nothing = json!({"size": 0, "query": {"match_none": {}}});
         for names in indices::expressions(&self.targets()) {
-            let search = self.to.send(self.to.post([&names, "_search"]).json(&nothing)).await?;
-            require(&search, "read the output (`read`)")?;
-            let refresh = self.to.send(self.to.post([&names, "_refresh"])).await?;
-            require(&refresh, "refresh the output (`maintenance`, or indices:admin/refresh*)")?;
+            Self::check_can_read_back(&self.to.client, &names, &self.to.retry).await?;
         }
         Ok(())
+    }
+
+    /// The same for any output `indices`, which need not exist yet.
+    ///
+    /// # Errors
+    /// As for [`check_can_verify`](Self::check_can_verify).
+    pub async fn check_can_read_back(
+        client: &Client,
+        indices: &str,
+        retry: &RetryPolicy,
+    ) -> Result<()> {
+        let to = Api { client: client.clone(), retry: retry.clone() };
+        let nothing = json!({"size": 0, "query": {"match_none": {}}});
+        let search = to.send(to.post([indices, "_search"]).json(&nothing)).await?;
+        require(&search, "read the output (`read`)")?;
+        let refresh = to.send(to.post([indices, "_refresh"])).await?;
+        require(&refresh, "refresh the output (`maintenance`, or indices:admin/refresh*)")
     }
 
     /// Reads the source again and looks each document up in the target, by id and content.

@@ -98,7 +98,7 @@ impl Snapshot {
         let this = Arc::clone(self);
         self.opening(async move {
             let reply = request.send().await?;
-            if matches!(reply.status(), 400 | 403..=405 | 410 | 501) {
+            if matches!(reply.status(), 400 | 403..=405 | 410 | 501) || reply.is_not_offered() {
                 tracing::debug!("reading by scroll, since {}", reply.to_error());
                 return Ok(false);
             }

@@ -318,9 +318,12 @@ impl Output for IndexOutput {
 
     async fn verifier(&self, input: &dyn Input) -> Result<Box<dyn Verifier>> {
         if let Some(copy) = self.copy_of(input).await? {
+            copy.check_can_verify().await?;
             return Ok(Box::new(copy.clone()));
         }
-        let written = IndexSource::builder(self.client.clone(), self.written_by(input));
+        let indices = self.written_by(input);
+        IndexCopy::check_can_read_back(&self.client, &indices, &self.retry).await?;
+        let written = IndexSource::builder(self.client.clone(), indices);
         Ok(Box::new(ReadBack::new(Refreshed {
             source: written.build()?,
             retry: self.retry.clone(),
