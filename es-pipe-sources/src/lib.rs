@@ -33,7 +33,7 @@ mod versioned;
 
 #[cfg(feature = "elasticsearch")]
 pub use elasticsearch::{IndexSource, IndexSourceBuilder, Query, SortKey};
-pub use files::{CellType, EmptyCells, FileSource, FileSourceBuilder, Format, Policy};
+pub use files::{CellType, EmptyCells, FileSource, FileSourceBuilder, Format, Policy, RemoteFile};
 #[cfg(feature = "loki")]
 pub use loki::{LokiSource, LokiSourceBuilder};
 pub use sorted::SortedByTime;

@@ -1,6 +1,7 @@
 //! A file source's options, checked once.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use encoding_rs::Encoding;
 use es_pipe_core::{Error, Remedy, Result};
@@ -8,6 +9,7 @@ use es_pipe_core::{Error, Remedy, Result};
 use super::format::Format;
 use super::lines::LineOptions;
 use super::options::{Argument, Options, Policy};
+use super::remote::RemoteFile;
 use super::source::FileSource;
 use super::table::{CellType, EmptyCells};
 use super::{discover, follow, json};
@@ -229,6 +231,13 @@ impl FileSourceBuilder {
     #[cfg(feature = "http")]
     pub fn connection(mut self, options: es_pipe_client::ConnectionOptions) -> Self {
         self.options.connection = options;
+        self
+    }
+
+    /// Says which files one of the inputs stands for, such as the objects that a glob finds in a
+    /// bucket. They are read in this order.
+    pub fn remote(mut self, input: impl Into<PathBuf>, files: Vec<Arc<dyn RemoteFile>>) -> Self {
+        self.options.remote.push((input.into(), files));
         self
     }
 

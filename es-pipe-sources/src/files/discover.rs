@@ -88,6 +88,18 @@ pub(super) fn find(arguments: &[Argument], options: &Options) -> Result<Found> {
 
 impl Finder<'_> {
     fn add(&mut self, argument: &Argument) -> Result<()> {
+        if let Some((_, files)) = self.options.remote.iter().find(|(of, _)| *of == argument.0) {
+            let name = argument.0.display().to_string();
+            self.found.has_several |= files.iter().any(|file| file.address() != name);
+            self.found.identities.push(name.clone());
+            self.found.names.push(name);
+            for file in files {
+                let (input, argument) = (Input::remote(file)?, self.found.names.len());
+                let mention = Mention { input, argument, is_by_name: false };
+                self.files.entry(file.address().into()).or_insert(mention);
+            }
+            return Ok(());
+        }
         let remote = match argument.url() {
             Some(url) => Some(Input::url(url)?),
             None => (argument.0 == Path::new("-")).then(Input::stdin),

@@ -13,6 +13,7 @@ use super::format::Format;
 use super::name::{Archive, FileName};
 use super::options::Options;
 use super::position::Stamp;
+use super::remote::{self, RemoteFile};
 use super::unpack::{Stream, read_error};
 use super::watched::WatchedFile;
 
@@ -21,6 +22,8 @@ pub(super) struct Input {
     pub(super) name: Arc<str>,
     pub(super) partition: String,
     pub(super) address: Address,
+    /// What gives the bytes of a URL that is no web server's.
+    pub(super) remote: Option<Arc<dyn RemoteFile>>,
 }
 
 pub(super) enum Address {
@@ -42,7 +45,7 @@ impl std::fmt::Debug for Input {
 
 impl Input {
     pub(super) fn stdin() -> Self {
-        Self { name: "stdin".into(), partition: "-".into(), address: Address::Stdin }
+        Self { name: "stdin".into(), partition: "-".into(), address: Address::Stdin, remote: None }
     }
 
     pub(super) fn file(path: &Path, absolute: &Path, metadata: &Metadata) -> Self {
@@ -54,6 +57,7 @@ impl Input {
             name: path.strip_prefix(".").unwrap_or(path).to_string_lossy().into(),
             partition: absolute.to_string_lossy().into(),
             address: Address::File { path: path.into(), absolute: absolute.into(), stamp },
+            remote: None,
         }
     }
 
@@ -71,7 +75,15 @@ impl Input {
         let name = partition.clone();
         #[cfg(feature = "http")]
         let name = if text.contains('@') { es_pipe_client::redact_url(text) } else { name };
-        Ok(Self { name: name.into(), partition, address: Address::Url(url) })
+        Ok(Self { name: name.into(), partition, address: Address::Url(url), remote: None })
+    }
+
+    pub(super) fn remote(file: &Arc<dyn RemoteFile>) -> Result<Self> {
+        let partition = file.address();
+        let url = Url::parse(&partition.replace('#', "%23").replace('?', "%3F"))
+            .map_err(|cause| Error::usage(format!("{partition} is not an address: {cause}")))?;
+        let (name, remote) = (partition.as_str().into(), Some(Arc::clone(file)));
+        Ok(Self { name, partition, address: Address::Url(url), remote })
     }
 
     /// The file at the relative path `inside` in this archive, as if that were a folder.
@@ -89,7 +101,12 @@ impl Input {
                 Address::Url(url)
             }
         };
-        Self { name: below(&self.name).into(), partition: below(&self.partition), address }
+        Self {
+            name: below(&self.name).into(),
+            partition: below(&self.partition),
+            address,
+            remote: self.remote.clone(),
+        }
     }
 
     /// A partition of its own for a path that is not UTF-8, whose text other paths may share.
@@ -121,7 +138,7 @@ impl Input {
     pub(super) fn stamp(&self) -> Option<Stamp> {
         match self.address {
             Address::File { stamp, .. } => stamp,
-            _ => None,
+            _ => self.remote.as_deref().map(remote::stamp),
         }
     }
 
@@ -168,7 +185,7 @@ impl Input {
             _ if wants_lines => Some(Format::Lines),
             _ if by_name.is_some() => by_name,
             _ if is_unnamed => Some(Format::Ndjson),
-            Address::Url(_) => None,
+            Address::Url(_) if self.remote.is_none() => None,
             _ => Some(options.default_format),
         }
     }

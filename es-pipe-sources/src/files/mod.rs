@@ -32,6 +32,7 @@ mod packer;
 mod parquet;
 mod position;
 mod reader;
+mod remote;
 mod source;
 mod table;
 #[cfg(test)]
@@ -43,5 +44,6 @@ mod window;
 pub use builder::FileSourceBuilder;
 pub use format::Format;
 pub use options::Policy;
+pub use remote::RemoteFile;
 pub use source::FileSource;
 pub use table::{CellType, EmptyCells};

@@ -1,12 +1,14 @@
 //! A file source's options once they are checked, and the identity that saved jobs know them by.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use encoding_rs::Encoding;
 use serde_json::json;
 
 use super::format::Format;
 use super::lines::LineOptions;
+use super::remote::RemoteFile;
 use super::table::{Manner, TableOptions};
 
 /// What a glob or a folder does with a hidden or linked file. One that is named is always read,
@@ -63,6 +65,8 @@ pub(super) struct Options {
     pub(super) generate_ids: Option<bool>,
     pub(super) bundle: Option<String>,
     pub(super) origin: bool,
+    /// What some of the arguments stand for.
+    pub(super) remote: Vec<(PathBuf, Vec<Arc<dyn RemoteFile>>)>,
     #[cfg(feature = "http")]
     pub(super) connection: es_pipe_client::ConnectionOptions,
 }
@@ -90,6 +94,7 @@ impl Options {
             generate_ids: None,
             bundle: None,
             origin: false,
+            remote: Vec::new(),
             #[cfg(feature = "http")]
             connection: es_pipe_client::ConnectionOptions::default(),
         }

@@ -148,9 +148,10 @@ impl Reader {
 
     /// The unpacked bytes, and the format that a server names.
     pub(super) fn open(&self, input: &Input) -> Result<(Stream<'static>, Option<Format>)> {
-        let (stored, served_as) = match &input.address {
+        let (stored, served_as) = match (&input.remote, &input.address) {
+            (Some(file), _) => (file.open() as Stream<'static>, None),
             #[cfg(feature = "http")]
-            super::input::Address::Url(url) => {
+            (_, super::input::Address::Url(url)) => {
                 let (connection, retry) = (&self.options.connection, self.context.retry_policy());
                 let (body, format) = super::download::start(url, connection, retry, &self.runtime)
                     .map_err(|error| super::download::named(error, url, &input.name))?;

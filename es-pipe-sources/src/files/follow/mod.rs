@@ -29,7 +29,7 @@ pub(super) fn check(found: &Found, options: &Options) -> Result<()> {
         return Err(error.with_remedy(Remedy::Unset(option)));
     }
     for input in &found.inputs {
-        if input.stamp().is_none() {
+        if input.stamp().is_none() || input.remote.is_some() {
             let error =
                 Error::usage(format!("{} is no local file, so it cannot be followed", input.name));
             return Err(error.with_remedy(Remedy::Unset("follow")));
