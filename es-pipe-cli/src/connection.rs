@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
-use es_pipe::{ConnectionOptions, Credentials};
+use es_pipe::{AwsService, ConnectionOptions, Credentials};
 
 use crate::units;
 
@@ -23,6 +23,10 @@ pub(crate) struct ConnectionArgs {
     /// That user's password
     #[arg(short, long, value_name = "PASSWORD", requires = "username", allow_hyphen_values = true)]
     password: Option<String>,
+
+    /// Sign requests for Amazon OpenSearch Service: es for a domain, aoss for a serverless collection
+    #[arg(long, value_name = "es|aoss", conflicts_with_all = ["apikey", "username"])]
+    aws_sigv4: Option<AwsService>,
 
     /// Trust the CA in this PEM file, instead of the system's
     #[arg(long, value_name = "FILE")]
@@ -61,6 +65,10 @@ pub(crate) struct InputConnectionArgs {
     #[arg(long, value_name = "PASSWORD", requires = "input_username", allow_hyphen_values = true)]
     input_password: Option<String>,
 
+    /// --aws-sigv4, for the input
+    #[arg(long, value_name = "es|aoss", conflicts_with_all = ["input_apikey", "input_username"])]
+    input_aws_sigv4: Option<AwsService>,
+
     /// --ca-cert, for the input
     #[arg(long, value_name = "FILE")]
     input_ca_cert: Option<PathBuf>,
@@ -90,6 +98,7 @@ impl ConnectionArgs {
         if let Some(credentials) = self.apikey.as_ref().map(Credentials::api_key).or(basic) {
             options = options.with_credentials(credentials);
         }
+        options = self.aws_sigv4.into_iter().fold(options, ConnectionOptions::with_aws_sigv4);
         if let Some(file) = &self.ca_cert {
             options = options.with_ca_file(file);
         }
@@ -109,6 +118,7 @@ impl InputConnectionArgs {
             apikey: self.input_apikey.clone(),
             username: self.input_username.clone(),
             password: self.input_password.clone(),
+            aws_sigv4: self.input_aws_sigv4,
             ca_cert: self.input_ca_cert.clone(),
             client_cert: self.input_client_cert.clone(),
             client_key: self.input_client_key.clone(),

@@ -10,7 +10,7 @@ use serde_json::Value;
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
-use crate::{ConnectionOptions, Http, Reply, Target};
+use crate::{AwsService, ConnectionOptions, Http, Reply, Target};
 
 /// How long a host that has never answered may refuse connections before it counts as a mistake.
 const FIRST_CONTACT: Duration = Duration::from_secs(2);
@@ -42,7 +42,9 @@ impl Client {
     pub async fn info(&self) -> Result<&ClusterInfo> {
         let ask = async || match self.get([""; 0]).max_reply_bytes(1 << 20).send().await {
             Ok(reply) if reply.is_not_offered() => {
-                Ok(ClusterInfo { is_cluster: true, ..ClusterInfo::default() })
+                let is_collection = self.aws_service() == Some(AwsService::Collection);
+                let flavor = if is_collection { Flavor::OpenSearch } else { Flavor::Unknown };
+                Ok(ClusterInfo { flavor, is_cluster: true, ..ClusterInfo::default() })
             }
             Ok(reply) if reply.status() == 401 || reply.is_transient() => Err(reply.to_error()),
             Ok(reply) => Ok(ClusterInfo::from_reply(&reply)),

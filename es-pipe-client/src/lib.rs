@@ -21,8 +21,10 @@
 //! [`Http`] is the same connection to any other server, and [`Download`] streams a file.
 //!
 //! # Features
+//! - `aws`: [`ConnectionOptions::with_aws_sigv4`] signs requests.
 //! - `contexts`: [`Target::resolve`] reads Elastic CLI contexts.
 
+mod aws;
 mod client;
 mod credentials;
 mod http;
@@ -30,6 +32,9 @@ mod index_name;
 mod options;
 mod target;
 
+#[cfg(feature = "aws")]
+pub use aws::AwsLogin;
+pub use aws::AwsService;
 pub use client::{Client, ClusterInfo, Flavor, Version};
 pub use credentials::Credentials;
 pub use http::{Download, Http, Method, Reply, Request, ServerError, redact_url};

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use secrecy::SecretString;
 
-use crate::Credentials;
+use crate::{AwsService, Credentials};
 
 /// Credentials, TLS and deadlines for an [`Http`](crate::Http) or a [`Client`](crate::Client).
 ///
@@ -15,6 +15,7 @@ use crate::Credentials;
 #[derive(Debug, Clone)]
 pub struct ConnectionOptions {
     pub(crate) credentials: Option<Credentials>,
+    pub(crate) aws: Option<AwsService>,
     pub(crate) headers: Vec<(String, SecretString)>,
     pub(crate) ca_file: Option<PathBuf>,
     /// The certificate's file, then the key's if it has its own.
@@ -29,6 +30,7 @@ impl Default for ConnectionOptions {
     fn default() -> Self {
         Self {
             credentials: None,
+            aws: None,
             headers: Vec::new(),
             ca_file: None,
             identity_files: Vec::new(),
@@ -44,14 +46,25 @@ impl ConnectionOptions {
     /// Logs in with these, whatever the URL or the target holds.
     #[must_use]
     pub fn with_credentials(mut self, credentials: Credentials) -> Self {
-        self.credentials = Some(credentials);
+        (self.credentials, self.aws) = (Some(credentials), None);
+        self
+    }
+
+    /// Signs each request for Amazon OpenSearch Service, in place of any other login. It needs the
+    /// feature `aws`.
+    ///
+    /// The credentials come from AWS's usual chain, and are renewed before they expire. The region
+    /// is the one in the host's name, or else that of the environment or the profile.
+    #[must_use]
+    pub fn with_aws_sigv4(mut self, service: AwsService) -> Self {
+        (self.credentials, self.aws) = (None, Some(service));
         self
     }
 
     /// Drops the login, for a server that it may not be meant for.
     #[must_use]
     pub fn without_credentials(mut self) -> Self {
-        self.credentials = None;
+        (self.credentials, self.aws) = (None, None);
         self.headers.retain(|(name, _)| !is_login_header(name));
         self
     }
@@ -108,6 +121,11 @@ impl ConnectionOptions {
     pub fn with_proxy_variables(mut self, follow: bool) -> Self {
         self.proxy_variables = follow;
         self
+    }
+
+    /// What requests are signed for, if they are.
+    pub fn aws_service(&self) -> Option<AwsService> {
+        self.aws
     }
 
     /// The limit on one request.

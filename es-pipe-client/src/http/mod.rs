@@ -21,7 +21,8 @@ pub use reply::Reply;
 pub use request::{Method, Request};
 pub use server_error::ServerError;
 
-use crate::{ConnectionOptions, Target};
+use crate::aws::Signing;
+use crate::{AwsService, ConnectionOptions, Target};
 
 /// A server, or several that stand for one, with its credentials, TLS and deadline.
 /// Clones share their connections.
@@ -48,6 +49,8 @@ struct Endpoint {
     timeout: Duration,
     has_login: bool,
     secrets: Vec<SecretString>,
+    aws: Option<AwsService>,
+    signing: Option<Signing>,
 }
 
 impl Http {
@@ -74,8 +77,12 @@ impl Http {
             current: AtomicUsize::new(0),
             answered: AtomicBool::new(false),
             timeout: options.timeout,
-            has_login: !secrets.is_empty() || !options.identity_files.is_empty(),
+            has_login: !secrets.is_empty()
+                || !options.identity_files.is_empty()
+                || options.aws.is_some(),
             secrets,
+            aws: options.aws,
+            signing: options.aws.map(Signing::new).transpose()?,
         })))
     }
 
@@ -111,6 +118,11 @@ impl Http {
         self.0.timeout
     }
 
+    /// What its requests are signed for, if they are.
+    pub fn aws_service(&self) -> Option<AwsService> {
+        self.0.aws
+    }
+
     /// Whether any request has had a reply, of whatever status.
     pub fn has_answered(&self) -> bool {
         self.0.answered.load(Ordering::Relaxed)
@@ -125,7 +137,8 @@ impl Http {
     /// A server's words, fit for a message: short, on one line, and with no secret echoed.
     pub fn quote(&self, text: &str) -> String {
         const LONGEST: usize = 600;
-        let secrets = self.0.secrets.iter().map(ExposeSecret::expose_secret);
+        let token = self.0.signing.as_ref().and_then(Signing::secret);
+        let secrets = self.0.secrets.iter().chain(&token).map(ExposeSecret::expose_secret);
         // Striking a letter or two would garble the message, and give them away.
         let secrets = secrets.filter(|secret| secret.len() > 3);
         let text = secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "***"));

@@ -22,6 +22,8 @@ pub struct Reply {
     status: StatusCode,
     headers: HeaderMap,
     body: Bytes,
+    /// `false` where the service is known to lack the API.
+    was_asked: bool,
 }
 
 impl Reply {
@@ -32,7 +34,13 @@ impl Reply {
         body: Bytes,
     ) -> Self {
         let headers = std::mem::take(head.headers_mut());
-        Self { http, request, status: head.status(), headers, body }
+        Self { http, request, status: head.status(), headers, body, was_asked: true }
+    }
+
+    /// Stands for the refusal of a request that was not worth sending.
+    pub(super) fn not_offered(http: Http, request: String) -> Self {
+        let (headers, body) = Default::default();
+        Self { http, request, status: StatusCode::UNAUTHORIZED, headers, body, was_asked: false }
     }
 
     /// The status code.
@@ -55,8 +63,9 @@ impl Reply {
     pub fn is_not_offered(&self) -> bool {
         let says_so =
             |text: &str| text.starts_with("Your request:") && text.contains("not allowed");
-        self.status() == 401
-            && self.json::<Value>().is_ok_and(|body| body["Message"].as_str().is_some_and(says_so))
+        let is_refused = self.status() == 401
+            && self.json::<Value>().is_ok_and(|body| body["Message"].as_str().is_some_and(says_so));
+        is_refused || !self.was_asked
     }
 
     /// A header's value.
@@ -149,6 +158,12 @@ impl Reply {
             _ if self.is_transient() => ErrorKind::OutcomeUnknown,
             _ => ErrorKind::Other,
         };
+        if !self.was_asked {
+            return Error::new(
+                kind,
+                format!("a serverless collection does not offer {}", self.request),
+            );
+        }
         let mut message = format!("{} answered {}", self.request, self.status);
         let lacking = server.as_ref().and_then(|error| lacking_right(error.reason()));
         let lacking =

@@ -200,8 +200,17 @@ impl Request {
             url.query_pairs_mut().extend_pairs(&self.query);
         }
         let what = format!("{} {}", self.method, shown(&url));
-        let mut request = self.http.0.client.request(self.method.to_http(), url);
-        request = request.headers(self.headers.clone());
+        if self.http.0.aws.is_some_and(|service| service.lacks(&self.path, &self.query)) {
+            return Ok(Reply::not_offered(self.http.clone(), what));
+        }
+        let mut headers = self.headers.clone();
+        if let Some(signing) = &self.http.0.signing {
+            // A signature knows a space only as `%20`.
+            url.set_query(url.query().map(|query| query.replace('+', "%20")).as_deref());
+            let body = self.body.clone().unwrap_or_default();
+            headers.extend(signing.headers(self.method.to_http(), &url, body).await?);
+        }
+        let mut request = self.http.0.client.request(self.method.to_http(), url).headers(headers);
         request = match (&self.body, self.method) {
             (Some(body), _) => request.body(body.clone()),
             // Some proxies refuse these methods without a length.

@@ -20,6 +20,8 @@ pub(super) fn build_client(hosts: &[Url], options: &ConnectionOptions) -> Result
     let mut builder = reqwest::Client::builder()
         .user_agent(concat!("es-pipe/", env!("CARGO_PKG_VERSION")))
         .default_headers(default_headers(options)?)
+        // Another crate may turn HTTP/2 on, which would put all requests on one connection.
+        .http1_only()
         .redirect(reqwest::redirect::Policy::none())
         .retry(reqwest::retry::never())
         .gzip(options.gzip_replies)

@@ -183,10 +183,10 @@ impl Lane {
         let search = &self.search;
         let mut sort = self.sort();
         // On OpenSearch `_shard_doc` repeats from one index to the next.
-        if api == PitApi::OpenSearch && search.several_indices {
+        if api != PitApi::Elasticsearch && search.several_indices {
             sort.push("_index".into());
         }
-        sort.push("_shard_doc".into());
+        sort.push(if api == PitApi::Collection { "_id" } else { "_shard_doc" }.into());
         let mut members = self.members(size, sort);
         members
             .insert("pit".into(), json!({"id": id, "keep_alive": time_value(search.keep_alive)}));

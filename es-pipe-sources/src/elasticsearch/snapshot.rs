@@ -25,6 +25,8 @@ const CLOSED_AT_ONCE: usize = 16;
 pub(super) enum PitApi {
     Elasticsearch,
     OpenSearch,
+    /// OpenSearch's without `_shard_doc`, in Amazon's serverless collections, which have no scroll.
+    Collection,
 }
 
 impl PitApi {
@@ -88,7 +90,7 @@ impl Snapshot {
         }
         let request = match api {
             PitApi::Elasticsearch => self.client.post([indices, "_pit"]),
-            PitApi::OpenSearch => {
+            PitApi::OpenSearch | PitApi::Collection => {
                 let request = self.client.post([indices, "_search", "point_in_time"]);
                 request.query("allow_partial_pit_creation", false)
             }
@@ -160,7 +162,7 @@ impl Snapshot {
     fn request_to_free(&self, api: PitApi, id: &str) -> Request {
         match api {
             PitApi::Elasticsearch => self.client.delete(["_pit"]).json(&json!({"id": id})),
-            PitApi::OpenSearch => {
+            PitApi::OpenSearch | PitApi::Collection => {
                 self.client.delete(["_search", "point_in_time"]).json(&json!({"pit_id": [id]}))
             }
         }

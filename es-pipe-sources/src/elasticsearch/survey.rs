@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use es_pipe_client::{Flavor, Reply, Request, Version};
+use es_pipe_client::{AwsService, Flavor, Reply, Request, Version};
 use es_pipe_core::{Error, ErrorKind, Result, RetryPolicy};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -72,6 +72,7 @@ impl Surveyor<'_> {
         }
 
         let flavor = info.flavor();
+        let is_collection = client.aws_service() == Some(AwsService::Collection);
         let may_hide_vectors = flavor != Flavor::OpenSearch
             && info.version().is_none_or(|version| version >= Version::new(9, 2));
         let vectors = async { Ok(may_hide_vectors && self.knows_exclude_vectors().await?) };
@@ -87,8 +88,8 @@ impl Surveyor<'_> {
             },
             indices: indices.into_iter().collect(),
             through_aliases,
-            pit: PitApi::of(info),
-            can_name_shards: flavor != Flavor::Serverless,
+            pit: if is_collection { Some(PitApi::Collection) } else { PitApi::of(info) },
+            can_name_shards: flavor != Flavor::Serverless && !is_collection,
             ask_for_vectors,
             settings,
             fields,

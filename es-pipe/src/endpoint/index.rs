@@ -150,6 +150,10 @@ async fn answers_as_a_cluster(address: &str, target: &Target, options: &Options)
     if is_named_as_a_file {
         return Ok(anonymous.info().await.is_ok_and(|info| info.is_cluster()));
     }
+    // Amazon's service does not tell an unsigned request what it is.
+    if options.input_connection(Some(target), Login::Shared).aws_service().is_some() {
+        return Ok(true);
+    }
     let asker = match anonymous.connect(retry).await {
         Err(error) if error.kind() == ErrorKind::Denied => client(Login::Shared)?,
         info => info.map(|_| anonymous.clone())?,
