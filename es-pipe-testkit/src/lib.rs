@@ -19,6 +19,7 @@
 //! # }
 //! ```
 
+mod bucket;
 mod elastic;
 mod index;
 pub mod launch;
@@ -26,9 +27,11 @@ mod logs;
 mod loki;
 mod proxy;
 mod server;
+mod sigv4;
 mod user;
 pub mod variables;
 
+pub use bucket::TestBucket;
 pub use elastic::FullCluster;
 pub use index::{Document, TestIndex};
 pub use logs::{log_lines, logs, logs_ndjson};

@@ -12,6 +12,8 @@ pub const SECURED: &str = "ES_PIPE_TEST_SECURED_URL";
 pub const POSTGRES: &str = "ES_PIPE_TEST_POSTGRES_URL";
 /// A MySQL database.
 pub const MYSQL: &str = "ES_PIPE_TEST_MYSQL_URL";
+/// An S3 server, with the bucket `es-pipe-test` for the key `test-key` and the secret `test-secret`.
+pub const S3: &str = "ES_PIPE_TEST_S3_URL";
 /// A full Elasticsearch, with enrich policies and transforms. Nothing starts one unasked.
 pub const FULL: &str = "ES_PIPE_TEST_FULL_URL";
 /// A Loki server. Nothing starts one unasked.

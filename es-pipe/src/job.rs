@@ -9,6 +9,7 @@ use es_pipe_core::{Checkpoint, Event, Pipeline, Record, Result, RetryPolicy, Sha
 use futures::FutureExt;
 
 use crate::address::{Endpoint, InputAddress, OutputAddress};
+use crate::bucket::Access;
 use crate::options::{Change, EndpointOptions, Options};
 use crate::reading::Stop;
 
@@ -18,6 +19,7 @@ use crate::reading::Stop;
 /// |---|---|---|
 /// | A path | A file, a folder or a glob | NDJSON, CSV or TSV, compressed if the name says so, or Parquet |
 /// | A folder, as in `nightly/` | A backup, if it has a manifest | A backup |
+/// | `s3://`, `gs://` or `az://`, with the feature `buckets` | As a path | As a path |
 /// | `-` | stdin | stdout |
 /// | Any [`Target`](crate::Target), such as `http://localhost:9200/logs` | Indices, or a file to download | An index |
 /// | `loki+http://localhost:3100` | The lines of a [log query](Self::read_loki) | Loki |
@@ -61,6 +63,7 @@ pub(crate) struct Moving {
     pub(crate) start_over: bool,
     pub(crate) rejects: Option<PathBuf>,
     pub(crate) differences: Option<PathBuf>,
+    pub(crate) buckets: Access,
     pub(crate) tuning: Vec<Change<Pipeline>>,
 }
 
@@ -125,7 +128,7 @@ impl Job {
         self
     }
 
-    /// Saves progress in a file, or at a `sqlite://`, `postgres://` or `mysql://` URL, and
+    /// Saves progress in a file, in a bucket's folder, or at a `sqlite://`, `postgres://` or `mysql://` URL, and
     /// continues from it. A finished job takes only what is new.
     pub fn checkpoint(mut self, location: impl Into<String>) -> Self {
         self.moving.checkpoint = Some(Store::At(location.into()));
@@ -156,8 +159,8 @@ impl Job {
         self
     }
 
-    /// Keeps rejected records in [this file](crate::RejectsFile::at). Without one, they are only
-    /// counted and [observed](Self::observe).
+    /// Keeps rejected records in [this file](crate::RejectsFile::at), or object. Without one, they
+    /// are only counted and [observed](Self::observe).
     pub fn rejects(mut self, path: impl Into<PathBuf>) -> Self {
         self.moving.rejects = Some(path.into());
         self

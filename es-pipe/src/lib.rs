@@ -30,11 +30,15 @@
 //! | `zstd` | `.zst` files | yes |
 //! | `sqlite`, `postgres`, `mysql` | a checkpoint in that database, and its rows as an input | |
 //! | `parquet` | Parquet files, in and out | |
+//! | `buckets` | `s3://`, `gs://` and `az://` as addresses | |
+//! | `aws` | signing for Amazon OpenSearch Service | |
 //! | `contexts` | Elastic CLI contexts as addresses | |
 //! | `contract` | checks to run on your own source, sink or checkpoint | |
 
 mod address;
 mod backup;
+mod bucket;
+mod checkpoint;
 mod cluster;
 mod definitions;
 mod differences;
@@ -59,6 +63,7 @@ pub use es_pipe_sinks::*;
 pub use es_pipe_sources::*;
 
 pub use crate::address::{Endpoint, InputAddress, OutputAddress};
+pub use crate::checkpoint::{checkpoint_name, open_checkpoint};
 pub use crate::endpoint::{
     BackupOptions, FileInput, FileOutputOptions, IndexOutput, IndexOutputOptions,
 };

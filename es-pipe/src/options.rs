@@ -8,6 +8,8 @@ use std::sync::Arc;
 use es_pipe_client::{ConnectionOptions, Target};
 use es_pipe_core::{Error, Remedy, Result, RetryPolicy, Shard};
 
+use crate::bucket::Access;
+
 /// The options of one kind of input or output, which [`Job::option`](crate::Job::option) changes.
 pub trait EndpointOptions: 'static {
     /// Where they apply, for the message that refuses them anywhere else.
@@ -43,6 +45,7 @@ pub struct Options {
     /// The job's checkpoint and rejects, which a glob must not find.
     pub(crate) own_files: Vec<PathBuf>,
     pub(crate) connection: ConnectionOptions,
+    pub(crate) buckets: Access,
     pub(crate) input_connection: Vec<Change<ConnectionOptions>>,
     /// An output that names only a cluster means an index for each of the input's.
     pub(crate) keeps_index_names: bool,

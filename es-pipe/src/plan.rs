@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use es_pipe_core::{Checkpoint, Error, ErrorKind, Pipeline, Remedy, Result, Sink, open_checkpoint};
+use es_pipe_core::{Checkpoint, Error, ErrorKind, Pipeline, Remedy, Result, Sink};
 use es_pipe_sinks::RejectsFile;
 
+use crate::bucket::{Access, ObjectSink, is_bucket};
 use crate::differences::DifferenceFile;
-use crate::endpoint;
 use crate::input::Input;
 use crate::job::{Job, Mode, Moving, Store};
 use crate::options::{Scope, Site};
@@ -17,6 +17,7 @@ use crate::output::{Output, cannot_verify};
 use crate::reading::{Reading, SecondReading, unless_stopped};
 use crate::report::{JobError, JobReport};
 use crate::verification::Verifier;
+use crate::{checkpoint, endpoint};
 
 /// Fewer documents a request than usual, since each may be a whole file.
 const BATCH_FOR_SEVERAL_FILES: usize = 500;
@@ -55,7 +56,8 @@ impl Job {
     }
 
     async fn resolve(self) -> Result<JobPlan> {
-        let Self { input, output, mut endpoints, mut options, steps, stop, moving, mode } = self;
+        let Self { input, output, mut endpoints, mut options, steps, stop, mut moving, mode } =
+            self;
         if moving.start_over && moving.checkpoint.is_none() {
             let error = Error::usage("starting over needs the job's checkpoint");
             return Err(error.with_remedy(Remedy::Set("checkpoint")));
@@ -65,6 +67,8 @@ impl Job {
             return Err(error.with_remedy(Remedy::Set("verify")));
         }
         endpoints.extend(endpoint::built_in());
+        options.buckets = Access::new(&options.retry, &options.connection);
+        moving.buckets = options.buckets.clone();
         options.own_files = moving.files().map(|(_, path)| path.into()).collect();
 
         let output = output.resolve(&endpoints, &mut options).await?;
@@ -224,7 +228,7 @@ impl Moving {
 
     pub(crate) fn take_store(&mut self) -> Result<Option<Box<dyn Checkpoint>>> {
         match self.checkpoint.take() {
-            Some(Store::At(location)) => open_checkpoint(&location).map(Some),
+            Some(Store::At(location)) => checkpoint::open_with(&location, &self.buckets).map(Some),
             Some(Store::Given(store)) => Ok(Some(store)),
             None => Ok(None),
         }
@@ -242,7 +246,12 @@ impl Moving {
         }
         pipeline = reading.shape(pipeline).start_over(self.start_over);
         if let Some(path) = &self.rejects {
-            pipeline = pipeline.rejects(RejectsFile::at(path).with_inputs(inputs));
+            pipeline = match path.to_str().filter(|address| is_bucket(address)) {
+                Some(address) => {
+                    pipeline.rejects(ObjectSink::log(address, reading.shard, &self.buckets)?)
+                }
+                None => pipeline.rejects(RejectsFile::at(path).with_inputs(inputs)),
+            };
         }
         if !is_dry && let Some(store) = self.take_store()? {
             pipeline = pipeline.checkpoint(store);

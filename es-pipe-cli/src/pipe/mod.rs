@@ -28,6 +28,7 @@ The inputs, and then the output
 An input is a file, a folder, a glob, a URL, an index, a backup, or - for stdin.
 With --query, it may be loki+http://HOST:PORT, or a postgres://, mysql:// or sqlite:// URL.
 An output is an index, a file, a backup (FOLDER/), loki+http://HOST:PORT, or - for stdout.
+A path may be in a bucket: s3://BUCKET/PATH, gs:// or az://.
 An index is http(s)://HOST:PORT/INDEX, KNOWN-HOST:INDEX, env:/INDEX or .es:/INDEX.";
 
 const COMMANDS: &str = "\

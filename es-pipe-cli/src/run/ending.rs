@@ -171,6 +171,9 @@ fn describe(outcome: Outcome, error: Option<&Error>, state: &State) -> Value {
 fn rejects_path(state: &State) -> Option<String> {
     let has_any =
         state.rejects_seen > 0 || state.report.as_ref().is_some_and(|report| report.rejected() > 0);
+    if let Some(object) = &state.rejects_object {
+        return has_any.then(|| object.clone());
+    }
     let path = state.rejects.as_ref().filter(|_| has_any)?.path()?;
     Some(path.strip_prefix(".").unwrap_or(&path).display().to_string())
 }

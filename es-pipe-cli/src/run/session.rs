@@ -46,6 +46,8 @@ pub(super) struct State {
     pub(super) dry_run: bool,
     pub(super) inputs: Vec<PathBuf>,
     pub(super) rejects: Option<RejectsFile>,
+    /// Where they go instead, if that is in a bucket.
+    pub(super) rejects_object: Option<String>,
     pub(super) rejects_seen: u64,
     pub(super) retry_told_at: Option<Instant>,
     pub(super) metrics: Metrics,

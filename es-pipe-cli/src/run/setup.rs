@@ -76,7 +76,13 @@ impl Session {
     /// Runs the job, and keeps what it reports for the ending.
     pub(crate) async fn run(&self, plan: JobPlan) -> Result<()> {
         let session = self.clone();
-        let result = plan.tune(move |pipeline| session.keep_rejects(pipeline)).run().await;
+        let object = self.args().rejects.as_ref().and_then(|path| path.to_str());
+        let object = object.filter(|address| address.contains("://"));
+        self.state().rejects_object = object.map(Into::into);
+        let result = match object {
+            Some(_) => plan.run().await,
+            None => plan.tune(move |pipeline| session.keep_rejects(pipeline)).run().await,
+        };
         let shown = self.show(result.as_ref().unwrap_or_else(JobError::report));
         result?;
         shown

@@ -1,6 +1,7 @@
 //! End-to-end tests: the real binary or the library, against real servers where they need any.
 
 mod backup;
+mod buckets;
 mod bulk;
 mod bulk_faults;
 mod bulk_replays;
@@ -41,6 +42,7 @@ mod resume;
 mod rights;
 mod secured_source;
 mod shards;
+mod signing;
 mod sql_input;
 mod support;
 mod templates;

@@ -4,6 +4,7 @@ mod cache;
 mod daemon;
 mod kubernetes;
 mod port;
+mod s3;
 mod search;
 mod security;
 mod sql;
@@ -16,6 +17,7 @@ pub use cache::Cache;
 pub use daemon::Running;
 pub use kubernetes::ControlPlane;
 pub use port::free_port;
+pub use s3::s3;
 pub use search::SearchServer;
 pub use sql::{mysql, postgres};
 

@@ -162,13 +162,18 @@ impl Exchanges {
         let mark = if request.query.is_empty() { "" } else { "?" };
         let url = format!("{upstream}{}{mark}{}", request.path, request.query);
         let mut headers = request.headers.clone();
-        for name in HOP_HEADERS {
+        // An AWS signature covers the host.
+        let is_signed = request.header("x-amz-date").is_some();
+        for name in HOP_HEADERS.into_iter().filter(|name| !is_signed || name != header::HOST) {
             headers.remove(name);
         }
         let outgoing = self.http.request(request.method.parse()?, url).headers(headers);
         let response = outgoing.body(request.wire_body.clone()).send().await?;
         let headers = (response.headers().iter())
-            .filter(|(name, _)| !HOP_HEADERS.contains(name))
+            .filter(|(name, _)| {
+                !HOP_HEADERS.contains(name)
+                    || (request.method == "HEAD" && *name == header::CONTENT_LENGTH)
+            })
             .map(|(name, value)| {
                 (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned())
             })

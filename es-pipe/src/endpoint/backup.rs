@@ -7,8 +7,9 @@ use std::sync::Arc;
 use es_pipe_core::{Error, ErrorKind, Remedy, Result, RetryPolicy, Sink, Source, async_trait};
 use es_pipe_sources::IndexSource;
 
-use crate::address::{Endpoint, scheme};
+use crate::address::Endpoint;
 use crate::backup::{Backup, BackupSink, BackupSource, Handover, MANIFEST, Origin, is_id};
+use crate::bucket::is_bucket;
 use crate::cluster::Cluster;
 use crate::input::Input;
 use crate::job::Job;
@@ -82,7 +83,7 @@ impl Endpoint for Backups {
             return Ok(None);
         }
         let folder = address.replace("{shard}", &options.shard.index().to_string());
-        let Some(store) = store::open(&folder, options).await? else { return Ok(None) };
+        let Some(store) = folder_at(&folder, options)? else { return Ok(None) };
         if folder == address && !options.shard.is_whole() {
             return Err(Error::usage(format!(
                 "every shard would write {store}; put {{shard}} in its name, as in nightly/{{shard}}/"
@@ -109,24 +110,38 @@ impl Endpoint for Backups {
     }
 }
 
+fn folder_at(address: &str, options: &Options) -> Result<Option<Arc<dyn Store>>> {
+    match is_bucket(address) {
+        true => Ok(Some(options.buckets.folder(address)?)),
+        false => Ok(store::on_disk(address)),
+    }
+}
+
 /// The backup at `address`, or the indices of one that its last step names.
 async fn find(address: &str, options: &Options) -> Result<Option<Backup>> {
-    let is_local = scheme(address).is_none_or(|scheme| scheme == "file");
-    let path = store::local_path(address);
-    let (folder, expression) = match address.rsplit_once('/') {
-        _ if is_local && path.is_dir() => (address, ""),
-        _ if is_local && (path.exists() || !path.with_file_name(MANIFEST).is_file()) => {
-            return Ok(None);
-        }
-        Some((_, last)) => address.split_at(address.len() - last.len()),
-        None => return Ok(None),
+    let Some(store) = folder_at(address, options)? else { return Ok(None) };
+    let (above, last) = address.split_at(address.rfind('/').map_or(0, |at| at + 1));
+    let (may_be_a_folder, may_be_indices) = match store.local() {
+        Some(path) => (path.is_dir(), !path.exists() && path.with_file_name(MANIFEST).is_file()),
+        None => match options.buckets.split(address)? {
+            (_, "") => (true, false),
+            (bucket, name) => [bucket.head(name).await?.is_none_or(|it| it.size == 0); 2].into(),
+        },
     };
-    let Some(store) = store::open(folder, options).await? else { return Ok(None) };
-    match (Backup::find(&store).await?, expression) {
-        (None, "") => Backup::refuse_unfinished(&*store).await.map(|()| None),
-        (Some(backup), expression) if !expression.is_empty() => backup.pick(expression).map(Some),
-        (whole, _) => Ok(whole),
+    if may_be_a_folder && let Some(backup) = Backup::find(&store).await? {
+        return Ok(Some(backup));
     }
+    if may_be_indices
+        && !above.is_empty()
+        && let Some(above) = folder_at(above, options)?
+        && let Some(backup) = Backup::find(&above).await?
+    {
+        return backup.pick(last).map(Some);
+    }
+    if may_be_a_folder {
+        Backup::refuse_unfinished(&*store).await?;
+    }
+    Ok(None)
 }
 
 pub(super) struct BackupInput {

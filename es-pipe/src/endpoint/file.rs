@@ -10,6 +10,7 @@ use es_pipe_sources::{FileSource, FileSourceBuilder, Format};
 
 use super::parquet;
 use crate::address::{Endpoint, scheme};
+use crate::bucket::{find_files, is_bucket};
 use crate::input::Input;
 use crate::job::Job;
 use crate::lock;
@@ -85,7 +86,9 @@ impl Endpoint for Files {
         options: &mut Options,
     ) -> Result<Option<Box<dyn Input>>> {
         let is_ours = |address: &String| {
-            scheme(address).is_none_or(|scheme| matches!(&*scheme, "file" | "http" | "https"))
+            is_bucket(address)
+                || scheme(address)
+                    .is_none_or(|scheme| matches!(&*scheme, "file" | "http" | "https"))
         };
         if !addresses.iter().all(is_ours) {
             return Ok(None);
@@ -93,9 +96,19 @@ impl Endpoint for Files {
         let builder = FileSource::builder(addresses);
         let builder = builder.connection(options.input_connection(None, Login::Withheld));
         let builder = options.own_files.iter().fold(builder, FileSourceBuilder::exclude);
-        let builder = options.take()(builder);
+        let (mut builder, mut objects) = (options.take()(builder), Vec::new());
+        for address in addresses.iter().filter(|address| is_bucket(address)) {
+            let files = find_files(address, &options.own_files, &options.buckets).await?;
+            objects.extend(files.iter().map(|file| file.address()));
+            builder = builder.remote(address, files);
+        }
+        if options.own_files.iter().any(|own| objects.iter().any(|object| own == Path::new(object)))
+        {
+            let error = Error::usage("the rejects would go to an object that is also an input");
+            return Err(error.with_remedy(Remedy::SetTo("rejects", "ANOTHER-FILE".into())));
+        }
         let found = tokio::task::spawn_blocking(|| builder.build()).await??;
-        Ok(Some(Box::new(FileInput::from(found))))
+        Ok(Some(Box::new(FileInput { objects, ..FileInput::from(found) })))
     }
 
     async fn output(
@@ -107,14 +120,32 @@ impl Endpoint for Files {
             return Ok(None);
         }
         let path = PathBuf::from(local_path(address));
+        if parquet::is_asked_for(&path, options.peek(FileOutputOptions::default()).format)? {
+            let metadata = options.take()(FileOutputOptions::default()).metadata;
+            return parquet::output(path, metadata).map(Some);
+        }
+        let (layout, shard) = (Layout::take(&path, options)?, options.shard.index());
+        Ok(Some(Box::new(FileOutput { path, layout, shard })))
+    }
+}
+
+/// How records are written as a file's lines.
+pub(super) struct Layout {
+    pub(super) format: OutputFormat,
+    metadata: Option<Vec<MetadataField>>,
+    has_columns: bool,
+}
+
+impl Layout {
+    pub(super) fn take(path: &Path, options: &mut Options) -> Result<Self> {
         let FileOutputOptions { format, columns, metadata } =
             options.take()(FileOutputOptions::default());
-        if parquet::is_asked_for(&path, format)? {
-            return parquet::output(path, metadata).map(Some);
+        if parquet::is_asked_for(path, format)? {
+            return Err(Error::usage("Parquet can be written only to one local file"));
         }
         let columns = if options.fields.is_empty() { &columns } else { &options.fields };
         let format = match format {
-            None => OutputFormat::for_path(&path, columns)?,
+            None => OutputFormat::for_path(path, columns)?,
             Some(Format::Ndjson) => OutputFormat::ndjson(),
             Some(Format::Csv) => OutputFormat::csv(columns)?,
             Some(Format::Tsv) => OutputFormat::tsv(columns)?,
@@ -124,9 +155,39 @@ impl Endpoint for Files {
             }
         };
         let format = metadata.clone().into_iter().fold(format, OutputFormat::with_metadata);
-        let (has_columns, shard) = (!columns.is_empty(), options.shard.index());
-        Ok(Some(Box::new(FileOutput { path, format, metadata, has_columns, shard })))
+        Ok(Self { format, metadata, has_columns: !columns.is_empty() })
     }
+
+    /// What a record is once its line is read back.
+    pub(super) fn as_stored(&self) -> Result<impl Fn(Record) -> Result<Record> + use<>> {
+        if self.format.is_table() {
+            return Err(cannot_verify("a table keeps neither types nor nesting; write NDJSON"));
+        }
+        let metadata = self.metadata.clone();
+        Ok(move |record: Record| {
+            let mut line = Vec::new();
+            match &metadata {
+                Some(fields) => record.write_line_with(fields, &mut line),
+                None => record.write_line(&mut line),
+            }
+            let stored = Record::parse(line).map_err(|flaw| Error::other(flaw.reason()))?;
+            Ok(stored.at(record.location().clone()))
+        })
+    }
+}
+
+/// Reads the lines that were written just as they are.
+pub(super) fn read_back(files: FileSourceBuilder) -> Result<Box<dyn Source>> {
+    let lines = files.format(Format::Ndjson).recognize_exports(false).generate_ids(false);
+    Ok(Box::new(lines.build()?))
+}
+
+pub(super) fn refuse_endless(input: &dyn Input) -> Result<()> {
+    if input.is_endless() {
+        let message = "a file is put in place only when its input ends; write to stdout";
+        return Err(Error::usage(message).with_remedy(Remedy::Unset("follow")));
+    }
+    Ok(())
 }
 
 /// Files as a job's [`Input`].
@@ -134,6 +195,8 @@ impl Endpoint for Files {
 pub struct FileInput {
     unopened: Mutex<FileSource>,
     paths: Vec<PathBuf>,
+    /// The addresses of those in buckets.
+    pub(super) objects: Vec<String>,
 }
 
 impl FileInput {
@@ -150,7 +213,8 @@ impl FileInput {
 
 impl From<FileSource> for FileInput {
     fn from(source: FileSource) -> Self {
-        Self { paths: source.paths().map(Into::into).collect(), unopened: Mutex::new(source) }
+        let paths = source.paths().map(Into::into).collect();
+        Self { paths, objects: Vec::new(), unopened: Mutex::new(source) }
     }
 }
 
@@ -171,9 +235,7 @@ impl Input for FileInput {
 
 struct FileOutput {
     path: PathBuf,
-    format: OutputFormat,
-    metadata: Option<Vec<MetadataField>>,
-    has_columns: bool,
+    layout: Layout,
     shard: u32,
 }
 
@@ -190,12 +252,11 @@ impl FileOutput {
 #[async_trait]
 impl Output for FileOutput {
     async fn sink(&self, input: &dyn Input) -> Result<Box<dyn Sink>> {
-        let (format, inputs) = (self.format.clone(), input.paths());
-        if input.is_endless() && !self.is_stream() {
-            let message = "a file is put in place only when its input ends; write to stdout";
-            return Err(Error::usage(message).with_remedy(Remedy::Unset("follow")));
+        let (format, inputs) = (self.layout.format.clone(), input.paths());
+        if !self.is_stream() {
+            refuse_endless(input)?;
         }
-        if input.is_endless() && format.is_table() && !self.has_columns {
+        if input.is_endless() && format.is_table() && !self.layout.has_columns {
             let message = "a table's columns can be found only when its input ends";
             return Err(Error::usage(message).with_remedy(Remedy::Set("fields")));
         }
@@ -209,20 +270,8 @@ impl Output for FileOutput {
         if self.is_stream() {
             return Err(cannot_verify("stdout, a pipe or a device cannot be read back"));
         }
-        if self.format.is_table() {
-            return Err(cannot_verify("a table keeps neither types nor nesting; write NDJSON"));
-        }
         let path = self.path.to_string_lossy().replace("{shard}", &self.shard.to_string());
-        let metadata = self.metadata.clone();
-        Ok(Box::new(ReadBack::new(WrittenLines(path)).expecting(move |record| {
-            let mut line = Vec::new();
-            match &metadata {
-                Some(fields) => record.write_line_with(fields, &mut line),
-                None => record.write_line(&mut line),
-            }
-            let stored = Record::parse(line).map_err(|flaw| Error::other(flaw.reason()))?;
-            Ok(stored.at(record.location().clone()))
-        })))
+        Ok(Box::new(ReadBack::new(WrittenLines(path)).expecting(self.layout.as_stored()?)))
     }
 
     fn path(&self) -> Option<&Path> {
@@ -236,7 +285,6 @@ struct WrittenLines(String);
 #[async_trait]
 impl Input for WrittenLines {
     async fn source(&self) -> Result<Box<dyn Source>> {
-        let lines = FileSource::builder([&self.0]).format(Format::Ndjson);
-        Ok(Box::new(lines.recognize_exports(false).generate_ids(false).build()?))
+        read_back(FileSource::builder([&self.0]))
     }
 }

@@ -1,6 +1,7 @@
 //! The built-in kinds of address. Each file holds one: its places, its options and its rules.
 
 mod backup;
+mod bucket;
 mod file;
 mod index;
 mod loki;
@@ -22,6 +23,7 @@ pub(crate) fn built_in() -> Vec<Box<dyn Endpoint>> {
         Box::new(sql::Databases),
         Box::new(index::Indices),
         Box::new(backup::Backups),
+        Box::new(bucket::Objects),
         Box::new(file::Files),
     ]
 }

@@ -47,7 +47,7 @@ impl Store for Disk {
 
     async fn get(&self, name: &str) -> Result<Option<Stored>> {
         let bytes = self.at(READ, name, |path| if_found(fs::read(path))).await?;
-        Ok(bytes.map(|bytes| Stored { bytes: bytes.into() }))
+        Ok(bytes.map(|bytes| Stored { bytes: bytes.into(), ..Stored::default() }))
     }
 
     async fn put(&self, name: &str, chunks: Vec<Bytes>) -> Result<()> {
@@ -68,7 +68,8 @@ impl Store for Disk {
             if if_found(fs::read(path))?.as_deref() != old.as_deref() {
                 return Ok(None);
             }
-            write(path, slice::from_ref(&new)).map(|()| Some(Stored { bytes: new }))
+            write(path, slice::from_ref(&new))
+                .map(|()| Some(Stored { bytes: new, ..Stored::default() }))
         })
         .await
     }

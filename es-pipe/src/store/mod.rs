@@ -10,7 +10,6 @@ use std::sync::Arc;
 use es_pipe_core::{Bytes, Result, async_trait};
 
 use crate::address::scheme;
-use crate::options::Options;
 
 /// A name is a relative path with `/` between its steps, and the store prints as what goes before
 /// one. Passing faults are retried inside, so no error is of a transient kind.
@@ -45,16 +44,18 @@ pub(crate) trait Store: fmt::Display + Send + Sync {
 
 /// A file as it was at one moment.
 #[derive(Debug, Clone, Default)]
+#[cfg_attr(not(feature = "buckets"), expect(dead_code))]
 pub(crate) struct Stored {
     pub(crate) bytes: Bytes,
+    /// A bucket knows the moment by one of these.
+    pub(crate) e_tag: Option<String>,
+    pub(crate) generation: Option<String>,
 }
 
-/// The store at the address of a folder, or `None` if that is no kind of store.
-pub(crate) async fn open(folder: &str, _: &Options) -> Result<Option<Arc<dyn Store>>> {
-    Ok(match scheme(folder).as_deref() {
-        None | Some("file") => Some(Arc::new(disk::Disk::new(local_path(folder)))),
-        Some(_) => None,
-    })
+/// The folder at `address`, if that is on this machine.
+pub(crate) fn on_disk(address: &str) -> Option<Arc<dyn Store>> {
+    let is_local = scheme(address).is_none_or(|scheme| scheme == "file");
+    is_local.then(|| Arc::new(disk::Disk::new(local_path(address))) as _)
 }
 
 /// A path, less any `file:` before it.

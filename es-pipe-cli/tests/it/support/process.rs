@@ -86,6 +86,8 @@ impl Sandbox {
         let mut process = tokio::process::Command::new(program);
         process.args(args).current_dir(self.dir()).kill_on_drop(true);
         process.env_clear().env("HOME", self.home()).env("PATH", std::env::var("PATH").unwrap());
+        // A job that lacks its credentials must not go asking for an instance's.
+        process.env("AWS_EC2_METADATA_DISABLED", "true");
         process.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         Command { process, input: None }
     }
@@ -109,6 +111,14 @@ impl Command {
 
     pub(crate) fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
         self.process.env(name, value);
+        self
+    }
+
+    pub(crate) fn envs<'a>(
+        mut self,
+        variables: impl IntoIterator<Item = (&'a str, &'a str)>,
+    ) -> Self {
+        self.process.envs(variables);
         self
     }
 

@@ -21,13 +21,22 @@ pub(crate) enum Kind {
     Secured,
     Postgres,
     Mysql,
+    /// SeaweedFS
+    S3,
 }
 
 type Start = Box<dyn FnOnce(&Cache) -> Result<Running> + Send>;
 
 impl Kind {
-    pub(crate) const ALL: [Self; 6] =
-        [Self::Search, Self::Others, Self::Legacy, Self::Secured, Self::Postgres, Self::Mysql];
+    pub(crate) const ALL: [Self; 7] = [
+        Self::Search,
+        Self::Others,
+        Self::Legacy,
+        Self::Secured,
+        Self::Postgres,
+        Self::Mysql,
+        Self::S3,
+    ];
 
     fn variable(self) -> &'static str {
         match self {
@@ -37,6 +46,7 @@ impl Kind {
             Self::Secured => variables::SECURED,
             Self::Postgres => variables::POSTGRES,
             Self::Mysql => variables::MYSQL,
+            Self::S3 => variables::S3,
         }
     }
 
@@ -49,6 +59,7 @@ impl Kind {
             Self::Secured => vec![search(SearchServer::secured())],
             Self::Postgres => vec![Box::new(launch::postgres)],
             Self::Mysql => vec![Box::new(launch::mysql)],
+            Self::S3 => vec![Box::new(launch::s3)],
         }
     }
 }
