@@ -16,12 +16,15 @@ mod bulk;
 mod file;
 #[cfg(feature = "loki")]
 mod loki;
+mod name_part;
 
 #[cfg(feature = "elasticsearch")]
 pub use bulk::{BulkSink, IndexName, OnConflict};
 #[cfg(feature = "parquet")]
 pub use file::ParquetSink;
-pub use file::{FileEncoder, FileSink, OutputFormat, RejectsFile, StdoutSink};
+pub use file::{
+    FileEncoder, FileName, FileSink, NamedFiles, OutputFormat, RejectsFile, StdoutSink,
+};
 #[cfg(feature = "loki")]
 pub use loki::{
     FieldLabels, LabelExtractor, Labels, LokiLimits, LokiSink, LokiSinkBuilder, LokiSurvey,

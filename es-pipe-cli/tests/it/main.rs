@@ -32,6 +32,7 @@ mod loki_versions;
 mod manual;
 mod mirror;
 mod moving_source;
+mod named_files;
 mod outputs;
 mod parquet;
 mod programs;

@@ -7,7 +7,8 @@ use std::str::FromStr;
 use es_pipe_client::check_index_name;
 use es_pipe_core::{Error, ErrorKind, Record, Result};
 use jiff::Timestamp;
-use jiff::fmt::strtime::BrokenDownTime;
+
+use crate::name_part::{Part, write_date};
 
 /// The name of an index, which may take parts of each record.
 ///
@@ -31,14 +32,6 @@ use jiff::fmt::strtime::BrokenDownTime;
 pub struct IndexName {
     text: String,
     parts: Vec<Part>,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-enum Part {
-    Literal(String),
-    SourceIndex,
-    Field(String),
-    Date { field: String, format: String },
 }
 
 impl IndexName {
@@ -103,54 +96,6 @@ impl IndexName {
     }
 }
 
-impl Part {
-    /// Reads what stands between braces.
-    fn parse(inside: &str) -> Option<Self> {
-        let (field, format) = inside.split_once(':').map_or((inside, None), |(a, b)| (a, Some(b)));
-        match (field.trim(), format) {
-            ("", _) | (_, Some("")) => None,
-            _ if inside.contains('{') => None,
-            ("_index", None) => Some(Self::SourceIndex),
-            (field, None) => Some(Self::Field(field.into())),
-            (field, Some(format)) => {
-                Some(Self::Date { field: field.into(), format: format.into() })
-            }
-        }
-    }
-
-    fn write(&self, record: &Record, name: &mut String) -> Result<(), String> {
-        let scalar = |path: &str| match record.get(path).filter(|value| !value.is_null()) {
-            None => Err(format!("the record has no {path}")),
-            Some(value) if value.is_object() || value.is_array() => {
-                Err(format!("{path} is not a single value"))
-            }
-            Some(value) => Ok(value),
-        };
-        match self {
-            Self::Literal(text) => *name += text,
-            Self::SourceIndex => *name += record.index().ok_or("the record has no _index")?,
-            Self::Field(path) => {
-                let text = scalar(path)?.text().filter(|text| !text.is_empty());
-                *name += &text.ok_or_else(|| format!("{path} is empty"))?;
-            }
-            Self::Date { field, format } => {
-                let time = scalar(field)?.as_time().ok_or_else(|| {
-                    format!("{field} is neither an ISO 8601 time nor a count since the epoch")
-                })?;
-                write_date(time.timestamp(), format, name)?;
-            }
-        }
-        Ok(())
-    }
-}
-
-fn write_date(time: Timestamp, format: &str, name: &mut String) -> Result<(), String> {
-    if !format.contains('%') {
-        return Err(format!("the date format {format:?} has no %; write it like %Y.%m.%d"));
-    }
-    BrokenDownTime::from(time).format(format, name).map_err(|cause| cause.to_string())
-}
-
 impl FromStr for IndexName {
     type Err = Error;
 
@@ -161,24 +106,7 @@ impl FromStr for IndexName {
                  a date as {{@timestamp:%Y.%m}}, and a plain brace twice"
             ))
         };
-        let (mut parts, mut literal, mut rest) = (Vec::new(), String::new(), text);
-        while let Some(at) = rest.find(['{', '}']) {
-            let (brace, after) = rest[at..].split_at(1);
-            literal += &rest[..at];
-            if let Some(after) = after.strip_prefix(brace) {
-                literal += brace;
-                rest = after;
-                continue;
-            }
-            let inside;
-            (inside, rest) =
-                after.split_once('}').filter(|_| brace == "{").ok_or_else(malformed)?;
-            parts.push(Part::Literal(std::mem::take(&mut literal)));
-            parts.push(Part::parse(inside).ok_or_else(malformed)?);
-        }
-        parts.push(Part::Literal(literal + rest));
-        parts.retain(|part| !matches!(part, Part::Literal(text) if text.is_empty()));
-        let name = Self { text: text.to_owned(), parts };
+        let name = Self { text: text.to_owned(), parts: Part::all_in(text).ok_or_else(malformed)? };
         name.check().map(|()| name)
     }
 }

@@ -126,6 +126,25 @@ impl Output {
         Ok(Some(SavedOutput { committed, columns }))
     }
 
+    /// Does `work` with the file open, which it is at no other time.
+    pub(super) fn briefly<T>(
+        &mut self,
+        work: impl FnOnce(&mut Self) -> io::Result<T>,
+    ) -> io::Result<T> {
+        self.staging().map_or(Ok(()), Staging::unpark)?;
+        let result = work(self)?;
+        self.staging().map_or(Ok(()), Staging::park).map(|()| result)
+    }
+
+    fn staging(&mut self) -> Option<&mut Staging> {
+        match &mut self.destination {
+            Destination::File { staging, .. } | Destination::TableFile { spool: staging, .. } => {
+                Some(staging)
+            }
+            _ => None,
+        }
+    }
+
     fn has_no_record(&self) -> bool {
         match &self.destination {
             Destination::File { staging, header } => staging.length() <= header.len() as u64,
@@ -137,11 +156,7 @@ impl Output {
     /// Drops the draft if it holds no record while the target holds something, and says if it did.
     pub(super) fn spare_target(&mut self) -> bool {
         let has_no_record = self.has_no_record();
-        let (Destination::File { staging, .. } | Destination::TableFile { spool: staging, .. }) =
-            &mut self.destination
-        else {
-            return false;
-        };
+        let Some(staging) = self.staging() else { return false };
         let spares = has_no_record && staging.would_replace_something();
         if spares {
             staging.discard();

@@ -6,6 +6,8 @@ mod destination;
 mod encoder;
 mod format;
 mod growing_table;
+mod name;
+mod named_files;
 mod output;
 #[cfg(feature = "parquet")]
 mod parquet;
@@ -20,6 +22,8 @@ mod tally;
 pub use self::parquet::ParquetSink;
 pub use encoder::FileEncoder;
 pub use format::OutputFormat;
+pub use name::FileName;
+pub use named_files::NamedFiles;
 pub use rejects::RejectsFile;
 pub use sink::FileSink;
 pub use stdout::StdoutSink;

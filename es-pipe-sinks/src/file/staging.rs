@@ -3,6 +3,7 @@
 use std::fs::{self, File, Metadata};
 use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -15,6 +16,8 @@ pub(super) struct Staging {
     draft_path: PathBuf,
     /// `None` while the target itself holds all that was written.
     draft: Option<File>,
+    /// When the draft was last written, while it is closed.
+    parked: Option<SystemTime>,
     tally: Tally,
     resumable: bool,
 }
@@ -23,13 +26,13 @@ impl Staging {
     /// Touches nothing yet. The draft of a `resumable` job outlives a failed run.
     pub(super) fn new(target: PathBuf, resumable: bool) -> Self {
         let draft_path = draft_path(&target, if resumable { "partial" } else { "tmp" });
-        Self { target, draft_path, draft: None, tally: Tally::default(), resumable }
+        Self { target, draft_path, draft: None, parked: None, tally: Tally::default(), resumable }
     }
 
     /// A draft that is never published, from which the target's next version is made.
     pub(super) fn spool_for(target: PathBuf, resumable: bool) -> Self {
         let draft_path = draft_path(&target, if resumable { "rows" } else { "tmp-rows" });
-        Self { target, draft_path, draft: None, tally: Tally::default(), resumable }
+        Self { target, draft_path, draft: None, parked: None, tally: Tally::default(), resumable }
     }
 
     /// Starts from nothing, whatever an earlier run left.
@@ -87,6 +90,26 @@ impl Staging {
             None => self.copy_target()?,
         };
         self.tally.append(self.draft.insert(draft), write)
+    }
+
+    /// Closes the draft, so that many can be under way. Only `unpark` may follow.
+    pub(super) fn park(&mut self) -> io::Result<()> {
+        self.parked = self.draft.as_ref().map(|draft| draft.metadata()?.modified()).transpose()?;
+        self.draft = None;
+        Ok(())
+    }
+
+    pub(super) fn unpark(&mut self) -> io::Result<()> {
+        let Some(written) = self.parked.take() else { return Ok(()) };
+        // It was not locked meanwhile.
+        if let Some(mut draft) = self.open_draft()?
+            && draft.metadata()?.modified()? == written
+            && draft.seek(io::SeekFrom::End(0))? == self.length()
+        {
+            self.draft = Some(draft);
+            return Ok(());
+        }
+        Err(io::Error::other("another process is writing it; wait for that, or use another name"))
     }
 
     pub(super) fn length(&self) -> u64 {
@@ -167,7 +190,7 @@ impl Staging {
 
 impl Drop for Staging {
     fn drop(&mut self) {
-        if !self.resumable || self.length() == 0 {
+        if (!self.resumable || self.length() == 0) && self.unpark().is_ok() {
             self.discard();
         }
     }

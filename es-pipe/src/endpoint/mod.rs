@@ -5,6 +5,7 @@ mod bucket;
 mod file;
 mod index;
 mod loki;
+mod named_files;
 mod parquet;
 #[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
 mod sql;
@@ -24,6 +25,7 @@ pub(crate) fn built_in() -> Vec<Box<dyn Endpoint>> {
         Box::new(index::Indices),
         Box::new(backup::Backups),
         Box::new(bucket::Objects),
+        Box::new(named_files::Names),
         Box::new(file::Files),
     ]
 }
