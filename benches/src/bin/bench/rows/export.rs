@@ -15,7 +15,7 @@ use crate::report::{Target, thousands};
 pub(super) const LOGS: usize = 100_000;
 const OUTPUT: &str = "export.ndjson";
 /// Enough for the JVM to compile its search code.
-const WARM_UP_RUNS: usize = 3;
+pub(super) const WARM_UP_RUNS: usize = 3;
 
 pub(super) fn beside_elasticdump(bench: &Bench) -> Result<()> {
     let logs = bench.workload(Shape::Logs, LOGS)?;

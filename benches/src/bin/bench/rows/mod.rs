@@ -1,5 +1,6 @@
 //! What is measured, against whom, and with which targets.
 
+mod backup;
 mod concurrency;
 mod export;
 mod loki;
@@ -67,6 +68,12 @@ pub(crate) enum Row {
     Concurrency,
     /// An export of ten times the size
     ExportScaling,
+    /// A backup to S3, beside elasticdump and our export
+    Backup,
+    /// A restore from S3, beside our load of a file
+    Restore,
+    /// A backup and a restore of ten times the size
+    BackupScaling,
     /// A mirror of a live index: its first copy, a catch-up, following and the cut-over
     Mirror,
     /// The same at ten times the size
@@ -103,6 +110,9 @@ impl Row {
             Self::Export => export::beside_elasticdump(bench),
             Self::Concurrency => concurrency::beside_fixed(bench),
             Self::ExportScaling => export::scaling(bench),
+            Self::Backup => backup::beside_elasticdump(bench),
+            Self::Restore => backup::restore(bench),
+            Self::BackupScaling => backup::scaling(bench),
             Self::Mirror => mirror::live_index(bench),
             Self::MirrorScaling => mirror::scaling(bench),
             Self::Loki => loki::beside_es2loki(bench),
@@ -126,15 +136,26 @@ fn ten_times(
     run: impl Fn(usize) -> Result<Sample>,
 ) -> Result<()> {
     let work = format!("{job} of ten times the size");
-    let sizes = [bench.scaled(documents), 10 * bench.scaled(documents)];
-    let names = sizes.map(|size| format!("{OURS}, {} logs", crate::report::thousands(size)));
-    let [small] = bench.race(&work, [(&names[0], &|| run(sizes[0]))])?;
-    let large = run(sizes[1])?;
-    bench.report.measurement(&work, &names[1], large);
-    let time = large.wall_seconds / small.wall_seconds;
-    bench.report.ratio(&work, "Growth in time", time, Target::AtMost(11.0));
+    let [small, large] = time_at_ten_times(bench, &work, documents, run)?;
     // It should not grow at all. The tenth allows for the difference between any two runs.
     let memory = large.peak_mib / small.peak_mib;
     bench.report.ratio(&work, "Growth in memory", memory, Target::AtMost(1.1));
     Ok(())
+}
+
+/// Compares only their times, and gives both samples.
+fn time_at_ten_times(
+    bench: &Bench,
+    work: &str,
+    documents: usize,
+    run: impl Fn(usize) -> Result<Sample>,
+) -> Result<[Sample; 2]> {
+    let sizes = [bench.scaled(documents), 10 * bench.scaled(documents)];
+    let names = sizes.map(|size| format!("{OURS}, {} logs", crate::report::thousands(size)));
+    let [small] = bench.race(work, [(&names[0], &|| run(sizes[0]))])?;
+    let large = run(sizes[1])?;
+    bench.report.measurement(work, &names[1], large);
+    let time = large.wall_seconds / small.wall_seconds;
+    bench.report.ratio(work, "Growth in time", time, Target::AtMost(11.0));
+    Ok([small, large])
 }
