@@ -1,5 +1,6 @@
 //! Programs in jq's language, run by jaq.
 
+mod comparison;
 mod convert;
 mod limits;
 mod operators;

@@ -129,7 +129,7 @@ fn only_reads_members(term: &Term<&str>, keys: &mut Vec<String>) -> bool {
     }
 }
 
-fn literal(term: &Term<&str>) -> Option<String> {
+pub(super) fn literal(term: &Term<&str>) -> Option<String> {
     match term {
         Term::Str(None, parts) => match parts[..] {
             [StrPart::Str(text)] => Some(text.to_owned()),

@@ -1,5 +1,6 @@
 use serde_json::json;
 
+use super::comparison::Comparison;
 use super::reads::{Needs, needs};
 use super::{Jq, Where};
 use crate::{Action, ErrorKind, MemorySink, Pipeline, Record, StreamSource, Transform};
@@ -182,4 +183,29 @@ fn a_program_that_skips_members_gives_what_it_would_with_all_of_them() {
     }
     assert_eq!(needs(r#"{"\(.k)"}"#), Needs::All);
     assert_eq!(needs(". as $all | .n = $all"), Needs::All);
+}
+
+#[test]
+fn a_plain_comparison_answers_as_the_interpreter_does() {
+    let values = [r#""1""#, r#""\u0031""#, r#""11""#, "1", "null", r#"["1"]"#, "{}"];
+    let shapes = [
+        r#"{"a" : V}"#,
+        r#"{"\u0061":{"b":V}}"#,
+        r#"{"a.b":V}"#,
+        r#"{"a":{"b":"1","b":V}}"#,
+        r#"{"a":{"b":V},"a":{},"_id":"1"}"#,
+    ];
+    let paths = [".a", ".a.b", ".a.b?", r#"."a.b""#, r#".["a"].b"#, "._id"];
+    for test in paths.iter().flat_map(|path| ["==", "!="].map(|is| format!(r#"{path} {is} "1""#))) {
+        assert!(Comparison::of(&test).is_some(), "{test}");
+        let [plain, interpreted] =
+            [&test, &format!(". | {test}")].map(|it| Where::new(it).unwrap());
+        for line in shapes.iter().flat_map(|shape| values.map(|value| shape.replace('V', value))) {
+            let run = |test: &Where| lines(test.clone(), Record::parse(line.clone()).unwrap());
+            assert_eq!(run(&plain), run(&interpreted), "{test} on {line}");
+        }
+    }
+    for other in [r#".a[] == "1""#, r#".a < "1""#, ".a == 1", r#"(.a | f).b == "1""#] {
+        assert!(Comparison::of(other).is_none(), "{other}");
+    }
 }

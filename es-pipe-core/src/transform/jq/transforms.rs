@@ -7,6 +7,7 @@ use jaq_core::ValT;
 use jaq_json::{Map, Val};
 use serde_json::json;
 
+use super::comparison::Comparison;
 use super::convert;
 use super::limits::{self, Budget, Limit};
 use super::program::Program;
@@ -32,7 +33,10 @@ const LONGEST_MESSAGE: usize = 300;
 /// # Ok(()) }
 /// ```
 #[derive(Debug, Clone)]
-pub struct Where(Evaluator);
+pub struct Where {
+    evaluator: Evaluator,
+    shortcut: Option<Comparison>,
+}
 
 /// Turns each record into the results of a program in jq's language: none, one or several objects.
 ///
@@ -71,7 +75,9 @@ impl Where {
                 "the test assigns with =, so it is always true; compare with ==",
             ));
         }
-        Evaluator::new(test).map(Self)
+        let evaluator = Evaluator::new(test)?;
+        let shortcut = Comparison::of(test).filter(|_| evaluator.shared.metadata.is_empty());
+        Ok(Self { evaluator, shortcut })
     }
 }
 
@@ -87,9 +93,13 @@ impl Jq {
 
 impl Transform for Where {
     fn apply(&mut self, record: Record, out: &mut Vec<Record>) -> Result<()> {
-        let mut matches = self.0.passes_unseen(&record)?;
-        if !matches {
-            self.0.run(&record, |result| {
+        let known = match self.evaluator.passes_unseen(&record)? {
+            true => Some(true),
+            false => self.shortcut.as_ref().and_then(|test| test.passes(record.root())),
+        };
+        let mut matches = known == Some(true);
+        if known.is_none() {
+            self.evaluator.run(&record, |result| {
                 matches = result.as_bool();
                 Ok(!matches)
             })?;
@@ -99,7 +109,7 @@ impl Transform for Where {
     }
 
     fn identity(&self) -> String {
-        json!(["where", self.0.shared.text]).to_string()
+        json!(["where", self.evaluator.shared.text]).to_string()
     }
 
     fn fork(&self) -> Option<Box<dyn Transform>> {
