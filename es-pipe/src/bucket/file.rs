@@ -20,7 +20,7 @@ use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard};
 use xxhash_rust::xxh3::Xxh3Default;
 
 use super::reading::ranges;
-use super::upload::Upload;
+use super::upload::{Upload, hidden_beside};
 use super::{Access, Bucket, Object};
 
 /// A source may go long without a position, and so without a save.
@@ -95,12 +95,8 @@ impl ObjectSink {
         Ok(Self { is_log: true, ..Self::new(address, OutputFormat::ndjson(), shard, access)? })
     }
 
-    fn hidden(&self, name: impl std::fmt::Display) -> String {
-        format!(".{}.es-pipe/{name}", self.name)
-    }
-
     async fn pieces(&self) -> Result<BTreeMap<u64, Object>> {
-        let all = self.bucket.list(&self.hidden("")).await?.into_iter();
+        let all = self.bucket.list(&hidden_beside(&self.name)).await?.into_iter();
         Ok(all.filter_map(|it| Some((it.name.rsplit('/').next()?.parse().ok()?, it))).collect())
     }
 
@@ -152,7 +148,8 @@ impl ObjectSink {
 
     async fn save(&self, draft: &mut Draft) -> Result<()> {
         if draft.length > draft.saved {
-            self.bucket.put(&self.hidden(draft.saved), std::mem::take(&mut draft.unsaved)).await?;
+            let piece = format!("{}{}", hidden_beside(&self.name), draft.saved);
+            self.bucket.put(&piece, std::mem::take(&mut draft.unsaved)).await?;
             draft.saved = draft.length;
         }
         Ok(())
@@ -176,7 +173,7 @@ impl Sink for ObjectSink {
         self.context = context.clone();
         let (bucket, name) = (&self.bucket, &self.name);
         let mut draft = Draft {
-            upload: Upload::new(Arc::clone(bucket), name.clone(), self.hidden("upload")).await?,
+            upload: Upload::new(Arc::clone(bucket), name.clone()).await?,
             length: 0,
             hash: Xxh3Default::new(),
             has_records: false,

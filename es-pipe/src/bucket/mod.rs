@@ -5,6 +5,7 @@ mod checkpoint;
 mod cloud;
 mod file;
 mod reading;
+mod staged;
 mod upload;
 
 use std::ops::Range;
@@ -18,6 +19,7 @@ use jiff::Timestamp;
 pub(crate) use self::checkpoint::BucketCheckpoint;
 pub(crate) use self::file::ObjectSink;
 pub(crate) use self::reading::find_files;
+pub(crate) use self::staged::{Staged, also_an_input};
 use crate::store::Store;
 
 /// A folder in a bucket.

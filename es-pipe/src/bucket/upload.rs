@@ -11,6 +11,12 @@ use super::Bucket;
 
 const MOST_PARTS: usize = 10_000;
 
+/// The folder for an object's working files.
+pub(super) fn hidden_beside(name: &str) -> String {
+    let (folder, last) = name.split_at(name.rfind('/').map_or(0, |at| at + 1));
+    format!("{folder}.{last}.es-pipe/")
+}
+
 pub(super) struct Upload {
     bucket: Arc<dyn Bucket>,
     name: String,
@@ -24,7 +30,8 @@ pub(super) struct Upload {
 
 impl Upload {
     /// Aborts what an earlier run left. An object of less than a part needs no upload.
-    pub(super) async fn new(bucket: Arc<dyn Bucket>, name: String, note: String) -> Result<Self> {
+    pub(super) async fn new(bucket: Arc<dyn Bucket>, name: String) -> Result<Self> {
+        let note = hidden_beside(&name) + "upload";
         let id = bucket.get(&note).await?.map(|id| String::from_utf8_lossy(&id.bytes).into());
         let (parts, waiting) = Default::default();
         let mut upload = Self { bucket, name, note, id, parts, waiting, waiting_bytes: 0 };

@@ -1,16 +1,19 @@
 //! An object in a bucket as the output. As inputs, objects are [files](super::file).
 
 use std::path::Path;
+use std::sync::Arc;
 
 use es_pipe_core::{Error, Remedy, Result, Shard, Sink, Source, async_trait};
 use es_pipe_sources::FileSource;
+use tempfile::TempDir;
 
-use super::file::{FileInput, Layout, read_back, refuse_endless};
+use super::file::{FileInput, Files, Layout, read_back, refuse_endless};
+use super::named_files::Names;
 use crate::address::Endpoint;
-use crate::bucket::{Access, ObjectSink, find_files, is_bucket};
+use crate::bucket::{Access, Bucket, ObjectSink, Staged, also_an_input, find_files, is_bucket};
 use crate::input::Input;
 use crate::options::{Options, Site};
-use crate::output::Output;
+use crate::output::{Output, cannot_verify};
 use crate::verification::Verifier;
 use crate::verify::ReadBack;
 
@@ -26,15 +29,16 @@ impl Endpoint for Objects {
         if !is_bucket(address) {
             return Ok(None);
         }
-        if address.replace("{shard}", "").contains('{') {
-            return Err(Error::usage("only a local file can take its name from the records"));
-        }
         if options.own_files.iter().any(|own| own == Path::new(address)) {
             let error =
                 Error::usage("the job keeps its rejects or checkpoint at the output's address");
             return Err(error.with_remedy(Remedy::SetTo("rejects", "ANOTHER-FILE".into())));
         }
         options.output_site = Site::Local;
+        let has_fields = address.replace("{shard}", "").contains('{');
+        if has_fields || Layout::is_made_last(address.as_ref(), options)? {
+            return Ok(Some(Box::new(StagedOutput::new(address, options).await?)));
+        }
         Ok(Some(Box::new(ObjectOutput {
             layout: Layout::take(address.as_ref(), options)?,
             address: address.into(),
@@ -64,8 +68,7 @@ impl Output for ObjectOutput {
         let sink = self.unopened()?;
         let name = sink.info().name().to_owned();
         if FileInput::of(input).is_some_and(|files| files.objects.contains(&name)) {
-            let advice = "it is also an input; write to another object";
-            return Err(Error::usage(format!("cannot write {name}: {advice}")));
+            return Err(also_an_input(&name));
         }
         Ok(Box::new(sink))
     }
@@ -74,6 +77,46 @@ impl Output for ObjectOutput {
         let address = self.unopened()?.info().name().into();
         let written = Written { address, access: self.access.clone() };
         Ok(Box::new(ReadBack::new(written).expecting(self.layout.as_stored()?)))
+    }
+}
+
+/// Parquet, a table whose columns are to be found, or files that the records name.
+struct StagedOutput {
+    address: String,
+    local: Box<dyn Output>,
+    folder: Arc<TempDir>,
+    bucket: Arc<dyn Bucket>,
+}
+
+impl StagedOutput {
+    async fn new(address: &str, options: &mut Options) -> Result<Self> {
+        // What follows the first brace must be a sound path too.
+        options.buckets.split(address)?;
+        let (bucket, start) =
+            options.buckets.split(address.split('{').next().unwrap_or(address))?;
+        let name = &address[address.find('{').unwrap_or(address.len()) - start.len()..];
+        let folder = Arc::new(TempDir::with_prefix("es-pipe-")?);
+        let path = format!("{}/{name}", folder.path().display());
+        let local = match Names.output(&path, options).await? {
+            None => Files.output(&path, options).await?,
+            named => named,
+        };
+        let local = local.ok_or_else(|| Error::usage(format!("{address} is not a file's name")))?;
+        Ok(Self { address: address.into(), local, folder, bucket })
+    }
+}
+
+#[async_trait]
+impl Output for StagedOutput {
+    async fn sink(&self, input: &dyn Input) -> Result<Box<dyn Sink>> {
+        let inputs = FileInput::of(input).map(|files| files.objects.clone()).unwrap_or_default();
+        let (folder, bucket) = (Arc::clone(&self.folder), Arc::clone(&self.bucket));
+        let sink = self.local.sink(input).await?;
+        Ok(Box::new(Staged::new(sink, folder, bucket, self.address.clone(), inputs)))
+    }
+
+    async fn verifier(&self, _: &dyn Input) -> Result<Box<dyn Verifier>> {
+        Err(cannot_verify("in a bucket, only one object of NDJSON or a backup can be read back"))
     }
 }
 

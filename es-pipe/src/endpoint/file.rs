@@ -137,11 +137,22 @@ pub(super) struct Layout {
 }
 
 impl Layout {
+    /// Whether the file's first bytes are known only at its end.
+    pub(super) fn is_made_last(path: &Path, options: &Options) -> Result<bool> {
+        let FileOutputOptions { format, columns, .. } = options.peek(FileOutputOptions::default());
+        let is_table = match format {
+            None => OutputFormat::for_path(path, [""; 0])?.is_table(),
+            Some(format) => matches!(format, Format::Csv | Format::Tsv),
+        };
+        let has_columns = !columns.is_empty() || !options.fields.is_empty();
+        Ok(parquet::is_asked_for(path, format)? || (is_table && !has_columns))
+    }
+
     pub(super) fn take(path: &Path, options: &mut Options) -> Result<Self> {
         let FileOutputOptions { format, columns, metadata } =
             options.take()(FileOutputOptions::default());
         if parquet::is_asked_for(path, format)? {
-            return Err(Error::usage("Parquet can be written only to one local file"));
+            return Err(Error::usage("a Parquet file cannot take its name from the records"));
         }
         let columns = if options.fields.is_empty() { &columns } else { &options.fields };
         let format = match format {

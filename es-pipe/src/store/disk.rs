@@ -11,10 +11,10 @@ use walkdir::WalkDir;
 
 use super::{Store, Stored};
 
-pub(super) struct Disk(PathBuf);
+pub(crate) struct Disk(PathBuf);
 
 impl Disk {
-    pub(super) fn new(folder: &Path) -> Self {
+    pub(crate) fn new(folder: &Path) -> Self {
         Self(folder.components().collect())
     }
 

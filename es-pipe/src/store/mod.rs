@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use es_pipe_core::{Bytes, Result, async_trait};
 
+pub(crate) use self::disk::Disk;
 use crate::address::scheme;
 
 /// A name is a relative path with `/` between its steps, and the store prints as what goes before
@@ -55,7 +56,7 @@ pub(crate) struct Stored {
 /// The folder at `address`, if that is on this machine.
 pub(crate) fn on_disk(address: &str) -> Option<Arc<dyn Store>> {
     let is_local = scheme(address).is_none_or(|scheme| scheme == "file");
-    is_local.then(|| Arc::new(disk::Disk::new(local_path(address))) as _)
+    is_local.then(|| Arc::new(Disk::new(local_path(address))) as _)
 }
 
 /// A path, less any `file:` before it.

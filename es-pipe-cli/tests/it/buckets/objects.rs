@@ -113,6 +113,23 @@ async fn an_object_holds_what_a_file_would() {
 }
 
 #[tokio::test]
+async fn what_is_made_only_at_the_end_goes_up_then() {
+    let cloud = Cloud::new();
+    cloud.sandbox.write("a.ndjson", numbered(2));
+    cloud.sandbox.write("bad.ndjson", "not JSON\n");
+    for output in ["@b.csv", "@b.parquet", "@by/n={n}/x.ndjson"] {
+        cloud.command(["a.ndjson", output]).run().await.exits(0).says(&cloud.bucket.address(""));
+        cloud.command(["bad.ndjson", output]).run().await.exits(3).says("is left as it was");
+    }
+    let names = ["b.csv", "b.parquet", "by/n=0/x.ndjson", "by/n=1/x.ndjson"];
+    assert_eq!(cloud.bucket.names().await, names);
+    assert_eq!(cloud.text("b.csv").await, "n\n0\n1\n");
+    assert_eq!(cloud.text("by/n=1/x.ndjson").await, "{\"n\":1}\n");
+    assert_eq!(cloud.run("@b.parquet -").await.exits(0).stdout, numbered(2));
+    cloud.run("@by/ @by/n={n}/x.ndjson").await.exits(2).says("also an input");
+}
+
+#[tokio::test]
 async fn the_run_after_a_killed_one_aborts_its_upload() {
     let cloud = Cloud::new();
     cloud.bucket.put("b.ndjson", numbered(1)).await;
