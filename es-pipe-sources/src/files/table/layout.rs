@@ -112,7 +112,8 @@ pub(super) fn find(
 pub(super) fn of_sheet(mut shapes: Vec<Shape>, options: &TableOptions) -> Layout {
     let width = shapes.iter().map(|row| row.cells).max().unwrap_or_default();
     shapes.iter_mut().for_each(|row| (row.cells, row.is_prose) = (width.max(3), false));
-    read(shapes, b',', options).layout
+    // People typed its text, so as between semicolons, a point may be for thousands.
+    read(shapes, b';', options).layout
 }
 
 /// Excel's `sep=;` on the first line.

@@ -82,3 +82,10 @@ async fn a_sheet_keeps_the_source_contract() {
     let source = || FileSource::builder([file.path()]).format(Format::Sheet).build().unwrap();
     assert_eq!(contract::check_source(source).await.unwrap(), 300);
 }
+
+#[test]
+fn a_point_in_a_number_typed_as_text_may_be_for_thousands() {
+    let typed = |it: FileSourceBuilder| it.format(Format::Sheet).column_type("n", CellType::Float);
+    read_with("a.xlsx", workbook(&[("S", "n\n#1.125\n1.250")]), typed)
+        .gives(&[r#"{"n":1.125}"#], &["is ambiguous"]);
+}
