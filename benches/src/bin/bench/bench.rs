@@ -25,7 +25,7 @@ pub(crate) struct Bench {
     pub(crate) http: reqwest::Client,
     pub(crate) report: Report,
     pub(crate) runtime: Runtime,
-    binary: PathBuf,
+    pub(crate) binary: PathBuf,
     scale: f64,
     runs: u32,
     folder: TempDir,

@@ -11,6 +11,7 @@ use crate::bench::Bench;
 pub(crate) const ESPIPE: &str = "espipe 0.7.0";
 pub(crate) const ELASTICDUMP: &str = "elasticdump 6.125.1";
 pub(crate) const JQ: &str = "jq 1.8.2";
+pub(crate) const DUCKDB: &str = "DuckDB 1.5.1";
 pub(crate) const ES2LOKI: &str = "es2loki 0.1.6";
 
 pub(crate) fn espipe(bench: &Bench, flags: &[&str]) -> Result<Command> {
@@ -46,6 +47,14 @@ pub(crate) fn jq(bench: &Bench, arguments: &[&str], output: &str) -> Result<Comm
     let folder = bench.cache.conda(&JQ.replace(' ', "-"), &[&JQ.replace(' ', "=")])?;
     let mut command = bench.command("/bin/sh")?;
     command.args(["-c", r#"exec "$@" > "$0""#, output]).arg(folder.join("bin/jq")).args(arguments);
+    Ok(command)
+}
+
+pub(crate) fn duckdb(bench: &Bench, statement: &str) -> Result<Command> {
+    let package = DUCKDB.replace("DuckDB ", "duckdb-cli=");
+    let folder = bench.cache.conda(&package.replace('=', "-"), &[&package])?;
+    let mut command = bench.command(folder.join("bin/duckdb"))?;
+    command.args(["-bail", "-c", statement]);
     Ok(command)
 }
 

@@ -3,6 +3,7 @@
 mod backup;
 mod concurrency;
 mod export;
+mod formats;
 mod loki;
 mod memory;
 mod mirror;
@@ -44,6 +45,14 @@ pub(crate) enum Row {
     SmallFiles,
     /// Filtering and reshaping from a file to a file, beside jq
     Transforms,
+    /// Parquet to NDJSON and back, beside DuckDB
+    Parquet,
+    /// Both at ten times the size
+    ParquetScaling,
+    /// A plain log, beside NDJSON of the same size, and at ten times the size
+    Lines,
+    /// How soon a line of a followed log shows
+    Follow,
     /// The cores used to read and check, and to write a .gz file
     Cores,
     /// Peak memory with documents of 200 KB
@@ -98,6 +107,10 @@ impl Row {
             Self::Markdown => offline::format(bench, Shape::MarkdownFiles),
             Self::SmallFiles => offline::small_files(bench),
             Self::Transforms => transforms::beside_jq(bench),
+            Self::Parquet => formats::parquet(bench),
+            Self::ParquetScaling => formats::parquet_scaling(bench),
+            Self::Lines => formats::lines(bench),
+            Self::Follow => formats::follow(bench),
             Self::Cores => offline::cores(bench),
             Self::LargeDocuments => memory::large_documents(bench),
             Self::Stalled => memory::stalled(bench),
