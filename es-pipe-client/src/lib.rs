@@ -30,6 +30,7 @@ mod credentials;
 mod http;
 mod index_name;
 mod options;
+mod redact;
 mod target;
 
 #[cfg(feature = "aws")]
@@ -37,7 +38,8 @@ pub use aws::AwsLogin;
 pub use aws::AwsService;
 pub use client::{Client, ClusterInfo, Flavor, Version};
 pub use credentials::Credentials;
-pub use http::{Download, Http, Method, Reply, Request, ServerError, redact_url};
+pub use http::{Download, Http, Method, Reply, Request, ServerError};
 pub use index_name::check_index_name;
 pub use options::ConnectionOptions;
+pub use redact::redact_url;
 pub use target::Target;

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::Server;
+use crate::{Server, unique_name};
 
 const PAGE: usize = 5000;
 
@@ -32,6 +32,18 @@ impl Document {
     /// The source, parsed.
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.source).expect("a stored source is JSON")
+    }
+}
+
+impl Server {
+    /// A name for a new index, which is deleted on drop. The index is not created yet.
+    pub fn index(&self, hint: &str) -> TestIndex {
+        self.adopt(&unique_name(hint))
+    }
+
+    /// A handle on the index with exactly this name, which is deleted on drop.
+    pub fn adopt(&self, name: &str) -> TestIndex {
+        TestIndex::new(self.clone(), name.to_owned())
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::{TestIndex, variables};
+use crate::variables;
 
 /// A running Elasticsearch or OpenSearch server.
 #[derive(Debug, Clone)]
@@ -32,7 +32,7 @@ impl Server {
         urls.split(',').map(str::trim).filter(|url| !url.is_empty()).map(Self::at).collect()
     }
 
-    /// Elasticsearch 6.8, which es-pipe only reads. [`TestIndex::load`] gives it the type `_doc`.
+    /// Elasticsearch 6.8, which es-pipe only reads. [`load`](crate::TestIndex::load) gives it the type `_doc`.
     pub fn legacy() -> Self {
         Self { has_types: true, ..Self::at(&variables::required(variables::LEGACY)) }
     }
@@ -55,16 +55,6 @@ impl Server {
     /// The base URL for a [`Proxy`](crate::Proxy), which passes its client's login on.
     pub fn url_without_login(&self) -> String {
         self.url.split_once('@').map_or(self.url.clone(), |(_, host)| format!("http://{host}"))
-    }
-
-    /// A name for a new index, which is deleted on drop. The index is not created yet.
-    pub fn index(&self, hint: &str) -> TestIndex {
-        self.adopt(&unique_name(hint))
-    }
-
-    /// A handle on the index with exactly this name, which is deleted on drop.
-    pub fn adopt(&self, name: &str) -> TestIndex {
-        TestIndex::new(self.clone(), name.to_owned())
     }
 
     /// The distribution and its version, such as `opensearch 3.5.0` or `elasticsearch 8.19.4`.

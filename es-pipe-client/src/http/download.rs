@@ -6,7 +6,8 @@ use bytes::Bytes;
 use es_pipe_core::{Error, ErrorKind, Result};
 use url::Url;
 
-use super::{Http, Reply, fault, redact_url, shown};
+use super::{Http, Reply, fault};
+use crate::redact::{redact_url, shown};
 use crate::{ConnectionOptions, Credentials};
 
 const MOST_REDIRECTS: usize = 10;

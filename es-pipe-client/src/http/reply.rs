@@ -10,8 +10,9 @@ use reqwest::header::HeaderMap;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::Http;
 use super::server_error::{ServerError, lacking_right};
-use super::{Http, redact_url};
+use crate::redact_url;
 
 /// A whole reply, of any status.
 #[derive(Clone)]

@@ -12,7 +12,8 @@ use serde::Serialize;
 use url::Url;
 
 use super::fault::{self, Fault};
-use super::{Http, Reply, setup, shown};
+use super::{Http, Reply, setup};
+use crate::redact::shown;
 
 /// What a path segment cannot hold as it is. `+` is among it, as older servers read it as a space.
 const ESCAPED: &AsciiSet =

@@ -8,7 +8,7 @@ use percent_encoding::percent_decode_str;
 use url::Url;
 
 use super::Target;
-use crate::http::may_be_a_login;
+use crate::redact::may_be_a_login;
 use crate::{Credentials, redact_url};
 
 /// `scheme://[user:password@]host[,host…][/prefix…][/index][?query]`
@@ -128,7 +128,7 @@ mod tests {
     use super::*;
 
     fn parts(target: &Target) -> (Vec<&str>, Option<&str>) {
-        (target.hosts.iter().map(crate::http::shown).collect(), target.index())
+        (target.hosts.iter().map(crate::redact::shown).collect(), target.index())
     }
 
     fn login(target: &Target) -> Option<String> {

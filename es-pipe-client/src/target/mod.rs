@@ -13,7 +13,7 @@ use std::str::FromStr;
 use es_pipe_core::{Error, Result};
 use url::Url;
 
-use crate::http::shown;
+use crate::redact::shown;
 use crate::{ConnectionOptions, Credentials};
 
 /// A cluster's addresses, with the index and the credentials that came with them.

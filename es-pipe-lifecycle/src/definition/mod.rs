@@ -221,12 +221,6 @@ fn values_keep_order() -> bool {
     serde_json::json!({ "b": 0, "a": 0 }).to_string().starts_with(r#"{"b""#)
 }
 
-/// A string, or each string of an array.
-pub(crate) fn strings(value: &Value) -> impl Iterator<Item = &str> {
-    let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
-    values.iter().filter_map(Value::as_str)
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;

@@ -8,7 +8,6 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::strings;
 use crate::names;
 
 #[derive(Debug)]
@@ -124,6 +123,12 @@ fn go_number(number: f64) -> String {
         size if size > 0.0 && size < 1e-6 => format!("{number:e}"),
         _ => number.to_string(),
     }
+}
+
+/// A string, or each string of an array.
+fn strings(value: &Value) -> impl Iterator<Item = &str> {
+    let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+    values.iter().filter_map(Value::as_str)
 }
 
 #[cfg(test)]

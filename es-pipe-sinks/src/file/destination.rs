@@ -40,7 +40,7 @@ impl Output {
     pub(super) fn new(path: &Path, encoder: Encoder, resumable: bool) -> io::Result<Self> {
         let mut header = Vec::new();
         encoder.write_header(&mut header)?;
-        let destination = match (paths::is_stream(path), encoder.format.growing_table()) {
+        let destination = match (paths::is_stream(path), GrowingTable::of(&encoder.format)) {
             (true, None) => {
                 let mut stream = paths::open_stream(path)?;
                 stream.write_all(&header)?;

@@ -7,7 +7,6 @@ use es_pipe_core::{Action, Error, MetadataField, Outcome, Record, Remedy, Result
 use serde_json::json;
 
 use super::csv;
-use super::growing_table::GrowingTable;
 use super::paths::extension;
 
 /// The form of the lines that a [`FileSink`](super::FileSink) or [`StdoutSink`](super::StdoutSink)
@@ -136,10 +135,10 @@ impl OutputFormat {
         }
     }
 
-    /// The table to write records through, if its columns are to be found in them.
-    pub(super) fn growing_table(&self) -> Option<GrowingTable> {
+    /// The delimiter and metadata of a table whose columns are to be found in the records.
+    pub(super) fn growing_table(&self) -> Option<(u8, Option<Vec<MetadataField>>)> {
         let Layout::GrowingTable { metadata, delimiter } = &self.0 else { return None };
-        Some(GrowingTable::new(*delimiter, metadata.clone()))
+        Some((*delimiter, metadata.clone()))
     }
 
     /// A stream gets a growing table only at the end, so a killed job would lose what it had saved.

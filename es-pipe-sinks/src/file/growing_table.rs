@@ -12,6 +12,7 @@ use std::io::{self, Read, Seek, Write};
 use csv::ByteRecord;
 use es_pipe_core::{Field, MetadataField, Outcome, Record};
 
+use super::OutputFormat;
 use super::csv::{as_cell, as_text};
 use super::output::{CHUNK_BYTES, Encoder};
 
@@ -31,8 +32,10 @@ pub(super) struct GrowingTable {
 type Cells<'a> = Vec<Option<Cow<'a, [u8]>>>;
 
 impl GrowingTable {
-    pub(super) fn new(delimiter: u8, metadata: Option<Vec<MetadataField>>) -> Self {
-        Self { delimiter, metadata, columns: Vec::new(), numbers: HashMap::new() }
+    /// The table to write records through, if `format` needs one.
+    pub(super) fn of(format: &OutputFormat) -> Option<Self> {
+        let (delimiter, metadata) = format.growing_table()?;
+        Some(Self { delimiter, metadata, columns: Vec::new(), numbers: HashMap::new() })
     }
 
     pub(super) fn columns(&self) -> &[String] {

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::OutputFormat;
 use super::format::reject_unless_document;
-use super::growing_table::HeldTable;
+use super::growing_table::{GrowingTable, HeldTable};
 use super::output::{BlockingOutput, Encoder, cannot_write};
 use super::paths::Inputs;
 
@@ -82,7 +82,7 @@ impl Sink for StdoutSink {
                 inputs.refuse_stdout()?;
                 print(|out| encoder.write_header(out))?;
             }
-            let table = encoder.format.growing_table().map(HeldTable::new).transpose();
+            let table = GrowingTable::of(&encoder.format).map(HeldTable::new).transpose();
             Ok((encoder, table.map_err(cannot_hold)?))
         };
         self.output.open(open).await

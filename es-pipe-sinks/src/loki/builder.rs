@@ -1,10 +1,10 @@
-//! A Loki sink's options.
+//! The builder of a Loki sink.
 
 use std::time::Duration;
 
-use es_pipe_client::{Http, Method, Request};
+use es_pipe_client::Http;
 
-use super::limits::Limits;
+use super::options::Options;
 use super::{FieldLabels, LabelExtractor, LokiLimits, LokiSink, PushMode};
 
 /// The options of a [`LokiSink`], from [`LokiSink::builder`].
@@ -12,31 +12,15 @@ use super::{FieldLabels, LabelExtractor, LokiLimits, LokiSink, PushMode};
 #[must_use = "a builder does nothing until it is built"]
 pub struct LokiSinkBuilder(Options);
 
-pub(super) struct Options {
-    pub(super) http: Http,
-    pub(super) tenant: Option<String>,
-    pub(super) extractor: Box<dyn LabelExtractor>,
-    pub(super) time_field: String,
-    pub(super) import_labels: bool,
-    pub(super) pin_shard: bool,
-    pub(super) truncate_lines: bool,
-    pub(super) limits: LokiLimits,
-    pub(super) mode: PushMode,
-    pub(super) push_bytes: usize,
-    pub(super) pause: Duration,
-}
-
-impl std::fmt::Debug for Options {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Loki")
-            .field("http", &self.http)
-            .field("tenant", &self.tenant)
-            .finish_non_exhaustive()
+impl LokiSink {
+    /// The options for pushing to the Loki at `http`, whose login it uses.
+    pub fn builder(http: Http) -> LokiSinkBuilder {
+        LokiSinkBuilder::new(http)
     }
 }
 
 impl LokiSinkBuilder {
-    pub(super) fn new(http: Http) -> Self {
+    fn new(http: Http) -> Self {
         Self(Options {
             http,
             tenant: None,
@@ -121,34 +105,5 @@ impl LokiSinkBuilder {
     /// The sink. Nothing is sent yet.
     pub fn build(self) -> LokiSink {
         LokiSink::new(self.0)
-    }
-}
-
-impl Options {
-    pub(super) fn name(&self) -> String {
-        format!("loki+{}", self.http)
-    }
-
-    /// The length that lines are cut to. It is in the identity, so what Loki publishes has no say.
-    pub(super) fn cut_at(&self) -> Option<usize> {
-        self.truncate_lines.then(|| self.limits.or(Limits::STOCK).entry.line_bytes)
-    }
-
-    /// Saved jobs depend on this text, so a new option may appear in it only when it is set.
-    pub(super) fn identity(&self) -> String {
-        let cut = self.cut_at();
-        let labels = (self.extractor.identity(), self.import_labels, self.pin_shard);
-        serde_json::json!([self.name(), self.tenant, self.time_field, labels, cut]).to_string()
-    }
-
-    pub(super) fn request(&self, method: Method, endpoint: &str) -> Request {
-        self.as_tenant(self.http.request(method, ["loki", "api", "v1", endpoint]))
-    }
-
-    pub(super) fn as_tenant(&self, request: Request) -> Request {
-        match &self.tenant {
-            Some(tenant) => request.header("x-scope-orgid", tenant),
-            None => request,
-        }
     }
 }

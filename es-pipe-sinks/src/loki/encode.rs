@@ -12,19 +12,7 @@ use serde_json::json;
 
 use super::SECOND;
 use super::entry::{Entry, StreamName};
-
-/// How a push is encoded. It parses from `pb`, `gzip` and `json`.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum PushMode {
-    /// Protobuf, compressed with Snappy.
-    #[default]
-    Protobuf,
-    /// JSON, compressed with gzip.
-    Gzip,
-    /// Plain JSON.
-    Json,
-}
+use super::options::PushMode;
 
 impl FromStr for PushMode {
     type Err = Error;

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use bytes::Bytes;
 use es_pipe_core::{Outcome, Record, Shard, Time};
 
-use super::builder::Options;
 use super::labels::write_selector;
 use super::limits::{GRACE, Limits};
+use super::options::Options;
 use super::timeline::Placement;
 use super::{Labels, instant, now};
 

@@ -1,14 +1,11 @@
 //! One push: what of it Loki already has, sending the rest, and what the answer settles.
 
-use std::collections::HashMap;
-
 use es_pipe_client::Method;
 use es_pipe_core::{Error, ErrorKind, Outcome, Record, Remedy, Result};
 
 use super::entry::{Entry, StreamName};
 use super::limits::EntryLimits;
 use super::reply::{self, Verdict};
-use super::state::Resent;
 use super::timeline::{InputChanged, Timeline};
 use super::{LokiSink, lock, now};
 
@@ -16,26 +13,6 @@ use super::{LokiSink, lock, now};
 const REFUSALS_BEFORE_HALVING: u32 = 5;
 /// Fewer bytes are encoded sooner than a thread wakes.
 const WORTH_A_THREAD: usize = 32 << 10;
-
-/// What the pushes so far have done and taught.
-pub(super) struct Pushes {
-    pub(super) limits: EntryLimits,
-    pub(super) resent: Resent,
-    pub(super) resent_elsewhere: Resent,
-    /// For each stream: lines below this sequence were in a push whose outcome is unknown.
-    in_doubt_until: HashMap<u64, u64>,
-    push_bytes: usize,
-    refusals: u32,
-    may_query: bool,
-}
-
-impl Pushes {
-    pub(super) fn new(limits: EntryLimits, push_bytes: usize) -> Self {
-        let (resent, resent_elsewhere, in_doubt_until) = Default::default();
-        let (refusals, may_query) = (0, true);
-        Self { limits, resent, resent_elsewhere, in_doubt_until, push_bytes, refusals, may_query }
-    }
-}
 
 /// A record's place in the request, and its entry.
 type Pending<'a> = (usize, &'a Entry);
@@ -250,14 +227,4 @@ fn refusal(entry: &Entry, limits: EntryLimits) -> Option<Outcome> {
 /// The first and last time of entries that are in order.
 fn span(entries: &[Pending<'_>]) -> Option<(i64, i64)> {
     Some((entries.first()?.1.time(), entries.last()?.1.time()))
-}
-
-pub(super) fn entries_of(records: &[Record]) -> Result<Vec<&Entry>> {
-    let entries: Option<Vec<&Entry>> = records.iter().map(Record::attachment).collect();
-    let is_one_stream = |entries: &Vec<&Entry>| {
-        entries.iter().all(|entry| entry.stream.key == entries[0].stream.key)
-    };
-    entries
-        .filter(is_one_stream)
-        .ok_or_else(|| Error::usage("a write to Loki takes prepared records of one stream"))
 }

@@ -9,9 +9,9 @@ use es_pipe_core::Result;
 use serde::Deserialize;
 
 use super::HOUR;
-use super::builder::Options;
 use super::entry::{Entry, SERVICE, StreamName, may_imply_service};
 use super::group::Group;
+use super::options::Options;
 use super::reply::number_after;
 
 /// Loki's parts exchange replies of up to 4 MiB, and it takes many seconds to give up on a larger

@@ -9,9 +9,9 @@ use es_pipe_core::{ErrorKind, Result};
 use serde::Deserialize;
 use yaml_serde::Value;
 
-use super::builder::Options;
 use super::entry::Line;
 use super::limits::{Limits, LokiLimits};
+use super::options::Options;
 use super::{HOUR, SECOND, instant, now};
 
 const PATIENCE: Duration = Duration::from_secs(10);

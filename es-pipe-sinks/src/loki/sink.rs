@@ -4,22 +4,21 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
-use es_pipe_client::Http;
 use es_pipe_core::{
     Error, ErrorKind, Order, Outcome, Record, Resend, Result, Sink, SinkContext, SinkInfo,
 };
 use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::builder::Options;
 use super::entry::{self, Entry, StreamName};
 use super::limits::Limits;
-use super::push::{Pushes, entries_of};
+use super::lock;
+use super::options::Options;
+use super::pushes::Pushes;
 use super::query::Queries;
 use super::settings::{Oddities, Settings};
 use super::state::SavedState;
 use super::timeline::{Arrival, Rules, Timeline};
-use super::{LokiSinkBuilder, lock};
 
 /// Pushes records to Grafana Loki: each as one line, at its own time.
 ///
@@ -58,11 +57,6 @@ pub struct LokiSink {
 }
 
 impl LokiSink {
-    /// The options for pushing to the Loki at `http`, whose login it uses.
-    pub fn builder(http: Http) -> LokiSinkBuilder {
-        LokiSinkBuilder::new(http)
-    }
-
     pub(super) fn new(options: Options) -> Self {
         Self::with(Arc::new(options), SinkContext::default(), Settings::default(), None)
     }
@@ -229,4 +223,14 @@ impl std::fmt::Debug for LokiSink {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_tuple("LokiSink").field(&self.options).finish()
     }
+}
+
+fn entries_of(records: &[Record]) -> Result<Vec<&Entry>> {
+    let entries: Option<Vec<&Entry>> = records.iter().map(Record::attachment).collect();
+    let is_one_stream = |entries: &Vec<&Entry>| {
+        entries.iter().all(|entry| entry.stream.key == entries[0].stream.key)
+    };
+    entries
+        .filter(is_one_stream)
+        .ok_or_else(|| Error::usage("a write to Loki takes prepared records of one stream"))
 }

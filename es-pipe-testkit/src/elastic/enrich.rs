@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 
-use super::{Upstream, acknowledged, not_found};
+use super::upstream::{Upstream, acknowledged, not_found};
 use crate::{Fault, Reply, Request};
 
 #[derive(Default)]

@@ -3,12 +3,12 @@
 
 mod enrich;
 mod transforms;
-
-use serde_json::{Value, json};
+mod upstream;
 
 use self::enrich::Enrich;
 use self::transforms::Transforms;
-use crate::{Fault, Proxy, Reply, Request, Server, variables};
+use self::upstream::Upstream;
+use crate::{Fault, Proxy, Server, variables};
 
 /// Elasticsearch with all its modules.
 ///
@@ -42,45 +42,4 @@ impl FullCluster {
     pub fn server(&self) -> &Server {
         &self.server
     }
-}
-
-struct Upstream(String);
-
-impl Upstream {
-    /// The proxy asks for a fault without awaiting, so this blocks, on a thread of its own.
-    fn call(&self, method: &str, path: &str, body: Option<&Value>) -> Reply {
-        let call = || {
-            let client = reqwest::blocking::Client::builder().no_proxy().build()?;
-            let request =
-                client.request(method.parse().unwrap_or_default(), format!("{}{path}", self.0));
-            let reply =
-                body.into_iter().fold(request, |request, body| request.json(body)).send()?;
-            reqwest::Result::Ok(Reply::json(reply.status().as_u16(), reply.json()?))
-        };
-        std::thread::scope(|scope| {
-            scope.spawn(call).join().expect("no panic").expect("the server answers")
-        })
-    }
-
-    fn get(&self, path: &str) -> Value {
-        serde_json::from_slice(&self.call("GET", path, None).body).unwrap_or_default()
-    }
-
-    /// The mapping of the first index that `names` stands for.
-    fn mapping(&self, names: &Value) -> Option<Value> {
-        let name = names.as_str().or(names[0].as_str())?;
-        self.get(&format!("/{name}/_mapping"))
-            .as_object()?
-            .values()
-            .find_map(|index| index.get("mappings"))
-            .cloned()
-    }
-}
-
-fn acknowledged() -> Reply {
-    Reply::json(200, json!({ "acknowledged": true }))
-}
-
-fn not_found(request: &Request) -> Reply {
-    Reply::error(404, "resource_not_found_exception", &request.path)
 }

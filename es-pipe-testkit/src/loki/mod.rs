@@ -1,5 +1,6 @@
 //! A Loki for one test: a tenant of the real one if a variable names it, or else a strict double.
 
+mod clock;
 mod log_query;
 mod setup;
 mod store;
@@ -9,11 +10,11 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
+use self::clock::DAY;
+pub use self::clock::now_nanos;
 pub use self::setup::LokiSetup;
 use self::store::Store;
 use crate::{Fault, Proxy, Server, unique_name, variables};
-
-const DAY: i64 = 86_400_000_000_000;
 
 /// A Loki with stock limits that shows every line at once, and a tenant that no other test has.
 #[derive(Debug)]
@@ -34,11 +35,6 @@ pub struct LokiLine {
     pub labels: BTreeMap<String, String>,
     /// Its structured metadata.
     pub metadata: BTreeMap<String, String>,
-}
-
-/// Now, in nanoseconds.
-pub fn now_nanos() -> i64 {
-    jiff::Timestamp::now().as_nanosecond() as i64
 }
 
 impl TestLoki {

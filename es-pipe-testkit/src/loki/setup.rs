@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::DAY;
+use super::clock::DAY;
 use crate::Reply;
 
 /// How a double differs from a stock Loki 3.7.

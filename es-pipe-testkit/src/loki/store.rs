@@ -5,9 +5,10 @@ use std::time::Instant;
 
 use serde_json::{Value, json};
 
+use super::LokiSetup;
+use super::clock::{DAY, now_nanos};
 use super::log_query::LogQuery;
 use super::wire::{self, Entry, Pairs};
-use super::{DAY, LokiSetup, now_nanos};
 use crate::{Reply, Request};
 
 const HOUR: i64 = DAY / 24;

@@ -21,18 +21,10 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use self::repeats::{Repeats, slot};
 pub(super) use self::state::SavedTimeline;
-use self::state::{OpenTie, RULES_VERSION};
-use self::stream::{Stream, UnsettledLine};
+use self::state::{MOST_SAVED, OpenTie, RULES_VERSION};
+pub(super) use self::stream::InputChanged;
+use self::stream::{Stream, UnsettledLine, tie_of};
 use super::{Labels, instant};
-
-/// A cluster sorts most times by the millisecond, so lines within one come in any order.
-const TIE: i64 = 1_000_000;
-/// The most recorded times, and the most slots of an open tie, that a checkpoint holds.
-const MOST_SAVED: usize = 20_000;
-
-fn tie_of(time: i64) -> i64 {
-    time - time % TIE
-}
 
 /// What this Loki does, and whether the job can be resumed.
 #[derive(Debug, Clone, Copy, Default)]
@@ -69,10 +61,6 @@ pub(super) struct Placement {
     /// An earlier run may have pushed it at another time.
     pub(super) may_show_twice: bool,
 }
-
-/// The lines that a resumed job skipped as pushed are not those that were.
-#[derive(Debug, PartialEq, Eq)]
-pub(super) struct InputChanged;
 
 #[derive(Default)]
 pub(super) struct Timeline {

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::MOST_SAVED;
-
+/// The most recorded times, and the most slots of an open tie, that a checkpoint holds.
+pub(super) const MOST_SAVED: usize = 20_000;
 /// The first release saved no version.
 pub(super) const RULES_VERSION: u32 = 1;
 /// The first release saved no shifts, and remembered too few repeats for a larger one.

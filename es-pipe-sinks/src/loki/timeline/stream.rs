@@ -7,7 +7,17 @@
 use std::collections::{HashMap, HashSet, VecDeque};
 
 use super::state::{RecordedTime, Replay, StreamProgress};
-use super::{InputChanged, tie_of};
+
+/// A cluster sorts most times by the millisecond, so lines within one come in any order.
+pub(super) const TIE: i64 = 1_000_000;
+
+pub(super) fn tie_of(time: i64) -> i64 {
+    time - time % TIE
+}
+
+/// The lines that a resumed job skipped as pushed are not those that were.
+#[derive(Debug, PartialEq, Eq)]
+pub(in crate::loki) struct InputChanged;
 
 #[derive(Default)]
 pub(super) struct Stream {
