@@ -29,7 +29,7 @@ pub enum Scope {
 pub(crate) struct WithDefinitions(pub(crate) bool);
 
 impl EndpointOptions for WithDefinitions {
-    const SCOPE: Scope = Scope::Output("an index as the output, or a backup");
+    const SCOPE: Scope = Scope::Output("an index as the output, or a backup, whose name ends in /");
 }
 
 pub(crate) type Change<T> = Arc<dyn Fn(T) -> T + Send + Sync>;

@@ -8,6 +8,16 @@ use super::query_input::Language;
 
 const COMMANDS: [&str; 3] = ["load", "migrate", "status"];
 
+/// Words that other tools start with, and what does that job here.
+const JOBS: [(&[&str], &str); 6] = [
+    (&["mirror", "sync"], "OLD/INDEX NEW/INDEX --mirror"),
+    (&["backup", "dump"], "URL/INDEX FOLDER/"),
+    (&["restore"], "FOLDER/ 'URL/{_index}' --with-definitions"),
+    (&["copy", "reindex"], "URL/INDEX URL/OTHER --with-definitions"),
+    (&["export"], "URL/INDEX FILE"),
+    (&["import", "--input", "--output"], "INPUT OUTPUT"),
+];
+
 /// The command that `word` is, or nearly is, unless a file has that name.
 fn command_like(word: &str) -> Option<&'static str> {
     if !word.chars().all(char::is_alphabetic) || Path::new(word).exists() {
@@ -20,8 +30,10 @@ fn command_like(word: &str) -> Option<&'static str> {
 
 /// What to say about a first argument that is nearly a command.
 pub(super) fn mistyped_command(program: &str, word: &str) -> Option<String> {
-    if word == "help" && !Path::new(word).exists() {
-        return Some(format!("for help, run `{program} --help` or `{program} COMMAND --help`"));
+    let verb = word.split_once('=').filter(|_| word.starts_with('-')).map_or(word, |it| it.0);
+    let job = JOBS.iter().find(|(verbs, _)| verbs.contains(&verb) && !Path::new(word).exists());
+    if let Some((_, usage)) = job {
+        return Some(format!("`{verb}` is no command, flag or file; write `{program} {usage}`"));
     }
     let command = command_like(word)?;
     Some(format!("there is no command or file `{word}`; did you mean `{program} {command}`?"))

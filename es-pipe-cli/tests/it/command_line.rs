@@ -11,6 +11,12 @@ async fn bad_usage_exits_2_and_touches_nothing() {
     for (arguments, advice) in [
         ("a.ndjson", "an input and an output"),
         ("migrat", "did you mean `es-pipe migrate`"),
+        ("mirror a b", "write `es-pipe OLD/INDEX NEW/INDEX --mirror`"),
+        ("--input=a.ndjson --output=b", "write `es-pipe INPUT OUTPUT`"),
+        ("a.ndjson - --where .n=='a'", "double quotes"),
+        ("a.ndjson out.ndjson --mirror", "leave out --mirror"),
+        ("a.ndjson nightly --with-definitions", "ends in /"),
+        ("a.ndjson http://127.0.0.1:9", "9/{_index}"),
         ("-q load -", "a command comes before any flag"),
         ("a.ndjson out.ndjson --batch-size 0", "--batch-size"),
         ("a.ndjson out.ndjson --template _okf", "applies only to an index"),
@@ -24,7 +30,6 @@ async fn bad_usage_exits_2_and_touches_nothing() {
         ("- out.ndjson --checkpoint state.json", "stdin cannot resume"),
         ("- - --shard 0/2", "cannot be split"),
         ("a.ndjson http://127.0.0.1:9/Logs", "lowercase"),
-        ("a.ndjson http://127.0.0.1:9", "names no index"),
         ("a.ndjson htp://127.0.0.1:9/logs", "htp:// is not known"),
         ("es+http://127.0.0.1:9/logs - --since yesterday", "is not a time"),
     ] {

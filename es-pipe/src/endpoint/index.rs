@@ -211,7 +211,13 @@ impl Endpoint for Indices {
             options.take()(IndexOutputOptions { definitions, ..IndexOutputOptions::DEFAULT });
         let index = match target.index() {
             None if options.keeps_index_names => "{_index}",
-            _ => target.require_index()?,
+            Some(index) => index,
+            None => {
+                return Err(Error::usage(format!(
+                    "{target} names no index; add one at the end, as in {target}/my-index, or keep \
+                     the input's names with {target}/{{_index}}"
+                )));
+            }
         };
         let client = Client::new(&target, &options.connection)?;
         let (index, host, retry) = (index.parse()?, target.host().into(), options.retry.clone());

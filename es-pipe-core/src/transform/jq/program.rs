@@ -112,6 +112,7 @@ fn describe(error: &load::Error<&str>) -> Option<String> {
     };
     Some(match rest {
         "" => format!("expected {expected} at its end"),
+        _ if rest.starts_with('\'') => "text goes in double quotes, not single ones".into(),
         _ => format!("expected {expected} at {:?}", rest.chars().take(30).collect::<String>()),
     })
 }
