@@ -1,35 +1,53 @@
 //! `shelf://FOLDER`: a store with one file for each id, as the input or the output of any job.
 
+use std::any::Any;
 use std::path::PathBuf;
 
 use es_pipe::{
-    Batch, Endpoint, Error, Input, Job, Location, Options, Order, Outcome, Output, ReadBack,
-    Record, Resend, Result, Sink, SinkContext, SinkInfo, Source, SourceContext, SourceInfo,
-    Verifier, async_trait,
+    Batch, Endpoint, EndpointOptions, Error, Input, Job, Location, Options, Order, Outcome, Output,
+    ReadBack, Record, Resend, Result, Scope, Sink, SinkContext, SinkInfo, Source, SourceContext,
+    SourceInfo, Verifier, async_trait,
 };
 
 struct Shelves;
 
 #[async_trait]
 impl Endpoint for Shelves {
-    async fn input(&self, addresses: &[String], _: &mut Options) -> Result<Option<Box<dyn Input>>> {
-        let [address] = addresses else { return Ok(None) };
-        Ok(Shelf::at(address).map(|shelf| Box::new(shelf) as _))
+    async fn input(&self, all: &[String], options: &mut Options) -> Result<Option<Box<dyn Input>>> {
+        let [address] = all else { return Ok(None) };
+        Ok(Shelf::at(address, options).map(|shelf| Box::new(shelf) as _))
     }
 
-    async fn output(&self, address: &str, _: &mut Options) -> Result<Option<Box<dyn Output>>> {
-        Ok(Shelf::at(address).map(|shelf| Box::new(shelf) as _))
+    async fn output(
+        &self,
+        address: &str,
+        options: &mut Options,
+    ) -> Result<Option<Box<dyn Output>>> {
+        Ok(Shelf::at(address, options).map(|shelf| Box::new(shelf) as _))
     }
 }
 
-#[derive(Clone)]
+#[derive(Default)]
+struct ShelfOptions {
+    /// The folder that holds all shelves.
+    root: PathBuf,
+}
+
+impl EndpointOptions for ShelfOptions {
+    const SCOPE: Scope = Scope::Either("a shelf");
+}
+
+#[derive(Clone, PartialEq)]
 struct Shelf(PathBuf);
 
 impl Shelf {
-    fn at(address: &str) -> Option<Self> {
-        address.strip_prefix("shelf://").map(|folder| Self(folder.into()))
+    fn at(address: &str, options: &mut Options) -> Option<Self> {
+        let folder = address.strip_prefix("shelf://")?;
+        let with_the_users_changes = options.take::<ShelfOptions>();
+        Some(Self(with_the_users_changes(ShelfOptions::default()).root.join(folder)))
     }
 
+    /// A saved job is refused if this has changed, so it covers the option too.
     fn name(&self) -> String {
         format!("shelf://{}", self.0.display())
     }
@@ -37,7 +55,10 @@ impl Shelf {
 
 #[async_trait]
 impl Output for Shelf {
-    async fn sink(&self, _: &dyn Input) -> Result<Box<dyn Sink>> {
+    async fn sink(&self, input: &dyn Input) -> Result<Box<dyn Sink>> {
+        if (input as &dyn Any).downcast_ref() == Some(self) {
+            return Err(Error::usage("a shelf cannot be copied onto itself"));
+        }
         Ok(Box::new(self.clone()))
     }
 
@@ -114,6 +135,9 @@ async fn main() -> Result<()> {
         return Err(Error::usage("name an input and an output"));
     };
     let mut job = Job::new(from, to).endpoint(Shelves).verify();
+    // The name is for the error, should neither side be a shelf.
+    job = job.option("root", |_: ShelfOptions| ShelfOptions { root: "shelves".into() });
+    // A listing has no position to resume from. `custom_source.rs` shows a source that has.
     if to.starts_with("shelf://") {
         job = job.checkpoint("shelves.json").job(to);
     }

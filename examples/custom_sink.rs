@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use es_pipe::FileSource;
 use es_pipe::transform::IdHash;
 use es_pipe::{
-    Error, Order, Outcome, Pipeline, Record, Resend, Result, Sink, SinkInfo, async_trait,
+    Error, FileSource, Order, Outcome, Pipeline, Record, Resend, Result, Sink, SinkInfo,
+    async_trait,
 };
 
 struct Folder(PathBuf);

@@ -1,7 +1,8 @@
 //! A source that can resume: the squares, a hundred at a time.
 
-use es_pipe::StdoutSink;
-use es_pipe::{Batch, Pipeline, Record, Result, Source, SourceContext, SourceInfo, async_trait};
+use es_pipe::{
+    Batch, Pipeline, Record, Result, Source, SourceContext, SourceInfo, StdoutSink, async_trait,
+};
 
 struct Squares {
     next: u64,
@@ -25,6 +26,7 @@ impl Source for Squares {
     }
 
     async fn open(&mut self, context: &SourceContext) -> Result<()> {
+        // A batch that names no partition is in the one called "".
         self.next = context.position("")?.unwrap_or(0);
         Ok(())
     }

@@ -1,7 +1,6 @@
 //! A transform that turns an order into one record for each of its items.
 
-use es_pipe::StdoutSink;
-use es_pipe::{Error, Pipeline, Record, Result, StreamSource, Transform};
+use es_pipe::{Error, Pipeline, Record, Result, StdoutSink, StreamSource, Transform};
 use serde_json::json;
 
 struct OnePerItem;

@@ -3,9 +3,10 @@
 
 use std::path::PathBuf;
 
-use es_pipe::FileSource;
-use es_pipe::{Error, ErrorKind, FileCheckpoint, Outcome, Pipeline, Record, Resend, Result};
-use es_pipe::{Sink, SinkContext, SinkInfo, async_trait};
+use es_pipe::{
+    Error, ErrorKind, FileCheckpoint, FileSource, Outcome, Pipeline, Record, Resend, Result, Sink,
+    SinkContext, SinkInfo, async_trait,
+};
 use tokio::fs::File;
 use tokio::io::AsyncWriteExt;
 

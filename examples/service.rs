@@ -1,12 +1,13 @@
 //! A service that streams its own structs into an index, with back-pressure and a clean shutdown:
 //! `service http://localhost:9200/readings`.
 
-use es_pipe::{BulkSink, RejectsFile};
-use es_pipe::{ConnectionOptions, Target};
-use es_pipe::{Pipeline, Result, Sender, channel};
+use es_pipe::{
+    BulkSink, ConnectionOptions, Pipeline, RejectsFile, Result, Sender, Target, channel,
+};
 
 #[derive(serde::Serialize)]
 struct Reading {
+    /// A member named `_id` becomes the document's id.
     #[serde(rename = "_id")]
     number: u32,
     celsius: f32,

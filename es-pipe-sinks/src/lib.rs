@@ -23,7 +23,7 @@ pub use bulk::{BulkSink, IndexName, OnConflict};
 #[cfg(feature = "parquet")]
 pub use file::ParquetSink;
 pub use file::{
-    FileEncoder, FileName, FileSink, NamedFiles, OutputFormat, RejectsFile, StdoutSink,
+    AppendSink, FileEncoder, FileName, FileSink, NamedFiles, OutputFormat, RejectsFile, StdoutSink,
 };
 #[cfg(feature = "loki")]
 pub use loki::{

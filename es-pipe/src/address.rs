@@ -8,6 +8,7 @@ use es_pipe_core::{Error, Result, async_trait};
 use crate::input::Input;
 use crate::options::Options;
 use crate::output::Output;
+use crate::scheme::scheme;
 
 /// A kind of address, such as those of one scheme. [`Job::endpoint`](crate::Job::endpoint) adds one.
 ///
@@ -137,22 +138,6 @@ impl OutputAddress {
             }
         }
         Err(unknown([address.as_str()]))
-    }
-}
-
-/// What stands before `://`, in lower case, unless a file has that name.
-pub(crate) fn scheme(address: &str) -> Option<String> {
-    let (scheme, _) = address.split_once("://").filter(|_| !Path::new(address).exists())?;
-    Some(scheme.to_ascii_lowercase())
-}
-
-/// The database that an address names, by the name of its feature.
-pub(crate) fn database(address: &str) -> Option<&'static str> {
-    match &*scheme(address)? {
-        "postgres" | "postgresql" => Some("postgres"),
-        "mysql" | "mariadb" => Some("mysql"),
-        "sqlite" => Some("sqlite"),
-        _ => None,
     }
 }
 

@@ -52,6 +52,7 @@ mod pattern;
 mod plan;
 mod reading;
 mod report;
+mod scheme;
 mod store;
 mod verification;
 mod verify;

@@ -18,11 +18,14 @@ pub trait EndpointOptions: 'static {
 
 /// A side of a job, and words that end "an option applies only to …".
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Scope {
     /// Such as "a queue as the input".
     Input(&'static str),
     /// Such as "a queue as the output".
     Output(&'static str),
+    /// Such as "a queue", for options that hold on whichever side it is.
+    Either(&'static str),
 }
 
 /// Whether [`Job::with_definitions`](crate::Job::with_definitions) was called.
@@ -63,22 +66,26 @@ pub(crate) enum Site {
     Elsewhere,
 }
 
-/// A change that no endpoint has taken yet.
+/// A change that an endpoint is to take.
 struct Pending {
     /// A `Change<T>`.
     change: Box<dyn Any + Send + Sync>,
-    /// `None` for a preset, which nobody need take.
+    /// `None` once it is taken, and for a preset, which nobody need take.
     name: Option<&'static str>,
     scope: Scope,
 }
 
 impl Options {
-    /// Takes the job's changes to a `T`, as one function. Call it only once the address is known to
-    /// be yours: a named option that no endpoint takes is refused.
+    /// Takes the job's changes to a `T`, as one function. Both sides may take them. Call it only
+    /// once the address is known to be yours: a named option that no endpoint takes is refused.
     pub fn take<T: EndpointOptions>(&mut self) -> impl Fn(T) -> T + Send + Sync + use<T> {
-        let ours = self.changes.extract_if(.., |pending| pending.change.is::<Change<T>>());
-        let changes: Vec<Box<Change<T>>> =
-            ours.filter_map(|pending| pending.change.downcast().ok()).collect();
+        let mut changes = Vec::<Change<T>>::new();
+        for pending in &mut self.changes {
+            if let Some(change) = pending.change.downcast_ref() {
+                changes.push(Arc::clone(change));
+                pending.name = None;
+            }
+        }
         move |options| changes.iter().fold(options, |options, change| change(options))
     }
 
@@ -116,7 +123,7 @@ impl Options {
     pub(crate) fn refuse_leftovers(&self, is_of_side: impl Fn(Scope) -> bool) -> Result<()> {
         let mut left = self.changes.iter().filter(|pending| is_of_side(pending.scope));
         match left.find_map(|pending| Some((pending.name?, pending.scope))) {
-            Some((name, Scope::Input(scope) | Scope::Output(scope))) => {
+            Some((name, Scope::Input(scope) | Scope::Output(scope) | Scope::Either(scope))) => {
                 Err(Error::usage(format!("an option applies only to {scope}"))
                     .with_remedy(Remedy::Unset(name)))
             }

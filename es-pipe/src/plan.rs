@@ -79,7 +79,7 @@ impl Job {
         }
         options.time_order = output.time_order().map(Into::into);
         let input: Arc<dyn Input> = input.resolve(&endpoints, &mut options).await?.into();
-        options.refuse_leftovers(|scope| matches!(scope, Scope::Input(_)))?;
+        options.refuse_leftovers(|_| true)?;
 
         let sink = output.sink(&*input).await?;
         if mode == Mode::MoveAndVerify && !input.can_be_read_twice() {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use es_pipe_core::{Error, ErrorKind, Report};
+use es_pipe_core::{Error, ErrorKind, Remedy, Report};
 
 use crate::verification::Verification;
 
@@ -50,7 +50,8 @@ impl fmt::Display for JobReport {
 /// A job that did not succeed: why, and what it did do.
 ///
 /// The kind is [`Rejected`](ErrorKind::Rejected) if it reached the end with rejections, and
-/// [`Output`](ErrorKind::Output) if the two sides differ.
+/// [`Output`](ErrorKind::Output) if the two sides differ, which the report's
+/// [`verification`](JobReport::verification) then tells.
 pub struct JobError {
     error: Error,
     report: Box<JobReport>,
@@ -66,7 +67,12 @@ impl JobError {
         self.error.kind()
     }
 
-    /// The error that ended the job, with its [remedies](Error::remedies).
+    /// The changes of options that may help.
+    pub fn remedies(&self) -> Vec<Remedy> {
+        self.error.remedies()
+    }
+
+    /// The error that ended the job.
     pub fn error(&self) -> &Error {
         &self.error
     }

@@ -125,3 +125,33 @@ async fn a_terminal_is_asked_before_the_last_of_a_glob_is_replaced() {
         assert_eq!((status.await.unwrap().code(), &*sandbox.read("b.ndjson")), (Some(code), left));
     }
 }
+
+#[tokio::test]
+async fn an_option_reaches_both_sides_that_take_it() {
+    use es_pipe::{Endpoint, EndpointOptions, Input, Options, Output, Result, Scope, async_trait};
+
+    struct Seen(std::sync::Arc<std::sync::Mutex<Vec<u8>>>);
+    struct Depth(u8);
+    impl EndpointOptions for Depth {
+        const SCOPE: Scope = Scope::Either("a well");
+    }
+    #[async_trait]
+    impl Endpoint for Seen {
+        async fn input(&self, _: &[String], given: &mut Options) -> Result<Option<Box<dyn Input>>> {
+            self.0.lock().unwrap().push(given.take()(Depth(0)).0);
+            Ok(None)
+        }
+
+        async fn output(&self, _: &str, given: &mut Options) -> Result<Option<Box<dyn Output>>> {
+            self.0.lock().unwrap().push(given.take()(Depth(0)).0);
+            Ok(None)
+        }
+    }
+
+    let (sandbox, seen) = (Sandbox::new(), std::sync::Arc::default());
+    let (from, to) = (sandbox.write("a.ndjson", "{}"), sandbox.path("b.ndjson"));
+    let job = || Job::new(&from, &to).option("depth", |Depth(depth)| Depth(depth + 7));
+    assert_eq!(job().run().await.unwrap_err().remedies(), [es_pipe::Remedy::Unset("depth")]);
+    job().endpoint(Seen(std::sync::Arc::clone(&seen))).run().await.unwrap();
+    assert_eq!(*seen.lock().unwrap(), [7, 7]);
+}

@@ -65,6 +65,25 @@ impl FromStr for SetField {
     }
 }
 
+impl Record {
+    /// The record with `value` at the dotted `path`, as [`SetField`] puts it there. The rest keeps
+    /// its text.
+    ///
+    /// ```
+    /// let visit = es_pipe_core::Record::parse(r#"{"paid":1.10}"#)?.with_field("geo.country", "pt")?;
+    /// assert_eq!(visit.json(), br#"{"paid":1.10,"geo":{"country":"pt"}}"#);
+    /// # es_pipe_core::Result::Ok(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the path leads through something that is not an object.
+    pub fn with_field(self, path: &str, value: impl Into<Value>) -> Result<Self> {
+        let mut out = Vec::with_capacity(1);
+        SetField::new(path, value).apply(self, &mut out)?;
+        out.pop().ok_or_else(|| crate::Error::other(format!("cannot set {path}")))
+    }
+}
+
 impl Transform for SetField {
     fn apply(&mut self, record: Record, out: &mut Vec<Record>) -> Result<()> {
         apply_alone(self, record, out)

@@ -1,5 +1,6 @@
 //! Sinks that write lines: a file, stdout and the rejects file.
 
+mod append;
 mod compression;
 mod csv;
 mod destination;
@@ -20,6 +21,7 @@ mod tally;
 
 #[cfg(feature = "parquet")]
 pub use self::parquet::ParquetSink;
+pub use append::AppendSink;
 pub use encoder::FileEncoder;
 pub use format::OutputFormat;
 pub use name::FileName;

@@ -21,7 +21,8 @@ use super::paths::{self, Inputs};
 /// The lines go to a hidden file beside the target, which replaces it only when the run finishes.
 /// In a checkpointed job that file is kept and cut back to the last save, so each record is written
 /// once. A run that rejects everything leaves the target as it was. A device or a pipe is written
-/// in place instead.
+/// in place instead. A run that is killed, and has no checkpoint, leaves nothing: a service wants an
+/// [`AppendSink`](super::AppendSink).
 ///
 /// A name that ends in `.gz` or `.zst` is compressed, on all cores. `{shard}` in the path stands
 /// for the shard's index, and a sharded job needs it.

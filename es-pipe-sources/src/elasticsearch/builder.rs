@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use es_pipe_client::Client;
+use es_pipe_client::{Client, ConnectionOptions, Target};
 use es_pipe_core::{Error, Result};
 use serde_json::Value;
 
@@ -21,6 +21,14 @@ impl IndexSource {
     /// The options for reading `indices`: a name, a pattern, or several with commas between them.
     pub fn builder(client: Client, indices: impl Into<String>) -> IndexSourceBuilder {
         IndexSourceBuilder::new(client, indices.into())
+    }
+
+    /// A source of every document that `target` names, with a client of its own.
+    ///
+    /// # Errors
+    /// As for [`Client::new`], and if `target` names no index.
+    pub fn for_target(target: &Target, options: &ConnectionOptions) -> Result<Self> {
+        Self::builder(Client::new(target, options)?, target.require_index()?).build()
     }
 }
 

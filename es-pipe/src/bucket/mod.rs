@@ -117,5 +117,5 @@ impl Default for Access {
 }
 
 pub(crate) fn is_bucket(address: &str) -> bool {
-    crate::address::scheme(address).is_some_and(|scheme| matches!(&*scheme, "s3" | "gs" | "az"))
+    crate::scheme::scheme(address).is_some_and(|scheme| matches!(&*scheme, "s3" | "gs" | "az"))
 }

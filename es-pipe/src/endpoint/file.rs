@@ -9,13 +9,14 @@ use es_pipe_sinks::{FileSink, OutputFormat, StdoutSink};
 use es_pipe_sources::{FileSource, FileSourceBuilder, Format};
 
 use super::parquet;
-use crate::address::{Endpoint, scheme};
+use crate::address::Endpoint;
 use crate::bucket::{find_files, is_bucket};
 use crate::input::Input;
 use crate::job::Job;
 use crate::lock;
 use crate::options::{EndpointOptions, Login, Options, Scope};
 use crate::output::{Output, cannot_verify};
+use crate::scheme::scheme;
 use crate::store::local_path;
 use crate::verification::Verifier;
 use crate::verify::ReadBack;

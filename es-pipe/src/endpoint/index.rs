@@ -14,7 +14,7 @@ use es_pipe_sources::{FileSource, Format, IndexSource, IndexSourceBuilder, SortK
 use tokio::sync::OnceCell;
 
 use super::backup::BackupInput;
-use crate::address::{Endpoint, scheme};
+use crate::address::Endpoint;
 use crate::backup::Restore;
 use crate::cluster::Cluster;
 use crate::input::Input;
@@ -23,6 +23,7 @@ use crate::options::{EndpointOptions, Login, Options, Scope, Site, WithDefinitio
 use crate::output::Output;
 use crate::pattern::target_of;
 use crate::reading::SecondReading;
+use crate::scheme::scheme;
 use crate::verification::{Verification, Verifier};
 use crate::verify::ReadBack;
 

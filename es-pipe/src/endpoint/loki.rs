@@ -7,13 +7,14 @@ use es_pipe_core::{Error, Remedy, Result, Sink, Source, async_trait};
 use es_pipe_sinks::{LabelExtractor, LokiSink, LokiSinkBuilder, LokiSurvey};
 use es_pipe_sources::{LokiSource, LokiSourceBuilder, SortKey};
 
-use crate::address::{Endpoint, scheme};
+use crate::address::Endpoint;
 use crate::input::Input;
 use crate::job::Job;
 use crate::lock;
 use crate::options::{EndpointOptions, Login, Options, Scope};
 use crate::output::Output;
 use crate::reading::SecondReading;
+use crate::scheme::scheme;
 use crate::verification::{Verification, Verifier};
 
 impl Job {

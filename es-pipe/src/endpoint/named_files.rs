@@ -9,11 +9,12 @@ use es_pipe_sinks::{FileName, NamedFiles};
 use es_pipe_sources::FileSource;
 
 use super::file::{Layout, read_back, refuse_endless};
-use crate::address::{Endpoint, scheme};
+use crate::address::Endpoint;
 use crate::input::Input;
 use crate::lock;
 use crate::options::Options;
 use crate::output::Output;
+use crate::scheme::scheme;
 use crate::store::local_path;
 use crate::verification::Verifier;
 use crate::verify::ReadBack;

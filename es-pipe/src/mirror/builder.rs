@@ -182,7 +182,10 @@ impl Mirror {
         let (output, input) = crate::reading::unless_stopped(&stop, Box::pin(places)).await?;
         let source = (&*input as &dyn Any).downcast_ref::<IndexSource>();
         let Some((source, output)) = source.zip(IndexOutput::of(&*output)) else {
-            return Err(refused("a mirror needs an index as its input, and as its output", "mirror"));
+            return Err(refused(
+                "a mirror needs an index as its input, and as its output",
+                "mirror",
+            ));
         };
         options.refuse_leftovers(|_| true)?;
         if source.is_filtered() {

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use es_pipe_core::{Bytes, Result, async_trait};
 
 pub(crate) use self::disk::Disk;
-use crate::address::scheme;
+use crate::scheme::scheme;
 
 /// A name is a relative path with `/` between its steps, and the store prints as what goes before
 /// one. Passing faults are retried inside, so no error is of a transient kind.
