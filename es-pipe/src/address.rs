@@ -8,7 +8,7 @@ use es_pipe_core::{Error, Result, async_trait};
 use crate::input::Input;
 use crate::options::Options;
 use crate::output::Output;
-use crate::scheme::scheme;
+use crate::scheme::{database, scheme};
 
 /// A kind of address, such as those of one scheme. [`Job::endpoint`](crate::Job::endpoint) adds one.
 ///

@@ -148,7 +148,7 @@ impl JobPlan {
         let Self { reading, output, sink, verifier, moving, mode } = self;
         let resend = sink.info().resend();
         let differences = match verifier {
-            Some(_) => moving.begin_differences(&reading.input.paths())?,
+            Some(_) => moving.begin_differences(reading.input.paths())?,
             None => None,
         };
         let mut ending = Ok(());

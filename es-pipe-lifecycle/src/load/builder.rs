@@ -130,7 +130,7 @@ impl Load {
     /// The alias then moves only if nothing was written to the old index meanwhile, and the new one
     /// holds as many documents, unless [`max_shrink`](Self::max_shrink) allows fewer.
     pub fn data_from_index(mut self, source: IndexSource) -> Self {
-        self.data.input = Some(Input::Index(source));
+        self.data.input = Some(Input::Index(Box::new(source)));
         self
     }
 

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use es_pipe_core::{Outcome, Record, Shard, Time};
+use es_pipe_core::{Error, Outcome, Record, Shard, Time};
 
 use super::labels::write_selector;
 use super::limits::{GRACE, Limits};
@@ -149,4 +149,14 @@ fn usable_time(record: &Record, options: &Options) -> Result<(Time, i64), String
             instant(now())
         )),
     }
+}
+
+pub(super) fn entries_of(records: &[Record]) -> es_pipe_core::Result<Vec<&Entry>> {
+    let entries: Option<Vec<&Entry>> = records.iter().map(Record::attachment).collect();
+    let is_one_stream = |entries: &Vec<&Entry>| {
+        entries.iter().all(|entry| entry.stream.key == entries[0].stream.key)
+    };
+    entries
+        .filter(is_one_stream)
+        .ok_or_else(|| Error::usage("a write to Loki takes prepared records of one stream"))
 }

@@ -3,8 +3,9 @@
 use es_pipe_client::Method;
 use es_pipe_core::{Error, ErrorKind, Outcome, Record, Remedy, Result};
 
-use super::entry::{Entry, StreamName};
+use super::entry::{Entry, StreamName, entries_of};
 use super::limits::EntryLimits;
+use super::pushes::Pushes;
 use super::reply::{self, Verdict};
 use super::timeline::{InputChanged, Timeline};
 use super::{LokiSink, lock, now};

@@ -10,7 +10,7 @@ use es_pipe_core::{
 use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::entry::{self, Entry, StreamName};
+use super::entry::{self, Entry, StreamName, entries_of};
 use super::limits::Limits;
 use super::lock;
 use super::options::Options;
@@ -223,14 +223,4 @@ impl std::fmt::Debug for LokiSink {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_tuple("LokiSink").field(&self.options).finish()
     }
-}
-
-fn entries_of(records: &[Record]) -> Result<Vec<&Entry>> {
-    let entries: Option<Vec<&Entry>> = records.iter().map(Record::attachment).collect();
-    let is_one_stream = |entries: &Vec<&Entry>| {
-        entries.iter().all(|entry| entry.stream.key == entries[0].stream.key)
-    };
-    entries
-        .filter(is_one_stream)
-        .ok_or_else(|| Error::usage("a write to Loki takes prepared records of one stream"))
 }

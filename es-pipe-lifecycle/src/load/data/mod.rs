@@ -35,7 +35,7 @@ pub(super) type Stop = Shared<BoxFuture<'static, ()>>;
 pub(super) enum Input {
     Once(Box<dyn Source>),
     Again(Box<dyn FnMut() -> Result<Box<dyn Source>> + Send>),
-    Index(IndexSource),
+    Index(Box<IndexSource>),
 }
 
 pub(super) struct Data {
@@ -69,7 +69,7 @@ impl Data {
     /// The index that the data comes from, if it does.
     pub(super) fn index(&self) -> Option<IndexSource> {
         let Some(Input::Index(source)) = &self.input else { return None };
-        Some(source.clone())
+        Some(IndexSource::clone(source))
     }
 
     /// Finds a missing input before anything is changed, where that does not use the input up.
@@ -154,7 +154,7 @@ impl Data {
     fn source(&mut self) -> Result<Box<dyn Source>> {
         match &mut self.input {
             Some(Input::Again(open)) => return open(),
-            Some(Input::Index(source)) => return Ok(Box::new(source.clone())),
+            Some(Input::Index(source)) => return Ok(source.clone()),
             _ => {}
         }
         match self.input.take() {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use super::repeats::GENERATION;
+use super::stream::TIE;
 use super::*;
 use crate::loki::HOUR;
 
