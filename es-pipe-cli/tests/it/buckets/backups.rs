@@ -3,7 +3,7 @@
 use es_pipe_testkit::{Fault, Request, Server};
 use serde_json::json;
 
-use super::Cloud;
+use super::{Cloud, Fits};
 use crate::support::numbered;
 
 fn is_put_of(request: &Request, end: &str) -> bool {
@@ -42,7 +42,7 @@ async fn a_backup_that_is_killed_at_any_kind_of_step_resumes_and_never_harms_the
     cloud.sandbox.write("a.ndjson", numbered(6000));
     let backup =
         "a.ndjson @nightly/ --checkpoint @jobs --part-size 3KB --batch-size 100 --rate 1500";
-    let steps: [(usize, fn(&Request) -> bool); 3] = [
+    let steps: [(usize, Fits); 3] = [
         (2, |request| is_put_of(request, ".piece")),
         (1, |request| is_put_of(request, ".gz")),
         (3, |request| is_put_of(request, ".0.json")),

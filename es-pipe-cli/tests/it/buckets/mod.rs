@@ -10,6 +10,8 @@ use es_pipe_testkit::{Fault, Proxy, Request, TestBucket};
 
 use crate::support::{Command, Ran, Sandbox, numbered, until};
 
+type Fits = fn(&Request) -> bool;
+
 /// A sandbox whose commands reach a folder of their own on the S3 server.
 struct Cloud {
     sandbox: Sandbox,
@@ -48,7 +50,7 @@ impl Cloud {
     }
 
     /// Kills a run at the `nth` of its requests that fit, once the server has carried that out.
-    async fn kill_at(&self, arguments: &str, nth: usize, fits: fn(&Request) -> bool) {
+    async fn kill_at(&self, arguments: &str, nth: usize, fits: Fits) {
         let (stored, mut seen) = (tokio::sync::watch::Sender::new(false), 0);
         let tell = stored.clone();
         let proxy = Proxy::start(self.bucket.endpoint(), move |request| {
