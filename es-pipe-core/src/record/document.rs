@@ -61,11 +61,13 @@ pub(super) enum IdKind {
     Derived,
 }
 
+const _: () = assert!(Record::MAX_DEPTH == crate::json::MAX_DEPTH);
+
 impl Record {
     /// The longest record, in bytes: 100 MiB, the most that a stock cluster takes in one request.
     pub const MAX_BYTES: usize = 100 << 20;
     /// The deepest nesting of objects and arrays, the record itself included.
-    pub const MAX_DEPTH: usize = crate::json::MAX_DEPTH;
+    pub const MAX_DEPTH: usize = 1000;
 
     /// `json` must be one checked object on one line.
     pub(super) fn trusted(json: Bytes) -> Self {

@@ -72,7 +72,7 @@ impl Record {
     /// ```
     /// let visit = es_pipe_core::Record::parse(r#"{"paid":1.10}"#)?.with_field("geo.country", "pt")?;
     /// assert_eq!(visit.json(), br#"{"paid":1.10,"geo":{"country":"pt"}}"#);
-    /// # es_pipe_core::Result::Ok(())
+    /// # Ok::<(), es_pipe_core::Error>(())
     /// ```
     ///
     /// # Errors
