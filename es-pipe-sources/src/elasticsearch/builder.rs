@@ -59,7 +59,8 @@ impl IndexSourceBuilder {
 
     /// Reads only documents whose [time](Self::time_field) is this or later.
     ///
-    /// It is anything that [`Time::parse`] reads, or the server's date math, such as `now-1d/d`.
+    /// It is anything that [`Time::parse`](es_pipe_core::Time::parse) reads, or the server's date
+    /// math, such as `now-1d/d`.
     pub fn since(mut self, time: impl Into<String>) -> Self {
         self.0.since = Some(time.into());
         self
@@ -90,7 +91,8 @@ impl IndexSourceBuilder {
 
     /// Starts after these values of the sort's first keys, as a search's `search_after` does.
     ///
-    /// A time is text that [`Time::parse`] reads, or a number as the server gives it in `sort`.
+    /// A time is text that [`Time::parse`](es_pipe_core::Time::parse) reads, or a number as the
+    /// server gives it in `sort`.
     pub fn search_after(mut self, values: impl IntoIterator<Item: Into<Value>>) -> Self {
         self.0.search_after = values.into_iter().map(Into::into).collect();
         self
