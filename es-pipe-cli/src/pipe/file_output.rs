@@ -9,7 +9,8 @@ use crate::run::Session;
 #[command(next_help_heading = "Output to a file or stdout")]
 pub(super) struct FileOutputArgs {
     /// Which of _id, _routing and _index to write, separated by commas, or none
-    /// [default: _id,_routing; none in a table with --fields]
+    /// [default: _id,_routing in NDJSON; none in a table]. Parquet, and a table without --fields,
+    /// have the same default as NDJSON
     #[arg(long, value_name = "FIELDS", value_parser = metadata)]
     meta: Option<Metadata>,
 

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use quote::ToTokens;
 use sha2::{Digest, Sha256};
-use syn::{Attribute, FnArg, ImplItem, Item, Signature, TraitItem, UseTree};
+use syn::{Attribute, FnArg, Ident, ImplItem, Item, Signature, TraitItem, UseTree};
 
 use crate::support::{repository, sorted};
 
@@ -33,11 +33,12 @@ fn the_released_listings_are_untouched() {
 
 #[test]
 fn no_released_item_or_flag_is_broken() {
+    let mut lost = Vec::new();
     for (name, released, now) in listings() {
         let promises = if name.starts_with("help-") { flag_promises } else { item_promises };
-        let lost = broken(promises, &released, &now);
-        assert!(lost.is_empty(), "api/{name} breaks the release: {lost:#?}");
+        lost.extend(broken(promises, &released, &now).iter().map(|it| format!("api/{name}: {it}")));
     }
+    assert!(lost.is_empty(), "the release is broken: {lost:#?}");
 }
 
 fn broken(promises: fn(&str) -> BTreeSet<String>, released: &str, now: &str) -> Vec<String> {
@@ -55,12 +56,12 @@ fn item_promises(listing: &str) -> BTreeSet<String> {
         match item {
             Item::Struct(it) => {
                 let name = format!("struct {}{}", it.ident, text(&it.generics));
-                promises.extend(derived(&it.attrs).map(|derived| format!("{name}: {derived}")));
+                promises.extend(derived(&it.attrs, &it.ident));
                 promises.insert(format!("{} {name} {}", gate(&it.attrs), text(&it.fields)));
             }
             Item::Enum(it) => {
                 let name = format!("{} enum {}", gate(&it.attrs), it.ident);
-                promises.extend(derived(&it.attrs).map(|derived| format!("{name}: {derived}")));
+                promises.extend(derived(&it.attrs, &it.ident));
                 for variant in &it.variants {
                     if is_open(&variant.attrs) {
                         let field = |field| format!("{name}::{}.{}", variant.ident, text(field));
@@ -144,9 +145,11 @@ fn is_open(attributes: &[Attribute]) -> bool {
     named(attributes, "non_exhaustive").next().is_some()
 }
 
-fn derived(attributes: &[Attribute]) -> impl Iterator<Item = String> {
+/// Worded as a written `impl` is, since a caller can't tell them apart.
+fn derived(attributes: &[Attribute], target: &Ident) -> Vec<String> {
     let lists = named(attributes, "derive").map(|it| text(&it.meta.require_list().unwrap().tokens));
-    lists.flat_map(|list| list.split(", ").map(|name| name.trim().to_owned()).collect::<Vec<_>>())
+    let promise = |name: &str| format!("impl {} {target}", name.trim());
+    lists.flat_map(|list| list.split(", ").map(promise).collect::<Vec<_>>()).collect()
 }
 
 /// One line for each spelling of a flag, for whether it takes a value, and for each of its
@@ -194,6 +197,7 @@ fn each_kind_of_break_is_seen_and_an_addition_is_none() {
         (of_items, items, "n: u8", "mut count: u8,", false),
         (of_items, items, "(&self) {}", "(&self) {} fn g() {}", false),
         (of_items, items, "Clone", "Debug, Clone", false),
+        (of_items, items, "#[derive(Clone)]", "impl Clone for A {}", false),
         (of_flags, flags, "-a, ", "    ", true),
         (of_flags, flags, "--on ", "--on <X> ", true),
         (of_flags, flags, "default: 1", "default: 2", true),
