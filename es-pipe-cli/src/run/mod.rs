@@ -41,6 +41,10 @@ pub(crate) fn main(
     args: RunArgs,
     work: impl AsyncFnOnce(&Session) -> Result<()>,
 ) -> ExitCode {
+    // A program allocates so often that its threads would queue for a shared heap.
+    if !args.transforms.has_program() {
+        runtime::limit_heaps();
+    }
     let session = Session::new(invocation.program(), args);
     let result = runtime::start().map_err(Into::into).and_then(|runtime| {
         let result = runtime.block_on(async {

@@ -45,6 +45,10 @@ pub(crate) struct TransformArgs {
 }
 
 impl TransformArgs {
+    pub(super) fn has_program(&self) -> bool {
+        !self.jq.is_empty()
+    }
+
     /// The transforms, in the order in which to add them.
     pub(crate) fn build(&self) -> Vec<Box<dyn Transform>> {
         let mut all: Vec<_> = self.tests.iter().chain(&self.jq).map(|program| program()).collect();
