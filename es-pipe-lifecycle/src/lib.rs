@@ -13,6 +13,8 @@ mod load;
 mod names;
 mod setup;
 
+#[doc(hidden)]
+pub use copy::drop_local_settings;
 pub use copy::{Comparison, IndexCopy};
 pub use definition::Definition;
 pub use load::{DataAction, Enrich, Load, LoadError, LoadErrorKind, LoadReport, Pass, Plan, Step};

@@ -1,6 +1,7 @@
 //! An index that lives as long as a test.
 
 use std::fmt::{Display, Write};
+use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -123,6 +124,14 @@ impl TestIndex {
     pub async fn count(&self) -> u64 {
         self.refresh().await;
         let path = format!("{}/_count?ignore_unavailable=true", self.name);
+        // An index that is just being created answers 503 until its shards have started.
+        for _ in 0..100 {
+            match self.server.request("GET", &path, None).await {
+                (503, _) => tokio::time::sleep(Duration::from_millis(100)).await,
+                (200, reply) => return reply["count"].as_u64().expect("a count"),
+                _ => break,
+            }
+        }
         self.server.ok("GET", &path, None).await["count"].as_u64().expect("a count")
     }
 

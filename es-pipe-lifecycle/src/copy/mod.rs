@@ -17,6 +17,7 @@ use es_pipe_sources::IndexSource;
 
 pub use self::comparison::Comparison;
 pub(crate) use self::final_pipeline::PausedPipelines;
+pub use self::portable::drop_local_settings;
 use crate::api::Api;
 
 /// A copy from an [`IndexSource`] to a [`BulkSink`] that is known not to write over its own input.

@@ -63,15 +63,7 @@ impl Definition {
     }
 
     pub(super) fn for_copy(mut self, target: &str, is_one_cluster: bool) -> Self {
-        if self.setting("index.store.type").is_some_and(|store| store.ends_with("snapshot")) {
-            self.settings.remove("index.store.type");
-        }
-        self.settings.retain(|key, _| {
-            let key = key.trim_start_matches("index.");
-            !NOT_COPIED.iter().any(|start| {
-                key.strip_prefix(start).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
-            })
-        });
+        drop_local_settings(&mut self.settings);
         // The copy of a data stream's backing index is an ordinary index.
         if self.mappings.remove("_data_stream_timestamp").is_some() {
             self.settings.remove("index.hidden");
@@ -98,6 +90,20 @@ impl Definition {
         }
         Some(setting.to_owned())
     }
+}
+
+/// Takes out of flat settings those that no copy of their index should have.
+///
+/// It is public for the `es-pipe` crate's mirrors and restores, and no part of the API.
+#[doc(hidden)]
+pub fn drop_local_settings(settings: &mut Object) {
+    settings.retain(|key, value| {
+        let key = key.trim_start_matches("index.");
+        let is_mounted =
+            key == "store.type" && value.as_str().is_some_and(|store| store.ends_with("snapshot"));
+        let mut rests = NOT_COPIED.iter().filter_map(|start| key.strip_prefix(start));
+        !is_mounted && !rests.any(|rest| rest.is_empty() || rest.starts_with('.'))
+    });
 }
 
 fn drop_time_series_parameters(mapping: &mut Value) {

@@ -253,7 +253,7 @@ impl Rewrite {
             let name = settings.get(policy).and_then(Value::as_str);
             self.notes.left_behind.extend(name.map(|name| format!("the lifecycle policy {name}")));
         }
-        settings.retain(|name, _| !is_under(name, &NOT_CARRIED));
+        es_pipe_lifecycle::drop_local_settings(&mut settings);
         settings.retain(|name, value| {
             let is_foreign = is_under(name, foreign);
             if is_foreign
@@ -271,26 +271,6 @@ impl Rewrite {
         settings
     }
 }
-
-/// Settings that belong to one index in one cluster, or that would stop the copy.
-const NOT_CARRIED: [&str; 16] = [
-    "uuid",
-    "provided_name",
-    "creation_date",
-    "version",
-    "resize",
-    "shrink",
-    "history.uuid",
-    "verified_before_close",
-    "verified_read_only",
-    "blocks",
-    "routing.allocation",
-    "lifecycle",
-    "plugins.index_state_management",
-    "remote_store",
-    "store.snapshot",
-    "downsample",
-];
 
 fn is_under(setting: &str, groups: &[&str]) -> bool {
     let setting = setting.strip_prefix("index.").unwrap_or(setting);

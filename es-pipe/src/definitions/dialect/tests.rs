@@ -56,6 +56,18 @@ fn what_has_no_equal_is_named() {
 }
 
 #[test]
+fn what_makes_a_follower_or_a_mounted_snapshot_stays_behind() {
+    let settings = json!({
+        "index.xpack.ccr.following_index": "true",
+        "index.frozen": "true",
+        "index.store.type": "snapshot",
+        "index.codec": "best_compression",
+    });
+    let (_, settings, _) = rewritten(Crossing::None, json!({}), settings);
+    assert_eq!(settings, json!({ "index.codec": "best_compression" }));
+}
+
+#[test]
 fn a_mapping_type_is_dropped_and_a_lone_member_is_not_taken_for_one() {
     let fields = json!({ "properties": { "n": { "type": "long" } } });
     let typed =
