@@ -1,7 +1,7 @@
 //! Loki as the input.
 
 use es_pipe::{ConnectionOptions, Http, LokiSource, contract};
-use es_pipe_testkit::{Fault, LokiSetup, Proxy, Server, TestLoki, now_nanos};
+use es_pipe_testkit::{Fault, LokiSetup, Proxy, Reply, Server, TestLoki, now_nanos};
 use serde_json::{Value, json};
 
 use crate::support::{Command, Sandbox, documents, sorted, with_kills};
@@ -62,6 +62,35 @@ async fn pages_shrink_to_what_loki_allows() {
     let loki = TestLoki::with(LokiSetup { entries_in_a_query: 20, ..LokiSetup::default() });
     push(&loki, "a", lines(now_nanos() - MINUTE, 100)).await;
     read(&Sandbox::new(), &loki, "-").run().await.exits(0).says("Piped 100 of 100");
+}
+
+#[tokio::test]
+async fn lines_too_large_for_one_reply_all_come() {
+    let (loki, start) = (TestLoki::start(), now_nanos() - MINUTE);
+    for part in [0..13, 13..25] {
+        push(&loki, "a", part.map(|n| (start + n, "x".repeat(200_000), format!("t{n}")))).await;
+    }
+    read(&Sandbox::new(), &loki, "out.ndjson").run().await.exits(0).says("Piped 25 of 25");
+}
+
+#[tokio::test]
+async fn a_reply_that_silently_lacks_lines_is_not_believed() {
+    let (sandbox, loki) = (Sandbox::new(), TestLoki::start());
+    push(&loki, "a", lines(now_nanos() - MINUTE, 5)).await;
+    for (failures, code, count) in [(1, 0, 5), (usize::MAX, 1, 0)] {
+        let mut asked = 0..;
+        let proxy = Proxy::start(loki.url(), move |request| {
+            let has_flag = request.header("x-loki-response-encoding-flags").is_some();
+            match has_flag && asked.next() < Some(failures) {
+                true => Reply::json(200, json!({ "data": { "result": [] } })).into(),
+                false => Fault::Pass,
+            }
+        });
+        let command = sandbox
+            .command([&format!("loki+{}", proxy.url()), "-", "--query", r#"{app="x"}"#])
+            .args(["--since", "now-1h", "--input-tenant", loki.tenant(), "--retry-for", "1s"]);
+        assert_eq!(command.run().await.exits(code).documents().len(), count);
+    }
 }
 
 #[tokio::test]
@@ -128,7 +157,7 @@ async fn a_passing_fault_is_retried_and_a_doubtful_reply_fails_the_run() {
     for (status, body, code) in
         [(503, json!({}), 0), (200, json!({ "data": {} }), 1), (200, partial, 1)]
     {
-        let mut first = Some(es_pipe_testkit::Reply::json(status, body));
+        let mut first = Some(Reply::json(status, body));
         let proxy = Proxy::start(loki.url(), move |_| first.take().map_or(Fault::Pass, Into::into));
         let command =
             sandbox.command([&format!("loki+{}", proxy.url()), "-", "--query", r#"{app="x"}"#]);

@@ -1,11 +1,12 @@
 //! Reading lines and counts back from Loki, within what it lets one query return.
 
 use std::collections::{BTreeMap, HashMap};
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use es_pipe_client::{Method, Reply, Request};
-use es_pipe_core::Result;
+use es_pipe_core::{Error, ErrorKind, Result};
 use serde::Deserialize;
 
 use super::HOUR;
@@ -114,26 +115,26 @@ impl Queries {
     ) -> Result<bool> {
         let request = self
             .get("query_range", selector)
-            .header("x-loki-response-encoding-flags", "categorize-labels")
             .query("direction", "forward")
             .query("end", newest + 1);
         let most = self.entries_limit.load(Ordering::Relaxed);
         let (mut size, mut is_whole) = (PageSize { lines: FIRST_PAGE_LINES.min(most), most }, true);
         while oldest <= newest {
-            let reply = self.page(request.clone().query("start", oldest), &mut size).await?;
+            let request = request.clone().query("start", oldest);
+            let plain = self.page(request.clone(), &mut size).await?;
             let limit = size.lines;
-            size.lines = (limit * PAGE_BYTES / reply.body().len().max(1)).clamp(limit, size.most);
-            let answer: Answer<StreamLines> = reply.json()?;
-            let mut page = Vec::new();
-            for StreamLines { stream: labels, values } in &answer.data.result {
-                for Row(time, text, Categories { metadata }) in values {
-                    let time = time.parse().ok().filter(|time| (oldest..=newest).contains(time));
-                    let time =
-                        time.ok_or_else(|| reply.unexpected("a line is out of its range"))?;
-                    page.push(ShownLine { labels, time, text, metadata });
-                }
+            size.lines = (limit * PAGE_BYTES / plain.body().len().max(1)).clamp(limit, size.most);
+            // With this flag, Loki answers 200 with what it has even if an ingester or the store
+            // failed. So the answer must hold no less than the plain one.
+            let request = request.header("x-loki-response-encoding-flags", "categorize-labels");
+            let reply = request.query("limit", limit).send().await?.success()?;
+            let (answer, plain_answer) = (reply.json()?, plain.json()?);
+            let page = lines_in(&reply, &answer, oldest..=newest)?;
+            let least = lines_in(&plain, &plain_answer, oldest..=newest)?;
+            if page.len() < least.len() || page.iter().zip(&least).any(|(a, b)| a.time > b.time) {
+                return Err(Error::new(ErrorKind::Unavailable, "Loki left lines out of a reply"));
             }
-            let last = page.iter().map(|line| line.time).max().filter(|_| page.len() >= limit);
+            let last = page.last().map(|line| line.time).filter(|_| page.len() >= limit);
             // A page cannot start within a nanosecond, so the next one reads the last again. One
             // that fills the largest page cannot be read to its end.
             if last == Some(oldest) && size.lines > limit {
@@ -195,6 +196,24 @@ impl Queries {
         }
         Ok(counts)
     }
+}
+
+/// In order of time.
+fn lines_in<'a>(
+    reply: &Reply,
+    answer: &'a Answer<StreamLines>,
+    range: RangeInclusive<i64>,
+) -> Result<Vec<ShownLine<'a>>> {
+    let mut lines = Vec::new();
+    for StreamLines { stream: labels, values } in &answer.data.result {
+        for Row(time, text, Categories { metadata }) in values {
+            let time = time.parse().ok().filter(|time| range.contains(time));
+            let time = time.ok_or_else(|| reply.unexpected("a line is out of its range"))?;
+            lines.push(ShownLine { labels, time, text, metadata });
+        }
+    }
+    lines.sort_by_key(|line| line.time);
+    Ok(lines)
 }
 
 fn hash(text: &[u8]) -> u64 {

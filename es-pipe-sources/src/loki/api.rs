@@ -97,14 +97,16 @@ impl Api {
     pub(super) async fn page(&mut self, range: Range<i64>, filters: &str) -> Result<Page> {
         let request = self
             .request("query_range", self.followed_by(filters).trim_end())
-            .header("x-loki-response-encoding-flags", "categorize-labels")
             .query("direction", "forward")
             // Loki takes a number of up to ten digits for seconds.
             .query("start", format_args!("{:011}", range.start))
             .query("end", format_args!("{:011}", range.end));
-        let reply = self.within_limits(request).await?;
+        let reply = self.within_limits(request.clone()).await?;
         let mut lines = lines_in(&reply, &range)?;
-        lines.sort_unstable();
+        if !lines.is_empty() {
+            let request = request.query("limit", self.limit);
+            lines = self.retry.run(|| with_metadata_apart(request.clone(), &lines, &range)).await?;
+        }
         let asked = self.limit;
         let fitting = lines.len().saturating_mul(PAGE_BYTES) / reply.body().len().max(1);
         let is_full = lines.len() >= asked;
@@ -159,6 +161,22 @@ impl Api {
     }
 }
 
+/// Asked to keep metadata apart from labels, Loki answers 200 with what it has even if an ingester
+/// or the store failed. So the answer must hold no less than the `plain` one, which would fail.
+async fn with_metadata_apart(
+    request: Request,
+    plain: &[Line],
+    range: &Range<i64>,
+) -> Result<Vec<Line>> {
+    let request = request.header("x-loki-response-encoding-flags", "categorize-labels");
+    let lines = lines_in(&request.send().await?.success()?, range)?;
+    // A line that has arrived since then can only move the others back.
+    if lines.len() < plain.len() || lines.iter().zip(plain).any(|(it, was)| it.time > was.time) {
+        return Err(Error::new(ErrorKind::Unavailable, "Loki left lines out of a reply"));
+    }
+    Ok(lines)
+}
+
 /// A warning is how Loki says that a result is partial.
 fn whole<T: serde::de::DeserializeOwned>(reply: &Reply) -> Result<Vec<T>> {
     let answer: Answer<T> = reply.json()?;
@@ -179,5 +197,6 @@ fn lines_in(reply: &Reply, range: &Range<i64>) -> Result<Vec<Line>> {
             lines.push(Line { time, labels: Arc::clone(&labels), text, metadata, parsed });
         }
     }
+    lines.sort_unstable();
     Ok(lines)
 }

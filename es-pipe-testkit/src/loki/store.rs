@@ -67,6 +67,10 @@ impl Store {
         };
         match result.map(|result| Reply::json(200, json!({ "data": { "result": result } }))) {
             Some(reply) if reply.body.len() <= GRPC_BYTES => reply,
+            // That flag makes Loki lose its own errors.
+            Some(_) if request.header("x-loki-response-encoding-flags").is_some() => {
+                Reply::json(200, json!({ "data": { "result": [] } }))
+            }
             Some(_) => Reply::new(500, "grpc: trying to send message larger than max"),
             None => Reply::new(400, "parse error"),
         }
