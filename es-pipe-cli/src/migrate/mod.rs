@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use es_pipe::{
     Client, ConnectionOptions, Credentials, IndexSource, Job, LabelExtractor, Result, SortKey,
-    SqlCheckpoint, Target,
+    Target,
 };
 use serde_json::Value;
 
@@ -133,16 +133,15 @@ fn with_login(
 }
 
 async fn warn_about_state(args: &MigrateArgs, session: &Session) -> Result<()> {
-    let Some(checkpoint) = &session.args().checkpoint else {
-        if args.state_db_url.is_some() {
-            tracing::warn!(
-                "STATE_DB_URL is set but STATE_MODE is none, so progress is not saved; set it to db"
-            );
-        }
-        return Ok(());
-    };
+    if session.args().checkpoint.is_none() && args.state_db_url.is_some() {
+        tracing::warn!(
+            "STATE_DB_URL is set but STATE_MODE is none, so progress is not saved; set it to db"
+        );
+    }
     // If the database cannot be read, the run will say so.
-    if let Ok(database) = SqlCheckpoint::new(checkpoint)
+    #[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
+    if let Some(checkpoint) = &session.args().checkpoint
+        && let Ok(database) = es_pipe::SqlCheckpoint::new(checkpoint)
         && let Ok(Some(time)) =
             database.es2loki_position(args.elastic_index.as_deref().unwrap_or_default()).await
     {
