@@ -17,7 +17,8 @@ pub(crate) fn run() -> Result<()> {
     workspace::run(deny)?;
     check_core_is_light()?;
     check_maps_are_left_alone()?;
-    run_quietly(tool(&cache, "shellcheck", "shellcheck")?.args([".ci/run", ".ci/package"]))?;
+    let scripts = [".ci/run", ".ci/package", "api/released/refresh"];
+    run_quietly(tool(&cache, "shellcheck", "shellcheck")?.args(scripts))?;
 
     run_quietly(&mut tool(&cache, "actionlint", "actionlint")?)?;
     check_chart(&cache)?;
