@@ -22,15 +22,22 @@
 //!
 //! # Features
 //! - `aws`: [`ConnectionOptions::with_aws_sigv4`] signs requests.
+//! - `buckets`: the other es-pipe crates reach `s3://`, `gs://` and `az://`.
 //! - `contexts`: [`Target::resolve`] reads Elastic CLI contexts.
 
 mod aws;
 mod client;
+#[doc(hidden)]
+#[allow(missing_debug_implementations)]
+pub mod cluster;
 mod credentials;
 mod http;
 mod index_name;
 mod options;
 mod redact;
+#[doc(hidden)]
+#[allow(missing_debug_implementations)]
+pub mod store;
 mod target;
 
 #[cfg(feature = "aws")]
@@ -43,3 +50,8 @@ pub use index_name::check_index_name;
 pub use options::ConnectionOptions;
 pub use redact::redact_url;
 pub use target::Target;
+
+/// Nothing under these locks is ever left half changed, so poison is harmless.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -6,16 +6,33 @@
 //! - [`Setup`] installs an index [`Template`] and an [`IngestPipeline`] ahead of a bulk sink.
 //! - [`IndexCopy`] creates a copy's targets like its sources, and compares the two afterwards.
 
-mod api;
+// The hidden modules are plumbing for the `es-pipe` crate, and no part of the API.
+#[doc(hidden)]
+#[allow(missing_debug_implementations)]
+pub mod backup;
+#[doc(hidden)]
+#[allow(missing_debug_implementations)]
+pub mod compare;
 mod copy;
-mod definition;
+mod declared;
+#[doc(hidden)]
+#[allow(missing_debug_implementations)]
+pub mod definitions;
 mod load;
+#[doc(hidden)]
+#[allow(missing_debug_implementations)]
+pub mod mirror;
 mod names;
 mod setup;
 
-#[doc(hidden)]
-pub use copy::drop_local_settings;
 pub use copy::{Comparison, IndexCopy};
-pub use definition::Definition;
+pub use declared::Definition;
 pub use load::{DataAction, Enrich, Load, LoadError, LoadErrorKind, LoadReport, Pass, Plan, Step};
+#[doc(inline)]
+pub use mirror::{Lag, MirrorPlan, MirrorReport, MirrorStatus, WriteBlock};
 pub use setup::{IngestPipeline, Setup, Template};
+
+/// Nothing under these locks is ever left half changed, so poison is harmless.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

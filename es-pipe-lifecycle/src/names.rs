@@ -19,17 +19,6 @@ pub(crate) fn check_name(what: &str, name: &str) -> Result<()> {
     )))
 }
 
-/// Whether `name` fits an index pattern, in which `*` stands for any text.
-pub(crate) fn matches(pattern: &str, name: &str) -> bool {
-    let Some((head, tail)) = pattern.split_once('*') else { return pattern == name };
-    let (middle, last) = tail.rsplit_once('*').unwrap_or(("", tail));
-    let inner = name.strip_prefix(head).and_then(|rest| rest.strip_suffix(last));
-    let after = |inner| {
-        middle.split('*').try_fold(inner, |rest: &str, part| Some(rest.split_once(part)?.1))
-    };
-    inner.and_then(after).is_some()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -41,16 +30,6 @@ mod tests {
         }
         for name in ["users", ".users", "a%2Cb", "all"] {
             assert!(check_name("index", name).is_ok(), "{name:?}");
-        }
-    }
-
-    #[test]
-    fn a_star_stands_for_any_text() {
-        for pattern in ["logs-app", "*", "logs-*", "*-app", "l*s*a*", "logs-app*", "**"] {
-            assert!(matches(pattern, "logs-app"), "{pattern}");
-        }
-        for pattern in ["logs", "*-web", "logs-a*app", "l*x*p", "*app*logs*"] {
-            assert!(!matches(pattern, "logs-app"), "{pattern}");
         }
     }
 }

@@ -11,6 +11,10 @@
 //! | `parquet` | `ParquetSink` |
 //! | `zstd` | `.zst` files |
 
+#[cfg(feature = "objects")]
+#[doc(hidden)]
+#[allow(missing_debug_implementations)]
+pub mod bucket;
 #[cfg(feature = "elasticsearch")]
 mod bulk;
 mod file;

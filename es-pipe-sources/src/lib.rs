@@ -20,6 +20,9 @@
 //! | `sheets` | spreadsheets as rows |
 //! | `zstd` | zstd-compressed files |
 
+#[cfg(feature = "http")]
+#[doc(hidden)]
+pub mod bucket;
 #[cfg(feature = "elasticsearch")]
 mod elasticsearch;
 mod files;

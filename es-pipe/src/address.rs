@@ -3,12 +3,12 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use es_pipe_client::store::scheme;
 use es_pipe_core::{Error, Result, async_trait};
 
 use crate::input::Input;
 use crate::options::Options;
 use crate::output::Output;
-use crate::scheme::{database, scheme};
 
 /// A kind of address, such as those of one scheme. [`Job::endpoint`](crate::Job::endpoint) adds one.
 ///
@@ -215,5 +215,15 @@ impl fmt::Debug for InputAddress {
 impl fmt::Debug for OutputAddress {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("OutputAddress").finish_non_exhaustive()
+    }
+}
+
+/// The database that an address names, by the name of its feature.
+pub(crate) fn database(address: &str) -> Option<&'static str> {
+    match &*scheme(address)? {
+        "postgres" | "postgresql" => Some("postgres"),
+        "mysql" | "mariadb" => Some("mysql"),
+        "sqlite" => Some("sqlite"),
+        _ => None,
     }
 }

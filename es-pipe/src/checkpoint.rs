@@ -1,8 +1,7 @@
 //! From the text of a checkpoint's place to its store, buckets included.
 
+use es_pipe_client::store::{Access, BucketCheckpoint, is_bucket};
 use es_pipe_core::{Checkpoint, Result};
-
-use crate::bucket::{Access, BucketCheckpoint, is_bucket};
 
 /// The store that `location` names: a folder at `s3://`, `gs://` or `az://`, or anything that
 /// [`es_pipe_core::open_checkpoint`] takes. Nothing is touched until the store is used.

@@ -5,13 +5,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use es_pipe_client::ConnectionOptions;
+use es_pipe_client::cluster::Stop;
+use es_pipe_client::store::Access;
 use es_pipe_core::{Checkpoint, Event, Pipeline, Record, Result, RetryPolicy, Shard, Transform};
-use futures::FutureExt;
 
 use crate::address::{Endpoint, InputAddress, OutputAddress};
-use crate::bucket::Access;
 use crate::options::{Change, EndpointOptions, Options};
-use crate::reading::Stop;
 
 /// Everything that moves from one address to another, with the options of the `es-pipe` command.
 ///
@@ -96,7 +95,7 @@ impl Job {
             endpoints: Vec::new(),
             options: Options::default(),
             steps: Vec::new(),
-            stop: std::future::pending().boxed().shared(),
+            stop: Stop::default(),
             moving: Moving::default(),
             mode: Mode::Move,
         }
@@ -174,7 +173,7 @@ impl Job {
 
     /// [Stops cleanly](Pipeline::stop_when) when `signal` completes.
     pub fn stop_when(mut self, signal: impl Future + Send + 'static) -> Self {
-        self.stop = signal.map(drop).boxed().shared();
+        self.stop = Stop::when(signal);
         self
     }
 

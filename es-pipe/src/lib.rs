@@ -40,24 +40,16 @@
 //! | `contract` | checks to run on your own source, sink or checkpoint | |
 
 mod address;
-mod backup;
-mod bucket;
 mod checkpoint;
-mod cluster;
-mod definitions;
-mod differences;
 mod endpoint;
 mod input;
 mod job;
 mod mirror;
 mod options;
 mod output;
-mod pattern;
 mod plan;
 mod reading;
 mod report;
-mod scheme;
-mod store;
 mod verification;
 mod verify;
 
@@ -74,7 +66,7 @@ pub use crate::endpoint::{
 };
 pub use crate::input::Input;
 pub use crate::job::Job;
-pub use crate::mirror::{Lag, Mirror, MirrorPlan, MirrorReport, MirrorStatus, WriteBlock};
+pub use crate::mirror::Mirror;
 pub use crate::options::{EndpointOptions, Options, Scope};
 pub use crate::output::Output;
 pub use crate::plan::JobPlan;

@@ -5,10 +5,9 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use es_pipe_client::store::Access;
 use es_pipe_client::{ConnectionOptions, Target};
 use es_pipe_core::{Error, Remedy, Result, RetryPolicy, Shard};
-
-use crate::bucket::Access;
 
 /// The options of one kind of input or output, which [`Job::option`](crate::Job::option) changes.
 pub trait EndpointOptions: 'static {

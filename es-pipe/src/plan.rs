@@ -5,16 +5,17 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use es_pipe_client::store::{Access, is_bucket};
 use es_pipe_core::{Checkpoint, Error, ErrorKind, Pipeline, Remedy, Result, Sink};
+use es_pipe_lifecycle::compare::DifferenceFile;
 use es_pipe_sinks::RejectsFile;
+use es_pipe_sinks::bucket::ObjectSink;
 
-use crate::bucket::{Access, ObjectSink, is_bucket};
-use crate::differences::DifferenceFile;
 use crate::input::Input;
 use crate::job::{Job, Mode, Moving, Store};
 use crate::options::{Scope, Site};
 use crate::output::{Output, cannot_verify};
-use crate::reading::{Reading, SecondReading, unless_stopped};
+use crate::reading::{Reading, SecondReading};
 use crate::report::{JobError, JobReport};
 use crate::verification::Verifier;
 use crate::{checkpoint, endpoint};
@@ -52,7 +53,7 @@ impl Job {
     /// a server cannot be asked.
     pub async fn plan(self) -> Result<JobPlan> {
         let stop = self.stop.clone();
-        unless_stopped(&stop, Box::pin(self.resolve())).await
+        stop.unless_stopped(Box::pin(self.resolve())).await
     }
 
     async fn resolve(self) -> Result<JobPlan> {
@@ -173,7 +174,7 @@ impl JobPlan {
         }
         let Some(verifier) = verifier else { return ending };
         let again = SecondReading { reading, resend, differences, unread: Arc::default() };
-        let found = unless_stopped(&again.reading.stop, verifier.verify(&again)).await?;
+        let found = again.reading.stop.unless_stopped(verifier.verify(&again)).await?;
         let found = report.verification.insert(found);
         let differing = found.counts().iter().map(|(_, count)| count).sum();
         again.differences.iter().try_for_each(|file| file.finish(differing))?;

@@ -4,18 +4,14 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use es_pipe_client::cluster::Stop;
 use es_pipe_core::transform::KeepFields;
-use es_pipe_core::{
-    Error, ErrorKind, Event, Pipeline, Record, Resend, Result, RetryPolicy, Shard, Sink,
-};
+use es_pipe_core::{ErrorKind, Event, Pipeline, Record, Resend, Result, RetryPolicy, Shard, Sink};
+use es_pipe_lifecycle::compare::DifferenceFile;
 use es_pipe_sources::SortedByTime;
-use futures::future::{BoxFuture, Shared};
 
-use crate::differences::DifferenceFile;
 use crate::input::Input;
 use crate::options::Change;
-
-pub(crate) type Stop = Shared<BoxFuture<'static, ()>>;
 
 #[derive(Clone)]
 pub(crate) struct Reading {
@@ -50,24 +46,12 @@ impl Reading {
 
     pub(crate) fn shape(&self, pipeline: Pipeline) -> Pipeline {
         let pipeline = pipeline.retry(self.retry.clone()).shard(self.shard);
-        let pipeline = pipeline.stop_when(self.stop.clone());
+        let pipeline = pipeline.stop_when(self.stop.signal());
         let pipeline = self.steps.iter().fold(pipeline, |pipeline, step| step(pipeline));
         match self.fields.is_empty() {
             true => pipeline,
             false => pipeline.transform(KeepFields::new(&self.fields)),
         }
-    }
-}
-
-/// Drops `work` at the signal. For steps with nothing to drain, such as connecting.
-pub(crate) async fn unless_stopped<T>(
-    stop: &Stop,
-    work: impl Future<Output = Result<T>>,
-) -> Result<T> {
-    tokio::select! {
-        biased;
-        () = stop.clone() => Err(Error::new(ErrorKind::Stopped, "stopped before the end")),
-        result = work => result,
     }
 }
 

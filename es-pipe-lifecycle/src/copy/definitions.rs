@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use es_pipe_client::Reply;
+use es_pipe_client::cluster::ALREADY_EXISTS;
 use es_pipe_core::{Error, ErrorKind, Remedy, Result};
 use serde::Deserialize;
 
+use super::IndexCopy;
 use super::portable::Definition;
-use super::{IndexCopy, indices};
-use crate::api::ALREADY_EXISTS;
 
 impl IndexCopy {
     /// Creates each target that does not exist, with its source's mappings, settings and aliases.
@@ -74,7 +74,7 @@ impl IndexCopy {
     }
 
     async fn create(&self, target: &str, mut definition: Definition) -> Result<()> {
-        let existing = indices::visible_behind(&self.to, target).await?;
+        let existing = self.to.visible_indices(target).await?;
         let is_kept = || tracing::info!("{target} exists, so it keeps its own definitions");
         if existing.is_some_and(|indices| !indices.is_empty()) {
             is_kept();

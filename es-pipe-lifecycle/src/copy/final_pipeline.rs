@@ -5,12 +5,12 @@
 
 use std::collections::BTreeMap;
 
+use es_pipe_client::cluster::Cluster;
 use es_pipe_core::{Result, Shard};
 use serde::Deserialize;
 use serde_json::json;
 
 use super::IndexCopy;
-use crate::api::Api;
 
 const SETTING: &str = "index.final_pipeline";
 const NONE: &str = "_none";
@@ -18,7 +18,7 @@ const NONE: &str = "_none";
 /// The final pipelines to restore, by index.
 #[derive(Debug)]
 pub(crate) struct PausedPipelines {
-    api: Api,
+    api: Cluster,
     pipelines: BTreeMap<String, String>,
 }
 
@@ -80,7 +80,7 @@ impl PausedPipelines {
     }
 }
 
-async fn set(api: &Api, index: &str, pipeline: &str) -> Result<()> {
+async fn set(api: &Cluster, index: &str, pipeline: &str) -> Result<()> {
     let request = api.put([index, "_settings"]).json(&json!({ SETTING: pipeline }));
     let set = async {
         let reply = api.send(request).await?.success()?;

@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use es_pipe_client::cluster::Cluster;
+use es_pipe_client::cluster::ShardCounts;
 use es_pipe_client::{Flavor, Reply, Version};
 use es_pipe_core::{
     Error, ErrorKind, Order, Outcome, Pipeline, Record, Resend, Result, Sink, SinkContext,
@@ -15,8 +17,6 @@ use serde_json::json;
 use serde_json::value::RawValue;
 
 use super::comparison::Comparison;
-use super::indices::Shards;
-use crate::api::Api;
 
 const PAGE: usize = 1000;
 /// An id may be there more than once, under several routings or behind an alias.
@@ -25,7 +25,7 @@ const LEAST_HITS: usize = 100;
 
 #[derive(Clone)]
 pub(super) struct Lookup {
-    api: Api,
+    api: Cluster,
     indices: LookIn,
     /// The most hits to ask for. It shrinks to fit an index's `max_result_window`.
     window: Arc<AtomicUsize>,
@@ -51,7 +51,7 @@ pub(super) struct Found {
 #[derive(Deserialize)]
 struct Answer<'a> {
     timed_out: bool,
-    _shards: Shards,
+    _shards: ShardCounts,
     #[serde(borrow)]
     hits: Hits<'a>,
 }
@@ -71,7 +71,7 @@ struct Hit<'a> {
 }
 
 impl Lookup {
-    pub(super) fn new(api: &Api, indices: LookIn) -> Self {
+    pub(super) fn new(api: &Cluster, indices: LookIn) -> Self {
         let window = Arc::new((HITS_PER_ID * PAGE).into());
         Self { api: api.clone(), indices, window, found: Arc::default() }
     }

@@ -3,7 +3,6 @@
 mod comparison;
 mod definitions;
 mod final_pipeline;
-mod indices;
 mod lookup;
 mod overlap;
 mod portable;
@@ -17,8 +16,8 @@ use es_pipe_sources::IndexSource;
 
 pub use self::comparison::Comparison;
 pub(crate) use self::final_pipeline::PausedPipelines;
-pub use self::portable::drop_local_settings;
-use crate::api::Api;
+pub(crate) use self::portable::drop_local_settings;
+use es_pipe_client::cluster::Cluster;
 
 /// A copy from an [`IndexSource`] to a [`BulkSink`] that is known not to write over its own input.
 /// It can create the targets beforehand, and compare both sides afterwards.
@@ -37,8 +36,8 @@ use crate::api::Api;
 #[derive(Debug, Clone)]
 pub struct IndexCopy {
     source: IndexSource,
-    from: Api,
-    to: Api,
+    from: Cluster,
+    to: Cluster,
     target: IndexName,
     /// The concrete indices that the source named before anything was written.
     sources: BTreeSet<String>,
@@ -52,9 +51,9 @@ impl IndexCopy {
     /// Of kind [`Usage`](es_pipe_core::ErrorKind::Usage) if a target is also a source, under any
     /// name or address. Otherwise, if a cluster cannot be asked.
     pub async fn check(source: &IndexSource, sink: &BulkSink, retry: RetryPolicy) -> Result<Self> {
-        let from = Api { client: source.client().clone(), retry: retry.clone() };
-        let to = Api { client: sink.client().clone(), retry };
-        let sources = indices::behind(&from, source.indices()).await?;
+        let from = Cluster::new(source.client().clone(), retry.clone());
+        let to = Cluster::new(sink.client().clone(), retry);
+        let sources = from.open_indices(source.indices()).await?;
         let (source, target) = (source.clone(), sink.index().clone());
         let mut copy = Self { source, from, to, target, sources, is_one_cluster: false };
         copy.is_one_cluster =

@@ -3,16 +3,15 @@
 use std::collections::BTreeSet;
 
 use es_pipe_client::Request;
+use es_pipe_client::cluster::Cluster;
+use es_pipe_client::cluster::expression;
 use es_pipe_core::{Error, Result};
 use serde_json::{Value, json};
 
-use super::indices;
-use crate::api::Api;
-
 /// Fails if a target is also a source. Otherwise gives whether both are known to be in one cluster.
 pub(super) async fn refuse(
-    from: &Api,
-    to: &Api,
+    from: &Cluster,
+    to: &Cluster,
     sources: &BTreeSet<String>,
     targets: &BTreeSet<String>,
 ) -> Result<bool> {
@@ -26,8 +25,8 @@ pub(super) async fn refuse(
     }
 
     let mut written = targets.clone();
-    for names in indices::expressions(targets) {
-        written.extend(indices::visible_behind(to, &names).await?.into_iter().flatten());
+    for names in expression::lists(targets) {
+        written.extend(to.visible_indices(&names).await?.into_iter().flatten());
     }
     let both = written.intersection(sources).next();
     let is_one_cluster = match (is_one_cluster, both.or(sources.first())) {
@@ -50,14 +49,14 @@ pub(super) async fn refuse(
 }
 
 /// For logins that may not ask which cluster they are in. `None` if there is no telling.
-async fn is_one_index(from: &Api, to: &Api, index: &str) -> Result<Option<bool>> {
-    let uuid = |api: &Api| api.get([index, "_settings", "index.uuid"]);
+async fn is_one_index(from: &Cluster, to: &Cluster, index: &str) -> Result<Option<bool>> {
+    let uuid = |api: &Cluster| api.get([index, "_settings", "index.uuid"]);
     let found = compare(from, to, uuid, |body| &body[index]["settings"]["index"]["uuid"]).await?;
     if found.is_some() {
         return Ok(found);
     }
     // Any reader may ask which node has a hit. One preference picks the same copy each time.
-    let node = |api: &Api| {
+    let node = |api: &Cluster| {
         let body = json!({"size": 1, "_source": false, "explain": true, "sort": ["_doc"]});
         api.post([index, "_search"]).query("preference", "es-pipe").json(&body)
     };
@@ -66,9 +65,9 @@ async fn is_one_index(from: &Api, to: &Api, index: &str) -> Result<Option<bool>>
 
 /// Whether both sides give the same text at one place in their replies.
 async fn compare(
-    from: &Api,
-    to: &Api,
-    request: impl Fn(&Api) -> Request,
+    from: &Cluster,
+    to: &Cluster,
+    request: impl Fn(&Cluster) -> Request,
     place: impl Fn(&Value) -> &Value,
 ) -> Result<Option<bool>> {
     let (ours, theirs) = (from.send(request(from)).await?, to.send(request(to)).await?);

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::definition::Object;
+use crate::declared::Object;
 
 /// Settings that belong to one index in one cluster, or that would stop the copy.
 const NOT_COPIED: &[&str] = &[
@@ -96,7 +96,7 @@ impl Definition {
 ///
 /// It is public for the `es-pipe` crate's mirrors and restores, and no part of the API.
 #[doc(hidden)]
-pub fn drop_local_settings(settings: &mut Object) {
+pub(crate) fn drop_local_settings(settings: &mut Object) {
     settings.retain(|key, value| {
         let key = key.trim_start_matches("index.");
         let is_mounted =

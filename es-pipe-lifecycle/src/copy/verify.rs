@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use es_pipe_client::cluster::Cluster;
+use es_pipe_client::cluster::{ShardCounts, expression};
 use es_pipe_client::{Client, Reply};
 use es_pipe_core::{Error, ErrorKind, Pipeline, Record, Result, RetryPolicy};
 use es_pipe_sources::IndexSource;
@@ -10,9 +12,7 @@ use serde_json::json;
 
 use super::IndexCopy;
 use super::comparison::{Comparison, Ids};
-use super::indices::{self, Shards};
 use super::lookup::{Found, LookIn, Lookup};
-use crate::api::Api;
 
 impl IndexCopy {
     /// Makes sure that the output's login may do what [`verify`](Self::verify) will ask of it, so
@@ -21,7 +21,7 @@ impl IndexCopy {
     /// # Errors
     /// Of kind [`Denied`](ErrorKind::Denied), naming the right that it lacks.
     pub async fn check_can_verify(&self) -> Result<()> {
-        for names in indices::expressions(&self.targets()) {
+        for names in expression::lists(&self.targets()) {
             Self::check_can_read_back(&self.to.client, &names, &self.to.retry).await?;
         }
         Ok(())
@@ -36,7 +36,7 @@ impl IndexCopy {
         indices: &str,
         retry: &RetryPolicy,
     ) -> Result<()> {
-        let to = Api { client: client.clone(), retry: retry.clone() };
+        let to = Cluster::new(client.clone(), retry.clone());
         let nothing = json!({"size": 0, "query": {"match_none": {}}});
         let search = to.send(to.post([indices, "_search"]).json(&nothing)).await?;
         require(&search, "read the output (`read`)")?;
@@ -54,11 +54,11 @@ impl IndexCopy {
     /// [`Rejected`](ErrorKind::Rejected).
     pub async fn verify(&self, configure: impl FnOnce(Pipeline) -> Pipeline) -> Result<Comparison> {
         self.check_can_verify().await?;
-        let targets = indices::expressions(&self.targets());
+        let targets = expression::lists(&self.targets());
         let mut written = BTreeSet::new();
         for names in &targets {
             self.refresh(names).await?;
-            written.extend(indices::behind(&self.to, names).await?);
+            written.extend(self.to.open_indices(names).await?);
         }
 
         // A pattern may match the targets too by now.
@@ -83,7 +83,7 @@ impl IndexCopy {
     async fn refresh(&self, names: &str) -> Result<()> {
         #[derive(Deserialize)]
         struct Refreshed {
-            _shards: Shards,
+            _shards: ShardCounts,
         }
         let request = self.to.post([names, "_refresh"]).query("ignore_unavailable", true);
         let reply = self.to.send(request).await?;
@@ -99,7 +99,7 @@ impl IndexCopy {
         #[derive(Deserialize)]
         struct Counted {
             count: u64,
-            _shards: Shards,
+            _shards: ShardCounts,
         }
         let mut held = 0;
         for names in targets {
@@ -113,15 +113,15 @@ impl IndexCopy {
         }
         let count = held.saturating_sub(found);
 
-        let sources = match &indices::expressions(&self.sources)[..] {
+        let sources = match &expression::lists(&self.sources)[..] {
             [names] => names.clone(),
             _ => self.source.indices().into(),
         };
         let (mut unknown, mut to_list) = (Ids::default(), BTreeSet::new());
         for names in targets.iter().filter(|_| count > 0) {
-            to_list.extend(indices::behind(&self.to, names).await?);
+            to_list.extend(self.to.open_indices(names).await?);
         }
-        for names in indices::expressions(&to_list) {
+        for names in expression::lists(&to_list) {
             let target = IndexSource::builder(self.to.client.clone(), names);
             let back = Lookup::new(&self.from, LookIn::AnyOf(sources.clone()));
             let pipeline = Pipeline::new(target.build()?, back.clone());

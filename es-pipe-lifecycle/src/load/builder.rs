@@ -4,17 +4,17 @@ use std::fmt;
 use std::time::Duration;
 
 use es_pipe_client::Client;
+use es_pipe_client::cluster::Cluster;
+use es_pipe_client::cluster::Stop;
 use es_pipe_core::{Pipeline, Result, RetryPolicy, Source};
 use es_pipe_sources::IndexSource;
-use futures::FutureExt;
 
 use super::data::{Data, Input, Pass};
 use super::error::LoadError;
 use super::options::{DataAction, Enrich, Options};
 use super::plan::Plan;
 use super::report::LoadReport;
-use crate::api::Api;
-use crate::definition::{Definition, Definitions, Variables};
+use crate::declared::{Definition, Definitions, Variables};
 
 /// Brings one index, and the resources that belong to it, to a declared state.
 ///
@@ -45,7 +45,7 @@ use crate::definition::{Definition, Definitions, Variables};
 /// ```
 #[must_use = "a load does nothing until it is run"]
 pub struct Load {
-    api: Api,
+    cluster: Cluster,
     options: Options,
     definitions: Definitions,
     variables: Variables,
@@ -56,7 +56,7 @@ impl Load {
     /// A load of the index, or in alias mode the alias, with this name.
     pub fn new(client: Client, index: impl Into<String>) -> Self {
         Self {
-            api: Api { client, retry: RetryPolicy::default() },
+            cluster: Cluster::new(client, RetryPolicy::default()),
             options: Options { index: index.into(), ..Options::default() },
             definitions: Definitions::default(),
             variables: Variables::default(),
@@ -226,14 +226,14 @@ impl Load {
 
     /// How passing faults are retried, in every request.
     pub fn retry(mut self, policy: RetryPolicy) -> Self {
-        self.api.retry = policy;
+        self.cluster.retry = policy;
         self
     }
 
     /// Ends the run when `signal` completes, with a cause of kind
     /// [`Stopped`](es_pipe_core::ErrorKind::Stopped).
     pub fn stop_when(mut self, signal: impl Future + Send + 'static) -> Self {
-        self.data.stop = signal.map(drop).boxed().shared();
+        self.data.stop = Stop::when(signal);
         self
     }
 
@@ -243,7 +243,7 @@ impl Load {
     /// If the options or definitions are invalid, the cluster cannot be observed, or the load
     /// cannot work on it as it is.
     pub async fn plan(self) -> Result<Plan, LoadError> {
-        Plan::of(self.api, self.options, self.definitions, self.variables, self.data).await
+        Plan::of(self.cluster, self.options, self.definitions, self.variables, self.data).await
     }
 
     /// [Plans](Self::plan) the load and [applies](Plan::apply) the plan.
@@ -292,7 +292,7 @@ impl Load {
 impl fmt::Debug for Load {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Load")
-            .field("client", &self.api.client)
+            .field("client", &self.cluster.client)
             .field("options", &self.options)
             .finish_non_exhaustive()
     }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use es_pipe_core::Error;
+use es_pipe_core::{Error, ErrorKind, Result};
 
 use super::report::LoadReport;
 use super::step::{Op, Step};
@@ -109,4 +109,9 @@ impl From<LoadError> for Error {
     fn from(load: LoadError) -> Self {
         load.error
     }
+}
+
+/// The cluster is not in the state that a step needs, or did not reach the one it asked for.
+pub(crate) fn refused<T>(message: String) -> Result<T> {
+    Err(Error::new(ErrorKind::Output, message))
 }

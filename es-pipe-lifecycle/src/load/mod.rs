@@ -2,16 +2,18 @@
 
 mod apply;
 mod builder;
-mod cluster;
+
 mod data;
 mod error;
 mod generation;
 mod observe;
 mod options;
 mod plan;
+mod polling;
 mod report;
 mod schedule;
 mod size;
+mod state;
 mod step;
 
 pub use builder::Load;

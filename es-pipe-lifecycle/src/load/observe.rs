@@ -3,26 +3,27 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use es_pipe_client::Reply;
+use es_pipe_client::cluster::Cluster;
 use es_pipe_core::{ErrorKind, Result};
 use es_pipe_sources::IndexSource;
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::cluster::{Cluster, Index, Kind, Named, PipelineUse};
 use super::generation::Generation;
 use super::options::{DataAction, Enrich, Options};
-use crate::api::{Api, lacks_api};
-use crate::definition::settings::{self, PIPELINE_SETTINGS};
-use crate::definition::{Declared, Object, pipeline};
+use super::state::{ClusterState, Index, Kind, Named, PipelineUse};
+use crate::declared::settings::{self, PIPELINE_SETTINGS};
+use crate::declared::{Declared, Object, pipeline};
 
-pub(super) async fn cluster(
-    api: &Api,
+pub(super) async fn state(
+    cluster: &Cluster,
     options: &Options,
     declared: &Declared,
     source: Option<&IndexSource>,
-) -> Result<Cluster> {
-    let named = named(api, &options.index).await?;
+) -> Result<ClusterState> {
+    let named = named(cluster, &options.index).await?;
     let deletes = options.nuke || options.action == Some(DataAction::Delete);
     let manages = options.sync || options.nuke;
     let has_ingest = !declared.pipelines.is_empty() || !declared.policies.is_empty();
@@ -32,36 +33,37 @@ pub(super) async fn cluster(
         declared.settings.iter().chain(named.indices.iter().map(|it| &it.settings));
     let names_pipeline = all_settings.any(|it| settings::pipelines(it).next().is_some());
 
-    let mut cluster = Cluster { named, policies: Some(BTreeMap::new()), ..Cluster::default() };
+    let mut state =
+        ClusterState { named, policies: Some(BTreeMap::new()), ..ClusterState::default() };
     if options.alias {
-        cluster.generations = generations(api, &options.index).await?;
+        state.generations = generations(cluster, &options.index).await?;
     }
     if let Some(source) = source.filter(|_| options.action.is_some()) {
-        let api = Api { client: source.client().clone(), retry: api.retry.clone() };
-        cluster.sources = sources(&api, source.indices()).await?;
+        let cluster = Cluster::new(source.client().clone(), cluster.retry.clone());
+        state.sources = sources(&cluster, source.indices()).await?;
     }
-    if options.replicas.is_none() && (deletes || cluster.named.kind == Kind::Absent) {
-        cluster.replicas = replicas(api).await?;
+    if options.replicas.is_none() && (deletes || state.named.kind == Kind::Absent) {
+        state.replicas = replicas(cluster).await?;
     }
     if manages && has_ingest {
-        cluster.pipelines = Some(pipelines(api).await?);
+        state.pipelines = Some(pipelines(cluster).await?);
     } else if options.action.is_some() && names_pipeline {
-        cluster.pipelines = match pipelines(api).await {
+        state.pipelines = match pipelines(cluster).await {
             Err(error) if error.kind() == ErrorKind::Denied => None,
             read => Some(read?),
         };
     }
     if manages && has_ingest && (options.nuke || (deletes && !options.alias)) {
-        cluster.pipeline_uses = pipeline_uses(api).await?;
+        state.pipeline_uses = pipeline_uses(cluster).await?;
     }
     if (manages && has_enrich) || options.enrich != Enrich::Off {
-        cluster.policies = policies(api).await?;
+        state.policies = policies(cluster).await?;
     }
     if manages {
-        cluster.transforms = transforms(api, &declared.transforms).await?;
+        state.transforms = transforms(cluster, &declared.transforms).await?;
     }
-    cluster.now = Timestamp::now();
-    Ok(cluster)
+    state.now = Timestamp::now();
+    Ok(state)
 }
 
 fn object(value: Value) -> Object {
@@ -71,9 +73,9 @@ fn object(value: Value) -> Object {
     }
 }
 
-pub(super) async fn named(api: &Api, name: &str) -> Result<Named> {
-    let request = api.get([name]).query("flat_settings", true).query("expand_wildcards", "all");
-    let reply = api.send(request).await?;
+pub(super) async fn named(cluster: &Cluster, name: &str) -> Result<Named> {
+    let request = cluster.get([name]).query("flat_settings", true).query("expand_wildcards", "all");
+    let reply = cluster.send(request).await?;
     if reply.is_error("index_not_found_exception") {
         return Ok(Named::default());
     }
@@ -100,28 +102,31 @@ pub(super) async fn named(api: &Api, name: &str) -> Result<Named> {
 }
 
 /// Each index that `pattern` stands for, with the names of its aliases.
-pub(super) async fn aliases(api: &Api, pattern: &str) -> Result<BTreeMap<String, Vec<String>>> {
+pub(super) async fn aliases(
+    cluster: &Cluster,
+    pattern: &str,
+) -> Result<BTreeMap<String, Vec<String>>> {
     #[derive(Deserialize)]
     struct Listed {
         aliases: Object,
     }
-    let request = api.get([pattern, "_alias"]).query("expand_wildcards", "all");
-    let reply = api.send(request).await?.success_or(&[404])?;
+    let request = cluster.get([pattern, "_alias"]).query("expand_wildcards", "all");
+    let reply = cluster.send(request).await?.success_or(&[404])?;
     let found: BTreeMap<String, Listed> =
         if reply.is_success() { reply.json()? } else { BTreeMap::new() };
     Ok(found.into_iter().map(|(name, it)| (name, it.aliases.keys().cloned().collect())).collect())
 }
 
-/// The indices behind `names`. One on a remote cluster goes by its bare name, as it may be ours.
-async fn sources(api: &Api, names: &str) -> Result<BTreeMap<String, Option<String>>> {
+/// The indices behind `names`. One on a remote state goes by its bare name, as it may be ours.
+async fn sources(cluster: &Cluster, names: &str) -> Result<BTreeMap<String, Option<String>>> {
     #[derive(Deserialize)]
     struct Capabilities {
         indices: Option<Vec<String>>,
     }
-    let request = api.get([names, "_field_caps"]).query("fields", "_id");
-    let listed = api.send(request).await?.success()?.json::<Capabilities>()?.indices;
-    let request = api.get([names, "_settings", "index.uuid"]).query("flat_settings", true);
-    let reply = api.send(request).await?;
+    let request = cluster.get([names, "_field_caps"]).query("fields", "_id");
+    let listed = cluster.send(request).await?.success()?.json::<Capabilities>()?.indices;
+    let request = cluster.get([names, "_settings", "index.uuid"]).query("flat_settings", true);
+    let reply = cluster.send(request).await?;
     // Before 7.2, only the settings list the indices.
     let settings: Object = if listed.is_none() || reply.is_success() {
         reply.success()?.json()?
@@ -135,27 +140,29 @@ async fn sources(api: &Api, names: &str) -> Result<BTreeMap<String, Option<Strin
     Ok(listed.into_iter().flatten().chain(settings.keys().cloned()).map(identify).collect())
 }
 
-async fn generations(api: &Api, alias: &str) -> Result<Vec<Generation>> {
-    let indices = aliases(api, &format!("{alias}-*")).await?;
+async fn generations(cluster: &Cluster, alias: &str) -> Result<Vec<Generation>> {
+    let indices = aliases(cluster, &format!("{alias}-*")).await?;
     let parsed = indices.iter().filter_map(|(name, its)| Generation::parse(alias, name, its));
     Ok(parsed.collect())
 }
 
-async fn replicas(api: &Api) -> Result<Option<u32>> {
-    let reply = api.send(api.get(["_nodes"]).query("filter_path", "nodes.*.name")).await?;
+async fn replicas(cluster: &Cluster) -> Result<Option<u32>> {
+    let reply = cluster.send(cluster.get(["_nodes"]).query("filter_path", "nodes.*.name")).await?;
     let nodes = reply.json::<Value>().ok().and_then(|body| Some(body["nodes"].as_object()?.len()));
     Ok(nodes.map(|nodes| u32::from(nodes > 1)))
 }
 
-async fn pipelines(api: &Api) -> Result<Object> {
-    Ok(object(api.found(api.get(["_ingest", "pipeline"])).await?.unwrap_or_default()))
+async fn pipelines(cluster: &Cluster) -> Result<Object> {
+    Ok(object(
+        cluster.found::<Value>(cluster.get(["_ingest", "pipeline"])).await?.unwrap_or_default(),
+    ))
 }
 
-async fn pipeline_uses(api: &Api) -> Result<Vec<PipelineUse>> {
-    let request = api.get(["_all", "_settings", "index.*_pipeline"]);
+async fn pipeline_uses(cluster: &Cluster) -> Result<Vec<PipelineUse>> {
+    let request = cluster.get(["_all", "_settings", "index.*_pipeline"]);
     let request = request.query("flat_settings", true).query("expand_wildcards", "all");
     let mut uses = Vec::new();
-    for (index, found) in object(api.json(request).await?) {
+    for (index, found) in object(cluster.json(request).await?) {
         for setting in PIPELINE_SETTINGS {
             if let Some(pipeline) = found["settings"][format!("index.{setting}")].as_str() {
                 uses.push(PipelineUse { index: index.clone(), setting, pipeline: pipeline.into() });
@@ -165,8 +172,8 @@ async fn pipeline_uses(api: &Api) -> Result<Vec<PipelineUse>> {
     Ok(uses)
 }
 
-async fn policies(api: &Api) -> Result<Option<BTreeMap<String, Value>>> {
-    let reply = api.send(api.get(["_enrich", "policy"])).await?;
+async fn policies(cluster: &Cluster) -> Result<Option<BTreeMap<String, Value>>> {
+    let reply = cluster.send(cluster.get(["_enrich", "policy"])).await?;
     if lacks_api(&reply) {
         return Ok(None);
     }
@@ -183,10 +190,10 @@ async fn policies(api: &Api) -> Result<Option<BTreeMap<String, Value>>> {
     Ok(Some(body["policies"].as_array().into_iter().flatten().filter_map(named).collect()))
 }
 
-async fn transforms(api: &Api, declared: &Object) -> Result<Option<BTreeSet<String>>> {
+async fn transforms(cluster: &Cluster, declared: &Object) -> Result<Option<BTreeSet<String>>> {
     let mut existing = BTreeSet::new();
     for id in declared.keys() {
-        let reply = api.send(api.get(["_transform", id])).await?;
+        let reply = cluster.send(cluster.get(["_transform", id])).await?;
         if lacks_api(&reply) {
             return Ok(None);
         }
@@ -195,4 +202,13 @@ async fn transforms(api: &Api, declared: &Object) -> Result<Option<BTreeSet<Stri
         }
     }
     Ok(Some(existing))
+}
+
+/// Whether the reply says that the server has no such API, as against no such resource.
+fn lacks_api(reply: &Reply) -> bool {
+    let typed = reply.error().is_some_and(|error| error.error_type().is_some());
+    match reply.status() {
+        400 | 404 | 405 => !typed || reply.is_error("invalid_index_name_exception"),
+        _ => reply.is_not_offered(),
+    }
 }

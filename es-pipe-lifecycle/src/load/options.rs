@@ -6,7 +6,7 @@ use es_pipe_client::check_index_name;
 use es_pipe_core::{Error, Remedy, Result};
 
 use super::generation;
-use crate::definition::Definitions;
+use crate::declared::Definitions;
 use crate::names::check_name;
 
 /// What a [`Load`](crate::Load) does with its data. Each creates the index if it is missing.

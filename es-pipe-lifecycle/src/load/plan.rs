@@ -2,10 +2,11 @@
 
 use std::fmt;
 
+use es_pipe_client::cluster::Cluster;
 use es_pipe_core::{Report, Result};
 
 use super::apply::{Applier, count_documents};
-use super::data::{Data, unless_stopped};
+use super::data::Data;
 use super::error::LoadError;
 use super::error::LoadErrorKind::{BulkFailure, InvalidOptions, Run};
 use super::observe;
@@ -14,8 +15,7 @@ use super::report::LoadReport;
 use super::schedule::schedule;
 use super::size::SizeLimits;
 use super::step::{Op, Step};
-use crate::api::Api;
-use crate::definition::{Definitions, Variables};
+use crate::declared::{Definitions, Variables};
 
 /// What a [`Load`](crate::Load) will do to the cluster as it was just observed.
 ///
@@ -32,7 +32,7 @@ use crate::definition::{Definitions, Variables};
 /// ```
 #[must_use = "a plan does nothing until it is applied"]
 pub struct Plan {
-    api: Api,
+    cluster: Cluster,
     options: Options,
     data: Data,
     size: SizeLimits,
@@ -42,7 +42,7 @@ pub struct Plan {
 
 impl Plan {
     pub(super) async fn of(
-        api: Api,
+        cluster: Cluster,
         mut options: Options,
         definitions: Definitions,
         variables: Variables,
@@ -59,17 +59,17 @@ impl Plan {
         warnings.into_iter().for_each(|warning| report.warn(warning));
 
         let source = data.index();
-        let observing = observe::cluster(&api, &options, &declared, source.as_ref());
-        let cluster = unless_stopped(data.stop.clone(), observing).await;
-        let schedule = cluster
+        let observing = observe::state(&cluster, &options, &declared, source.as_ref());
+        let state = data.stop.clone().unless_stopped(observing).await;
+        let schedule = state
             .map_err(|error| LoadError::new(Run, error))
-            .and_then(|cluster| schedule(&options, &declared, &cluster))
+            .and_then(|state| schedule(&options, &declared, &state))
             .map_err(|error| error.with_report(report.clone()))?;
         schedule.warnings.into_iter().for_each(|warning| report.warn(warning));
         report.left = schedule.steps;
         report.enrich_selected = schedule.enrich_selected;
         report.enrich_missing = schedule.enrich_missing;
-        Ok(Self { api, options, data, size: schedule.size, report })
+        Ok(Self { cluster, options, data, size: schedule.size, report })
     }
 
     /// The steps, in order.
@@ -91,7 +91,7 @@ impl Plan {
     /// # Cancellation
     /// Dropping the future abandons the run as a crash would. The same load then converges.
     pub async fn apply(self) -> Result<LoadReport, LoadError> {
-        Applier::new(self.api, self.options, self.data, self.size, self.report).run().await
+        Applier::new(self.cluster, self.options, self.data, self.size, self.report).run().await
     }
 
     /// Reads the data through in place of applying the plan, and sends nothing. Gives its counts,
@@ -112,12 +112,12 @@ impl Plan {
     async fn count_and_read(&mut self) -> Result<Report> {
         for step in &self.report.left {
             if let Op::CountOld { indices, .. } = &step.0 {
-                let counting = count_documents(&self.api, indices);
-                let counted = unless_stopped(self.data.stop.clone(), counting).await;
+                let counting = count_documents(&self.cluster, indices);
+                let counted = self.data.stop.clone().unless_stopped(counting).await;
                 self.size.replaces(counted)?.inspect(|warning| tracing::warn!("{warning}"));
             }
         }
-        let (report, documents) = self.data.check(&self.api, &self.options, false).await?;
+        let (report, documents) = self.data.check(&self.cluster, &self.options, false).await?;
         let shrinks = self.size.check(documents, report.rejected())?;
         shrinks.inspect(|warning| tracing::warn!("{warning}"));
         Ok(report)

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::cluster::PipelineUse;
 use super::generation::Reorder;
+use super::state::PipelineUse;
 
 /// One step of a [`Plan`](crate::Plan). It prints as a line for people, such as `delete index users`.
 #[derive(Clone, PartialEq)]

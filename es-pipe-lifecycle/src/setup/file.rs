@@ -5,7 +5,7 @@ use std::path::Path;
 use es_pipe_core::{Error, ErrorKind, Result};
 use serde_json::Value;
 
-use crate::definition::read_text;
+use crate::declared::read_text;
 
 /// The file's stem, and the object in it: YAML, JSON5 or strict JSON, as its extension says.
 pub(super) fn read(what: &str, path: &Path) -> Result<(String, Value)> {

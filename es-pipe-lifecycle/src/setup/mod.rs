@@ -11,8 +11,8 @@ use serde_json::Value;
 pub use self::pipeline::IngestPipeline;
 pub use self::template::Template;
 use crate::IndexCopy;
-use crate::api::Api;
 use crate::copy::PausedPipelines;
+use es_pipe_client::cluster::Cluster;
 
 /// A [`BulkSink`] that first installs a pipeline, a template or a copy's indices, in that order.
 ///
@@ -81,16 +81,16 @@ impl Sink for Setup {
     }
 
     async fn open(&mut self, context: &SinkContext) -> Result<()> {
-        let api = Api { client: self.sink.client().clone(), retry: context.retry_policy().clone() };
+        let cluster = Cluster::new(self.sink.client().clone(), context.retry_policy().clone());
         // Each is taken, since a source that loses its snapshot has the sink opened again.
         let (template, pipeline) = (self.template.take(), self.pipeline.take());
         match (&pipeline, template.as_ref().and_then(Template::default_pipeline)) {
-            (Some(pipeline), _) => pipeline.install(&api).await?,
-            (None, Some(name)) => pipeline::require(&api, name).await?,
+            (Some(pipeline), _) => pipeline.install(&cluster).await?,
+            (None, Some(name)) => pipeline::require(&cluster, name).await?,
             (None, None) => {}
         }
         if let Some(template) = template {
-            let installed = template.install(&api, &self.sink.index().wildcard()).await;
+            let installed = template.install(&cluster, &self.sink.index().wildcard()).await;
             installed.map_err(|error| {
                 error.context(format!("cannot install template {}", template.name()))
             })?;

@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
+use es_pipe_client::cluster::Cluster;
 use es_pipe_core::{Error, ErrorKind, Remedy, Result};
 use serde_json::Value;
 
-use crate::api::Api;
 use crate::names::check_name;
 
 /// An ingest pipeline for a [`Setup`](crate::Setup). It replaces any other of its name.
@@ -43,16 +43,19 @@ impl IngestPipeline {
         &self.name
     }
 
-    pub(super) async fn install(&self, api: &Api) -> Result<()> {
-        let stored = api.json(api.put(["_ingest", "pipeline", &self.name]).json(&self.body)).await;
+    pub(super) async fn install(&self, cluster: &Cluster) -> Result<()> {
+        let stored =
+            cluster.json(cluster.put(["_ingest", "pipeline", &self.name]).json(&self.body)).await;
         stored
             .map(drop)
             .map_err(|error| error.context(format!("cannot install pipeline {}", self.name)))
     }
 }
 
-pub(super) async fn require(api: &Api, name: &str) -> Result<()> {
-    if name == "_none" || api.found(api.get(["_ingest", "pipeline", name])).await?.is_some() {
+pub(super) async fn require(cluster: &Cluster, name: &str) -> Result<()> {
+    if name == "_none"
+        || cluster.found::<Value>(cluster.get(["_ingest", "pipeline", name])).await?.is_some()
+    {
         return Ok(());
     }
     let message = format!("the template's default_pipeline {name} does not exist");

@@ -3,11 +3,12 @@
 use std::path::Path;
 use std::time::Duration;
 
+use es_pipe_client::cluster::Cluster;
+use es_pipe_client::cluster::expression::matches;
 use es_pipe_core::{Error, ErrorKind, Remedy, Result};
 use serde_json::{Value, json};
 
-use crate::api::Api;
-use crate::names::{check_name, matches};
+use crate::names::check_name;
 
 const APPEND_TRIES: u32 = 10;
 /// How long to wait for the write of another process that read the template when we did.
@@ -74,10 +75,10 @@ impl Template {
         places.into_iter().find_map(|place| settings.pointer(place)?.as_str())
     }
 
-    pub(super) async fn install(&self, api: &Api, index: &str) -> Result<()> {
+    pub(super) async fn install(&self, cluster: &Cluster, index: &str) -> Result<()> {
         check_name("template", &self.name)?;
         if self.is_shared {
-            return self.include(api, index).await;
+            return self.include(cluster, index).await;
         }
         if !patterns(&self.body).iter().any(|pattern| matches(pattern, index)) {
             tracing::warn!(
@@ -85,17 +86,17 @@ impl Template {
                 self.name
             );
         }
-        if self.put(api, &self.body, !self.overwrite).await? {
+        if self.put(cluster, &self.body, !self.overwrite).await? {
             return Ok(());
         }
         Err(may_not_overwrite("it exists"))
     }
 
     /// The server has no atomic append, so each write is read back.
-    async fn include(&self, api: &Api, index: &str) -> Result<()> {
+    async fn include(&self, cluster: &Cluster, index: &str) -> Result<()> {
         let mut wanted = vec![index.to_owned()];
         for _ in 0..APPEND_TRIES {
-            let stored = self.stored(api).await?;
+            let stored = self.stored(cluster).await?;
             let mut listed = stored.as_ref().map(patterns).unwrap_or_default();
             if listed.iter().any(|pattern| pattern == index) {
                 return Ok(());
@@ -110,7 +111,7 @@ impl Template {
             let mut body = stored.unwrap_or_else(|| self.body.clone());
             body["index_patterns"] = json!(listed);
             wanted = listed;
-            if self.put(api, &body, is_new).await? && !is_new {
+            if self.put(cluster, &body, is_new).await? && !is_new {
                 tokio::time::sleep(SETTLING.mul_f64(1.0 + fastrand::f64())).await;
             }
         }
@@ -120,8 +121,10 @@ impl Template {
         ))
     }
 
-    async fn stored(&self, api: &Api) -> Result<Option<Value>> {
-        let Some(mut found) = api.found(api.get(["_index_template", &self.name])).await? else {
+    async fn stored(&self, cluster: &Cluster) -> Result<Option<Value>> {
+        let Some(mut found) =
+            cluster.found::<Value>(cluster.get(["_index_template", &self.name])).await?
+        else {
             return Ok(None);
         };
         let body =
@@ -133,11 +136,11 @@ impl Template {
     }
 
     /// `false` if it was only to be created, and exists.
-    async fn put(&self, api: &Api, body: &Value, only_create: bool) -> Result<bool> {
+    async fn put(&self, cluster: &Cluster, body: &Value, only_create: bool) -> Result<bool> {
         let path = ["_index_template", &self.name];
         let request =
-            if only_create { api.post(path).query("create", true) } else { api.put(path) };
-        let reply = api.send(request.json(body)).await?;
+            if only_create { cluster.post(path).query("create", true) } else { cluster.put(path) };
+        let reply = cluster.send(request.json(body)).await?;
         if only_create
             && reply.error().is_some_and(|error| error.reason().contains("already exists"))
         {

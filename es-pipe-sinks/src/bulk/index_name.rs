@@ -52,6 +52,13 @@ impl IndexName {
         pieces.collect()
     }
 
+    /// The index for every document of the index `source`, unless that depends on their fields.
+    pub fn for_index(&self, source: &str) -> Option<String> {
+        let mut record = Record::parse("{}").ok()?;
+        record.set_index(Some(source.into()));
+        self.for_record(&record).ok().map(Into::into)
+    }
+
     /// The index for `record`.
     ///
     /// # Errors

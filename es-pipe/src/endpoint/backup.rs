@@ -4,19 +4,21 @@ use std::any::Any;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use es_pipe_client::cluster::Cluster;
+use es_pipe_client::store::is_bucket;
+use es_pipe_client::store::{self, Store};
 use es_pipe_core::{Error, ErrorKind, Remedy, Result, RetryPolicy, Sink, Source, async_trait};
+use es_pipe_lifecycle::backup::{
+    Backup, BackupSink, BackupSource, Handover, MANIFEST, Origin, is_id,
+};
 use es_pipe_sources::IndexSource;
 
 use crate::address::Endpoint;
-use crate::backup::{Backup, BackupSink, BackupSource, Handover, MANIFEST, Origin, is_id};
-use crate::bucket::is_bucket;
-use crate::cluster::Cluster;
 use crate::input::Input;
 use crate::job::Job;
 use crate::options::{EndpointOptions, Options, Scope, Site, WithDefinitions};
 use crate::output::Output;
 use crate::reading::SecondReading;
-use crate::store::{self, Store};
 use crate::verification::{Verification, Verifier};
 use crate::verify::ReadBack;
 

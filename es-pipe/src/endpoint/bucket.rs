@@ -3,14 +3,16 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use es_pipe_client::store::{Access, Bucket, is_bucket};
 use es_pipe_core::{Error, Remedy, Result, Shard, Sink, Source, async_trait};
+use es_pipe_sinks::bucket::{ObjectSink, Staged, also_an_input};
 use es_pipe_sources::FileSource;
+use es_pipe_sources::bucket::find_files;
 use tempfile::TempDir;
 
 use super::file::{FileInput, Files, Layout, read_back, refuse_endless};
 use super::named_files::Names;
 use crate::address::Endpoint;
-use crate::bucket::{Access, Bucket, ObjectSink, Staged, also_an_input, find_files, is_bucket};
 use crate::input::Input;
 use crate::options::{Options, Site};
 use crate::output::{Output, cannot_verify};

@@ -4,20 +4,21 @@ use std::any::Any;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
+use es_pipe_client::store::is_bucket;
+use es_pipe_client::store::local_path;
+use es_pipe_client::store::scheme;
 use es_pipe_core::{Error, MetadataField, Record, Remedy, Result, Sink, Source, async_trait};
 use es_pipe_sinks::{FileSink, OutputFormat, StdoutSink};
+use es_pipe_sources::bucket::find_files;
 use es_pipe_sources::{FileSource, FileSourceBuilder, Format};
 
 use super::parquet;
 use crate::address::Endpoint;
-use crate::bucket::{find_files, is_bucket};
 use crate::input::Input;
 use crate::job::Job;
 use crate::lock;
 use crate::options::{EndpointOptions, Login, Options, Scope};
 use crate::output::{Output, cannot_verify};
-use crate::scheme::scheme;
-use crate::store::local_path;
 use crate::verification::Verifier;
 use crate::verify::ReadBack;
 

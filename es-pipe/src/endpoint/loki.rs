@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use es_pipe_client::Http;
+use es_pipe_client::store::scheme;
 use es_pipe_core::{Error, Remedy, Result, Sink, Source, async_trait};
 use es_pipe_sinks::{LabelExtractor, LokiSink, LokiSinkBuilder, LokiSurvey};
 use es_pipe_sources::{LokiSource, LokiSourceBuilder, SortKey};
@@ -14,7 +15,6 @@ use crate::lock;
 use crate::options::{EndpointOptions, Login, Options, Scope};
 use crate::output::Output;
 use crate::reading::SecondReading;
-use crate::scheme::scheme;
 use crate::verification::{Verification, Verifier};
 
 impl Job {

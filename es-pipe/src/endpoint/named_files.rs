@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+use es_pipe_client::store::local_path;
+use es_pipe_client::store::scheme;
 use es_pipe_core::{Result, Shard, Sink, Source, StreamSource, async_trait};
 use es_pipe_sinks::{FileName, NamedFiles};
 use es_pipe_sources::FileSource;
@@ -14,8 +16,6 @@ use crate::input::Input;
 use crate::lock;
 use crate::options::Options;
 use crate::output::Output;
-use crate::scheme::scheme;
-use crate::store::local_path;
 use crate::verification::Verifier;
 use crate::verify::ReadBack;
 

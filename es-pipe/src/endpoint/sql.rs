@@ -7,12 +7,12 @@ use es_pipe_core::{Error, Result, Source, async_trait};
 use es_pipe_sources::{SortKey, SqlSource, SqlSourceBuilder};
 
 use crate::address::Endpoint;
+use crate::address::database;
 use crate::input::Input;
 use crate::job::Job;
 use crate::lock;
 use crate::options::{EndpointOptions, Options, Scope};
 use crate::output::Output;
-use crate::scheme::database;
 
 impl Job {
     /// Gives a database its query, and changes how the rows are read.

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 
+use es_pipe_lifecycle::compare::DifferenceFile;
+
 use super::digest::{Digest, Side};
-use crate::differences::DifferenceFile;
 use crate::verification::Verification;
 
 const NAMED: usize = 10;

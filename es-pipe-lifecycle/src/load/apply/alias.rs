@@ -3,13 +3,15 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
+use es_pipe_client::cluster::{ALREADY_EXISTS, Cluster};
 use es_pipe_core::{Error, ErrorKind, Result};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::index;
-use crate::api::{ALREADY_EXISTS, Api, Polling, refused};
+use crate::load::error::refused;
+use crate::load::polling::Polling;
 use crate::load::step::AliasMove;
 use crate::load::{generation, observe};
 
@@ -23,7 +25,7 @@ const READER_GRACE: (Duration, Duration) = (Duration::from_secs(1), Duration::fr
 
 /// Creates the generation under the planned name or the next free one, and returns that.
 pub(super) async fn create_generation(
-    api: &Api,
+    cluster: &Cluster,
     alias: &str,
     planned: &str,
     mark: &str,
@@ -34,33 +36,33 @@ pub(super) async fn create_generation(
     let first = generation::time(alias, planned).unwrap_or_else(Timestamp::now);
     for later in 0..generation::TRIES {
         let name = generation::name(alias, first + SignedDuration::from_secs(later));
-        let reply = api.send(api.put([&name]).json(&body)).await?;
+        let reply = cluster.send(cluster.put([&name]).json(&body)).await?;
         if !reply.is_error(ALREADY_EXISTS) {
             return index::started(reply).map(|()| name);
         }
         // The mark tells our own repeated request from another run's.
-        if has_alias(api, &name, mark).await? {
+        if has_alias(cluster, &name, mark).await? {
             return Ok(name);
         }
     }
     refused(format!("that name and the next {} are taken", generation::TRIES - 1))
 }
 
-async fn has_alias(api: &Api, index: &str, alias: &str) -> Result<bool> {
-    let found = observe::aliases(api, index).await?;
+async fn has_alias(cluster: &Cluster, index: &str, alias: &str) -> Result<bool> {
+    let found = observe::aliases(cluster, index).await?;
     Ok(found.get(index).is_some_and(|aliases| aliases.iter().any(|name| name == alias)))
 }
 
 /// Makes `to` the alias's only index in one request, unless another run has moved the alias.
 /// `mark` is that of this run's generation.
-pub(super) async fn point(api: &Api, the_move: &AliasMove, mark: &str) -> Result<()> {
+pub(super) async fn point(cluster: &Cluster, the_move: &AliasMove, mark: &str) -> Result<()> {
     let AliasMove { alias, from, to, is_new, reorders } = the_move;
-    if *is_new && !has_alias(api, to, mark).await? {
+    if *is_new && !has_alias(cluster, to, mark).await? {
         return refused(format!("{to} was deleted or changed during the load; run it again"));
     }
     let overtaken =
         || Error::new(ErrorKind::JobTaken, "another run has changed it since this one began");
-    let named = observe::named(api, alias).await?;
+    let named = observe::named(cluster, alias).await?;
     if named.names() != *from {
         return Err(overtaken());
     }
@@ -81,9 +83,9 @@ pub(super) async fn point(api: &Api, the_move: &AliasMove, mark: &str) -> Result
     actions.push(json!({ "add": add }));
     // If another run has moved the alias just now, there would be two write indices, and the server
     // refuses the whole request.
-    let swap = api.post(["_aliases"]).json(&json!({ "actions": actions }));
-    let Err(error) = api.change(swap, &[]).await else { return Ok(()) };
-    match observe::named(api, alias).await?.names() {
+    let swap = cluster.post(["_aliases"]).json(&json!({ "actions": actions }));
+    let Err(error) = cluster.change(swap).await else { return Ok(()) };
+    match observe::named(cluster, alias).await?.names() {
         now if now.contains(to) => Ok(()),
         now if now == *from => Err(error),
         _ => Err(overtaken()),
@@ -92,7 +94,7 @@ pub(super) async fn point(api: &Api, the_move: &AliasMove, mark: &str) -> Result
 
 /// Deletes an old generation. Returns a warning if it stays.
 pub(super) async fn prune(
-    api: &Api,
+    cluster: &Cluster,
     alias: &str,
     generation: &str,
     was_live: bool,
@@ -101,18 +103,19 @@ pub(super) async fn prune(
         sleep(READER_GRACE.0).await;
         let polling = Polling::for_up_to(READER_GRACE.1);
         let is_read = |stats: Value| stats["search"]["open_contexts"].as_u64() > Some(0);
-        while statistics(api, generation).await?.is_some_and(is_read) && polling.again().await {}
+        while statistics(cluster, generation).await?.is_some_and(is_read) && polling.again().await {
+        }
     }
-    if has_alias(api, generation, alias).await? {
+    if has_alias(cluster, generation, alias).await? {
         return Ok(Some(format!("{generation} stays, since the alias points at it now")));
     }
-    index::delete(api, generation).await.map(|()| None)
+    index::delete(cluster, generation).await.map(|()| None)
 }
 
 /// Deletes a generation that never went live, unless its run shows life. Returns a warning if it
 /// stays.
 pub(super) async fn prune_unfinished(
-    api: &Api,
+    cluster: &Cluster,
     alias: &str,
     generation: &str,
     mark: &str,
@@ -121,35 +124,35 @@ pub(super) async fn prune_unfinished(
         ["/indexing/index_total", "/get/total"]
             .map(|counter| stats.pointer(counter).and_then(Value::as_u64))
     };
-    let is_over = match statistics(api, generation).await?.map(activity) {
+    let is_over = match statistics(cluster, generation).await?.map(activity) {
         Some(before) => {
             sleep(SILENCE).await;
-            let after = statistics(api, generation).await?.map(activity);
+            let after = statistics(cluster, generation).await?.map(activity);
             after.is_none_or(|after| after == before)
         }
         None => generation::time(alias, generation)
             .is_some_and(|time| Timestamp::now().duration_since(time) > SURELY_OVER),
     };
-    if !has_alias(api, generation, mark).await? {
+    if !has_alias(cluster, generation, mark).await? {
         return Ok(None);
     }
     if !is_over {
         return Ok(Some(format!("{generation} stays, since another run may be loading it")));
     }
-    prune(api, alias, generation, false).await
+    prune(cluster, alias, generation, false).await
 }
 
-async fn statistics(api: &Api, index: &str) -> Result<Option<Value>> {
-    let reply = api.send(api.get([index, "_stats", "indexing,get,search"])).await?;
+async fn statistics(cluster: &Cluster, index: &str) -> Result<Option<Value>> {
+    let reply = cluster.send(cluster.get([index, "_stats", "indexing,get,search"])).await?;
     let body = reply.is_success().then(|| reply.json::<Value>()).transpose()?;
     Ok(body.map(|mut body| body.pointer_mut("/_all/total").map(Value::take).unwrap_or_default()))
 }
 
 /// Keeps a generation's statistics moving while its input is slow, so that no other run takes it
 /// for abandoned. A lookup of a missing document changes nothing else.
-pub(super) async fn show_life(api: &Api, generation: Option<&str>) -> Infallible {
+pub(super) async fn show_life(cluster: &Cluster, generation: Option<&str>) -> Infallible {
     let Some(generation) = generation else { return std::future::pending().await };
-    let lookup = api.get([generation, "_doc", "es-pipe-heartbeat"]).query("routing", 0);
+    let lookup = cluster.get([generation, "_doc", "es-pipe-heartbeat"]).query("routing", 0);
     loop {
         sleep(HEARTBEAT).await;
         // If it fails, so does the load, with a better message.

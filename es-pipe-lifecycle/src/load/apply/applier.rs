@@ -3,17 +3,18 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use es_pipe_client::cluster::Cluster;
 use es_pipe_core::{Error, ErrorKind, Report, Result};
 
 use super::lock::{self, Lock};
 use super::writes::{self, LastWrites};
 use super::{alias, index};
-use crate::api::{Api, refused};
-use crate::load::cluster::{Index, Kind};
 use crate::load::data::{self, Data};
+use crate::load::error::refused;
 use crate::load::options::Options;
 use crate::load::report::LoadReport;
 use crate::load::size::SizeLimits;
+use crate::load::state::{Index, Kind};
 use crate::load::step::{AliasMove, Destination, Op, Step};
 use crate::load::{generation, observe};
 
@@ -21,7 +22,7 @@ use crate::load::{generation, observe};
 const CLEAN_UP: Duration = Duration::from_secs(30);
 
 pub(in crate::load) struct Applier {
-    pub(super) api: Api,
+    pub(super) cluster: Cluster,
     pub(super) options: Options,
     pub(super) data: Data,
     size: SizeLimits,
@@ -45,7 +46,7 @@ pub(in crate::load) struct Applier {
 
 impl Applier {
     pub(in crate::load) fn new(
-        api: Api,
+        cluster: Cluster,
         options: Options,
         data: Data,
         size: SizeLimits,
@@ -53,7 +54,7 @@ impl Applier {
     ) -> Self {
         Self {
             steps: std::mem::take(&mut report.left).into(),
-            lock: Lock::of(&api, &options.index),
+            lock: Lock::of(&cluster, &options.index),
             mark: generation::new_mark(&options.index),
             unpublished: None,
             blocked: None,
@@ -61,7 +62,7 @@ impl Applier {
             loaded_uuid: None,
             expected_documents: 0,
             rejected: None,
-            api,
+            cluster,
             options,
             data,
             size,
@@ -74,13 +75,13 @@ impl Applier {
     }
 
     pub(super) async fn count_old(&mut self, indices: &str, is_source: bool) -> Result<()> {
-        let api = &self.api;
+        let cluster = &self.cluster;
         if is_source {
-            self.last_writes = LastWrites::settled(api, indices).await?;
+            self.last_writes = LastWrites::settled(cluster, indices).await?;
         }
         let counting = async {
-            index::refresh(api, indices).await?;
-            index::count(api, indices).await
+            index::refresh(cluster, indices).await?;
+            index::count(cluster, indices).await
         };
         let uncounted = self.size.replaces(counting.await)?;
         self.warn_of(uncounted);
@@ -88,7 +89,7 @@ impl Applier {
     }
 
     pub(super) async fn read_data(&mut self) -> Result<()> {
-        let (report, documents) = self.data.check(&self.api, &self.options, true).await?;
+        let (report, documents) = self.data.check(&self.cluster, &self.options, true).await?;
         let shrinks = self.size.check(documents, report.rejected())?;
         self.warn_of(shrinks);
         Ok(())
@@ -99,11 +100,11 @@ impl Applier {
         let mut to = to.clone();
         if self.unpublished.is_none() {
             let stop = self.data.stop.clone();
-            data::unless_stopped(stop, self.note_write_index(&mut to)).await?;
+            stop.unless_stopped(self.note_write_index(&mut to)).await?;
         }
         let stored = tokio::select! {
-            stored = self.data.store(&self.api, &self.options, &to) => stored?,
-            never = alias::show_life(&self.api, self.unpublished.as_deref()) => match never {},
+            stored = self.data.store(&self.cluster, &self.options, &to) => stored?,
+            never = alias::show_life(&self.cluster, self.unpublished.as_deref()) => match never {},
         };
         self.expected_documents = stored.at_least;
         let report = self.report.documents.insert(stored.report);
@@ -121,7 +122,7 @@ impl Applier {
 
     async fn note_write_index(&mut self, to: &mut Destination) -> Result<()> {
         self.lock.watch().await?;
-        let named = observe::named(&self.api, &to.index).await?;
+        let named = observe::named(&self.cluster, &to.index).await?;
         let Some(index) = named.write_index() else { return Err(lock::overtaken()) };
         // A template may have made it a time series.
         to.takes_ids &= index.settings.get("mode").is_none_or(|mode| mode != "time_series");
@@ -132,7 +133,7 @@ impl Applier {
 
     pub(super) async fn check_alone(&mut self, name: &str) -> Result<()> {
         if let Some(loaded) = &self.loaded_uuid {
-            let named = observe::named(&self.api, name).await?;
+            let named = observe::named(&self.cluster, name).await?;
             if !named.indices.iter().filter_map(Index::uuid).any(|uuid| uuid == loaded) {
                 return Err(lock::overtaken());
             }
@@ -141,7 +142,8 @@ impl Applier {
     }
 
     pub(super) async fn count(&mut self, index: &str, exact: bool) -> Result<()> {
-        let (found, expected) = (index::count(&self.api, index).await?, self.expected_documents);
+        let (found, expected) =
+            (index::count(&self.cluster, index).await?, self.expected_documents);
         if exact && found < expected {
             return refused(format!(
                 "it holds {found} documents, but {expected} were stored; see whether a pipeline \
@@ -170,17 +172,17 @@ impl Applier {
     }
 
     pub(super) async fn block_writes(&mut self, index: &str) -> Result<()> {
-        if writes::are_blocked(&self.api, index).await? {
+        if writes::are_blocked(&self.cluster, index).await? {
             return Ok(());
         }
         self.blocked = Some(index.into());
-        writes::block(&self.api, index).await
+        writes::block(&self.cluster, index).await
     }
 
     pub(super) async fn move_alias(&mut self, the_move: &AliasMove) -> Result<()> {
         // From here on it may be live, whatever the server answers, unless another run came first.
         let unpublished = self.unpublished.take();
-        let moved = alias::point(&self.api, the_move, &self.mark).await;
+        let moved = alias::point(&self.cluster, the_move, &self.mark).await;
         match &moved {
             Ok(()) => self.blocked = None,
             Err(error) if error.kind() == ErrorKind::JobTaken => self.unpublished = unpublished,
@@ -191,16 +193,16 @@ impl Applier {
 
     /// Takes back what only this run needed. What stays does no harm to the next one.
     pub(super) async fn clean_up(&mut self) {
-        let api = self.api.clone();
+        let cluster = self.cluster.clone();
         if let Some(name) = self.blocked.take()
-            && !succeeds(writes::unblock(&api, &name)).await
+            && !succeeds(writes::unblock(&cluster, &name)).await
         {
             self.report.warn(format!(
                 "writes to {name} may still be blocked; unset its index.blocks.write"
             ));
         }
         if let Some(name) = self.unpublished.take() {
-            if succeeds(index::delete(&api, &name)).await {
+            if succeeds(index::delete(&cluster, &name)).await {
                 tracing::info!("deleted the unfinished generation {name}");
                 self.report.created_index = None;
             } else {

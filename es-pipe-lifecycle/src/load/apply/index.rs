@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use es_pipe_client::Reply;
+use es_pipe_client::cluster::{ALREADY_EXISTS, Cluster};
 use es_pipe_core::Result;
 use serde_json::{Value, json};
 
-use crate::api::{ALREADY_EXISTS, Api, refused};
+use crate::load::error::refused;
 
 /// A flush deletes this many documents a request, so that none outlasts a proxy's patience.
 const FLUSH_CHUNK: u64 = 100_000;
@@ -14,8 +15,13 @@ const FLUSH_CONFLICT_ROUNDS: u32 = 5;
 /// For requests whose work grows with the index.
 const SLOW: Duration = Duration::from_secs(600);
 
-pub(super) async fn create(api: &Api, name: &str, body: &Value, or_stream: bool) -> Result<()> {
-    let (reply, repeated) = api.send_counting(api.put([name]).json(body)).await?;
+pub(super) async fn create(
+    cluster: &Cluster,
+    name: &str,
+    body: &Value,
+    or_stream: bool,
+) -> Result<()> {
+    let (reply, repeated) = cluster.send_counting(cluster.put([name]).json(body)).await?;
     if repeated && reply.is_error(ALREADY_EXISTS) {
         return Ok(());
     }
@@ -29,7 +35,7 @@ pub(super) async fn create(api: &Api, name: &str, body: &Value, or_stream: bool)
                 .into(),
         );
     }
-    let reply = api.send(api.put(["_data_stream", name])).await?;
+    let reply = cluster.send(cluster.put(["_data_stream", name])).await?;
     if reply.is_error(ALREADY_EXISTS) { Ok(()) } else { reply.success().map(drop) }
 }
 
@@ -45,40 +51,40 @@ pub(super) fn started(reply: Reply) -> Result<()> {
     }
 }
 
-pub(super) async fn delete(api: &Api, name: &str) -> Result<()> {
-    api.change(api.delete([name]), &[404]).await
+pub(super) async fn delete(cluster: &Cluster, name: &str) -> Result<()> {
+    cluster.change_if_found(cluster.delete([name])).await
 }
 
 /// Has the server create an index from `body`, and deletes it again.
-pub(super) async fn try_out(api: &Api, index: &str, body: &Value) -> Result<()> {
+pub(super) async fn try_out(cluster: &Cluster, index: &str, body: &Value) -> Result<()> {
     // The dot keeps it clear of templates for `INDEX-*`, and of data streams such as `logs-*-*`.
     let mut trial = format!("{index}.es_pipe_trial");
-    let mut reply = api.send(api.put([&trial]).json(body)).await?;
+    let mut reply = cluster.send(cluster.put([&trial]).json(body)).await?;
     if reply.status() == 403 {
         // A loader's usual grant is on `INDEX` and `INDEX-*`.
         trial = format!("{index}-es_pipe_trial");
-        reply = api.send(api.put([&trial]).json(body)).await?;
+        reply = cluster.send(cluster.put([&trial]).json(body)).await?;
     }
     let trial = trial.as_str();
     if reply.is_error(ALREADY_EXISTS) {
         // An interrupted trial left it.
-        delete(api, trial).await?;
-        reply = api.send(api.put([trial]).json(body)).await?;
+        delete(cluster, trial).await?;
+        reply = cluster.send(cluster.put([trial]).json(body)).await?;
     }
     if reply.is_success() {
-        delete(api, trial).await?;
+        delete(cluster, trial).await?;
     }
     started(reply)
 }
 
-pub(super) async fn refresh(api: &Api, index: &str) -> Result<()> {
-    let request = api.post([index, "_refresh"]).timeout(SLOW.max(api.timeout()));
-    from_all_shards(api, &api.send(request).await?.success()?).map(drop)
+pub(super) async fn refresh(cluster: &Cluster, index: &str) -> Result<()> {
+    let request = cluster.post([index, "_refresh"]).timeout(SLOW.max(cluster.timeout()));
+    from_all_shards(cluster, &cluster.send(request).await?.success()?).map(drop)
 }
 
-pub(in crate::load) async fn count(api: &Api, index: &str) -> Result<u64> {
-    let reply = api.send(api.get([index, "_count"])).await?.success()?;
-    let body = from_all_shards(api, &reply)?;
+pub(in crate::load) async fn count(cluster: &Cluster, index: &str) -> Result<u64> {
+    let reply = cluster.send(cluster.get([index, "_count"])).await?.success()?;
+    let body = from_all_shards(cluster, &reply)?;
     if body["_shards"]["successful"] != body["_shards"]["total"] {
         return refused("some of its shards did not answer".into());
     }
@@ -86,36 +92,36 @@ pub(in crate::load) async fn count(api: &Api, index: &str) -> Result<u64> {
 }
 
 /// The body, unless a shard has failed, which comes with status 200.
-pub(super) fn from_all_shards(api: &Api, reply: &Reply) -> Result<Value> {
+pub(super) fn from_all_shards(cluster: &Cluster, reply: &Reply) -> Result<Value> {
     let body: Value = reply.json()?;
     match body["_shards"]["failed"].as_u64() {
         Some(0) => Ok(body),
         Some(failed) => {
-            let first = api.quote(&body["_shards"]["failures"][0]["reason"].to_string());
+            let first = cluster.quote(&body["_shards"]["failures"][0]["reason"].to_string());
             refused(format!("{failed} of its shards failed: {first}"))
         }
         None => Err(reply.unexpected("no count of failed shards")),
     }
 }
 
-pub(super) async fn flush(api: &Api, index: &str) -> Result<()> {
-    let request = api
+pub(super) async fn flush(cluster: &Cluster, index: &str) -> Result<()> {
+    let request = cluster
         .post([index, "_delete_by_query"])
         .query("conflicts", "proceed")
         .query("refresh", true)
         .query("max_docs", FLUSH_CHUNK)
         .json(&json!({ "query": { "match_all": {} } }))
-        .timeout(SLOW.max(api.timeout()));
+        .timeout(SLOW.max(cluster.timeout()));
     let mut rounds_with_conflicts = 0;
     loop {
         // The query sees only what is refreshed.
-        refresh(api, index).await?;
-        let reply = api.send(request.clone()).await?.success()?;
+        refresh(cluster, index).await?;
+        let reply = cluster.send(request.clone()).await?.success()?;
         let body: Value = reply.json()?;
         let number = |key| body[key].as_u64().ok_or_else(|| reply.unexpected(format!("no {key}")));
         let (deleted, conflicts) = (number("deleted")?, number("version_conflicts")?);
         if let Some(failure) = body["failures"].get(0) {
-            return refused(format!("some stay: {}", api.quote(&failure.to_string())));
+            return refused(format!("some stay: {}", cluster.quote(&failure.to_string())));
         }
         if deleted >= FLUSH_CHUNK {
             continue;

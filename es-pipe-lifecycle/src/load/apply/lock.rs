@@ -8,13 +8,14 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use es_pipe_client::Reply;
+use es_pipe_client::cluster::{ALREADY_EXISTS, Cluster};
 use es_pipe_core::{Error, ErrorKind, Result};
 use serde::Deserialize;
 use serde_json::json;
 use tokio::time::sleep;
 
 use super::index;
-use crate::api::{ALREADY_EXISTS, Api, Polling};
+use crate::load::polling::Polling;
 
 const HEARTBEAT: Duration = Duration::from_secs(1);
 const SILENCE: Duration = Duration::from_secs(10);
@@ -22,7 +23,7 @@ const SILENCE: Duration = Duration::from_secs(10);
 /// One run's part in an index's lock. Clones share it.
 #[derive(Clone)]
 pub(super) struct Lock {
-    api: Api,
+    cluster: Cluster,
     index: String,
     run: String,
     role: Arc<Mutex<Role>>,
@@ -58,9 +59,9 @@ pub(super) fn overtaken() -> Error {
 }
 
 impl Lock {
-    pub(super) fn of(api: &Api, index: &str) -> Self {
+    pub(super) fn of(cluster: &Cluster, index: &str) -> Self {
         let (index, run) = (format!("{index}-es_pipe_lock"), format!("{:016x}", fastrand::u64(..)));
-        Self { api: api.clone(), index, run, role: Arc::new(Mutex::new(Role::None)) }
+        Self { cluster: cluster.clone(), index, run, role: Arc::new(Mutex::new(Role::None)) }
     }
 
     fn role(&self) -> std::sync::MutexGuard<'_, Role> {
@@ -78,7 +79,7 @@ impl Lock {
             "refresh_interval": -1,
         });
         let body = json!({ "settings": settings, "mappings": { "dynamic": false } });
-        let created = self.api.send(self.api.put([&self.index]).json(&body)).await?;
+        let created = self.cluster.send(self.cluster.put([&self.index]).json(&body)).await?;
         if !created.is_error(ALREADY_EXISTS) {
             if matches!(created.status(), 400 | 403) {
                 return Ok(Some(unlocked(&created.to_error())));
@@ -152,7 +153,7 @@ impl Lock {
             return Ok(());
         }
         match self.renew().await {
-            Ok(()) => index::delete(&self.api, &self.index).await,
+            Ok(()) => index::delete(&self.cluster, &self.index).await,
             Err(error) if error.kind() == ErrorKind::JobTaken => Ok(()),
             Err(error) => Err(error),
         }
@@ -167,19 +168,19 @@ impl Lock {
     }
 
     async fn read(&self) -> Result<Option<Claim>> {
-        let request = self.api.get([&self.index, "_doc", "lock"]).query("routing", 0);
-        let reply = self.api.send(request).await?.success_or(&[404])?;
+        let request = self.cluster.get([&self.index, "_doc", "lock"]).query("routing", 0);
+        let reply = self.cluster.send(request).await?.success_or(&[404])?;
         reply.is_success().then(|| reply.json()).transpose()
     }
 
     async fn write(&self, replaces: Option<&Claim>) -> Result<Reply> {
-        let request = self.api.put([&self.index, "_doc", "lock"]).query("routing", 0);
+        let request = self.cluster.put([&self.index, "_doc", "lock"]).query("routing", 0);
         let request = request.query("pipeline", "_none").json(&json!({ "run": self.run }));
         let request = match replaces {
             Some(it) => request.query("if_seq_no", it.version).query("if_primary_term", it.term),
             None => request.query("op_type", "create"),
         };
-        self.api.send(request).await?.success_or(&[409])
+        self.cluster.send(request).await?.success_or(&[409])
     }
 }
 

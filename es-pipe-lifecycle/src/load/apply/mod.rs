@@ -13,7 +13,6 @@ use serde_json::json;
 
 pub(super) use self::applier::Applier;
 pub(super) use self::index::count as count_documents;
-use super::data::unless_stopped;
 use super::error::{LoadError, LoadErrorKind};
 use super::report::LoadReport;
 use super::step::{Op, Step};
@@ -32,7 +31,7 @@ impl Applier {
 
     async fn take_steps(&mut self) -> Result<(), LoadError> {
         if self.options.action.is_some() {
-            let probed = unless_stopped(self.data.stop.clone(), self.data.probe()).await;
+            let probed = self.data.stop.clone().unless_stopped(self.data.probe()).await;
             probed.map_err(|error| LoadError::new(LoadErrorKind::BulkFailure, error))?;
         }
         let executes = |step: &Step| matches!(step.0, Op::ExecutePolicy { .. });
@@ -43,7 +42,7 @@ impl Applier {
                 match &step.0 {
                     // These drain when they are stopped.
                     Op::ReadData | Op::Load(_) => self.take(&mut step).await,
-                    _ => unless_stopped(self.data.stop.clone(), self.take(&mut step)).await,
+                    _ => self.data.stop.clone().unless_stopped(self.take(&mut step)).await,
                 }
             };
             let result = tokio::select! {
@@ -74,7 +73,7 @@ impl Applier {
     }
 
     async fn take(&mut self, step: &mut Step) -> Result<()> {
-        let (api, alias) = (&self.api.clone(), &self.options.index.clone());
+        let (cluster, alias) = (&self.cluster.clone(), &self.options.index.clone());
         match &step.0.clone() {
             Op::ReadData => self.read_data().await?,
             Op::Load(destination) => self.load(destination).await?,
@@ -85,44 +84,49 @@ impl Applier {
             Op::CountOld { indices, is_source } => self.count_old(indices, *is_source).await?,
             Op::CheckAlone { index } => self.check_alone(index).await?,
             Op::BlockWrites { index } => self.block_writes(index).await?,
-            Op::CheckUnwritten { indices } => self.last_writes.check(api, indices).await?,
-            Op::CheckIndex { index, body } => index::try_out(api, index, body).await?,
+            Op::CheckUnwritten { indices } => self.last_writes.check(cluster, indices).await?,
+            Op::CheckIndex { index, body } => index::try_out(cluster, index, body).await?,
             Op::CheckPipeline { body, .. } => {
                 let trial = json!({ "pipeline": body, "docs": [{ "_source": {} }] });
-                api.json(api.post(["_ingest", "pipeline", "_simulate"]).json(&trial)).await?;
+                cluster
+                    .json(cluster.post(["_ingest", "pipeline", "_simulate"]).json(&trial))
+                    .await?;
             }
             Op::CheckTransform { id, body, deferred } => {
-                transform::try_out(api, id, body, *deferred).await?;
+                transform::try_out(cluster, id, body, *deferred).await?;
             }
-            Op::DeleteIndex { name } => index::delete(api, name).await?,
+            Op::DeleteIndex { name } => index::delete(cluster, name).await?,
             Op::ClearSetting(it) => {
                 let cleared = json!({ format!("index.{}", it.setting): null });
-                api.change(api.put([&it.index, "_settings"]).json(&cleared), &[404]).await?;
+                cluster
+                    .change_if_found(cluster.put([&it.index, "_settings"]).json(&cleared))
+                    .await?;
             }
             Op::DeletePipeline { name } => {
-                api.change(api.delete(["_ingest", "pipeline", name]), &[404]).await?;
+                cluster.change_if_found(cluster.delete(["_ingest", "pipeline", name])).await?;
             }
-            Op::DeletePolicy { name } => enrich::delete(api, name).await?,
-            Op::DeleteTransform { id } => transform::delete(api, id).await?,
-            Op::Flush { index } => index::flush(api, index).await?,
+            Op::DeletePolicy { name } => enrich::delete(cluster, name).await?,
+            Op::DeleteTransform { id } => transform::delete(cluster, id).await?,
+            Op::Flush { index } => index::flush(cluster, index).await?,
             Op::PutPipeline { name, body } => {
-                api.change(api.put(["_ingest", "pipeline", name]).json(body), &[]).await?;
+                cluster.change(cluster.put(["_ingest", "pipeline", name]).json(body)).await?;
             }
             Op::CreateIndex { name, body, or_stream } => {
-                index::create(api, name, body, *or_stream).await?;
+                index::create(cluster, name, body, *or_stream).await?;
                 self.report.created_index = Some(name.clone());
             }
             Op::CreateGeneration { name, body } => {
-                let actual = alias::create_generation(api, alias, name, &self.mark, body).await?;
+                let actual =
+                    alias::create_generation(cluster, alias, name, &self.mark, body).await?;
                 for step in self.steps.iter_mut().chain([step]) {
                     step.rename_generation(name, &actual);
                 }
                 self.report.created_index = Some(actual.clone());
                 self.unpublished = Some(actual);
             }
-            Op::CreatePolicy { name, body } => enrich::create(api, name, body).await?,
+            Op::CreatePolicy { name, body } => enrich::create(cluster, name, body).await?,
             Op::ExecutePolicy { name } => {
-                let result = enrich::execute(api, name).await;
+                let result = enrich::execute(cluster, name).await;
                 let LoadReport { enrich_succeeded, enrich_failed, .. } = &mut self.report;
                 let names = if result.is_ok() { enrich_succeeded } else { enrich_failed };
                 if !names.contains(name) {
@@ -130,28 +134,28 @@ impl Applier {
                 }
                 result?;
             }
-            Op::Refresh { index } => index::refresh(api, index).await?,
+            Op::Refresh { index } => index::refresh(cluster, index).await?,
             Op::Count { index, exact } => self.count(index, *exact).await?,
             Op::MoveAlias(the_move) => self.move_alias(the_move).await?,
             Op::Prune { generation, was_live } => {
-                let kept = alias::prune(api, alias, generation, *was_live).await?;
+                let kept = alias::prune(cluster, alias, generation, *was_live).await?;
                 self.warn_of(kept);
             }
             Op::PruneUnfinished { generation, mark } => {
-                let kept = alias::prune_unfinished(api, alias, generation, mark).await?;
+                let kept = alias::prune_unfinished(cluster, alias, generation, mark).await?;
                 self.warn_of(kept);
             }
             Op::CollectPolicy { name } => {
-                if let Err(error) = enrich::delete(api, name).await {
+                if let Err(error) = enrich::delete(cluster, name).await {
                     self.report.warn(format!("the unused enrich policy {name} stays: {error:#}"));
                 }
             }
-            Op::StopTransform { id } => transform::stop(api, id).await?,
+            Op::StopTransform { id } => transform::stop(cluster, id).await?,
             Op::PutTransform { id, body, replaces } => {
-                transform::put(api, id, body, *replaces).await?
+                transform::put(cluster, id, body, *replaces).await?
             }
-            Op::StartTransform { id } => transform::start(api, id).await?,
-            Op::AwaitTransforms { ids, timeout } => transform::wait(api, ids, *timeout).await?,
+            Op::StartTransform { id } => transform::start(cluster, id).await?,
+            Op::AwaitTransforms { ids, timeout } => transform::wait(cluster, ids, *timeout).await?,
         }
         Ok(())
     }

@@ -3,13 +3,15 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use es_pipe_client::cluster::Cluster;
 use es_pipe_core::Result;
 use serde::Deserialize;
 use serde_json::json;
 
 use super::index;
-use crate::api::{Api, Polling, refused};
+use crate::load::error::refused;
 use crate::load::observe;
+use crate::load::polling::Polling;
 
 /// A shard that syncs its log now and then confirms its last write within this time.
 const SETTLING: Duration = Duration::from_secs(10);
@@ -43,11 +45,11 @@ struct SequenceNumbers {
 
 impl LastWrites {
     /// Waits for the writes in flight, so that the next refresh shows each of these.
-    pub(super) async fn settled(api: &Api, indices: &str) -> Result<Self> {
+    pub(super) async fn settled(cluster: &Cluster, indices: &str) -> Result<Self> {
         let polling = Polling::for_up_to(SETTLING);
         loop {
-            let begun = Self::read(api, indices, |numbers| numbers.max_seq_no).await?;
-            if begun == Self::read(api, indices, |numbers| numbers.global_checkpoint).await? {
+            let begun = Self::read(cluster, indices, |numbers| numbers.max_seq_no).await?;
+            if begun == Self::read(cluster, indices, |numbers| numbers.global_checkpoint).await? {
                 return Ok(begun);
             }
             if !polling.again().await {
@@ -57,8 +59,8 @@ impl LastWrites {
     }
 
     /// Fails if anything has been written since.
-    pub(super) async fn check(&self, api: &Api, indices: &str) -> Result<()> {
-        if *self == Self::read(api, indices, |numbers| numbers.max_seq_no).await? {
+    pub(super) async fn check(&self, cluster: &Cluster, indices: &str) -> Result<()> {
+        if *self == Self::read(cluster, indices, |numbers| numbers.max_seq_no).await? {
             return Ok(());
         }
         refused(format!(
@@ -67,10 +69,14 @@ impl LastWrites {
         ))
     }
 
-    async fn read(api: &Api, indices: &str, number: fn(&SequenceNumbers) -> i64) -> Result<Self> {
-        let request = api.get([indices, "_stats", "docs"]).query("level", "shards");
-        let reply = api.send(request).await?.success()?;
-        index::from_all_shards(api, &reply)?;
+    async fn read(
+        cluster: &Cluster,
+        indices: &str,
+        number: fn(&SequenceNumbers) -> i64,
+    ) -> Result<Self> {
+        let request = cluster.get([indices, "_stats", "docs"]).query("level", "shards");
+        let reply = cluster.send(request).await?.success()?;
+        index::from_all_shards(cluster, &reply)?;
         let mut last = BTreeMap::new();
         for index in reply.json::<Statistics>()?.indices.into_values() {
             for (shard, copies) in index.shards {
@@ -82,8 +88,8 @@ impl LastWrites {
     }
 }
 
-pub(super) async fn are_blocked(api: &Api, index: &str) -> Result<bool> {
-    let named = observe::named(api, index).await?;
+pub(super) async fn are_blocked(cluster: &Cluster, index: &str) -> Result<bool> {
+    let named = observe::named(cluster, index).await?;
     Ok(named
         .indices
         .iter()
@@ -91,11 +97,12 @@ pub(super) async fn are_blocked(api: &Api, index: &str) -> Result<bool> {
 }
 
 /// Returns once the writes in flight are done.
-pub(super) async fn block(api: &Api, index: &str) -> Result<()> {
-    api.change(api.put([index, "_block", "write"]), &[]).await
+pub(super) async fn block(cluster: &Cluster, index: &str) -> Result<()> {
+    cluster.change(cluster.put([index, "_block", "write"])).await
 }
 
-pub(super) async fn unblock(api: &Api, index: &str) -> Result<()> {
-    api.change(api.put([index, "_settings"]).json(&json!({ "index.blocks.write": null })), &[])
+pub(super) async fn unblock(cluster: &Cluster, index: &str) -> Result<()> {
+    cluster
+        .change(cluster.put([index, "_settings"]).json(&json!({ "index.blocks.write": null })))
         .await
 }

@@ -5,17 +5,16 @@ mod spool;
 
 use std::sync::{Arc, OnceLock};
 
+use es_pipe_client::cluster::Cluster;
+use es_pipe_client::cluster::Stop;
 use es_pipe_core::{
     DryRun, Error, ErrorKind, Event, Pipeline, Remedy, Report, Result, Sink, Source, SourceContext,
 };
 use es_pipe_sinks::BulkSink;
 use es_pipe_sources::IndexSource;
-use futures::FutureExt;
-use futures::future::{BoxFuture, Shared};
 
 use super::options::Options;
 use super::step::Destination;
-use crate::api::Api;
 use sink::{Census, LoadSink};
 use spool::Spool;
 
@@ -29,8 +28,6 @@ pub enum Pass {
     /// To store it.
     Store,
 }
-
-pub(super) type Stop = Shared<BoxFuture<'static, ()>>;
 
 pub(super) enum Input {
     Once(Box<dyn Source>),
@@ -59,7 +56,7 @@ impl Default for Data {
         Self {
             input: None,
             configure: Box::new(|pipeline, _| Ok(pipeline)),
-            stop: std::future::pending().boxed().shared(),
+            stop: Stop::default(),
             checked: 0,
         }
     }
@@ -85,7 +82,7 @@ impl Data {
     /// `keep`, it can be read again afterwards.
     pub(super) async fn check(
         &mut self,
-        api: &Api,
+        cluster: &Cluster,
         options: &Options,
         keep: bool,
     ) -> Result<(Report, u64)> {
@@ -96,11 +93,11 @@ impl Data {
             self.input = Some(Input::Once(Box::new(spool)));
         }
         let census = Arc::<Census>::default();
-        let bulk = BulkSink::new(api.client.clone(), &options.index)?;
+        let bulk = BulkSink::new(cluster.client.clone(), &options.index)?;
         let sink = DryRun::new(LoadSink::checking(bulk, census.clone()));
         let first = Arc::new(OnceLock::new());
         let seen = first.clone();
-        let pipeline = self.pipeline(source, sink, api, options, Pass::Check)?;
+        let pipeline = self.pipeline(source, sink, cluster, options, Pass::Check)?;
         let pipeline = pipeline.observe(move |event| match event {
             Event::Rejected(rejection) => _ = seen.get_or_init(|| rejection.to_string()),
             Event::InputRejected { input, reason, .. } => {
@@ -124,13 +121,14 @@ impl Data {
 
     pub(super) async fn store(
         &mut self,
-        api: &Api,
+        cluster: &Cluster,
         options: &Options,
         to: &Destination,
     ) -> Result<Stored> {
         let (source, census) = (self.source()?, Arc::<Census>::default());
-        let sink = LoadSink::new(BulkSink::new(api.client.clone(), &to.index)?, to, census.clone());
-        let pipeline = self.pipeline(source, sink, api, options, Pass::Store)?;
+        let sink =
+            LoadSink::new(BulkSink::new(cluster.client.clone(), &to.index)?, to, census.clone());
+        let pipeline = self.pipeline(source, sink, cluster, options, Pass::Store)?;
         let (mut error, report) = match pipeline.run().await {
             Ok(report) => (None, report),
             Err(error) => {
@@ -167,13 +165,13 @@ impl Data {
         &mut self,
         source: Box<dyn Source>,
         sink: impl Sink + 'static,
-        api: &Api,
+        cluster: &Cluster,
         options: &Options,
         pass: Pass,
     ) -> Result<Pipeline> {
-        let pipeline = Pipeline::new(source, sink).retry(api.retry.clone());
+        let pipeline = Pipeline::new(source, sink).retry(cluster.retry.clone());
         let pipeline = pipeline.max_rejects(options.max_rejects.unwrap_or(u64::MAX));
-        (self.configure)(pipeline.stop_when(self.stop.clone()), pass)
+        (self.configure)(pipeline.stop_when(self.stop.signal()), pass)
     }
 }
 
@@ -197,15 +195,4 @@ pub(super) fn check_rejects(
         return Err(error.with_remedy(Remedy::Set("max_rejects")));
     }
     Ok(())
-}
-
-pub(super) async fn unless_stopped<T>(
-    stop: Stop,
-    work: impl Future<Output = Result<T>>,
-) -> Result<T> {
-    tokio::select! {
-        biased;
-        () = stop => Err(Error::new(ErrorKind::Stopped, "stopped before the end")),
-        result = work => result,
-    }
 }

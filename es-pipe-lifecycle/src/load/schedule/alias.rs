@@ -1,9 +1,9 @@
 //! The steps that move the alias and prune its generations.
 
 use super::planner::{Planned, Planner, refuse};
-use crate::load::cluster::Kind;
 use crate::load::error::LoadErrorKind::IndexOperation;
 use crate::load::generation::{self, Generation};
+use crate::load::state::Kind;
 use crate::load::step::{AliasMove, Op};
 
 impl Planner<'_> {

@@ -4,10 +4,10 @@ use es_pipe_core::Remedy;
 use serde_json::{Value, json};
 
 use super::planner::{Planned, Planner, Removal, refuse};
-use crate::definition::{Object, mappings};
-use crate::load::cluster::Kind;
+use crate::declared::{Object, mappings};
 use crate::load::error::LoadErrorKind::IndexOperation;
 use crate::load::options::DataAction;
+use crate::load::state::Kind;
 use crate::load::step::{Destination, Op};
 
 impl Planner<'_> {

@@ -10,8 +10,8 @@ use es_pipe_core::Remedy;
 use serde_json::Value;
 
 use super::planner::{Planned, Planner, Removal, refuse};
-use crate::definition::policy::Policy;
-use crate::definition::{Object, pipeline, policy, settings};
+use crate::declared::policy::Policy;
+use crate::declared::{Object, pipeline, policy, settings};
 use crate::load::error::LoadErrorKind::{self, ManagedResource};
 use crate::load::step::Op;
 

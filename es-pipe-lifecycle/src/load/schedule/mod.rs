@@ -9,16 +9,16 @@ mod removal;
 #[cfg(test)]
 mod tests;
 
-use super::cluster::Cluster;
 use super::options::Options;
-use crate::definition::Declared;
+use super::state::ClusterState;
+use crate::declared::Declared;
 use planner::{Planned, Planner, Schedule};
 
 /// The steps that take the cluster to what the options and definitions ask for.
 pub(super) fn schedule(
     options: &Options,
     declared: &Declared,
-    cluster: &Cluster,
+    cluster: &ClusterState,
 ) -> Planned<Schedule> {
     let mut planner = Planner::new(options, declared, cluster);
     planner.check_index()?;

@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use es_pipe_core::{Error, ErrorKind, Remedy};
 
-use crate::definition::Declared;
-use crate::load::cluster::{Cluster, Kind};
+use crate::declared::Declared;
 use crate::load::error::{LoadError, LoadErrorKind};
 use crate::load::generation;
 use crate::load::options::{DataAction, Options};
 use crate::load::size::SizeLimits;
+use crate::load::state::{ClusterState, Kind};
 use crate::load::step::{Op, Step};
 
 #[derive(Debug, Default)]
@@ -40,14 +40,18 @@ pub(super) fn refuse<T>(kind: LoadErrorKind, message: String, remedies: &[Remedy
 pub(super) struct Planner<'a> {
     pub(super) options: &'a Options,
     pub(super) declared: &'a Declared,
-    pub(super) cluster: &'a Cluster,
+    pub(super) cluster: &'a ClusterState,
     /// The index or generation that the run creates.
     pub(super) created: Option<String>,
     pub(super) plan: Schedule,
 }
 
 impl<'a> Planner<'a> {
-    pub(super) fn new(options: &'a Options, declared: &'a Declared, cluster: &'a Cluster) -> Self {
+    pub(super) fn new(
+        options: &'a Options,
+        declared: &'a Declared,
+        cluster: &'a ClusterState,
+    ) -> Self {
         let absent = options.nuke || cluster.named.kind == Kind::Absent;
         let defined = declared.settings.is_some() || declared.mappings.is_some();
         let creates = match options.action {

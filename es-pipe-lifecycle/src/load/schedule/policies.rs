@@ -4,8 +4,8 @@ use serde_json::Value;
 
 use super::managed::Managed;
 use super::planner::{Planned, Planner, Removal, refuse};
-use crate::definition::policy::Policy;
-use crate::definition::{pipeline, policy};
+use crate::declared::policy::Policy;
+use crate::declared::{pipeline, policy};
 use crate::load::error::LoadErrorKind;
 use crate::load::options::Enrich;
 use crate::load::step::Op;

@@ -6,10 +6,10 @@ use es_pipe_core::Remedy;
 
 use super::managed::Managed;
 use super::planner::{Planned, Planner, Removal, refuse};
-use crate::definition::{pipeline, policy};
-use crate::load::cluster::Kind;
+use crate::declared::{pipeline, policy};
 use crate::load::error::LoadErrorKind;
 use crate::load::options::DataAction;
+use crate::load::state::Kind;
 use crate::load::step::Op;
 
 impl Planner<'_> {

@@ -1,22 +1,22 @@
 //! The safety of every plan, over each mix of options and each shape of cluster.
 
 use super::schedule;
-use crate::definition::Declared;
-use crate::load::cluster::{Cluster, Index, Kind, Named};
+use crate::declared::Declared;
 use crate::load::generation::Generation;
 use crate::load::options::{DataAction, Options};
+use crate::load::state::{ClusterState, Index, Kind, Named};
 use crate::load::step::{Op, Step};
 
 const OLD: [&str; 3] = ["a-20250101000000", "a-20250102000000", "a-20250103000000"];
 
-fn cluster(kind: Kind, live: &str) -> Cluster {
+fn cluster(kind: Kind, live: &str) -> ClusterState {
     let indices = vec![Index { name: live.into(), ..Index::default() }];
     let generations = OLD.iter().filter(|_| kind == Kind::Alias);
-    Cluster {
+    ClusterState {
         now: "2025-06-01T00:00:00Z".parse().unwrap(),
         named: Named { kind, indices },
         generations: generations.filter_map(|name| Generation::parse("a", name, &[])).collect(),
-        ..Cluster::default()
+        ..ClusterState::default()
     }
 }
 

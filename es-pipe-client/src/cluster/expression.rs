@@ -1,0 +1,69 @@
+//! Index names and expressions. No I/O.
+
+/// A stock server takes a request line of 4 KiB, and encoding may triple a name.
+const LONGEST_LIST: usize = 1200;
+
+/// `names` with commas between them, in as many pieces as it takes for each to fit in a URL.
+pub fn lists<'a>(names: impl IntoIterator<Item = &'a String>) -> Vec<String> {
+    let mut lists = Vec::<String>::new();
+    for name in names {
+        match lists.last_mut().filter(|list| list.len() + name.len() < LONGEST_LIST) {
+            Some(list) => list.extend([",", name]),
+            None => lists.push(name.clone()),
+        }
+    }
+    lists
+}
+
+/// Whether the expression spells `name` out.
+pub fn names(expression: &str, name: &str) -> bool {
+    expression.split(',').any(|part| part == name)
+}
+
+/// Whether an expression such as `logs-*,-logs-old*` takes in `name`.
+pub fn covers(expression: &str, name: &str) -> bool {
+    expression.split(',').fold(false, |covered, part| match part.strip_prefix('-') {
+        Some(excluded) => covered && !matches(excluded, name),
+        None => covered || part == "_all" || matches(part, name),
+    })
+}
+
+/// Whether `name` fits a pattern in which `*` is any text.
+pub fn matches(pattern: &str, name: &str) -> bool {
+    let Some((start, rest)) = pattern.split_once('*') else { return pattern == name };
+    let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let between = name.strip_prefix(start).and_then(|name| name.strip_suffix(end));
+    between.is_some_and(|between| {
+        middle.split('*').try_fold(between, |left, piece| Some(left.split_once(piece)?.1)).is_some()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn stars_take_any_text_and_later_parts_outrank_earlier_ones() {
+        for (expression, name, covered) in [
+            ("a*a", "a", false),
+            ("a*b*c", "a-c-b-c", true),
+            ("a*b*c", "a-c", false),
+            ("*", "", true),
+            ("logs-*,-*-v2", "logs-a-v2", false),
+            ("logs-*,-*-v2,logs-a*", "logs-a-v2", true),
+            ("x,_all", "y", true),
+        ] {
+            assert_eq!(covers(expression, name), covered, "{expression} {name}");
+        }
+    }
+
+    #[test]
+    fn a_star_stands_for_any_text() {
+        for pattern in ["logs-app", "*", "logs-*", "*-app", "l*s*a*", "logs-app*", "**"] {
+            assert!(matches(pattern, "logs-app"), "{pattern}");
+        }
+        for pattern in ["logs", "*-web", "logs-a*app", "l*x*p", "*app*logs*"] {
+            assert!(!matches(pattern, "logs-app"), "{pattern}");
+        }
+    }
+}

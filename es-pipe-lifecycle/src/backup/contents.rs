@@ -1,0 +1,77 @@
+//! A finished backup, or some of its indices.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use es_pipe_client::cluster::expression;
+use es_pipe_client::store::Store;
+use es_pipe_core::{Error, ErrorKind, Result};
+
+use super::manifest::{MANIFEST, Manifest, is_id};
+
+#[derive(Clone)]
+pub struct Backup {
+    pub store: Arc<dyn Store>,
+    pub(super) manifest: Arc<Manifest>,
+    /// As it was typed, or empty for all.
+    pub(super) expression: String,
+    /// Each index to read, and the name that its documents go by: a backing index's stream.
+    pub(super) picked: BTreeMap<String, String>,
+}
+
+impl Backup {
+    pub(super) fn new(store: Arc<dyn Store>, manifest: Manifest) -> Self {
+        let named = manifest.indices.iter().map(|(name, index)| {
+            (name.clone(), index.data_stream.as_ref().unwrap_or(name).clone())
+        });
+        let picked = named.collect();
+        Self { store, manifest: Arc::new(manifest), expression: String::new(), picked }
+    }
+
+    /// The backup in `store`, if there is a manifest.
+    pub async fn find(store: &Arc<dyn Store>) -> Result<Option<Self>> {
+        let Some(text) = store.get(MANIFEST).await? else { return Ok(None) };
+        Ok(Some(Self::new(Arc::clone(store), Manifest::parse(&text.bytes, &**store)?)))
+    }
+
+    /// For a store without a manifest, whose parts must not pass for plain files.
+    pub async fn refuse_unfinished(store: &dyn Store) -> Result<()> {
+        if store.names().await?.iter().any(|name| is_id(name)) {
+            let message = format!("{store} has no {MANIFEST}, so its backup was never finished");
+            return Err(Error::new(ErrorKind::Input, message));
+        }
+        Ok(())
+    }
+
+    /// Only the indices and data streams that an expression such as `logs-*,-logs-old` names.
+    pub fn pick(mut self, expression: &str) -> Result<Self> {
+        let all = std::mem::take(&mut self.picked);
+        let finds = |part: &str| {
+            all.iter().any(|(index, name)| index == part || expression::covers(part, name))
+        };
+        let mut wanted = expression.split(',').filter(|part| !part.starts_with('-'));
+        let unknown = wanted.find(|part| !finds(part));
+        for (index, name) in &all {
+            if expression::covers(expression, name) {
+                self.picked.insert(index.clone(), name.clone());
+            } else if index != name && expression::names(expression, index) {
+                self.picked.insert(index.clone(), index.clone());
+            }
+        }
+        if let Some(unknown) = unknown.or(self.picked.is_empty().then_some(expression)) {
+            const NAMED: usize = 20;
+            let names = Vec::from_iter(BTreeSet::from_iter(all.into_values()));
+            let more = if names.len() > NAMED { ", …" } else { "" };
+            let (store, names) = (&self.store, names[..names.len().min(NAMED)].join(", "));
+            let message = format!("the backup {store} has no {unknown}; it holds {names}{more}");
+            return Err(Error::new(ErrorKind::Input, message));
+        }
+        Ok(Self { expression: expression.into(), ..self })
+    }
+
+    /// The names that its documents go by.
+    pub fn names_with_documents(&self) -> impl Iterator<Item = &str> {
+        let has_any = |index: &str| !self.manifest.indices[index].parts.is_empty();
+        self.picked.iter().filter(move |(index, _)| has_any(index)).map(|(_, name)| name.as_str())
+    }
+}

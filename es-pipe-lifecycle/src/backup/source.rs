@@ -1,0 +1,187 @@
+//! Reads a backup's parts, each only once it is known to be whole.
+
+use std::collections::VecDeque;
+use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::sync::Arc;
+
+use es_pipe_core::{
+    Batch, Bytes, Error, ErrorKind, Location, Record, Remedy, Result, Source, SourceContext,
+    SourceInfo, async_trait,
+};
+use flate2::bufread::MultiGzDecoder;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use tokio::task::JoinHandle;
+
+use super::contents::Backup;
+use super::manifest::{Part, check_present};
+
+pub struct BackupSource {
+    backup: Backup,
+    unread: VecDeque<Unread>,
+    /// The bytes of the first unread part, on their way.
+    fetching: Option<JoinHandle<Result<Bytes>>>,
+    current: Option<Lines>,
+    context: SourceContext,
+}
+
+/// How far an index is read.
+#[derive(Serialize, Deserialize)]
+struct Position {
+    backup: String,
+    documents: u64,
+}
+
+struct Unread {
+    index: String,
+    part: Part,
+    /// The index's documents in earlier parts.
+    before: u64,
+    /// This part's documents that the job has already.
+    done: u64,
+}
+
+impl BackupSource {
+    pub fn new(backup: Backup) -> Self {
+        let (unread, context) = Default::default();
+        Self { backup, unread, fetching: None, current: None, context }
+    }
+
+    fn fetch_next(&mut self) {
+        self.fetching = self.unread.front().map(|next| {
+            let (listed, store) = (next.part.listed.clone(), Arc::clone(&self.backup.store));
+            tokio::spawn(async move { listed.read(&*store).await })
+        });
+    }
+
+    async fn next_part(&mut self) -> Result<Option<Lines>> {
+        let Some(fetching) = &mut self.fetching else { return Ok(None) };
+        let bytes = fetching.await;
+        let next = self.unread.pop_front();
+        self.fetch_next();
+        let text = BufReader::with_capacity(256 << 10, MultiGzDecoder::new(Cursor::new(bytes??)));
+        Ok(next.map(|of| Lines {
+            name: self.backup.picked[&of.index].clone(),
+            file: format!("{}{}", self.backup.store, of.part.listed.file).into(),
+            of,
+            text,
+            count: 0,
+        }))
+    }
+}
+
+#[async_trait]
+impl Source for BackupSource {
+    fn info(&self) -> SourceInfo {
+        let Backup { store, expression, .. } = &self.backup;
+        let identity = json!(["backup", store.identity(), expression]).to_string();
+        SourceInfo::new(format!("{store}{expression}")).with_identity(identity).resumable(true)
+    }
+
+    async fn open(&mut self, context: &SourceContext) -> Result<()> {
+        self.close().await;
+        let Backup { store, manifest, picked, .. } = &self.backup;
+        for partition in context.partitions() {
+            if context.position::<Position>(partition)?.is_some_and(|at| at.backup != manifest.id) {
+                let message = format!("cannot resume: {store} holds another backup by now");
+                return Err(
+                    Error::new(ErrorKind::JobChanged, message).with_remedy(Remedy::StartOver)
+                );
+            }
+        }
+        for index in picked.keys() {
+            let read = context.position::<Position>(index)?.map_or(0, |at| at.documents);
+            let mut before = 0;
+            for part in &manifest.indices[index].parts {
+                let done = read.saturating_sub(before);
+                if done < part.documents {
+                    let (index, part) = (index.clone(), part.clone());
+                    self.unread.push_back(Unread { index, part, before, done });
+                }
+                before += part.documents;
+            }
+        }
+        let needed = self.unread.iter().map(|unread| &unread.part.listed);
+        check_present(&**store, &store.files(&manifest.id).await?, Vec::from_iter(needed))?;
+        context.expect_work(self.unread.iter().map(|it| it.part.documents - it.done).sum());
+        self.context = context.clone();
+        self.fetch_next();
+        Ok(())
+    }
+
+    async fn read(&mut self) -> Result<Option<Batch>> {
+        let current = match self.current.take() {
+            None => self.next_part().await?,
+            some => some,
+        };
+        let Some(mut lines) = current else { return Ok(None) };
+        let (bytes, records) = (self.context.read_ahead_bytes() / 8, self.context.batch_records());
+        let work = move || (lines.batch(bytes, records), lines);
+        let (batch, lines) = tokio::task::spawn_blocking(work).await?;
+        let Unread { index, part, before, .. } = &lines.of;
+        let batch = batch.map_err(|cause| {
+            part.listed.flaw(&*self.backup.store, "is damaged").with_source(cause)
+        })?;
+        let at =
+            Position { backup: self.backup.manifest.id.clone(), documents: before + lines.count };
+        let batch = batch.in_partition(index).at(json!(at));
+        self.current = (lines.count < part.documents).then_some(lines);
+        Ok(Some(batch))
+    }
+
+    async fn close(&mut self) {
+        self.fetching.take().iter().for_each(JoinHandle::abort);
+        (self.unread, self.current) = Default::default();
+    }
+}
+
+/// A part that is being unpacked. Its methods block.
+struct Lines {
+    of: Unread,
+    /// The index that its records go by.
+    name: String,
+    file: Arc<str>,
+    text: BufReader<MultiGzDecoder<Cursor<Bytes>>>,
+    count: u64,
+}
+
+impl Lines {
+    fn batch(&mut self, most_bytes: usize, most_records: usize) -> io::Result<Batch> {
+        let (mut buffer, mut ends) = (Vec::with_capacity(most_bytes + (16 << 10)), Vec::new());
+        while self.count < self.of.done {
+            self.read_line(&mut buffer)?;
+            buffer.clear();
+        }
+        let first = self.count + 1;
+        while self.count < self.of.part.documents
+            && (ends.is_empty() || (buffer.len() < most_bytes && ends.len() < most_records))
+        {
+            self.read_line(&mut buffer)?;
+            ends.push(buffer.len());
+        }
+        if self.count == self.of.part.documents && !self.text.fill_buf()?.is_empty() {
+            return Err(io::Error::other("it has more documents than the manifest says"));
+        }
+
+        buffer.shrink_to_fit();
+        let (buffer, mut start) = (Bytes::from(buffer), 0);
+        let records = ends.into_iter().zip(first..).map(|(end, number)| {
+            let line = buffer.slice(std::mem::replace(&mut start, end)..end - 1);
+            let location = Location::new(Arc::clone(&self.file), number);
+            let mut record = Record::parse(line).map_err(|flaw| flaw.at(location.clone()))?;
+            record.set_index(Some(self.name.clone()));
+            Ok(record.at(location))
+        });
+        Ok(records.collect())
+    }
+
+    fn read_line(&mut self, buffer: &mut Vec<u8>) -> io::Result<()> {
+        let length =
+            (&mut self.text).take(2 * Record::MAX_BYTES as u64).read_until(b'\n', buffer)?;
+        if length == 0 || buffer.last() != Some(&b'\n') {
+            return Err(io::Error::other("it has fewer documents than the manifest says"));
+        }
+        self.count += 1;
+        Ok(())
+    }
+}

@@ -1,0 +1,5 @@
+//! Comparing an output with its input.
+
+mod differences;
+
+pub use differences::DifferenceFile;

@@ -1,0 +1,60 @@
+//! Everything that a mirror is given.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use es_pipe_client::cluster::Cluster;
+use es_pipe_core::{Checkpoint, Error, Pipeline, Result};
+use es_pipe_sinks::IndexName;
+
+use super::report::Progress;
+use crate::compare::DifferenceFile;
+use crate::definitions::Crossing;
+
+/// Changes each pipeline that a mirror runs.
+pub type Configure = Arc<dyn Fn(Pipeline) -> Pipeline + Send + Sync>;
+
+pub struct MirrorConfig {
+    pub from: Cluster,
+    pub indices: String,
+    pub to: Cluster,
+    pub names: IndexName,
+    pub is_one_cluster: bool,
+    pub crossing: Crossing,
+    pub take_over: bool,
+    pub start_over: bool,
+    pub keep_versions: bool,
+    pub gzip: bool,
+    pub store: Option<Arc<dyn Checkpoint>>,
+    pub job: String,
+    /// The folder in which the job makes one for its ledgers.
+    pub ledgers: PathBuf,
+    pub differences: Option<DifferenceFile>,
+    /// Adds the job's transforms to a pipeline, if it has any.
+    pub transform: Option<Configure>,
+    /// A hash of their identities.
+    pub transforms: u64,
+    /// Gives a pipeline the job's pace, rejects and observers.
+    pub configure: Configure,
+    pub progress: Progress,
+    pub warned: Mutex<HashSet<String>>,
+}
+
+impl MirrorConfig {
+    /// The name of the target of `source`.
+    pub(super) fn target_of(&self, source: &str) -> Result<String> {
+        self.names.for_index(source).ok_or_else(|| {
+            Error::usage("a mirror needs an output that is named in full, or by {_index} alone")
+        })
+    }
+
+    /// A mirror that follows meets the same thing in every round.
+    pub(super) fn warn_once(&self, warning: String) {
+        let mut warned = crate::lock(&self.warned);
+        if !warned.contains(&warning) {
+            tracing::warn!("{warning}");
+            warned.insert(warning);
+        }
+    }
+}

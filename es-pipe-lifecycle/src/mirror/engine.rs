@@ -1,0 +1,201 @@
+//! A mirror's rounds: each surveys the source, readies the targets, and catches every pair up.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use es_pipe_core::{Error, ErrorKind, Remedy, Result};
+use jiff::Timestamp;
+use tokio::time::Instant;
+
+use super::config::MirrorConfig;
+use super::journal::Journal;
+use super::pair::{Pair, Round};
+use super::plan::{Acquaintance, MirrorPlan};
+use super::safety::{self, Step};
+use super::state::State;
+use super::survey::{self, Original, Survey};
+use super::{apply, ledger};
+
+/// A pair whose turn comes later than this is looked at again first.
+const SURVEY_HOLDS_FOR: Duration = Duration::from_secs(5);
+
+pub(super) struct Engine {
+    pub(super) config: Arc<MirrorConfig>,
+    pub(super) journal: Journal,
+    /// By the name of the source.
+    pub(super) pairs: BTreeMap<String, Pair>,
+}
+
+impl Engine {
+    pub(super) async fn open(config: MirrorConfig) -> Result<Self> {
+        let journal = config.from.unless_stopped(Journal::open(&config)).await?;
+        Ok(Self { config: Arc::new(config), journal, pairs: BTreeMap::new() })
+    }
+
+    /// Goes on until the targets have every change from before the call.
+    pub(super) async fn catch_up(&mut self, is_urgent: bool) -> Result<()> {
+        while self.round(is_urgent).await? == Round::Incomplete {}
+        Ok(())
+    }
+
+    /// `is_urgent` makes an error of anything that would take long.
+    pub(super) async fn round(&mut self, is_urgent: bool) -> Result<Round> {
+        let (began, clock) = (Timestamp::now(), Instant::now());
+        let Survey { mut originals, left_out, refusal } = look(&self.config).await?;
+        for (index, why) in left_out {
+            self.config.warn_once(format!("left behind: {index}, as {why}"));
+        }
+        if let Some(refusal) = refusal {
+            self.config.warn_once(format!(
+                "the source does not tell its sequence numbers, so each round compares both sides in full: {refusal}"
+            ));
+        }
+        for name in deleted_sources(&self.config, &self.journal.state, &originals).await? {
+            tracing::warn!("{name} was deleted from the source; its target stays as it is");
+            self.forget(&name);
+        }
+        originals.retain(|original| {
+            !self.pairs.get(&original.name).is_some_and(|pair| pair.is_level_with(original))
+        });
+        if let Some(new) =
+            originals.iter().find(|original| is_urgent && !self.pairs.contains_key(&original.name))
+        {
+            return Err(Error::new(
+                ErrorKind::Input,
+                format!("{} has just joined the source", new.name),
+            ));
+        }
+
+        let (mut round, mut rejected) = (Round::Complete, None);
+        for name in self.prepare(originals, true).await? {
+            if let Some(pair) =
+                self.pairs.get(&name).filter(|_| !is_urgent && clock.elapsed() > SURVEY_HOLDS_FOR)
+            {
+                let original = survey::again(&self.config.from, &pair.original).await?;
+                self.prepare(vec![original], false).await?;
+            }
+            let Some(pair) = self.pairs.get_mut(&name) else { continue };
+            match pair.catch_up(&mut self.journal, is_urgent).await {
+                Ok(Round::Complete) => {}
+                Ok(Round::Incomplete) => round = Round::Incomplete,
+                // One index's bad documents need not hold the others up.
+                Err(error) if error.kind() == ErrorKind::Rejected && !is_urgent => {
+                    rejected = Some(
+                        error.context(format!("{} lacks documents of {name}", pair.target.name)),
+                    );
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        rejected.map_or(Ok(()), Err)?;
+        if round == Round::Complete {
+            self.journal.state.as_of = Some(began);
+        }
+        self.journal.publish();
+        Ok(round)
+    }
+
+    /// Readies a pair for each original, and returns their names. Aliases need the whole round.
+    async fn prepare(
+        &mut self,
+        originals: Vec<Original>,
+        with_aliases: bool,
+    ) -> Result<Vec<String>> {
+        let acquainted = |original: Original| {
+            let version = Some(&original.definitions_version).filter(|version| !version.is_empty());
+            let acquaintance = match self.pairs.get(&original.name) {
+                None => Acquaintance::New,
+                Some(pair) if version.is_some() && pair.definitions_version.as_ref() == version => {
+                    Acquaintance::Known
+                }
+                Some(_) => Acquaintance::Redefined,
+            };
+            (original, acquaintance)
+        };
+        let originals = originals.into_iter().map(acquainted).collect();
+        let plan = MirrorPlan::make(&self.config, &self.journal.state, originals).await?;
+        let mut moves = apply::apply(&self.config, plan).await?;
+        if with_aliases {
+            apply::align_aliases(&self.config, &mut moves).await?;
+        }
+        let mut names = Vec::new();
+        for (planned, target) in moves {
+            let (name, version) =
+                (planned.original.name.clone(), planned.original.definitions_version.clone());
+            if planned.step != Step::Continue {
+                self.forget(&name);
+            }
+            let mut pair = match self.pairs.remove(&name) {
+                Some(mut pair) => {
+                    pair.target = target;
+                    pair.see(planned.original);
+                    pair
+                }
+                None => {
+                    let saved = self.journal.state.pairs.get(&name).cloned();
+                    Pair::new(Arc::clone(&self.config), planned.original, target, saved).await?
+                }
+            };
+            if with_aliases {
+                pair.definitions_version = Some(version);
+            }
+            self.journal.state.pairs.insert(name.clone(), pair.saved.clone());
+            self.pairs.insert(name.clone(), pair);
+            names.push(name);
+        }
+        Ok(names)
+    }
+
+    fn forget(&mut self, name: &str) {
+        self.pairs.remove(name);
+        if let Some(saved) = self.journal.state.pairs.remove(name) {
+            ledger::discard(&self.journal.ledger_folder(saved.ledger));
+        }
+    }
+}
+
+/// Surveys the source, and checks that each original can have a target of its own.
+pub(super) async fn look(config: &MirrorConfig) -> Result<Survey> {
+    let survey = survey::survey(&config.from, &config.indices).await?;
+    let sources = || survey.originals.iter().map(|original| original.name.as_str());
+    let targets = sources().map(|source| config.target_of(source)).collect::<Result<Vec<_>>>()?;
+    let beside = config.is_one_cluster.then_some(config.indices.as_str());
+    safety::check_names(sources().zip(targets.iter().map(String::as_str)), beside)?;
+    Ok(survey)
+}
+
+/// The sources of earlier rounds that no longer exist. One that is only out of reach is an error.
+async fn deleted_sources(
+    config: &MirrorConfig,
+    state: &State,
+    originals: &[Original],
+) -> Result<Vec<String>> {
+    let mut deleted = Vec::new();
+    let is_listed = |name: &&String| originals.binary_search_by(|each| each.name.cmp(name)).is_ok();
+    for name in state.pairs.keys().filter(|name| !is_listed(name)) {
+        let found = survey::list(&config.from, name).await?;
+        if !found.originals.is_empty() || !found.left_out.is_empty() {
+            let indices = &config.indices;
+            let message = format!(
+                "{name} was mirrored so far, and is now closed or no longer in {indices}; undo that"
+            );
+            return Err(Error::new(ErrorKind::JobChanged, message).with_remedy(Remedy::StartOver));
+        }
+        deleted.push(name.clone());
+    }
+    Ok(deleted)
+}
+
+/// What the first round would do.
+pub(super) async fn dry_run(config: &MirrorConfig, state: &State) -> Result<MirrorPlan> {
+    let Survey { originals, left_out, .. } = look(config).await?;
+    deleted_sources(config, state, &originals).await?;
+    let originals = originals.into_iter().map(|original| (original, Acquaintance::New)).collect();
+    let mut plan = MirrorPlan::make(config, state, originals).await?;
+    plan.notes.left_behind.extend(left_out.iter().map(|(index, why)| format!("{index}, as {why}")));
+    for planned in &mut plan.moves {
+        planned.documents = planned.original.scope(&config.from).count().await?;
+    }
+    Ok(plan)
+}

@@ -1,0 +1,56 @@
+//! Keeps a mirror up with its source.
+
+use std::time::Duration;
+
+use es_pipe_core::{Error, ErrorKind, Result};
+use tokio::time::{Instant, sleep_until};
+
+use super::engine::Engine;
+
+/// A round refreshes each index that was written to, and a stock index does so as often itself.
+const ROUND_EVERY: Duration = Duration::from_secs(1);
+/// The least rest after a round that had to compare both sides in full.
+const REST_AFTER_COMPARING: Duration = Duration::from_secs(10);
+/// With nothing to do, the checkpoint still shows that the mirror is alive.
+const SAVE_EVERY: Duration = Duration::from_secs(2);
+
+/// Returns only when it is stopped, or meets a fault that waiting would not mend.
+pub(super) async fn follow(engine: &mut Engine) -> Error {
+    let mut next_save = Instant::now();
+    loop {
+        let began = Instant::now();
+        match step(engine, &mut next_save).await {
+            // A side that has never answered is more likely a wrong address than an outage.
+            Err(error) if is_outage(&error) && !engine.pairs.is_empty() => {
+                tracing::warn!("waiting for an outage to pass: {error:#}");
+            }
+            Err(error) => return error,
+            Ok(()) => {}
+        }
+        let next = match engine.pairs.values().any(|pair| pair.original.shards.is_empty()) {
+            true => Instant::now() + began.elapsed().max(REST_AFTER_COMPARING),
+            false => began + ROUND_EVERY,
+        };
+        let rest = async {
+            sleep_until(next).await;
+            Ok(())
+        };
+        if let Err(stopped) = engine.config.from.unless_stopped(rest).await {
+            return engine.journal.save().await.err().unwrap_or(stopped);
+        }
+    }
+}
+
+async fn step(engine: &mut Engine, next_save: &mut Instant) -> Result<()> {
+    engine.round(false).await?;
+    if Instant::now() >= *next_save {
+        *next_save = Instant::now() + SAVE_EVERY;
+        engine.journal.save().await?;
+    }
+    Ok(())
+}
+
+fn is_outage(error: &Error) -> bool {
+    use ErrorKind::{Connection, RetriesSpent, SnapshotLost};
+    error.kind().is_transient() || matches!(error.kind(), Connection | RetriesSpent | SnapshotLost)
+}

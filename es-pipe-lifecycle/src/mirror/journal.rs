@@ -1,0 +1,150 @@
+//! A mirror's state, and the checkpoint that keeps it.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use es_pipe_core::{Checkpoint, Claim, Error, ErrorKind, JobKey, Remedy, Result, RetryPolicy};
+
+use super::config::MirrorConfig;
+use super::ledger;
+use super::report::Progress;
+use super::state::State;
+
+pub(super) struct Journal {
+    pub(super) state: State,
+    store: Option<Arc<dyn Checkpoint>>,
+    key: JobKey,
+    retry: RetryPolicy,
+    progress: Progress,
+    ledgers: PathBuf,
+    generation: u64,
+    /// The changes of earlier runs.
+    earlier_changes: u64,
+    /// What was sent since the last save that is known to have arrived.
+    unconfirmed: Vec<String>,
+    _claim: Option<Claim>,
+}
+
+impl Journal {
+    /// Claims and loads the job. Nothing is saved yet.
+    pub(super) async fn open(config: &MirrorConfig) -> Result<Self> {
+        let (key, retry) = (JobKey::new(&config.job, 0), &config.from.retry);
+        let claim = match &config.store {
+            Some(store) => Some(retry.run(|| store.claim(&key)).await?),
+            None => None,
+        };
+        let (generation, state, dropped) = load(config).await?;
+        let journal = Self {
+            earlier_changes: state.changes,
+            state,
+            store: config.store.clone(),
+            key,
+            retry: retry.clone(),
+            progress: config.progress.clone(),
+            ledgers: config.ledgers.clone(),
+            generation,
+            unconfirmed: Vec::new(),
+            _claim: claim,
+        };
+        dropped.into_iter().for_each(|token| ledger::discard(&journal.folder_of(token)));
+        Ok(journal)
+    }
+
+    fn folder_of(&self, token: u64) -> PathBuf {
+        self.ledgers.join(format!("es-pipe-ledger-{token:016x}"))
+    }
+
+    /// Where the ledgers of one pair are.
+    pub(super) fn ledger_folder(&self, pair_token: u64) -> PathBuf {
+        self.folder_of(self.state.token).join(format!("{pair_token:016x}"))
+    }
+
+    pub(super) fn discard_ledgers(&self) {
+        ledger::discard(&self.folder_of(self.state.token));
+    }
+
+    pub(super) fn publish(&mut self) {
+        let report = self.progress.update(|report| report.lag = self.state.lag());
+        self.state.changes = self.earlier_changes + report.written + report.deleted;
+    }
+
+    pub(super) async fn save(&mut self) -> Result<()> {
+        self.save_as(false).await
+    }
+
+    pub(super) async fn finish(&mut self) -> Result<()> {
+        self.save_as(true).await
+    }
+
+    async fn save_as(&mut self, is_finished: bool) -> Result<()> {
+        self.publish();
+        let Some(store) = &self.store else { return Ok(()) };
+        let text = self.state.encode(is_finished);
+        self.unconfirmed.push(text.clone());
+        while let Err(error) =
+            self.retry.run(|| store.save(&self.key, self.generation, &text)).await
+        {
+            if error.kind() != ErrorKind::JobTaken {
+                return Err(error);
+            }
+            // A save whose reply was lost makes the next one look stale.
+            let found = self.retry.run(|| store.load(&self.key)).await?;
+            let ours = found.filter(|found| {
+                found.generation() > self.generation
+                    && self.unconfirmed.iter().any(|sent| sent == found.state())
+            });
+            self.generation = ours.ok_or(error)?.generation();
+        }
+        self.generation += 1;
+        self.unconfirmed.clear();
+        Ok(())
+    }
+}
+
+impl Drop for Journal {
+    fn drop(&mut self) {
+        if self.store.is_none() {
+            self.discard_ledgers();
+        }
+    }
+}
+
+/// The saved generation, the state to go on from, and the token of a state that this replaces.
+pub(super) async fn load(config: &MirrorConfig) -> Result<(u64, State, Option<u64>)> {
+    let (from, to) = (&config.from.client, &config.to.client);
+    let (input, output) = (format!("{from}/{}", config.indices), format!("{to}/{}", config.names));
+    let mut fresh = State::new(input, output, config.transforms);
+    let key = JobKey::new(&config.job, 0);
+    let Some(store) = &config.store else { return Ok((0, fresh, None)) };
+    let Some(saved) = config.from.retry.run(|| store.load(&key)).await? else {
+        return Ok((0, fresh, None));
+    };
+    let (generation, saved) = (saved.generation(), State::decode(&key, saved.state()));
+    if config.start_over {
+        let Ok(Some(old)) = saved else { return Ok((generation, fresh, None)) };
+        // A block that a killed cut-over left must not be forgotten.
+        if old.unfinished_cut_over().is_some() {
+            if old.input != fresh.input && old.cut_over.iter().any(|cut| !cut.blocked.is_empty()) {
+                let message = format!("{key} may have left writes to {} blocked", old.input);
+                return Err(Error::new(
+                    ErrorKind::JobChanged,
+                    message + "; run it as it was first",
+                ));
+            }
+            fresh.cut_over = old.cut_over;
+        }
+        return Ok((generation, fresh, Some(old.token)));
+    }
+    let difference = match saved? {
+        None => "as a job that is no mirror".into(),
+        Some(old) if old.input != fresh.input => format!("with another input ({})", old.input),
+        Some(old) if old.output != fresh.output => format!("with another output ({})", old.output),
+        Some(old) if old.transforms != fresh.transforms => {
+            "with other transforms or versions".into()
+        }
+        Some(old) => return Ok((generation, old, None)),
+    };
+    let message = format!("{key} was saved {difference}, and continues only so");
+    let error = Error::new(ErrorKind::JobChanged, message);
+    Err(error.with_remedy(Remedy::SetTo("job", "NAME".into())).with_remedy(Remedy::StartOver))
+}

@@ -1,0 +1,99 @@
+//! Which document had which sequence number, so that a number that is gone names its document.
+//!
+//! A key is entered before its document is sent, so the target holds none that the ledger lacks.
+//! The ledger only says where to look: a document is deleted once the source has said that it has
+//! none of that key, and a ledger that is lost or wrong leads to a full comparison.
+
+mod list;
+mod narrow;
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::{fs, io};
+
+use es_pipe_core::{Error, ErrorKind, Remedy, Result};
+
+pub(super) use self::list::{KeyList, Slot};
+pub(super) use self::narrow::{Narrowing, Stretch, Surplus, split};
+use es_pipe_client::cluster::search::Key;
+
+/// The ledger of one shard. Clones share it.
+#[derive(Debug, Clone)]
+pub(super) struct Ledger {
+    folder: Arc<Path>,
+    lists: Arc<Mutex<Lists>>,
+}
+
+#[derive(Debug)]
+pub(super) struct Lists {
+    /// The documents that were read, by sequence number.
+    pub(super) copied: KeyList,
+    /// Keys that the target may hold, whose latest write is beyond what `copied` covers.
+    pub(super) unsettled: KeyList,
+}
+
+impl Lists {
+    pub(super) fn add_unsettled<'a>(
+        &mut self,
+        keys: impl IntoIterator<Item = &'a Key>,
+    ) -> io::Result<()> {
+        self.unsettled.add((self.unsettled.next_number()..).zip(keys))
+    }
+}
+
+impl Ledger {
+    /// The ledger of the shard with this name. It is empty if `folder` has none.
+    pub(super) async fn open(folder: PathBuf, shard: &str) -> Result<Self> {
+        let stem = folder.join(format!("{:016x}", xxhash_rust::xxh3::xxh3_64(shard.as_bytes())));
+        let folder: Arc<Path> = folder.into();
+        let lists = on_disk(Arc::clone(&folder), move |folder| {
+            let mut builder = fs::DirBuilder::new();
+            // Ids may be personal data, and the folder may be a shared one.
+            #[cfg(unix)]
+            std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+            builder.recursive(true).create(folder)?;
+            let copied = KeyList::open(stem.with_extension("copied"))?;
+            Ok(Lists { copied, unsettled: KeyList::open(stem.with_extension("unsettled"))? })
+        });
+        Ok(Self { lists: Arc::new(Mutex::new(lists.await?)), folder })
+    }
+
+    /// Does `work` on a blocking thread.
+    pub(super) async fn with<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Lists) -> io::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let lists = Arc::clone(&self.lists);
+        let locked = move |_: &Path| work(&mut crate::lock(&lists));
+        on_disk(Arc::clone(&self.folder), locked).await
+    }
+
+    /// Makes what was added durable, and returns how far each list has come.
+    pub(super) async fn sync(&self) -> Result<[u64; 2]> {
+        self.with(|Lists { copied, unsettled }| {
+            copied.sync()?;
+            unsettled.sync()?;
+            Ok([copied.next_number(), unsettled.next_number()])
+        })
+        .await
+    }
+}
+
+async fn on_disk<T: Send + 'static>(
+    folder: Arc<Path>,
+    work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
+) -> Result<T> {
+    let work = move || {
+        work(&folder).map_err(|cause| {
+            let message = format!("cannot keep the ledger in {}", folder.display());
+            let error = Error::new(ErrorKind::Checkpoint, message).with_source(cause);
+            error.with_remedy(Remedy::SetTo("ledger", "FOLDER".into()))
+        })
+    };
+    tokio::task::spawn_blocking(work).await?
+}
+
+/// Deletes ledgers that nothing refers to any more. One that stays only takes room.
+pub(super) fn discard(folder: &Path) {
+    let _ = fs::remove_dir_all(folder);
+}

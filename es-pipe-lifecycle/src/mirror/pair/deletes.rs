@@ -1,0 +1,204 @@
+//! Finds the documents that are gone from the source, and deletes them from the target.
+
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
+
+use es_pipe_client::cluster::search::{Key, Scope};
+use es_pipe_core::{Result, Source, SourceContext, StreamSource};
+use es_pipe_sources::IndexSource;
+use serde_json::json;
+
+use super::Pair;
+use crate::mirror::ledger::{KeyList, Ledger, Lists, Narrowing, Slot, Stretch, Surplus, split};
+use crate::mirror::safety;
+use crate::mirror::survey::{self, Shard};
+use crate::mirror::writer::{Mode, deletion};
+
+/// With 512 entries to a block, this bounds the memory.
+const BLOCKS_AT_ONCE: usize = 512;
+const SUSPECTS_AT_ONCE: usize = 5000;
+/// Each step of a narrowing costs the server a pass over the shard's numbers, so there are few.
+const BRANCHES_AMONG_BLOCKS: usize = 4000;
+const BRANCHES_IN_A_BLOCK: usize = 23;
+
+/// Picks one of a ledger's lists.
+type Pick = fn(&mut Lists) -> &mut KeyList;
+
+/// Entries of a ledger whose documents were updated or deleted. Only a lookup tells which.
+struct Suspects<'a> {
+    shard: &'a Shard,
+    ledger: &'a Ledger,
+    list: Pick,
+    slots: Vec<Slot>,
+}
+
+impl Pair {
+    /// Deals with every document that has left the numbers under which the ledgers have it.
+    pub(super) async fn clear_departed(&self) -> Result<Result<(), Surplus>> {
+        let mut waiting = Vec::new();
+        for shard in &self.original.shards {
+            let Some(ledger) = self.ledgers.get(&shard.name()) else { continue };
+            let (scope, next) =
+                (self.original.scope_of(shard, &self.config.from), self.next_of(shard));
+            let (unsettled, blocks) = ledger
+                .with(move |lists| {
+                    Ok((lists.unsettled.live_blocks(), lists.copied.stretches(next)))
+                })
+                .await?;
+            for block in unsettled {
+                let slots = ledger.with(move |lists| lists.unsettled.slots(block)).await?;
+                let list: Pick = |lists| &mut lists.unsettled;
+                self.queue(&mut waiting, Suspects { shard, ledger, list, slots }).await?;
+            }
+            let whole = split(0..blocks.len(), 1).collect();
+            let Ok(shrunk) = narrow(&scope, &blocks, whole, BRANCHES_AMONG_BLOCKS).await? else {
+                return Ok(Err(Surplus));
+            };
+            for blocks in shrunk.chunks(BLOCKS_AT_ONCE) {
+                let Ok(departed) = departed_from(&scope, ledger, blocks.to_vec()).await? else {
+                    return Ok(Err(Surplus));
+                };
+                for slots in departed.chunks(SUSPECTS_AT_ONCE).map(Vec::from) {
+                    let list: Pick = |lists| &mut lists.copied;
+                    self.queue(&mut waiting, Suspects { shard, ledger, list, slots }).await?;
+                }
+            }
+        }
+        self.clear(waiting).await?;
+        self.show_deletes().await.map(Ok)
+    }
+
+    async fn queue<'a>(&self, waiting: &mut Vec<Suspects<'a>>, more: Suspects<'a>) -> Result<()> {
+        waiting.push(more);
+        if waiting.iter().map(|each| each.slots.len()).sum::<usize>() >= SUSPECTS_AT_ONCE {
+            self.clear(std::mem::take(waiting)).await?;
+        }
+        Ok(())
+    }
+
+    /// An entry is struck off last, so that a kill before that only repeats the work.
+    async fn clear(&self, waiting: Vec<Suspects<'_>>) -> Result<()> {
+        let mut gone = Vec::new();
+        for &Suspects { shard, ledger, list, ref slots } in &waiting {
+            let slots = slots.clone();
+            let keys = ledger.with(move |lists| list(lists).keys(&slots)).await?;
+            // A key has one shard in an index, but may turn up in any index of a stream.
+            gone.extend(
+                self.not_in_source(keys, Some(shard).filter(|_| !self.original.is_stream)).await?,
+            );
+        }
+        self.remove(gone).await?;
+        for Suspects { ledger, list, slots, .. } in waiting {
+            ledger.with(move |lists| list(lists).strike(&slots)).await?;
+        }
+        Ok(())
+    }
+
+    /// Those of `keys` that the source lacks. One whose latest write is yet to be copied is
+    /// entered as unsettled, as it may be deleted before that.
+    async fn not_in_source(&self, mut keys: Vec<Key>, home: Option<&Shard>) -> Result<Vec<Key>> {
+        let from = &self.config.from;
+        if self.original.shards.is_empty() {
+            let hits = self.original.scope(from).find(&keys, &json!({ "_source": false })).await?;
+            let found: HashSet<_> = hits.into_iter().map(|hit| hit.key).collect();
+            keys.retain(|key| !found.contains(key));
+        }
+        let parts = json!({ "_source": false, "seq_no_primary_term": true });
+        for shard in home.map_or(&self.original.shards[..], std::slice::from_ref) {
+            let hits = self.original.scope_of(shard, from).find(&keys, &parts).await?;
+            let found: HashMap<_, _> = hits.into_iter().map(|hit| (hit.key, hit.number)).collect();
+            let mut unsettled: Vec<_> =
+                keys.extract_if(.., |key| found.contains_key(key)).collect();
+            unsettled.retain(|key| found[key].is_none_or(|number| number >= self.next_of(shard)));
+            if let Some(ledger) = self.ledgers.get(&shard.name()) {
+                ledger.with(move |lists| lists.add_unsettled(&unsettled)).await?;
+            }
+        }
+        Ok(keys)
+    }
+
+    /// The only place where a mirror deletes what it does not replace. It returns how many.
+    async fn remove(&self, gone: Vec<Key>) -> Result<u64> {
+        // A delete goes by id within a shard, so it could hit the same id under another routing.
+        let mut held =
+            self.target.scope(&self.config.to).find(&gone, &json!({ "_source": false })).await?;
+        let gone: HashSet<_> = gone.into_iter().collect();
+        held.retain(|hit| gone.contains(&hit.key));
+        if held.is_empty() {
+            return Ok(0);
+        }
+        // Asked after the lookups, as a source that was replaced meanwhile would lack everything.
+        let now = survey::again(&self.config.from, &self.original).await?;
+        safety::check_history(&now, &self.saved)?;
+        if !self.may_be_empty && now.scope(&self.config.from).count().await? == 0 {
+            return Err(safety::emptied(&now.name, &self.target.name));
+        }
+        let records = held.iter().map(deletion).collect::<Result<Vec<_>>>()?;
+        let source = StreamSource::from_records(futures::stream::iter(records));
+        self.findings.get().has_unshown_deletes = true;
+        Ok(self.pipeline(source, Mode::Remove)?.run().await?.written())
+    }
+
+    async fn show_deletes(&self) -> Result<()> {
+        let is_due = std::mem::take(&mut self.findings.get().has_unshown_deletes);
+        if is_due { self.config.to.refresh(&self.target.name).await } else { Ok(()) }
+    }
+
+    /// Looks every document of the target up in the source. It returns how many it deleted.
+    pub(super) async fn sweep(&self) -> Result<u64> {
+        let to = &self.config.to;
+        let mut documents = IndexSource::builder(to.client.clone(), &self.target.name).build()?;
+        let swept = async {
+            to.unless_stopped(documents.open(&SourceContext::default())).await?;
+            let mut swept = 0;
+            while let Some(batch) = to.unless_stopped(documents.read()).await? {
+                let keys = batch.records().map(Key::of).collect();
+                swept += self.remove(self.not_in_source(keys, None).await?).await?;
+            }
+            self.show_deletes().await.map(|()| swept)
+        };
+        let swept = swept.await;
+        documents.close().await;
+        swept
+    }
+}
+
+/// The entries of these blocks whose numbers no document has any more.
+async fn departed_from(
+    scope: &Scope,
+    ledger: &Ledger,
+    blocks: Vec<usize>,
+) -> Result<Result<Vec<Slot>, Surplus>> {
+    let read = ledger.with(|lists| {
+        let (mut slots, mut runs) = (Vec::new(), Vec::new());
+        for block in blocks {
+            let start = slots.len();
+            slots.extend(lists.copied.slots(block)?);
+            runs.extend(split(start..slots.len(), BRANCHES_IN_A_BLOCK));
+        }
+        Ok((slots, runs))
+    });
+    let (slots, runs) = read.await?;
+    let single = |slot: &Slot| Stretch { numbers: slot.number..slot.number + 1, documents: 1 };
+    let singles: Vec<_> = slots.iter().map(single).collect();
+    let departed = narrow(scope, &singles, runs, BRANCHES_IN_A_BLOCK).await?;
+    Ok(departed.map(|places| places.into_iter().map(|nth| slots[nth]).collect()))
+}
+
+async fn narrow(
+    scope: &Scope,
+    stretches: &[Stretch],
+    runs: Vec<Range<usize>>,
+    branches: usize,
+) -> Result<Result<Vec<usize>, Surplus>> {
+    let mut narrowing = Narrowing::new(stretches, runs, branches);
+    loop {
+        let ranges = narrowing.question();
+        if ranges.is_empty() {
+            return Ok(Ok(narrowing.finish()));
+        }
+        if let Err(surplus) = narrowing.answer(&scope.count_ranges(&ranges).await?) {
+            return Ok(Err(surplus));
+        }
+    }
+}

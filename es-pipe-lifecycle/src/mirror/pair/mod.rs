@@ -1,0 +1,204 @@
+//! One source and its target, and what brings them level.
+
+mod catch_up;
+mod deletes;
+mod proof;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use es_pipe_core::{ErrorKind, Pipeline, Report, Result, Source};
+use serde_json::Value;
+
+pub(super) use self::catch_up::Round;
+pub(super) use self::proof::Writes;
+use super::changes::{Changes, Delivery, Lane};
+use super::config::MirrorConfig;
+use super::journal::Journal;
+use super::ledger::{self, Ledger};
+use super::state::{PairState, ShardState};
+use super::survey::{Original, Shard};
+use super::target::Target;
+use super::writer::{self, Mode, SharedFindings, Writer};
+use es_pipe_client::cluster::search::Key;
+
+const SAVE_EVERY: Duration = Duration::from_secs(1);
+
+pub(super) struct Pair {
+    config: Arc<MirrorConfig>,
+    pub(super) original: Original,
+    pub(super) target: Target,
+    pub(super) saved: PairState,
+    /// The version of the source's definitions that the target has.
+    pub(super) definitions_version: Option<String>,
+    pub(super) can_refresh: bool,
+    is_numbered: bool,
+    whole_source: Value,
+    /// By the name of the shard.
+    ledgers: BTreeMap<String, Ledger>,
+    deliveries: BTreeMap<String, Arc<Delivery>>,
+    /// For each shard, the number below which every document was read back from the target.
+    proven: BTreeMap<String, u64>,
+    findings: SharedFindings,
+    /// The last round left nothing to do.
+    is_level: bool,
+    /// The user has said that the source is right as it is, even if that is empty.
+    may_be_empty: bool,
+    /// Full comparisons in a row that ended in doubt.
+    vain_comparisons: u32,
+}
+
+impl Pair {
+    /// Finds out how the source can be read. `saved` is `None` if the target is new to the job.
+    pub(super) async fn new(
+        config: Arc<MirrorConfig>,
+        original: Original,
+        target: Target,
+        saved: Option<PairState>,
+    ) -> Result<Self> {
+        let (scope, name) = (original.scope(&config.from), &original.name);
+        let can_refresh = match config.from.refresh(name).await {
+            Err(error) if error.kind() == ErrorKind::Denied => false,
+            refreshed => refreshed.map(|()| true)?,
+        };
+        let is_numbered = can_refresh && scope.is_numbered().await?;
+        if !can_refresh {
+            config.warn_once(format!(
+                "this login may not refresh {name}, so each round compares both sides in full, and \
+                 sees only what a search shows"
+            ));
+        } else if !is_numbered {
+            config.warn_once(format!(
+                "{name} has documents without a sequence number, so each round compares both sides in full"
+            ));
+        }
+        let fresh =
+            || PairState { is_comparing: true, ledger: fastrand::u64(..), ..Default::default() };
+        let mut pair = Self {
+            whole_source: scope.whole_source().await?,
+            saved: saved.unwrap_or_else(|| PairState { target: target.identity(), ..fresh() }),
+            may_be_empty: config.start_over,
+            config,
+            original: Original::default(),
+            target,
+            definitions_version: None,
+            can_refresh,
+            is_numbered,
+            ledgers: BTreeMap::new(),
+            deliveries: BTreeMap::new(),
+            proven: BTreeMap::new(),
+            findings: SharedFindings::default(),
+            is_level: false,
+            vain_comparisons: 0,
+        };
+        pair.see(original);
+        Ok(pair)
+    }
+
+    /// Takes a newer survey of the source, whose history was checked.
+    pub(super) fn see(&mut self, mut original: Original) {
+        if !self.is_numbered {
+            original.shards.clear();
+        }
+        self.saved.sources = original.identities();
+        for shard in &original.shards {
+            let known = self.saved.shards.entry(shard.name()).or_insert_with(|| unread(shard));
+            known.end = shard.end;
+        }
+        (self.original, self.is_level) = (original, false);
+    }
+
+    /// Whether a survey shows nothing for this pair to do.
+    pub(super) fn is_level_with(&self, original: &Original) -> bool {
+        self.is_level
+            && original.is_unchanged_since(&self.original)
+            && self.definitions_version.as_ref() == Some(&original.definitions_version)
+    }
+
+    /// Forgets what was read, so that the next round compares everything.
+    fn start_anew(&mut self, journal: &Journal) {
+        ledger::discard(&journal.ledger_folder(self.saved.ledger));
+        self.saved = PairState {
+            sources: self.original.identities(),
+            target: self.target.identity(),
+            target_writes: None,
+            ledger: fastrand::u64(..),
+            is_comparing: true,
+            shards: self
+                .original
+                .shards
+                .iter()
+                .map(|shard| (shard.name(), unread(shard)))
+                .collect(),
+        };
+        (self.ledgers, self.deliveries, self.proven, self.is_level) = Default::default();
+    }
+
+    /// The number below which a shard's documents have all arrived.
+    fn next_of(&self, shard: &Shard) -> u64 {
+        self.saved.shards.get(&shard.name()).map_or(0, |known| known.next)
+    }
+
+    /// The ledgers are made durable first, so that they cover whatever the save says has arrived.
+    async fn save(&mut self, journal: &mut Journal) -> Result<()> {
+        for (name, known) in &mut self.saved.shards {
+            known.next = self.deliveries.get(name).map_or(known.next, |delivery| delivery.next());
+            if let Some(ledger) = self.ledgers.get(name) {
+                known.listed = ledger.sync().await?;
+            }
+        }
+        journal.state.pairs.insert(self.original.name.clone(), self.saved.clone());
+        journal.save().await
+    }
+
+    fn changes(&self, lanes: Vec<Lane>) -> Changes {
+        let name = format!("{}/{}", self.config.from.client, self.original.name);
+        Changes::new(name, lanes, self.whole_source.clone(), self.config.keep_versions)
+    }
+
+    fn pipeline(&self, source: impl Source + 'static, mode: Mode) -> Result<Pipeline> {
+        let writer = Writer::new(&self.config, &self.target, mode, self.findings.clone())?;
+        let mut pipeline = (self.config.configure)(Pipeline::new(source, writer));
+        if let Some(transform) = self.config.transform.as_ref().filter(|_| mode != Mode::Remove) {
+            pipeline = transform(pipeline.map(|mut record| {
+                record.attach(Key::of(&record));
+                Ok(record)
+            }));
+        }
+        Ok(pipeline.retry(self.config.to.retry.clone()).stop_when(self.config.to.stop.signal()))
+    }
+
+    /// Runs `source` into the target, and saves as it goes.
+    async fn deliver(
+        &mut self,
+        journal: &mut Journal,
+        source: impl Source + 'static,
+        mode: Mode,
+    ) -> Result<Report> {
+        let pipeline = self.pipeline(source, mode)?;
+        let (running, mut ended) = tokio::sync::oneshot::channel::<()>();
+        let run = async {
+            let _running = running;
+            Ok(pipeline.run().await)
+        };
+        let saves = async {
+            while tokio::time::timeout(SAVE_EVERY, &mut ended).await.is_err() {
+                self.save(journal).await?;
+            }
+            self.save(journal).await
+        };
+        let report = tokio::try_join!(run, saves)?.0?;
+        if report.filtered() + report.counts().emitted() > 0 {
+            self.start_anew(journal);
+            self.save(journal).await?;
+            return Err(writer::changes_keys());
+        }
+        Ok(report)
+    }
+}
+
+fn unread(shard: &Shard) -> ShardState {
+    let (history, term, end) = (shard.history.clone(), shard.term, shard.end);
+    ShardState { history, term, end, ..ShardState::default() }
+}

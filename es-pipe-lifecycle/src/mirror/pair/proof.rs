@@ -1,0 +1,74 @@
+//! Reads the source's documents back from the target.
+//!
+//! A document that was found the same stays so until its source is written again, which gives it a
+//! higher number. So each number is checked once, and a write block leaves only the last few.
+
+use es_pipe_core::{Error, ErrorKind, Result};
+
+use super::Pair;
+use crate::mirror::changes::Lane;
+use crate::mirror::journal::Journal;
+use crate::mirror::writer::Mode;
+
+/// Whether the source can change while it is compared.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(in crate::mirror) enum Writes {
+    Allowed,
+    Blocked,
+}
+
+impl Pair {
+    /// Compares what is not proved yet, after a round. It returns how many documents that was.
+    pub(in crate::mirror) async fn prove(
+        &mut self,
+        journal: &mut Journal,
+        writes: Writes,
+    ) -> Result<u64> {
+        let mut ends = self.proven.clone();
+        let mut lanes = Vec::new();
+        for shard in &self.original.shards {
+            let end = if writes == Writes::Blocked { shard.end } else { self.next_of(shard) };
+            let start = ends.insert(shard.name(), end).unwrap_or(0);
+            let scope = self.original.scope_of(shard, &self.config.from);
+            lanes.extend((start < end).then(|| Lane::new(scope, start..end, None)));
+        }
+        let read = match (self.original.shards.is_empty(), lanes.is_empty()) {
+            (true, _) => self.deliver(journal, self.snapshot()?, Mode::Check).await?.read(),
+            (false, true) => 0,
+            (false, false) => self.deliver(journal, self.changes(lanes), Mode::Check).await?.read(),
+        };
+        let Some(flaw) = self.flaw(writes).await? else {
+            self.proven = ends;
+            return Ok(read);
+        };
+        self.start_anew(journal);
+        self.save(journal).await?;
+        self.config.differences.iter().try_for_each(|file| file.finish(0))?;
+        let (source, target) = (&self.original.name, &self.target.name);
+        let message = format!(
+            "{target} is not equal to {source}: {flaw}; run again, which compares both in full"
+        );
+        Err(Error::new(ErrorKind::Output, message))
+    }
+
+    async fn flaw(&self, writes: Writes) -> Result<Option<String>> {
+        let findings = std::mem::take(&mut *self.findings.get());
+        if findings.differing > 0 {
+            let (first, all) = (findings.first_differing.join(", "), findings.differing);
+            return Ok(Some(format!("{first} ({all} in all)")));
+        }
+        if writes == Writes::Allowed {
+            return Ok(None);
+        }
+        // The target holds all that the source does, so with equal counts it holds nothing else.
+        let (from, to) = (&self.config.from, &self.config.to);
+        let (source, target) = (self.original.scope(from), self.target.scope(to));
+        let (ours, theirs, taken) =
+            tokio::try_join!(source.count(), target.count(), self.target.writes(to))?;
+        Ok(if taken != self.saved.target_writes {
+            Some("something else has written to it".into())
+        } else {
+            (ours != theirs).then(|| format!("it holds {theirs} documents, not {ours}"))
+        })
+    }
+}

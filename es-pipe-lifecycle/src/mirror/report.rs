@@ -1,0 +1,114 @@
+//! What a mirror tells its caller, while it lasts and when it ends.
+
+use std::fmt;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use es_pipe_core::Time;
+use jiff::Timestamp;
+
+/// What a mirror has done in this run, and how far behind its target is.
+#[derive(Debug, Clone, Default)]
+pub struct MirrorReport {
+    pub(super) written: u64,
+    pub(super) deleted: u64,
+    pub(super) compared: u64,
+    pub(super) lag: Lag,
+    pub(super) block: Option<WriteBlock>,
+}
+
+impl MirrorReport {
+    /// Documents that were stored in a target.
+    pub fn written(&self) -> u64 {
+        self.written
+    }
+
+    /// Documents that were deleted from a target.
+    pub fn deleted(&self) -> u64 {
+        self.deleted
+    }
+
+    /// Documents that were looked up in a target, and found the same.
+    pub fn compared(&self) -> u64 {
+        self.compared
+    }
+
+    /// How far the targets are behind.
+    pub fn lag(&self) -> Lag {
+        self.lag
+    }
+
+    /// The block on the source's writes, once a cut-over is done.
+    pub fn block(&self) -> Option<&WriteBlock> {
+        self.block.as_ref()
+    }
+}
+
+impl fmt::Display for MirrorReport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} written, {} deleted, {} compared", self.written, self.deleted, self.compared)
+    }
+}
+
+/// How far a mirror's targets are behind its source.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Lag {
+    pub(super) documents: Option<u64>,
+    pub(super) as_of: Option<Timestamp>,
+}
+
+impl Lag {
+    /// The source's writes that were still to be read at the last look, if it numbers them. Each
+    /// write counts, also if several are to one document.
+    pub fn documents(&self) -> Option<u64> {
+        self.documents
+    }
+
+    /// The targets have every change from before this time. It is `None` during the first copy.
+    pub fn as_of(&self) -> Option<Time> {
+        self.as_of.map(Into::into)
+    }
+
+    /// How long ago [`as_of`](Self::as_of) is now.
+    pub fn time(&self) -> Option<Duration> {
+        Some(Timestamp::now().duration_since(self.as_of?).try_into().unwrap_or_default())
+    }
+}
+
+/// The block that a cut-over leaves on its source, so that no write goes to the old side unseen.
+#[derive(Debug, Clone)]
+pub struct WriteBlock {
+    pub(super) took: Duration,
+    pub(super) lift_command: Option<String>,
+}
+
+impl WriteBlock {
+    /// How long writes had been blocked when the targets were ready for them.
+    pub fn took(&self) -> Duration {
+        self.took
+    }
+
+    /// The shell command that lifts it, less any login. There is none if the source was blocked
+    /// beforehand.
+    pub fn lift_command(&self) -> Option<&str> {
+        self.lift_command.as_deref()
+    }
+}
+
+pub(super) type Watcher = Arc<dyn Fn(&MirrorReport) + Send + Sync>;
+
+/// The report so far, and who is told of its changes. Clones share it.
+#[derive(Clone, Default)]
+pub struct Progress {
+    report: Arc<Mutex<MirrorReport>>,
+    pub watchers: Vec<Watcher>,
+}
+
+impl Progress {
+    pub(super) fn update(&self, change: impl FnOnce(&mut MirrorReport)) -> MirrorReport {
+        let mut report = crate::lock(&self.report);
+        change(&mut report);
+        self.watchers.iter().for_each(|watcher| watcher(&report));
+        report.clone()
+    }
+}

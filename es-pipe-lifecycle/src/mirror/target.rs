@@ -1,0 +1,226 @@
+//! The index or data stream that a source is mirrored to, and the mark that makes it ours.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use es_pipe_client::Flavor;
+use es_pipe_client::cluster::Cluster;
+use es_pipe_client::cluster::search::Scope;
+use es_pipe_core::{Error, ErrorKind, Result};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use super::survey::{self, Settings};
+
+/// The mark's place in the mappings' `_meta`.
+const MARK: &str = "es_pipe_mirror";
+const MARK_VERSION: u64 = 1;
+const FINAL_PIPELINE: &str = "index.final_pipeline";
+
+/// Says whose mirror a target is: a stored format. It is kept in the target itself, so that it
+/// comes into being with it, and needs no checkpoint.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Mark {
+    pub(super) version: u64,
+    pub(super) source: String,
+    /// The identities of the source's indices.
+    pub(super) sources: Vec<String>,
+    /// A copy of the target has the mark too, but another name.
+    pub(super) target: String,
+    /// We made the target, so its mappings and aliases follow the source's.
+    pub(super) is_created: bool,
+    /// Names and values of the settings to put back. As members, their dots would be paths.
+    pub(super) held: Vec<(String, Value)>,
+    /// Every alias that we have put on it.
+    pub(super) aliases: BTreeSet<String>,
+    pub(super) cut_over: Option<Timestamp>,
+}
+
+impl Mark {
+    pub(super) fn new(source: &survey::Original, target: &str, is_created: bool) -> Self {
+        let (sources, source, target) = (source.identities(), source.name.clone(), target.into());
+        Self { version: MARK_VERSION, source, sources, target, is_created, ..Self::default() }
+    }
+
+    /// Puts the mark into `mappings`, beside whatever else their `_meta` holds.
+    pub(super) fn stamp(&self, mappings: &mut Map<String, Value>) {
+        let mut meta =
+            mappings.get("_meta").and_then(Value::as_object).cloned().unwrap_or_default();
+        meta.insert(MARK.into(), json!(self));
+        mappings.insert("_meta".into(), meta.into());
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub(super) struct Target {
+    pub(super) name: String,
+    pub(super) is_stream: bool,
+    /// The index itself, or the stream's backing indices.
+    pub(super) indices: BTreeMap<String, Settings>,
+    pub(super) aliases: BTreeSet<String>,
+    pub(super) mark: Option<Mark>,
+    /// The `_meta` of the newest index.
+    meta: Value,
+}
+
+impl Target {
+    /// What `name` is on the cluster, if it is anything.
+    pub(super) async fn look(cluster: &Cluster, name: &str) -> Result<Option<Self>> {
+        #[derive(Deserialize)]
+        struct Found {
+            settings: Settings,
+            #[serde(default)]
+            aliases: Map<String, Value>,
+            #[serde(default)]
+            mappings: Value,
+            data_stream: Option<String>,
+        }
+        let wanted = "*.settings,*.aliases,*.data_stream,*.mappings._meta";
+        let request = cluster.get([name]).query("flat_settings", true).query("filter_path", wanted);
+        let Some(found) = cluster.found::<BTreeMap<String, Found>>(request).await? else {
+            return Ok(None);
+        };
+        let mut target = Self { name: name.into(), ..Self::default() };
+        for (index, found) in found {
+            target.is_stream = found.data_stream.as_deref() == Some(name);
+            if index != name && !target.is_stream {
+                let message =
+                    format!("{name} is an alias; name the index to mirror to, such as {index}");
+                return Err(Error::usage(message));
+            }
+            target.meta = found.mappings["_meta"].clone();
+            if target.meta[MARK]["version"].as_u64() > Some(MARK_VERSION) {
+                let message = format!("a newer es-pipe mirrors to {name}: upgrade to continue");
+                return Err(Error::new(ErrorKind::Output, message));
+            }
+            target.mark = Mark::deserialize(&target.meta[MARK]).ok().or(target.mark);
+            target.aliases.extend(found.aliases.into_iter().map(|(alias, _)| alias));
+            target.indices.insert(index, found.settings);
+        }
+        match target.indices.is_empty() {
+            true => {
+                Err(Error::new(ErrorKind::Output, format!("the cluster says nothing of {name}")))
+            }
+            false => Ok(Some(target)),
+        }
+    }
+
+    /// Changes when the target is made anew, or a stream loses its oldest documents.
+    pub(super) fn identity(&self) -> String {
+        self.indices.values().next().map(Settings::identity).unwrap_or_default()
+    }
+
+    pub(super) fn scope(&self, cluster: &Cluster) -> Scope {
+        let (cluster, window) = (cluster.clone(), survey::window(self.indices.values()));
+        Scope { cluster, index: self.name.clone(), preference: None, window }
+    }
+
+    /// How many writes it has ever taken, if the cluster tells.
+    pub(super) async fn writes(&self, cluster: &Cluster) -> Result<Option<u64>> {
+        let attempt = || async {
+            // A stream may have rolled over since we looked.
+            let now = if self.is_stream { Self::look(cluster, &self.name).await? } else { None };
+            let (statistics, mut writes) = (survey::statistics(cluster, &self.name).await?, 0);
+            for (index, settings) in &now.as_ref().unwrap_or(self).indices {
+                writes += statistics.primaries(index, settings)?.iter().map(|s| s.end).sum::<u64>();
+            }
+            Ok(writes)
+        };
+        match cluster.with_retries(attempt).await {
+            Err(error) if error.kind() == ErrorKind::Denied => Ok(None),
+            writes => writes.map(Some),
+        }
+    }
+
+    /// Stores the mark as `change` leaves it, unless the newest index has just that.
+    pub(super) async fn remark(
+        &mut self,
+        cluster: &Cluster,
+        change: impl FnOnce(&mut Mark),
+    ) -> Result<()> {
+        let mut mark = self.mark.clone().unwrap_or_default();
+        change(&mut mark);
+        if self.meta[MARK] != json!(mark) {
+            let mappings = Map::from_iter([("_meta".to_owned(), self.meta.clone())]);
+            self.put_mappings(cluster, mappings, mark).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn put_mappings(
+        &mut self,
+        cluster: &Cluster,
+        mut mappings: Map<String, Value>,
+        mark: Mark,
+    ) -> Result<()> {
+        mark.stamp(&mut mappings);
+        cluster.change(cluster.put([&self.name, "_mapping"]).json(&mappings)).await?;
+        (self.meta, self.mark) = (mappings["_meta"].take(), Some(mark));
+        Ok(())
+    }
+
+    /// Turns the final pipeline off, as the documents have been through it.
+    pub(super) async fn hold_final_pipeline(&mut self, cluster: &Cluster) -> Result<()> {
+        let mut pipelines = self.indices.values().filter_map(|each| each.text(FINAL_PIPELINE));
+        match pipelines.rfind(|&name| name != "_none").map(Value::from) {
+            Some(name) => self.hold(cluster, vec![(FINAL_PIPELINE, name, "_none")]).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Turns replicas and refresh off, for a first copy.
+    pub(super) async fn hold_for_speed(&mut self, cluster: &Cluster) -> Result<()> {
+        if cluster.flavor().await? == Flavor::Serverless {
+            return Ok(());
+        }
+        let now = |name| self.indices.values().last().and_then(|each| each.text(name)).into();
+        let settings = [("index.number_of_replicas", "0"), ("index.refresh_interval", "-1")];
+        let changes = settings.map(|(name, meanwhile)| (name, now(name), meanwhile));
+        self.hold(cluster, changes.into()).await
+    }
+
+    /// Takes a name, the value to put back, and the value until then. The mark is first to know.
+    async fn hold(&mut self, cluster: &Cluster, changes: Vec<(&str, Value, &str)>) -> Result<()> {
+        self.remark(cluster, |mark| {
+            mark.held.retain(|(held, _)| changes.iter().all(|(name, ..)| name != held));
+            mark.held.extend(changes.iter().map(|(name, own, _)| (name.to_string(), own.clone())));
+        })
+        .await?;
+        let meanwhile = changes.into_iter().map(|(name, _, value)| (name.into(), value.into()));
+        self.put_settings(cluster, meanwhile.collect()).await
+    }
+
+    /// Puts back what was held for speed.
+    pub(super) async fn release_speed(&mut self, cluster: &Cluster) -> Result<()> {
+        self.release(cluster, |name| name != FINAL_PIPELINE, None).await
+    }
+
+    /// Puts back all that was held, and marks the target as in use from now on.
+    pub(super) async fn hand_over(&mut self, cluster: &Cluster, time: Timestamp) -> Result<()> {
+        self.release(cluster, |_| true, Some(time)).await
+    }
+
+    async fn release(
+        &mut self,
+        cluster: &Cluster,
+        is_due: impl Fn(&str) -> bool,
+        cut_over: Option<Timestamp>,
+    ) -> Result<()> {
+        let held = self.mark.iter().flat_map(|mark| mark.held.clone());
+        let (due, kept): (Vec<_>, _) = held.partition(|(name, _)| is_due(name));
+        if !due.is_empty() {
+            self.put_settings(cluster, due.into_iter().collect()).await?;
+        }
+        self.remark(cluster, |mark| (mark.held, mark.cut_over) = (kept, cut_over)).await
+    }
+
+    async fn put_settings(
+        &mut self,
+        cluster: &Cluster,
+        settings: Map<String, Value>,
+    ) -> Result<()> {
+        cluster.change(cluster.put([&self.name, "_settings"]).json(&settings)).await?;
+        self.indices.values_mut().for_each(|each| each.0.extend(settings.clone()));
+        Ok(())
+    }
+}

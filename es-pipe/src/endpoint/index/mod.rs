@@ -1,0 +1,172 @@
+//! Indices of Elasticsearch and OpenSearch, at any [`Target`].
+
+mod options;
+mod output;
+mod verify;
+
+use std::path::Path;
+
+use es_pipe_client::store::scheme;
+use es_pipe_client::{Client, Target};
+use es_pipe_core::{Error, ErrorKind, Result, Source, async_trait};
+use es_pipe_sources::{FileSource, Format, IndexSource, IndexSourceBuilder, SortKey};
+use tokio::sync::OnceCell;
+
+pub use self::options::IndexOutputOptions;
+pub use self::output::IndexOutput;
+use crate::address::Endpoint;
+use crate::input::Input;
+use crate::job::Job;
+use crate::options::{EndpointOptions, Login, Options, Scope, Site, WithDefinitions};
+use crate::output::Output;
+
+impl Job {
+    /// Changes which documents of an index are read, and how.
+    pub fn read_index(
+        self,
+        change: impl FnOnce(IndexSourceBuilder) -> IndexSourceBuilder + Clone + Send + Sync + 'static,
+    ) -> Self {
+        self.option("read_index", change)
+    }
+
+    /// Changes how an index is written.
+    pub fn write_index(
+        self,
+        change: impl FnOnce(IndexOutputOptions) -> IndexOutputOptions + Clone + Send + Sync + 'static,
+    ) -> Self {
+        self.option("write_index", change)
+    }
+
+    /// Creates each missing target with its source's mappings, settings and aliases. The documents
+    /// skip the default pipeline, since they have been through it. The input is an index or a
+    /// backup. With a backup as the output, this makes it an error that they cannot be read.
+    pub fn with_definitions(self) -> Self {
+        self.option("with_definitions", |_| WithDefinitions(true))
+    }
+}
+
+impl EndpointOptions for IndexSourceBuilder {
+    const SCOPE: Scope = Scope::Input("an index as the input (es+http:// forces that)");
+}
+
+pub(super) struct Indices;
+
+/// Whether it can only be a cluster. An `http://` address may also be a file to download.
+fn names_a_cluster(address: &str) -> bool {
+    !is_http(address) && Target::is_target(address) && !Path::new(address).exists()
+}
+
+fn is_http(address: &str) -> bool {
+    scheme(address).is_some_and(|scheme| matches!(&*scheme, "http" | "https"))
+}
+
+/// A context may run a command for its secret, so this leaves the async threads.
+async fn resolve(address: &str) -> Result<Target> {
+    let address = address.to_owned();
+    tokio::task::spawn_blocking(move || Target::resolve(&address)).await?
+}
+
+/// Asks without the login first, since a server of files must not get it.
+async fn answers_as_a_cluster(address: &str, target: &Target, options: &Options) -> Result<bool> {
+    let client = |login| Client::new(target, &options.input_connection(Some(target), login));
+    let (anonymous, retry) = (client(Login::Withheld)?, options.retry_policy());
+    let extension = target.index().and_then(|name| Path::new(name).extension()?.to_str());
+    let is_named_as_a_file = options.peek(FileSource::builder([address])).has_format()
+        || extension
+            .is_some_and(|end| end.parse::<Format>().is_ok() || matches!(end, "gz" | "zst"));
+    if is_named_as_a_file {
+        return Ok(anonymous.info().await.is_ok_and(|info| info.is_cluster()));
+    }
+    // Amazon's service does not tell an unsigned request what it is.
+    if options.input_connection(Some(target), Login::Shared).aws_service().is_some() {
+        return Ok(true);
+    }
+    let asker = match anonymous.connect(retry).await {
+        Err(error) if error.kind() == ErrorKind::Denied => client(Login::Shared)?,
+        info => info.map(|_| anonymous.clone())?,
+    };
+    match (asker.connect(retry).await?.is_cluster(), target.index()) {
+        // As a download, an index gives its definition in place of its documents.
+        (false, Some(name)) => retry.run(|| asker.answers_as_index(name)).await,
+        (is_cluster, _) => Ok(is_cluster),
+    }
+}
+
+#[async_trait]
+impl Endpoint for Indices {
+    async fn input(
+        &self,
+        addresses: &[String],
+        options: &mut Options,
+    ) -> Result<Option<Box<dyn Input>>> {
+        let target = match addresses {
+            [address] if names_a_cluster(address) => resolve(address).await?,
+            [url] if is_http(url) => match Target::parse(url) {
+                Ok(target) if answers_as_a_cluster(url, &target, options).await? => target,
+                _ => return Ok(None),
+            },
+            _ if addresses.iter().any(|address| names_a_cluster(address)) => {
+                return Err(Error::usage(
+                    "an index must be the only input: list several as in http://host:9200/a,b \
+                     (and write a file whose name holds a colon as ./name)",
+                ));
+            }
+            _ => return Ok(None),
+        };
+        let client = Client::new(&target, &options.input_connection(Some(&target), Login::Shared))?;
+        let builder = IndexSource::builder(client, target.require_index()?)
+            .sort(options.time_order().map(SortKey::ascending));
+        let builder =
+            options.time_field().into_iter().fold(builder, IndexSourceBuilder::time_field);
+        Ok(Some(Box::new(options.take()(builder).build()?)))
+    }
+
+    async fn output(
+        &self,
+        address: &str,
+        options: &mut Options,
+    ) -> Result<Option<Box<dyn Output>>> {
+        if !is_http(address) && !names_a_cluster(address) {
+            return Ok(None);
+        }
+        let target = resolve(address).await?;
+        if target.had_query() {
+            tracing::warn!("the ?query in the output's URL is ignored");
+        }
+        let WithDefinitions(definitions) = options.take()(WithDefinitions(false));
+        let writing =
+            options.take()(IndexOutputOptions { definitions, ..IndexOutputOptions::DEFAULT });
+        let index = match target.index() {
+            None if options.keeps_index_names => "{_index}",
+            Some(index) => index,
+            None => {
+                return Err(Error::usage(format!(
+                    "{target} names no index; add one at the end, as in {target}/my-index, or keep \
+                     the input's names with {target}/{{_index}}"
+                )));
+            }
+        };
+        let client = Client::new(&target, &options.connection)?;
+        let (index, host, retry) = (index.parse()?, target.host().into(), options.retry.clone());
+        options.output_site = Site::Cluster(Box::new(target));
+        Ok(Some(Box::new(IndexOutput {
+            client,
+            index,
+            host,
+            writing,
+            retry,
+            copy: OnceCell::new(),
+        })))
+    }
+}
+
+#[async_trait]
+impl Input for IndexSource {
+    async fn source(&self) -> Result<Box<dyn Source>> {
+        Ok(Box::new(self.clone()))
+    }
+
+    fn sort(&self) -> &[SortKey] {
+        self.sort_keys()
+    }
+}

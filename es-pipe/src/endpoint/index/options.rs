@@ -1,0 +1,74 @@
+//! The options for writing an index.
+
+use es_pipe_core::Action;
+use es_pipe_lifecycle::{IngestPipeline, Template};
+use es_pipe_sinks::OnConflict;
+
+use crate::options::{EndpointOptions, Scope};
+
+/// How a [`Job`](crate::Job) writes an index. See [`Job::write_index`](crate::Job::write_index).
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct IndexOutputOptions {
+    pub(super) action: Action,
+    pub(super) on_conflict: OnConflict,
+    pub(crate) gzip: bool,
+    pub(super) definitions: bool,
+    pub(super) skips_default_pipeline: bool,
+    pub(super) pipeline: Option<IngestPipeline>,
+    pub(super) template: Option<Template>,
+}
+
+impl EndpointOptions for IndexOutputOptions {
+    const SCOPE: Scope = Scope::Output("an index as the output");
+}
+
+impl IndexOutputOptions {
+    pub(super) const DEFAULT: Self = Self {
+        action: Action::Index,
+        on_conflict: OnConflict::Reject,
+        gzip: true,
+        definitions: false,
+        skips_default_pipeline: false,
+        pipeline: None,
+        template: None,
+    };
+
+    /// Whether a document replaces the one with its id, with no pipeline or template of ours.
+    pub(crate) fn stores_as_is(&self) -> bool {
+        self.action == Action::Index
+            && self.on_conflict == OnConflict::Reject
+            && self.pipeline.is_none()
+            && self.template.is_none()
+    }
+
+    /// What to do with each document. The default is [`Action::Index`].
+    pub fn action(self, action: Action) -> Self {
+        Self { action, ..self }
+    }
+
+    /// What a conflict makes of a document. The default rejects it.
+    pub fn on_conflict(self, on_conflict: OnConflict) -> Self {
+        Self { on_conflict, ..self }
+    }
+
+    /// Whether requests are compressed, which is the default.
+    pub fn gzip(self, gzip: bool) -> Self {
+        Self { gzip, ..self }
+    }
+
+    /// Installs this ingest pipeline, and sends the documents through it.
+    pub fn pipeline(self, pipeline: IngestPipeline) -> Self {
+        Self { pipeline: Some(pipeline), ..self }
+    }
+
+    /// Whether the documents skip the index's default pipeline.
+    pub fn skip_default_pipeline(self, skip: bool) -> Self {
+        Self { skips_default_pipeline: skip, ..self }
+    }
+
+    /// Installs this index template first.
+    pub fn template(self, template: Template) -> Self {
+        Self { template: Some(template), ..self }
+    }
+}
