@@ -98,7 +98,9 @@ impl ConnectionArgs {
         if let Some(credentials) = self.apikey.as_ref().map(Credentials::api_key).or(basic) {
             options = options.with_credentials(credentials);
         }
-        options = self.aws_sigv4.into_iter().fold(options, ConnectionOptions::with_aws_sigv4);
+        if let Some(aws_sigv4) = self.aws_sigv4 {
+            options = options.with_aws_sigv4(aws_sigv4);
+        }
         if let Some(file) = &self.ca_cert {
             options = options.with_ca_file(file);
         }

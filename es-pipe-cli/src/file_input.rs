@@ -137,13 +137,15 @@ impl FileInputArgs {
     }
 
     pub(crate) fn change(&self, session: &Session) -> impl Change<FileSourceBuilder> + use<> {
-        let (args, session) = (self.clone(), session.clone());
+        let args = self.clone();
+        let session = session.clone();
         move |builder| args.apply(builder, &session)
     }
 
     fn apply(&self, builder: FileSourceBuilder, session: &Session) -> FileSourceBuilder {
-        let (is_espipe, table, run) =
-            (session.program() == Program::Espipe, &self.table, session.args());
+        let is_espipe = session.program() == Program::Espipe;
+        let table = &self.table;
+        let run = session.args();
         // A path such as `_id.$oid` needs MongoDB's wrappers where they are.
         let unwraps_by_hand = run.transforms.id_field.as_ref().is_some_and(|it| it.contains(".$"));
         let mut builder = builder
@@ -169,31 +171,58 @@ impl FileInputArgs {
                 Empty::Null => EmptyCells::Null,
                 Empty::Omit => EmptyCells::Omit,
             });
-        builder = self.format.into_iter().fold(builder, FileSourceBuilder::format);
-        builder = self.encoding.iter().fold(builder, FileSourceBuilder::encoding);
-        builder = self.split.iter().fold(builder, FileSourceBuilder::split);
-        builder = self.generate_id.into_iter().fold(builder, FileSourceBuilder::generate_ids);
-        builder = self.bundle.iter().fold(builder, FileSourceBuilder::bundle);
-        builder = self.log.record_start.iter().fold(builder, FileSourceBuilder::record_start);
-        builder = self.log.time_pattern.iter().fold(builder, FileSourceBuilder::time_pattern);
-        builder = table.sheet.iter().fold(builder, FileSourceBuilder::sheet);
-        builder = table.quoting.into_iter().fold(builder, FileSourceBuilder::quoting);
+        if let Some(format) = self.format {
+            builder = builder.format(format);
+        }
+        if let Some(encoding) = &self.encoding {
+            builder = builder.encoding(encoding);
+        }
+        if let Some(split) = &self.split {
+            builder = builder.split(split);
+        }
+        if let Some(generate_id) = self.generate_id {
+            builder = builder.generate_ids(generate_id);
+        }
+        if let Some(bundle) = &self.bundle {
+            builder = builder.bundle(bundle);
+        }
+        if let Some(record_start) = &self.log.record_start {
+            builder = builder.record_start(record_start);
+        }
+        if let Some(time_pattern) = &self.log.time_pattern {
+            builder = builder.time_pattern(time_pattern);
+        }
+        if let Some(sheet) = &table.sheet {
+            builder = builder.sheet(sheet);
+        }
+        if let Some(quoting) = table.quoting {
+            builder = builder.quoting(quoting);
+        }
         if !table.columns.is_empty() {
             builder = builder.columns(&table.columns);
         }
-        builder = table.delimiter.into_iter().fold(builder, FileSourceBuilder::delimiter);
-        builder = table.decimal_mark.into_iter().fold(builder, FileSourceBuilder::decimal_mark);
-        builder = table.header_row.into_iter().fold(builder, FileSourceBuilder::header_row);
-        builder = table
-            .types
-            .iter()
-            .fold(builder, |builder, (name, kind)| builder.column_type(name, kind.clone()));
-        let checkpoint =
-            run.checkpoint.iter().map(|place| place.trim_start_matches("sqlite://").into());
-        checkpoint
-            .chain(run.report.clone())
-            .chain(run.rejects.clone())
-            .fold(builder, FileSourceBuilder::exclude)
+        if let Some(delimiter) = table.delimiter {
+            builder = builder.delimiter(delimiter);
+        }
+        if let Some(decimal_mark) = table.decimal_mark {
+            builder = builder.decimal_mark(decimal_mark);
+        }
+        if let Some(header_row) = table.header_row {
+            builder = builder.header_row(header_row);
+        }
+        for (name, kind) in &table.types {
+            builder = builder.column_type(name, kind.clone());
+        }
+        if let Some(checkpoint) = &run.checkpoint {
+            builder = builder.exclude(checkpoint.trim_start_matches("sqlite://"));
+        }
+        if let Some(report) = &run.report {
+            builder = builder.exclude(report);
+        }
+        if let Some(rejects) = &run.rejects {
+            builder = builder.exclude(rejects);
+        }
+        builder
     }
 
     /// Finds the files, and [checks](Self::check) the flags against them.

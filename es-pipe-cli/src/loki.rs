@@ -87,12 +87,20 @@ impl LokiArgs {
         }
         let extractor: Arc<dyn LabelExtractor> = Arc::new(self.extractor(base)?);
         let args = self.clone();
-        Ok(given.option::<Self, _>(job, move |loki: LokiSinkBuilder| {
+        Ok(given.option::<Self, _>(job, move |mut loki: LokiSinkBuilder| {
             let mut limits = LokiLimits::default();
-            limits = args.max_line_bytes.into_iter().fold(limits, LokiLimits::with_line_bytes);
-            limits = args.max_labels.into_iter().fold(limits, LokiLimits::with_labels);
-            limits = args.loki_window.into_iter().fold(limits, LokiLimits::with_window);
-            let loki = args.loki_tenant_id.into_iter().fold(loki, LokiSinkBuilder::tenant);
+            if let Some(max_line_bytes) = args.max_line_bytes {
+                limits = limits.with_line_bytes(max_line_bytes);
+            }
+            if let Some(max_labels) = args.max_labels {
+                limits = limits.with_labels(max_labels);
+            }
+            if let Some(loki_window) = args.loki_window {
+                limits = limits.with_window(loki_window);
+            }
+            if let Some(tenant) = args.loki_tenant_id {
+                loki = loki.tenant(tenant);
+            }
             loki.extractor(extractor)
                 .limits(limits)
                 .truncate_lines(args.truncate_lines)
@@ -116,12 +124,19 @@ impl LokiArgs {
             }
         }
         let mut fields = base.map_or_else(FieldLabels::new, FieldLabels::over);
-        fields = static_label
-            .iter()
-            .fold(fields, |fields, (name, value)| fields.static_label(name, value));
-        fields = label.iter().fold(fields, |fields, (name, path)| fields.label(name, path));
-        fields = metadata.iter().fold(fields, |fields, (name, path)| fields.metadata(name, path));
-        Ok(line_field.iter().fold(fields, FieldLabels::line_field))
+        for (name, value) in static_label {
+            fields = fields.static_label(name, value);
+        }
+        for (name, path) in label {
+            fields = fields.label(name, path);
+        }
+        for (name, path) in metadata {
+            fields = fields.metadata(name, path);
+        }
+        if let Some(path) = line_field {
+            fields = fields.line_field(path);
+        }
+        Ok(fields)
     }
 }
 

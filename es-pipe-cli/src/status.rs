@@ -51,10 +51,8 @@ async fn show(cli: &Cli) -> Result<()> {
         all.extend(JobStatus::of(&*store, key).await?);
     }
     if all.is_empty() {
-        let (store, named) = (
-            checkpoint_name(&cli.checkpoint),
-            cli.job.as_ref().map(|name| format!(" named {name:?}")),
-        );
+        let store = checkpoint_name(&cli.checkpoint);
+        let named = cli.job.as_ref().map(|name| format!(" named {name:?}"));
         let message = format!(
             "{store} holds no job{}; check the name, or wait for the job to start",
             named.unwrap_or_default()
@@ -126,7 +124,8 @@ impl<'a> Job<'a> {
     }
 
     fn to_table(&self) -> String {
-        let (first, verdict) = (self.first, if self.is_done() { "done" } else { "not done" });
+        let first = self.first;
+        let verdict = if self.is_done() { "done" } else { "not done" };
         let mut table = printable(&format!(
             "job {} ({verdict}): {} to {}\n",
             first.key().name(),

@@ -46,7 +46,8 @@ impl ConnectionOptions {
     /// Logs in with these, whatever the URL or the target holds.
     #[must_use]
     pub fn with_credentials(mut self, credentials: Credentials) -> Self {
-        (self.credentials, self.aws) = (Some(credentials), None);
+        self.credentials = Some(credentials);
+        self.aws = None;
         self
     }
 
@@ -57,14 +58,16 @@ impl ConnectionOptions {
     /// is the one in the host's name, or else that of the environment or the profile.
     #[must_use]
     pub fn with_aws_sigv4(mut self, service: AwsService) -> Self {
-        (self.credentials, self.aws) = (None, Some(service));
+        self.credentials = None;
+        self.aws = Some(service);
         self
     }
 
     /// Drops the login, for a server that it may not be meant for.
     #[must_use]
     pub fn without_credentials(mut self) -> Self {
-        (self.credentials, self.aws) = (None, None);
+        self.credentials = None;
+        self.aws = None;
         self.headers.retain(|(name, _)| !is_login_header(name));
         self
     }

@@ -62,7 +62,8 @@ impl Sender {
     /// ```
     /// # use es_pipe_core::{MemorySink, Pipeline, channel};
     /// # #[tokio::main(flavor = "current_thread")] async fn main() -> es_pipe_core::Result<()> {
-    /// let ((sender, source), sink) = (channel(8), MemorySink::new());
+    /// let (sender, source) = channel(8);
+    /// let sink = MemorySink::new();
     /// tokio::spawn(Pipeline::new(source, sink.clone()).run());
     /// sender.send_with_id("order-7", &serde_json::json!({ "paid": true })).await?.await?;
     /// assert_eq!(sink.records()[0].id(), Some("order-7"));
@@ -126,7 +127,9 @@ impl Source for ChannelSource {
     async fn read(&mut self) -> Result<Option<Batch>> {
         let Some(first) = self.letters.recv().await else { return Ok(None) };
         let first_line = self.read + 1;
-        let (mut batch, mut replies, mut memory) = (Batch::new(), Vec::new(), 0);
+        let mut batch = Batch::new();
+        let mut replies = Vec::new();
+        let mut memory = 0;
         let mut next = Some(first);
         while let Some((record, reply)) = next {
             self.read += 1;

@@ -90,8 +90,12 @@ struct Inner {
 impl Error {
     /// An error that says `message`: the thing, the cause and what to do next.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        let (message, cause, retry_after, remedies) = (message.into(), None, None, Vec::new());
-        let (transparent, ends_the_run) = (false, false);
+        let message = message.into();
+        let cause = None;
+        let retry_after = None;
+        let remedies = Vec::new();
+        let transparent = false;
+        let ends_the_run = false;
         Self(Box::new(Inner {
             kind,
             message,

@@ -57,6 +57,8 @@ mod ledger;
 mod memory;
 mod mutex;
 mod pipeline;
+#[doc(hidden)]
+pub mod plumbing;
 mod record;
 mod remedy;
 mod report;

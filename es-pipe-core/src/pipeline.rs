@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures::FutureExt;
 
-use crate::runner::{self, Observers, Parts, Settings, Step};
+use crate::runner::{self, Observers, Parts, RunSettings, Step};
 use crate::transform::MapAsync;
 use crate::{
     AsyncTransform, Checkpoint, Event, Record, Report, Result, RetryPolicy, RunError, Shard, Sink,
@@ -46,7 +46,7 @@ impl Pipeline {
             checkpoint: None,
             stop: std::future::pending().boxed(),
             observers: Observers::default(),
-            settings: Settings::default(),
+            settings: RunSettings::default(),
         };
         Self { parts }
     }
@@ -96,7 +96,8 @@ impl Pipeline {
     /// async fn country_of(address: &str) -> es_pipe_core::Result<&'static str> { Ok("pt") }
     ///
     /// # #[tokio::main(flavor = "current_thread")] async fn main() -> es_pipe_core::Result<()> {
-    /// let (visits, sink) = (StreamSource::from_values([json!({ "ip": "::1" })]), MemorySink::new());
+    /// let visits = StreamSource::from_values([json!({ "ip": "::1" })]);
+    /// let sink = MemorySink::new();
     /// Pipeline::new(visits, sink.clone())
     ///     .map_async(16, |mut visit| async move {
     ///         let country = country_of(&visit.text("ip").unwrap_or_default()).await?;

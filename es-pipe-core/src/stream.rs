@@ -113,7 +113,8 @@ impl Source for StreamSource {
     async fn read(&mut self) -> Result<Option<Batch>> {
         self.failure.take().map_or(Ok(()), Err)?;
         let Some(first) = self.items.next().await else { return Ok(None) };
-        let (mut batch, mut memory) = (Batch::new(), 0);
+        let mut batch = Batch::new();
+        let mut memory = 0;
         let mut next = Some(first?);
         while let Some(item) = next.take() {
             self.read += 1;

@@ -35,13 +35,15 @@ pub(crate) fn transforms(criterion: &mut Criterion) {
 }
 
 pub(crate) fn sources(criterion: &mut Criterion) {
-    let (runtime, folder) = (Runtime::new().unwrap(), tempfile::tempdir().unwrap());
+    let runtime = Runtime::new().unwrap();
+    let folder = tempfile::tempdir().unwrap();
     let mut group = criterion.benchmark_group("source");
     for (name, shape) in [("ndjson", Shape::Logs), ("array", Shape::JsonArray), ("csv", Shape::Csv)]
     {
         let input = Workload::make(shape, DOCUMENTS, folder.path()).unwrap();
         let read = async || {
-            let (mut source, mut read) = (FileSource::new(folder.path().join(&input.input))?, 0);
+            let mut source = FileSource::new(folder.path().join(&input.input))?;
+            let mut read = 0;
             source.open(&SourceContext::default()).await?;
             while let Some(batch) = source.read().await? {
                 read += batch.len();
@@ -55,8 +57,10 @@ pub(crate) fn sources(criterion: &mut Criterion) {
 }
 
 pub(crate) fn sinks(criterion: &mut Criterion) {
-    let (runtime, folder) = (Runtime::new().unwrap(), tempfile::tempdir().unwrap());
-    let (records, server) = (records(), NullServer::start(Manner::Answers).unwrap());
+    let runtime = Runtime::new().unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    let records = records();
+    let server = NullServer::start(Manner::Answers).unwrap();
     let options = ConnectionOptions::default().with_proxy_variables(false);
     let bulk = BulkSink::for_target(&Target::parse(server.url()).unwrap(), &options).unwrap();
 

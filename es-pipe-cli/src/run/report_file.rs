@@ -3,6 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use es_pipe_core::plumbing::path_for_shard;
 use es_pipe_core::{Error, ErrorKind, Result, Shard};
 use serde_json::Value;
 
@@ -11,8 +12,8 @@ pub(super) struct ReportFile(PathBuf);
 impl ReportFile {
     /// Finds a mistyped path before the run and not after it, and leaves nothing behind.
     pub(super) fn check(path: &Path, shard: Option<Shard>) -> Result<Self> {
-        let index = shard.unwrap_or_default().index().to_string();
-        let file = Self(path.to_str().map_or(path.into(), |p| p.replace("{shard}", &index).into()));
+        let own_path = path_for_shard(path, shard.unwrap_or_default());
+        let file = Self(own_path.unwrap_or_else(|| path.into()));
         let folder = file.0.parent().filter(|folder| folder != &Path::new(""));
         let probe = if file.0.is_dir() {
             Err(io::ErrorKind::IsADirectory)

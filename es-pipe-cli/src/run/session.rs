@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use es_pipe_core::{Error, ErrorKind, Event, Report, Result, RetryPolicy};
+use es_pipe_core::{Error, Event, Report, Result, RetryPolicy};
 use es_pipe_sinks::RejectsFile;
 use serde_json::{Map, Value, json};
 use tokio::sync::watch;
@@ -127,11 +127,7 @@ impl Session {
         &self,
         work: impl Future<Output = Result<T>>,
     ) -> Result<T> {
-        tokio::select! {
-            biased;
-            () = self.stopped() => Err(Error::new(ErrorKind::Stopped, "stopped before the end")),
-            result = work => result,
-        }
+        es_pipe_core::plumbing::unless_stopped(self.stopped(), work).await
     }
 
     pub(super) fn console(&self) -> &Console {

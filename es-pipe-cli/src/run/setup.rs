@@ -44,7 +44,9 @@ impl VerifyArgs {
 impl Session {
     /// Applies the shared flags, and connects progress and signals.
     pub(crate) fn apply(&self, job: Job) -> Job {
-        let (args, shaping, tuning) = (self.args(), self.clone(), self.clone());
+        let args = self.args();
+        let shaping = self.clone();
+        let tuning = self.clone();
         let mut job = job
             .retry(self.retry_policy())
             .stop_when(self.stopped())
@@ -138,7 +140,8 @@ impl Session {
     }
 
     fn tune(&self, pipeline: Pipeline) -> Pipeline {
-        let (args, observer) = (self.args(), self.clone());
+        let args = self.args();
+        let observer = self.clone();
         let mut pipeline = pipeline
             .observe(move |event| observer.observe(event))
             .fixed_concurrency(args.fixed_concurrency);

@@ -134,7 +134,8 @@ impl HttpSend for Host {
             let client = reqwest::Client::builder().connect_timeout(Duration::from_secs(2));
             let client = client.timeout(Duration::from_secs(20)).build()?;
             let reply = client.execute(request.try_into()?).await?;
-            let (status, headers) = (reply.status(), reply.headers().clone());
+            let status = reply.status();
+            let headers = reply.headers().clone();
             let mut whole = http::Response::new(reply.bytes().await?);
             (*whole.status_mut(), *whole.headers_mut()) = (status, headers);
             Ok(whole)

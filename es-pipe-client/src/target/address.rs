@@ -63,7 +63,9 @@ pub(super) fn cluster(urls: &str) -> Result<Target> {
 }
 
 fn from_urls(urls: impl IntoIterator<Item = String>) -> Result<Target> {
-    let (mut hosts, mut credentials, mut had_query) = (Vec::new(), None, false);
+    let mut hosts = Vec::new();
+    let mut credentials = None;
+    let mut had_query = false;
     for text in urls {
         let address = text.split_once("://").map_or("", |(_, address)| address);
         let authority_end = address.find(['/', '?', '#', '\\']).unwrap_or(address.len());

@@ -25,7 +25,8 @@ fn url(id: &str) -> Option<String> {
     let decoded = String::from_utf8(STANDARD_NO_PAD.decode(encoded).ok()?).ok()?;
     let mut parts =
         decoded.trim().split('$').map(|part| part.split_once(':').unwrap_or((part, "")));
-    let ((domain, shared_port), (cluster, own_port)) = (parts.next()?, parts.next()?);
+    let (domain, shared_port) = parts.next()?;
+    let (cluster, own_port) = parts.next()?;
     let port = [own_port, shared_port].into_iter().find(|port| !port.is_empty()).unwrap_or("443");
     let is_name = |name: &str| {
         !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c))

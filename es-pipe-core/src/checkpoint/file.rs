@@ -1,7 +1,7 @@
 //! A checkpoint store in one JSON file: a stored format, which every later release must open.
 
-use std::fs::{self, File};
-use std::io::{self, BufWriter, Read, Write};
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -178,20 +178,8 @@ fn replace(path: &Path, job: &JobKey, replaces: u64, state: &RawValue) -> io::Re
 }
 
 fn write_atomically(path: &Path, content: &Content<'_>) -> io::Result<()> {
-    let draft_path = lock::beside(path, "new");
-    let _ = fs::remove_file(&draft_path);
-    let draft = File::create_new(&draft_path)?;
-    if let Ok(old) = fs::metadata(path) {
-        // Some mounted file systems have no permissions to set.
-        let _ = draft.set_permissions(old.permissions());
-    }
-    let mut out = BufWriter::new(&draft);
-    serde_json::to_writer_pretty(&mut out, content)?;
-    writeln!(out)?;
-    out.flush()?;
-    draft.sync_all()?;
-    fs::rename(&draft_path, path)?;
-    // Not every system can sync a folder.
-    let _ = path.parent().map(|folder| File::open(folder)?.sync_all());
-    Ok(())
+    crate::plumbing::replace_file(path, &lock::beside(path, "new"), |out| {
+        serde_json::to_writer_pretty(&mut *out, content)?;
+        writeln!(out)
+    })
 }

@@ -82,7 +82,8 @@ pub(super) fn number(scope: &str, job: &JobKey) -> u64 {
 
 /// Claims `job` in the store whose file is at `store`.
 pub(super) async fn claim_beside(store: &Path, job: &JobKey) -> Result<Claim> {
-    let (path, suffix) = (store.to_owned(), format!("{:016x}.claim", number("", job)));
+    let path = store.to_owned();
+    let suffix = format!("{:016x}.claim", number("", job));
     let take = move || FileLock::take(beside(&resolve(&path)?, &suffix), CLAIM_GRACE);
     match tokio::task::spawn_blocking(take).await? {
         Ok(Some(lock)) => Ok(Claim::new(lock)),

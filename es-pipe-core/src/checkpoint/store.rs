@@ -17,7 +17,8 @@ use crate::Result;
 /// use es_pipe_core::{Checkpoint, ErrorKind, JobKey, MemoryCheckpoint};
 ///
 /// # #[tokio::main(flavor = "current_thread")] async fn main() -> es_pipe_core::Result<()> {
-/// let (store, job) = (MemoryCheckpoint::new(), JobKey::new("nightly", 0));
+/// let store = MemoryCheckpoint::new();
+/// let job = JobKey::new("nightly", 0);
 /// store.save(&job, 0, "{}").await?;
 /// let stale = store.save(&job, 0, "{}").await.unwrap_err();
 /// assert_eq!(stale.kind(), ErrorKind::JobTaken);

@@ -24,7 +24,8 @@ const CLAIM: Rule = Rule("a claim holds only its own job, and ends when dropped"
 /// # Errors
 /// If the store breaks its contract, or fails.
 pub async fn check_checkpoint<C: Checkpoint>(mut connect: impl FnMut() -> C) -> Result<()> {
-    let (writer, reader) = (connect(), connect());
+    let writer = connect();
+    let reader = connect();
     generations(&writer, &reader).await?;
     names(&writer, &reader).await?;
     races(&[connect(), connect(), connect(), connect()]).await?;

@@ -61,7 +61,8 @@ pub async fn check_sink<S: Sink + 'static>(
     ORDER.require(info.order() != Order::Total || found.is_sorted(), format!("got {found:?}"))?;
 
     if info.order() != Order::Any {
-        let (name, ids) = (&fresh_name(), 3);
+        let name = &fresh_name();
+        let ids = 3;
         let source = Numbers { ids: Some(ids), ..source(RECORDS) };
         finished(ORDER, pipeline(source, make(name)).run().await)?;
         let found = numbers(&stored(name).await)?;
@@ -69,7 +70,8 @@ pub async fn check_sink<S: Sink + 'static>(
         ORDER.require(last_wins, format!("the last record of an id is not among {found:?}"))?;
     }
 
-    let (name, store) = (&fresh_name(), MemoryCheckpoint::new());
+    let name = &fresh_name();
+    let store = MemoryCheckpoint::new();
     let mut run = async |source, dies_at| {
         let store = Crashing { store: store.clone(), dies_at };
         pipeline(source, make(name)).checkpoint(store).run().await

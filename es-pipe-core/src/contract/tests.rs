@@ -47,7 +47,8 @@ impl Source for Counting {
     }
 
     async fn read(&mut self) -> Result<Option<Batch>> {
-        let (shard, end) = (self.context.shard(), 40.min(self.next + 10));
+        let shard = self.context.shard();
+        let end = 40.min(self.next + 10);
         let is_ours = |n: &u32| n % shard.count() == shard.index() || self.flaw == "ignores shards";
         let mut numbers: Vec<_> = (self.next..end).filter(is_ours).collect();
         if self.flaw == "changes its order" && self.context.partitions().count() > 0 {

@@ -174,7 +174,8 @@ fn string_end(text: &[u8], mut at: usize) -> usize {
 }
 
 fn container_end(text: &[u8]) -> usize {
-    let (mut at, mut depth) = (1, 1);
+    let mut at = 1;
+    let mut depth = 1;
     while let Some(byte) = text.get(at).filter(|_| depth > 0) {
         at += 1;
         match byte {

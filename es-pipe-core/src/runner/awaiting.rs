@@ -8,7 +8,7 @@ use futures::{Stream, StreamExt, TryStreamExt, stream};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
-use super::settings::Settings;
+use super::settings::RunSettings;
 use super::trip::{Made, Trip};
 use crate::{AsyncTransform, Error, ErrorKind, Record, Result};
 
@@ -17,14 +17,14 @@ pub(super) struct AwaitingStage {
     concurrency: usize,
     /// Shared by all trips. A record keeps its turn while it waits to be tried again.
     turns: Semaphore,
-    settings: Arc<Settings>,
+    settings: Arc<RunSettings>,
 }
 
 impl AwaitingStage {
     pub(super) fn new(
         transform: Arc<dyn AsyncTransform>,
         concurrency: usize,
-        settings: Arc<Settings>,
+        settings: Arc<RunSettings>,
     ) -> Self {
         let concurrency = concurrency.clamp(1, Semaphore::MAX_PERMITS);
         Self { transform, concurrency, turns: Semaphore::new(concurrency), settings }
@@ -35,7 +35,9 @@ impl AwaitingStage {
         self: &'a Arc<Self>,
         trips: BoxStream<'a, Result<Trip>>,
     ) -> impl Stream<Item = Result<Trip>> + Send + 'a {
-        let (mut trips, mut running, mut held) = (trips.fuse(), FuturesOrdered::new(), 0);
+        let mut trips = trips.fuse();
+        let mut running = FuturesOrdered::new();
+        let mut held = 0;
         stream::poll_fn(move |context| {
             while held < 2 * self.concurrency
                 && let Poll::Ready(Some(trip)) = trips.poll_next_unpin(context)
@@ -43,7 +45,8 @@ impl AwaitingStage {
                 let size = trip.as_ref().map_or(0, Trip::len).max(1);
                 held += size;
                 // A task goes on while the runner has no room, and ends when its set is dropped.
-                let (stage, mut task) = (Arc::clone(self), JoinSet::new());
+                let stage = Arc::clone(self);
+                let mut task = JoinSet::new();
                 task.spawn(async move { stage.apply(trip?).await });
                 running.push_back(async move { (size, task.join_next().await) });
             }

@@ -3,7 +3,7 @@
 use tokio::time::Instant;
 
 use super::flight::Verdict;
-use super::settings::{FOREVER, Settings};
+use super::settings::{FOREVER, RunSettings};
 use crate::Result;
 
 /// One back-off for the whole run: while any request waits, none leaves.
@@ -22,7 +22,7 @@ impl Backoff {
         &mut self,
         verdict: Verdict,
         failures: u32,
-        settings: &Settings,
+        settings: &RunSettings,
     ) -> Result<()> {
         match verdict {
             Verdict::Fatal(error) => return Err(error),

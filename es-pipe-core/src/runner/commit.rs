@@ -7,7 +7,7 @@ use tokio::sync::oneshot;
 
 use super::job::{ClaimedJob, ProgressStep};
 use super::rejects::Rejects;
-use super::settings::Settings;
+use super::settings::RunSettings;
 use crate::batch::OnDelivered;
 use crate::ledger::Settled;
 use crate::sink::SinkLink;
@@ -30,7 +30,7 @@ pub(super) struct Committer<'a> {
     link: &'a SinkLink,
     rejects: Option<Rejects<'a>>,
     job: Option<&'a mut ClaimedJob>,
-    settings: &'a Settings,
+    settings: &'a RunSettings,
     /// The job at the latest cut, which may be ahead of its last save.
     progress: ProgressStep,
     /// Whether the latest commit flushed the sink.
@@ -48,7 +48,7 @@ impl<'a> Committer<'a> {
         link: &'a SinkLink,
         rejects: Option<&'a dyn Sink>,
         job: Option<&'a mut ClaimedJob>,
-        settings: &'a Settings,
+        settings: &'a RunSettings,
     ) -> Self {
         let progress = job.as_ref().map(|job| job.progress()).map(|saved| ProgressStep {
             counts: saved.counts,
@@ -73,7 +73,8 @@ impl<'a> Committer<'a> {
 
     pub(super) async fn commit(&mut self, mut commit: Commit) -> Result<()> {
         if self.has_failed {
-            (commit.flush, commit.send_limit) = (false, None);
+            commit.flush = false;
+            commit.send_limit = None;
             commit.waiters.clear();
         }
         let result = self.try_commit(commit).await;

@@ -58,7 +58,8 @@ impl<'a> CommitSlot<'a> {
     pub(super) async fn ended(&mut self) -> Option<Committed> {
         let Self::Running { commit, frees_memory, .. } = self else { return None };
         let (committer, result) = commit.await;
-        let (freed_memory, state_bytes) = (*frees_memory, committer.saved_bytes());
+        let freed_memory = *frees_memory;
+        let state_bytes = committer.saved_bytes();
         *self = Self::Idle(committer);
         Some(Committed { result, freed_memory, state_bytes })
     }

@@ -63,7 +63,8 @@ impl Concurrency {
     }
 
     pub(super) fn succeeded(&mut self, ticket: Ticket, bytes: usize, latency: Duration) {
-        let (bytes, seconds) = (bytes.max(1) as f64, latency.as_secs_f64());
+        let bytes = bytes.max(1) as f64;
+        let seconds = latency.as_secs_f64();
         self.quickest = self.quickest.min(seconds);
         self.quickest_byte = self.quickest_byte.min(seconds / bytes);
         if self.is_fixed || ticket.epoch != self.epoch || ticket.in_flight < self.level {
@@ -140,8 +141,8 @@ mod tests {
 
     #[test]
     fn small_requests_among_large_ones_to_a_distant_sink_are_not_taken_for_a_queue() {
-        let (mut concurrency, mut random) =
-            (Concurrency::new(16, false), fastrand::Rng::with_seed(1));
+        let mut concurrency = Concurrency::new(16, false);
+        let mut random = fastrand::Rng::with_seed(1);
         for sent in 0..2000 {
             let bytes = if sent % 100 == 0 { 200_000 } else { random.usize(500..20_000) };
             let latency = Duration::from_micros(20_000 + bytes as u64 / 100 + random.u64(..500));

@@ -15,7 +15,7 @@ use super::ending::{Ending, StopSignal};
 use super::intake::Prepared;
 use super::linger::{Idle, Linger};
 use super::saving::Saving;
-use super::settings::{Observers, Settings};
+use super::settings::{Observers, RunSettings};
 use super::tally::Tally;
 use super::traffic::Traffic;
 use crate::ledger::Ledger;
@@ -34,7 +34,7 @@ pub(super) struct Driver<'a> {
     next_progress: Instant,
     tally: &'a mut Tally,
     observers: &'a Observers,
-    settings: &'a Settings,
+    settings: &'a RunSettings,
 }
 
 /// Whether the next batch may come in.
@@ -55,7 +55,7 @@ impl<'a> Driver<'a> {
         inherited_send_limit: Option<u64>,
         tally: &'a mut Tally,
         observers: &'a Observers,
-        settings: &'a Settings,
+        settings: &'a RunSettings,
     ) -> Self {
         Self {
             ledger: Ledger::default(),
@@ -84,7 +84,8 @@ impl<'a> Driver<'a> {
             if self.is_over(now) {
                 break;
             }
-            let (has_room, wake_at) = (self.has_room(), self.wake_at(now));
+            let has_room = self.has_room();
+            let wake_at = self.wake_at(now);
             tokio::select! {
                 biased;
                 () = &mut *stop, if !stop.is_terminated() => self.ending.stop(),
@@ -235,7 +236,8 @@ impl<'a> Driver<'a> {
         self.tally.update(&self.ledger);
         self.tally.add_maybe_duplicated(maybe_duplicated);
 
-        let (aligned, sent) = (self.traffic.is_aligned_with(&self.ledger), self.traffic.sent());
+        let aligned = self.traffic.is_aligned_with(&self.ledger);
+        let sent = self.traffic.sent();
         let mut last = self.saving.plan_last(&mut self.ledger, self.tally, aligned, sent);
         for rejection in self.ledger.take_stranded_rejections() {
             self.observers.tell(Event::Rejected(&rejection));

@@ -6,7 +6,8 @@ use futures::future::{BoxFuture, Fuse};
 use tokio::time::Instant;
 
 use super::settings::FOREVER;
-use crate::{Error, ErrorKind, Result};
+use crate::plumbing::stopped;
+use crate::{Error, Result};
 
 const SENDING_AFTER_STOP: Duration = Duration::from_secs(2);
 /// Shorter than the 30 s that Kubernetes allows by default, which leaves time to save.
@@ -14,22 +15,6 @@ const WAITING_AFTER_STOP: Duration = Duration::from_secs(20);
 const WAITING_AFTER_FAILURE: Duration = Duration::from_secs(5);
 
 pub(super) type StopSignal = Fuse<BoxFuture<'static, ()>>;
-
-fn stopped() -> Error {
-    Error::new(ErrorKind::Stopped, "the run was stopped before its end")
-}
-
-/// Runs `work`, unless the run is asked to stop first.
-pub(super) async fn unless_stopped<T>(
-    stop: &mut StopSignal,
-    work: impl Future<Output = Result<T>>,
-) -> Result<T> {
-    tokio::select! {
-        biased;
-        () = stop => Err(stopped()),
-        result = work => result,
-    }
-}
 
 enum Phase {
     Reading,

@@ -66,7 +66,9 @@ impl Flight {
                 return self.apply(records, outcomes, sink, settle);
             }
             Ok(outcomes) => {
-                let (name, got, sent) = (sink.name(), outcomes.len(), records.len());
+                let name = sink.name();
+                let got = outcomes.len();
+                let sent = records.len();
                 let message = format!("{name} answered for {got} records when {sent} were sent");
                 Error::new(ErrorKind::Output, message)
             }
@@ -103,8 +105,11 @@ impl Flight {
         sink: &SinkInfo,
         mut settle: impl FnMut(Record, Outcome),
     ) -> Verdict {
-        let (sent, mut is_unknown) = (records.len(), false);
-        let (mut again, mut reason, mut held_back) = (Vec::new(), None, HashSet::new());
+        let sent = records.len();
+        let mut is_unknown = false;
+        let mut again = Vec::new();
+        let mut reason = None;
+        let mut held_back = HashSet::new();
         let key = |record: &Record| record.ordering_key().filter(|_| sink.order() != Order::Any);
         for (mut record, outcome) in records.into_iter().zip(outcomes) {
             if matches!(outcome, Outcome::Unconfirmed(_)) {

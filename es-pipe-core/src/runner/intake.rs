@@ -69,7 +69,8 @@ impl Intake {
         open.counts.rejected_inputs = batch.unreadable.len() as u64;
 
         let mut records = Vec::with_capacity(batch.items.len());
-        let (mut made, mut memory_in) = (Vec::new(), 0);
+        let mut made = Vec::new();
+        let mut memory_in = 0;
         for (number, item) in (0..).zip(batch.items) {
             memory_in += footprint(&item);
             open.counts.bytes += item.as_ref().map_or(0, |record| record.json().len() as u64);
@@ -92,7 +93,8 @@ impl Intake {
         open.memory = BATCH_MEMORY + memory_in.max(records.iter().map(Record::footprint).sum());
         let needs_save_before = place.as_ref().is_some_and(|place| place.needs_save_before);
         open.mark = place.and_then(|place| place.mark);
-        let (unreadable, is_awaited) = (batch.unreadable, batch.is_awaited);
+        let unreadable = batch.unreadable;
+        let is_awaited = batch.is_awaited;
         Ok(Prepared { batch: open, records, unreadable, needs_save_before, is_awaited })
     }
 

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::settings::Settings;
+use super::settings::RunSettings;
 use crate::checkpoint::state::{Fingerprint, PartitionMoves, Progress, State, VERSION};
 use crate::{Checkpoint, Claim, Counts, Error, ErrorKind, JobKey, Remedy, Result};
 use crate::{SinkInfo, SourceInfo};
@@ -51,7 +51,7 @@ pub(super) struct ProgressStep {
 pub(super) struct ClaimedJob {
     store: Box<dyn Checkpoint>,
     key: JobKey,
-    settings: Arc<Settings>,
+    settings: Arc<RunSettings>,
     generation: u64,
     state: State,
     saved_bytes: usize,
@@ -63,7 +63,7 @@ impl ClaimedJob {
     pub(super) async fn open(
         store: Box<dyn Checkpoint>,
         description: JobDescription,
-        settings: Arc<Settings>,
+        settings: Arc<RunSettings>,
     ) -> Result<Self> {
         let key = JobKey::new(&settings.job, settings.shard.index());
         let claim = ask(&settings, || store.claim(&key)).await?;
@@ -87,7 +87,8 @@ impl ClaimedJob {
 
     fn continue_from(&mut self, mut saved: State) -> Result<()> {
         self.check_shards(&saved)?;
-        let (old, new) = (&saved.fingerprint, &self.state.fingerprint);
+        let old = &saved.fingerprint;
+        let new = &self.state.fingerprint;
         let difference = if old.input != new.input {
             Some(format!("another input, query or way of reading ({})", saved.input))
         } else if old.transforms != new.transforms {
@@ -101,7 +102,9 @@ impl ClaimedJob {
         }
         if saved.finished {
             *saved.earlier.get_or_insert_default() += std::mem::take(&mut saved.progress.counts);
-            (saved.finished, saved.send_limit, saved.progress.fraction) = (false, 0, None);
+            saved.finished = false;
+            saved.send_limit = 0;
+            saved.progress.fraction = None;
         }
         self.state = saved;
         Ok(())
@@ -120,7 +123,8 @@ impl ClaimedJob {
     }
 
     fn check_shards(&self, saved: &State) -> Result<()> {
-        let (old, new) = (saved.shards, self.state.shards);
+        let old = saved.shards;
+        let new = self.state.shards;
         if old == new {
             return Ok(());
         }
@@ -168,8 +172,10 @@ impl ClaimedJob {
                 fallback.get_or_insert_with(|| progress.clone());
             }
             progress.move_partitions(partitions);
-            (progress.counts, progress.fraction) = (counts, fraction);
-            (progress.sink, progress.rejects) = (sink, rejects);
+            progress.counts = counts;
+            progress.fraction = fraction;
+            progress.sink = sink;
+            progress.rejects = rejects;
             fallback.take_if(|_| !progress.is_provisional());
         }
         self.state.send_limit = limit;
@@ -214,7 +220,7 @@ impl ClaimedJob {
     }
 }
 
-async fn ask<T, F>(settings: &Settings, mut call: impl FnMut() -> F) -> Result<T>
+async fn ask<T, F>(settings: &RunSettings, mut call: impl FnMut() -> F) -> Result<T>
 where
     F: Future<Output = Result<T>>,
 {

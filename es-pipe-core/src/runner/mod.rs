@@ -34,5 +34,5 @@ mod trip;
 pub(crate) use self::flight::{Flight, Verdict};
 pub(crate) use self::queue::{Limits, Queue};
 pub(crate) use self::run::{Parts, run};
-pub(crate) use self::settings::{FOREVER, Observers, Settings};
+pub(crate) use self::settings::{FOREVER, Observers, RunSettings};
 pub(crate) use self::stages::Step;

@@ -59,7 +59,8 @@ impl Numbering {
             Some(known) => known,
             None => (batch.partition().into(), 0),
         };
-        let (name, read) = (Arc::clone(&partition), first + batch.len() as u64);
+        let name = Arc::clone(&partition);
+        let read = first + batch.len() as u64;
         let was_retired = self.retired.contains(&name);
         let mark = if batch.is_retiring() {
             remember_retired(&mut self.retired, Arc::clone(&name));
@@ -68,7 +69,8 @@ impl Numbering {
             self.read_in.insert(Arc::clone(&name), read);
             match &batch.position {
                 Some(at) => {
-                    let (position, provisional) = (saved_position(&at.value), at.provisional);
+                    let position = saved_position(&at.value);
+                    let provisional = at.provisional;
                     Some(PartitionMark::At(name, Partition { position, read, provisional }))
                 }
                 None => (!batch.is_empty()).then_some(PartitionMark::Unpositioned(name)),

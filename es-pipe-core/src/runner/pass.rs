@@ -8,14 +8,15 @@ use tokio::sync::mpsc;
 
 use super::commit::Committer;
 use super::driver::Driver;
-use super::ending::{StopSignal, unless_stopped};
+use super::ending::StopSignal;
 use super::intake::Intake;
 use super::job::ClaimedJob;
-use super::settings::{Observers, Settings};
+use super::settings::{Observers, RunSettings};
 use super::stages::Stages;
 use super::tally::Tally;
 use super::traffic::Traffic;
 use super::trip;
+use crate::plumbing::unless_stopped;
 use crate::{Error, ErrorKind, Result, Sink, SinkContext, Source, SourceContext, lock};
 
 const CLOSE_DEADLINE: Duration = Duration::from_secs(5);
@@ -29,7 +30,7 @@ pub(super) struct Run {
     pub(super) job: Option<ClaimedJob>,
     pub(super) stop: StopSignal,
     pub(super) observers: Observers,
-    pub(super) settings: Arc<Settings>,
+    pub(super) settings: Arc<RunSettings>,
     pub(super) tally: Tally,
 }
 
@@ -93,7 +94,8 @@ async fn drive(run: &mut Run, context: &SinkContext) -> Result<()> {
     }
     let intake = Intake::new(Arc::clone(&run.sink), run.job.as_ref());
     let send_limit = run.job.as_ref().map(ClaimedJob::send_limit);
-    let (rejects, job) = (run.rejects.as_deref(), run.job.as_mut());
+    let rejects = run.rejects.as_deref();
+    let job = run.job.as_mut();
     let committer = Committer::new(&*run.sink, &context.link, rejects, job, &run.settings);
     let trips = trip::read(&mut *run.source, run.settings.source_memory() / 32).boxed();
     let batches = intake.stream(run.stages.apply_to(trips)).boxed();

@@ -5,12 +5,12 @@ use serde_json::Value;
 use super::backoff::Backoff;
 use super::flight::Flight;
 use super::queue::{Limits, Queue};
-use super::settings::Settings;
+use super::settings::RunSettings;
 use crate::{Error, ErrorKind, Order, Outcome, Rejection, Result, Sink};
 
 pub(super) struct Rejects<'a> {
     sink: &'a dyn Sink,
-    settings: &'a Settings,
+    settings: &'a RunSettings,
     /// The sink's state at the latest cut, unless `is_stale`.
     state: Option<Value>,
     is_stale: bool,
@@ -19,7 +19,7 @@ pub(super) struct Rejects<'a> {
 }
 
 impl<'a> Rejects<'a> {
-    pub(super) fn new(sink: &'a dyn Sink, settings: &'a Settings) -> Self {
+    pub(super) fn new(sink: &'a dyn Sink, settings: &'a RunSettings) -> Self {
         Self { sink, settings, state: None, is_stale: true, is_past_cut: false, sequence: 0 }
     }
 
@@ -76,7 +76,8 @@ impl<'a> Rejects<'a> {
         let bytes = self.settings.batch_bytes.min(info.max_bytes());
         let limits = Limits { records: self.settings.batch_size.min(info.max_records()), bytes };
         let order = if info.order() == Order::Any { Order::Total } else { info.order() };
-        let (mut queue, mut backoff) = (Queue::new(order, limits), Backoff::new());
+        let mut queue = Queue::new(order, limits);
+        let mut backoff = Backoff::new();
         queue.extend(entries);
         while let Some(mut flight) = queue.take(u64::MAX).map(Flight::new) {
             while !flight.is_done() {

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
-use super::ending::unless_stopped;
 use super::job::{ClaimedJob, JobDescription};
 use super::pass::{self, Run};
-use super::settings::{Observers, Settings};
+use super::settings::{Observers, RunSettings};
 use super::stages::{Stages, Step};
 use super::tally::Tally;
+use crate::plumbing::unless_stopped;
 use crate::{Checkpoint, Error, ErrorKind, Event, Report, Result, RunError, Sink, Source};
 
 /// How often in a row a run goes back to the same point before it gives up.
@@ -25,7 +25,7 @@ pub(crate) struct Parts {
     pub(crate) checkpoint: Option<Box<dyn Checkpoint>>,
     pub(crate) stop: BoxFuture<'static, ()>,
     pub(crate) observers: Observers,
-    pub(crate) settings: Settings,
+    pub(crate) settings: RunSettings,
 }
 
 pub(crate) async fn run(parts: Parts) -> Result<Report, RunError> {
@@ -83,7 +83,8 @@ impl Run {
     }
 
     async fn passes(&mut self) -> Result<()> {
-        let (mut fell_back_to, mut fallbacks) = (None, 0);
+        let mut fell_back_to = None;
+        let mut fallbacks = 0;
         loop {
             let result = pass::run(self).await;
             let (error, job) = match (result, &mut self.job) {

@@ -9,7 +9,7 @@ use crate::{Error, ErrorKind, Event, Result, RetryPolicy, Shard};
 pub(crate) const FOREVER: Duration = Duration::from_secs(30 * 365 * 24 * 3600);
 
 #[derive(Debug, Clone)]
-pub(crate) struct Settings {
+pub(crate) struct RunSettings {
     pub(crate) job: String,
     pub(crate) start_over: bool,
     pub(crate) shard: Shard,
@@ -27,7 +27,7 @@ pub(crate) struct Settings {
     pub(crate) write_deadline: Duration,
 }
 
-impl Default for Settings {
+impl Default for RunSettings {
     fn default() -> Self {
         Self {
             job: "default".into(),
@@ -48,7 +48,7 @@ impl Default for Settings {
     }
 }
 
-impl Settings {
+impl RunSettings {
     pub(super) fn source_memory(&self) -> usize {
         self.memory / 4
     }

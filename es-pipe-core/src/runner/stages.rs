@@ -7,7 +7,7 @@ use futures::{StreamExt, TryStreamExt};
 
 use super::awaiting::AwaitingStage;
 use super::blocking::BlockingStage;
-use super::settings::Settings;
+use super::settings::RunSettings;
 use super::trip::Trip;
 use crate::{AsyncTransform, Result, Transform};
 
@@ -34,8 +34,9 @@ enum Stage {
 pub(super) struct Stages(Vec<Stage>);
 
 impl Stages {
-    pub(super) fn new(steps: Vec<Step>, settings: &Arc<Settings>) -> Self {
-        let (mut stages, mut neighbours) = (Vec::new(), Vec::new());
+    pub(super) fn new(steps: Vec<Step>, settings: &Arc<RunSettings>) -> Self {
+        let mut stages = Vec::new();
+        let mut neighbours = Vec::new();
         let grouped =
             |neighbours| BlockingStage::group(neighbours).into_iter().map(Stage::Blocking);
         for step in steps {

@@ -19,8 +19,12 @@ pub(super) struct Tally {
 
 impl Tally {
     pub(super) fn start() -> Self {
-        let (base, report, expected) = Default::default();
-        Self { started: Instant::now(), base, report, expected }
+        Self {
+            started: Instant::now(),
+            base: Default::default(),
+            report: Default::default(),
+            expected: Default::default(),
+        }
     }
 
     /// Starts a pass from the job's saved counts.

@@ -11,7 +11,7 @@ use super::backoff::Backoff;
 use super::concurrency::{Concurrency, Ticket};
 use super::flight::{Flight, Verdict, fate};
 use super::queue::{Limits, Queue};
-use super::settings::{FOREVER, Observers, Settings};
+use super::settings::{FOREVER, Observers, RunSettings};
 use crate::ledger::Ledger;
 use crate::{Error, ErrorKind, Event, Order, Outcome, Record, Result, Sink, SinkInfo};
 
@@ -19,7 +19,7 @@ pub(super) struct Traffic {
     pub(super) queue: Queue,
     sink: Arc<dyn Sink>,
     info: SinkInfo,
-    settings: Arc<Settings>,
+    settings: Arc<RunSettings>,
     attempts: JoinSet<Attempt>,
     /// Flights with more to send. They go before any new request.
     waiting: VecDeque<Flight>,
@@ -39,7 +39,7 @@ pub(super) struct Attempt {
 }
 
 impl Traffic {
-    pub(super) fn new(sink: Arc<dyn Sink>, settings: Arc<Settings>) -> Self {
+    pub(super) fn new(sink: Arc<dyn Sink>, settings: Arc<RunSettings>) -> Self {
         let info = sink.info();
         let limits = Limits {
             records: settings.request_records().min(info.max_records()),
@@ -98,7 +98,8 @@ impl Traffic {
                 self.next_slot = from + Duration::from_secs_f64(seconds);
             }
             let ticket = self.concurrency.ticket(self.attempts.len() + 1);
-            let (sink, settings) = (Arc::clone(&self.sink), Arc::clone(&self.settings));
+            let sink = Arc::clone(&self.sink);
+            let settings = Arc::clone(&self.settings);
             self.attempts.spawn(async move {
                 let started = Instant::now();
                 let answer = settings.in_time("the output", sink.write(flight.records())).await;

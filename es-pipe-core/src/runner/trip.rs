@@ -34,7 +34,9 @@ pub(super) fn read(source: &mut dyn Source, bytes: usize) -> impl Stream<Item = 
         Ok(source.read().await?.map(|batch| (batch, source)))
     });
     let trips = stream::unfold(reads.boxed().fuse(), move |mut reads| async move {
-        let (mut batches, mut memory, mut failure) = (Vec::new(), 0, None);
+        let mut batches = Vec::new();
+        let mut memory = 0;
+        let mut failure = None;
         let mut next: Option<Result<Batch>> = Some(reads.next().await?);
         while let Some(read) = next.take() {
             match read {

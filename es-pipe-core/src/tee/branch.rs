@@ -87,7 +87,8 @@ impl Branch {
 
     /// The records to send, and where each one's standing is, by its sequence.
     fn take_unsettled<'a>(&self, copies: Vec<&'a Mutex<Standing>>) -> Result<Unsettled<'a>> {
-        let (mut records, mut by_sequence) = (Vec::new(), HashMap::new());
+        let mut records = Vec::new();
+        let mut by_sequence = HashMap::new();
         for copy in copies {
             let mut standing = lock(copy);
             let record = match &mut *standing {

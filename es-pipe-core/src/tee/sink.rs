@@ -23,7 +23,8 @@ use crate::{SinkInfo, lock};
 ///
 /// # #[tokio::main(flavor = "current_thread")] async fn main() -> es_pipe_core::Result<()> {
 /// let orders = StreamSource::from_values([serde_json::json!({ "order": 7 })]);
-/// let (live, archive) = (MemorySink::new(), MemorySink::new());
+/// let live = MemorySink::new();
+/// let archive = MemorySink::new();
 /// let report = Pipeline::new(orders, Tee::new(live.clone(), archive.clone())).run().await?;
 /// assert_eq!((report.written(), live.lines()), (1, archive.lines()));
 /// # Ok(()) }
@@ -51,7 +52,8 @@ impl Tee {
 
     /// A record's outcome, once both sinks have settled it.
     fn outcome(&self, Copies(copies): &Copies) -> Option<Outcome> {
-        let (first, second) = (lock(&copies[0]).outcome()?, lock(&copies[1]).outcome()?);
+        let first = lock(&copies[0]).outcome()?;
+        let second = lock(&copies[1]).outcome()?;
         let [first_name, second_name] = self.branches.each_ref().map(|branch| branch.info.name());
         let alone = |name, why: &str| format!("{name}, but not the other sink, refused it: {why}");
         Some(match (first, second) {

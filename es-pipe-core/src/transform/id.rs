@@ -113,7 +113,8 @@ fn id_value<'a>(record: &'a Record, path: &str) -> Result<Cow<'a, [u8]>> {
 }
 
 fn hash_without_spaces(json: &[u8]) -> String {
-    let (mut in_string, mut escaped) = (false, false);
+    let mut in_string = false;
+    let mut escaped = false;
     let is_space = |&byte: &u8| {
         in_string ^= byte == b'"' && !escaped;
         escaped = byte == b'\\' && !escaped;

@@ -7,7 +7,8 @@ use super::{DropFields, KeepFields, Rename, SetField, Transform};
 
 /// The same work, with each run of stock edits as one transform.
 pub(crate) fn in_one_pass(transforms: Vec<Box<dyn Transform>>) -> Vec<Box<dyn Transform>> {
-    let (mut joined, mut run): (Vec<Box<dyn Transform>>, Option<Edits>) = (Vec::new(), None);
+    let mut joined: Vec<Box<dyn Transform>> = Vec::new();
+    let mut run: Option<Edits> = None;
     for transform in transforms {
         match joinable(&transform) {
             Some(edit) => run.get_or_insert_default().edits.push(edit),

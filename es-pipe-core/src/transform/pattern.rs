@@ -23,7 +23,8 @@ pub(super) enum Match {
 impl Pattern {
     pub(super) fn new(text: &str) -> Self {
         let mut pieces = text.split('*').map(str::to_owned);
-        let (start, end) = (pieces.next().unwrap_or_default(), pieces.next_back());
+        let start = pieces.next().unwrap_or_default();
+        let end = pieces.next_back();
         Self { start, middles: pieces.collect(), end }
     }
 

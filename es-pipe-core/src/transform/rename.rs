@@ -45,7 +45,8 @@ impl Edit for Rename {
         if from == to || (metadata.is_none() && !path::exists(document, from)) {
             return Ok(());
         }
-        let (old, new) = (split_leaf(from), split_leaf(to));
+        let old = split_leaf(from);
+        let new = split_leaf(to);
         if old.0 == new.0 && from_metadata.is_none() && !path::exists(document, to) {
             path::retain(document, from, &mut |part, spelled| {
                 let suffix = &part.name()[spelled.len()..];

@@ -109,7 +109,8 @@ impl Selection {
     /// Leaves only (`keep`) or all but the fields that match. `path` leads to the container, and
     /// ends in a dot unless that is the document.
     fn select(&self, container: &mut Container<'_>, keep: bool, path: &mut Vec<u8>) {
-        let (is_object, key_start) = (container.is_object(), path.len());
+        let is_object = container.is_object();
+        let key_start = path.len();
         container.parts.retain_mut(|part| {
             path.truncate(key_start);
             let found = match (is_object, key_start) {

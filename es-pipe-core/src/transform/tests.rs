@@ -6,7 +6,8 @@ use crate::{Action, Record, seeded};
 
 /// The line that `transform` makes of `line`, or the reason for rejecting it.
 fn after(mut transform: impl Transform, line: &str) -> String {
-    let (mut out, mut text) = (Vec::new(), Vec::new());
+    let mut out = Vec::new();
+    let mut text = Vec::new();
     match transform.apply(Record::parse(line.to_owned()).unwrap(), &mut out) {
         Ok(()) => out.iter().for_each(|record| record.write_line(&mut text)),
         Err(error) => return error.to_string(),
@@ -206,7 +207,8 @@ proptest! {
 
     #[test]
     fn edits_touch_exactly_the_values_under_their_path(document in documents(), path in PATH) {
-        let (line, prefix) = (format!("{document:#}"), format!("{path}."));
+        let line = format!("{document:#}");
+        let prefix = format!("{path}.");
         let (under, rest): (Vec<_>, Vec<_>) =
             leaves(&line).into_iter().partition(|(leaf, _)| leaf.starts_with(&prefix));
         prop_assert_eq!(&leaves(&after(KeepFields::new([&path]), &line)), &under);

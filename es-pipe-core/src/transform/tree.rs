@@ -45,7 +45,8 @@ impl<'a> Part<'a> {
     }
 
     pub(super) fn rename(&mut self, name: Cow<'a, [u8]>) {
-        (self.name, self.key) = (name, None);
+        self.name = name;
+        self.key = None;
     }
 }
 
@@ -83,13 +84,16 @@ impl<'a> Container<'a> {
         let members = std::iter::from_fn(|| members.next_raw());
         let elements = Field::new(text).elements().map(|value| (&value.json()[..0], value));
 
-        let (mut opening, mut parts) = (&text[..1], Vec::with_capacity(expected_parts));
+        let mut opening = &text[..1];
+        let mut parts = Vec::with_capacity(expected_parts);
         let mut read_to = 1;
         for (key, value) in members.chain(elements) {
-            let (start, value_start) = (offset(key), offset(value.json()));
+            let start = offset(key);
+            let value_start = offset(value.json());
             let mut comma = &text[read_to..start];
             if parts.is_empty() {
-                (opening, comma) = (&text[..start], b",");
+                opening = &text[..start];
+                comma = b",";
             }
             let name = if key.is_empty() { key.into() } else { unescape(key) };
             let colon = &text[start + key.len()..value_start];

@@ -52,7 +52,8 @@ impl GrowingTable {
         records: &[Record],
         out: &mut dyn Write,
     ) -> io::Result<Vec<Outcome>> {
-        let (mut rows, mut outcomes) = (self.writer(out), Vec::with_capacity(records.len()));
+        let mut rows = self.writer(out);
+        let mut outcomes = Vec::with_capacity(records.len());
         for record in records {
             let mut line = Vec::with_capacity(record.json().len());
             match &self.metadata {
@@ -63,7 +64,8 @@ impl GrowingTable {
                 outcomes.push(Outcome::rejected("with its metadata, it is over 100 MiB long"));
                 continue;
             };
-            let (known, mut cells) = (self.columns.len(), Cells::new());
+            let known = self.columns.len();
+            let mut cells = Cells::new();
             if self.flatten(line.root(), &mut String::new(), &mut cells).is_none() {
                 self.columns.drain(known..).for_each(|name| _ = self.numbers.remove(&name));
                 let reason = format!("its fields would give the table over {MAX_COLUMNS} columns");
@@ -94,7 +96,8 @@ impl GrowingTable {
                 continue;
             }
             // `{"a.b":1,"a":{"b":2}}` has two values for one name.
-            let (mut number, mut repeat) = (self.number_of(path)?, 1);
+            let mut number = self.number_of(path)?;
+            let mut repeat = 1;
             while cells.get(number).is_some_and(Option::is_some) {
                 repeat += 1;
                 number = self.number_of(&format!("{path} ({repeat})"))?;
@@ -123,7 +126,8 @@ impl GrowingTable {
         out: &mut dyn Write,
     ) -> io::Result<()> {
         spool.rewind()?;
-        let (mut rows, mut row) = (self.reader(spool), ByteRecord::new());
+        let mut rows = self.reader(spool);
+        let mut row = ByteRecord::new();
         let mut has_row = rows.read_byte_record(&mut row)?;
         let mut chunk = self.writer(Vec::new());
         if has_row {

@@ -40,7 +40,8 @@ impl FileName {
         let bad = |why: String| {
             Error::new(ErrorKind::BadRecord, format!("cannot fill in the file name {self}: {why}"))
         };
-        let (mut path, mut value) = (String::with_capacity(self.text.len() + 16), String::new());
+        let mut path = String::with_capacity(self.text.len() + 16);
+        let mut value = String::new();
         for part in &self.parts {
             match part {
                 _ if is_shard(part) => path += &shard.index().to_string(),

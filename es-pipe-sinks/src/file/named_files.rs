@@ -62,8 +62,13 @@ impl NamedFiles {
     /// A sink for these files, which are compressed if the name ends in `.gz` or `.zst`. Nothing is
     /// touched until it opens.
     pub fn new(name: FileName, format: OutputFormat) -> Self {
-        let (inputs, context) = Default::default();
-        Self { name, format, inputs, context, files: BlockingOutput::closed() }
+        Self {
+            name,
+            format,
+            inputs: Default::default(),
+            context: Default::default(),
+            files: BlockingOutput::closed(),
+        }
     }
 
     /// Names the files that the run reads or keeps, with `-` for stdin. The run ends if a record
@@ -158,7 +163,8 @@ impl Sink for NamedFiles {
         self.context = context.clone();
         let encoder =
             Encoder { format: self.format.clone(), compression: Compression::of(name.as_ref())? };
-        let (inputs, is_resumable) = (self.inputs.clone(), context.job_token().is_some());
+        let inputs = self.inputs.clone();
+        let is_resumable = context.job_token().is_some();
         let saved: BTreeMap<PathBuf, SavedOutput> = context.saved_state()?.unwrap_or_default();
         let open = move |before| {
             drop(before);

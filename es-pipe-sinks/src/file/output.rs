@@ -93,12 +93,14 @@ impl Encoder {
 
 fn chunks(records: &[Record]) -> Vec<&[Record]> {
     let mut chunks = Vec::new();
-    let (mut start, mut bytes) = (0, 0);
+    let mut start = 0;
+    let mut bytes = 0;
     for (at, record) in records.iter().enumerate() {
         bytes += record.json().len();
         if bytes >= CHUNK_BYTES || at + 1 == records.len() {
             chunks.push(&records[start..=at]);
-            (start, bytes) = (at + 1, 0);
+            start = at + 1;
+            bytes = 0;
         }
     }
     chunks

@@ -5,20 +5,12 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use es_pipe_core::{Error, Result, Shard};
+use es_pipe_core::{Error, Result};
 use same_file::Handle;
-
-const SHARD: &str = "{shard}";
 
 /// The last extension, in lower case.
 pub(super) fn extension(path: &Path) -> String {
     path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
-}
-
-/// The path with the shard's index for each `{shard}`, if it has any.
-pub(super) fn for_shard(path: &Path, shard: Shard) -> Option<PathBuf> {
-    let text = path.to_str().filter(|text| text.contains(SHARD))?;
-    Some(text.replace(SHARD, &shard.index().to_string()).into())
 }
 
 /// Whether the path is a device, a pipe or an inherited descriptor, which are written in place.
@@ -57,11 +49,6 @@ pub(super) fn resolve(path: &Path) -> io::Result<PathBuf> {
 /// The folder of an absolute path.
 pub(super) fn folder(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
-}
-
-/// Makes a file's creation or renaming durable, where the system can.
-pub(super) fn sync_folder_of(path: &Path) {
-    let _ = File::open(folder(path)).and_then(|folder| folder.sync_all());
 }
 
 pub(super) fn if_found<T>(result: io::Result<T>) -> io::Result<Option<T>> {

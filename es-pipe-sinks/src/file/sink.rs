@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use async_trait::async_trait;
 use es_pipe_core::{
     Error, ErrorKind, Outcome, Record, Remedy, Resend, Result, Sink, SinkContext, SinkInfo,
+    plumbing,
 };
 use serde_json::{Value, json};
 
@@ -110,7 +111,7 @@ impl Sink for FileSink {
 
     async fn open(&mut self, context: &SinkContext) -> Result<()> {
         let encoder = self.encoder()?;
-        match paths::for_shard(&self.path, context.shard()) {
+        match plumbing::path_for_shard(&self.path, context.shard()) {
             Some(name) => self.name = name,
             None if context.shard().is_whole() || paths::is_stream(&self.path) => {}
             None => {
@@ -128,8 +129,10 @@ impl Sink for FileSink {
             encoder.format.check_for_stream(&name, context.job_token().is_some())?;
         }
 
-        let (name, inputs) = (self.name.clone(), self.inputs.clone());
-        let (saved, resumable) = (context.saved_state()?, context.job_token().is_some());
+        let name = self.name.clone();
+        let inputs = self.inputs.clone();
+        let saved = context.saved_state()?;
+        let resumable = context.job_token().is_some();
         let open = move |before: Option<Output>| {
             inputs.refuse_path(&name)?;
             let failed = |cause| cannot_write(name.display(), cause);

@@ -5,6 +5,7 @@ use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use es_pipe_core::plumbing;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::paths::{self, if_found};
@@ -144,8 +145,7 @@ impl Staging {
         let Some(draft) = &self.draft else { return Ok(()) };
         draft.sync_all()?;
         paths::ensure_in_place(draft, &self.draft_path)?;
-        fs::rename(&self.draft_path, &self.target)?;
-        paths::sync_folder_of(&self.target);
+        plumbing::rename_durably(&self.draft_path, &self.target)?;
         self.draft = None;
         Ok(())
     }
@@ -172,7 +172,7 @@ impl Staging {
         let draft = create_like(&self.draft_path, existing.as_ref())?;
         paths::lock(&draft)?;
         if self.resumable {
-            paths::sync_folder_of(&self.draft_path);
+            plumbing::sync_folder_of(&self.draft_path);
         }
         Ok(draft)
     }

@@ -106,7 +106,8 @@ fn json(stream: &StreamName, entries: &[&Entry]) -> Result<Vec<u8>> {
     let mut out = format!(r#"{{"streams":[{{"stream":{},"values":["#, json!(labels)).into_bytes();
     for (index, entry) in entries.iter().enumerate() {
         out.extend((index > 0).then_some(b','));
-        let (time, line) = (entry.time().to_string(), String::from_utf8_lossy(&entry.line.text));
+        let time = entry.time().to_string();
+        let line = String::from_utf8_lossy(&entry.line.text);
         match entry.line.metadata.iter().collect::<BTreeMap<_, _>>() {
             metadata if metadata.is_empty() => serde_json::to_writer(&mut out, &(time, line))?,
             metadata => serde_json::to_writer(&mut out, &(time, line, metadata))?,

@@ -54,7 +54,8 @@ impl<'a> Group<'a> {
 
     /// Splits it between two values of the first label that varies, unless it is one stream.
     pub(super) fn halves(self) -> Option<[Self; 2]> {
-        let (first, last) = (self.streams.first()?.labels, self.streams.last()?.labels);
+        let first = self.streams.first()?.labels;
+        let last = self.streams.last()?.labels;
         let ((name, lowest), _) = first.iter().zip(last.iter()).find(|(a, b)| a != b)?;
         let middle = self.streams[self.streams.len() / 2].labels.get(name);
         let at = self.streams.partition_point(|stream| {

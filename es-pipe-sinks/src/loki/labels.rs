@@ -33,7 +33,8 @@ impl Labels {
 
     /// Sets a label, over any earlier one of that name.
     pub fn set(&mut self, name: impl Into<Cow<'static, str>>, value: impl Into<Cow<'static, str>>) {
-        let (name, mut value) = (legal_name(name.into()), value.into());
+        let name = legal_name(name.into());
+        let mut value = value.into();
         if !value.is_ascii() && value.contains('\u{fffd}') {
             value = value.replace('\u{fffd}', "?").into();
         }

@@ -104,11 +104,12 @@ impl EntryLimits {
     pub(super) fn flaw(&self, line: usize, metadata: &Labels) -> Option<String> {
         let bytes: usize = metadata.iter().map(|(name, value)| name.len() + value.len()).sum();
         if line > self.line_bytes {
-            let (limit, advice) =
-                (self.line_bytes, "raise max_line_size, or have long lines truncated");
+            let limit = self.line_bytes;
+            let advice = "raise max_line_size, or have long lines truncated";
             Some(format!("its line is {line} bytes long, over Loki's limit of {limit}; {advice}"))
         } else if bytes > self.metadata_bytes || metadata.iter().len() > self.metadata_pairs {
-            let (bytes, pairs) = (self.metadata_bytes, self.metadata_pairs);
+            let bytes = self.metadata_bytes;
+            let pairs = self.metadata_pairs;
             Some(format!("its metadata is over Loki's limit of {bytes} bytes in {pairs} pairs"))
         } else {
             None

@@ -21,7 +21,9 @@ type Pending<'a> = (usize, &'a Entry);
 impl LokiSink {
     /// How many of the leading entries can share a push.
     pub(super) fn push_length(&self, entries: &[&Entry]) -> usize {
-        let (limit, window, mut bytes) = (lock(&self.pushes).push_bytes, self.limits.window, 0);
+        let limit = lock(&self.pushes).push_bytes;
+        let window = self.limits.window;
+        let mut bytes = 0;
         let fits = |entry: &&&Entry| {
             bytes += entry.bytes();
             bytes <= limit
@@ -36,7 +38,8 @@ impl LokiSink {
         records: &[Record],
         entries: &[&Entry],
     ) -> Result<Vec<Outcome>> {
-        let (key, limits) = (entries[0].stream.key, lock(&self.pushes).limits);
+        let key = entries[0].stream.key;
+        let limits = lock(&self.pushes).limits;
         let mut outcomes: Vec<_> =
             entries.iter().map(|entry| refusal(entry, limits).unwrap_or(Outcome::Stored)).collect();
         let mut pending: Vec<_> = {
@@ -71,7 +74,8 @@ impl LokiSink {
         outcomes: &mut [Outcome],
     ) -> Result<()> {
         let Some((oldest, newest)) = span(&pending) else { return Ok(()) };
-        let (name, last) = (&pending[0].1.stream, records.last().map_or(0, Record::sequence));
+        let name = &pending[0].1.stream;
+        let last = records.last().map_or(0, Record::sequence);
         let needs_save = lock(&self.timeline).begin_push(name.key, last, newest);
         if needs_save {
             self.context.save_state().await?;
@@ -140,7 +144,8 @@ impl LokiSink {
         outcomes: &mut [Outcome],
     ) -> Result<()> {
         let bytes = pending.iter().map(|(_, entry)| entry.bytes()).sum::<usize>();
-        let (mode, request) = (self.options.mode, self.options.request(Method::Post, "push"));
+        let mode = self.options.mode;
+        let request = self.options.request(Method::Post, "push");
         let request = if bytes < WORTH_A_THREAD {
             let entries: Vec<_> = pending.iter().map(|&(_, entry)| entry).collect();
             mode.encode(request, &entries)

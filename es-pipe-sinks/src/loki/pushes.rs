@@ -20,7 +20,8 @@ pub(super) struct Pushes {
 impl Pushes {
     pub(super) fn new(limits: EntryLimits, push_bytes: usize) -> Self {
         let (resent, resent_elsewhere, in_doubt_until) = Default::default();
-        let (refusals, may_query) = (0, true);
+        let refusals = 0;
+        let may_query = true;
         Self { limits, resent, resent_elsewhere, in_doubt_until, push_bytes, refusals, may_query }
     }
 }

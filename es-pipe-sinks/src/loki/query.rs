@@ -118,7 +118,8 @@ impl Queries {
             .query("direction", "forward")
             .query("end", newest + 1);
         let most = self.entries_limit.load(Ordering::Relaxed);
-        let (mut size, mut is_whole) = (PageSize { lines: FIRST_PAGE_LINES.min(most), most }, true);
+        let mut size = PageSize { lines: FIRST_PAGE_LINES.min(most), most };
+        let mut is_whole = true;
         while oldest <= newest {
             let request = request.clone().query("start", oldest);
             let plain = self.page(request.clone(), &mut size).await?;
@@ -128,7 +129,8 @@ impl Queries {
             // failed. So the answer must hold no less than the plain one.
             let request = request.header("x-loki-response-encoding-flags", "categorize-labels");
             let reply = request.query("limit", limit).send().await?.success()?;
-            let (answer, plain_answer) = (reply.json()?, plain.json()?);
+            let answer = reply.json()?;
+            let plain_answer = plain.json()?;
             let page = lines_in(&reply, &answer, oldest..=newest)?;
             let least = lines_in(&plain, &plain_answer, oldest..=newest)?;
             if page.len() < least.len() || page.iter().zip(&least).any(|(a, b)| a.time > b.time) {
@@ -168,9 +170,11 @@ impl Queries {
 
     /// What metric queries count for each stream of `group`, in the hour from `start`.
     pub(super) async fn count(&self, group: Group<'_>, start: i64) -> Result<Vec<u64>> {
-        let (mut pending, mut counts) = (vec![group], Vec::new());
+        let mut pending = vec![group];
+        let mut counts = Vec::new();
         while let Some(group) = pending.pop() {
-            let (names, selector) = (group.varying(), group.selector());
+            let names = group.varying();
+            let selector = group.selector();
             let query = match names.join(", ").as_str() {
                 "" => format!("sum(count_over_time({selector}[1h]))"),
                 names => format!("sum by ({names}) (count_over_time({selector}[1h]))"),

@@ -19,14 +19,14 @@ const STOCK_ENTRIES_IN_A_QUERY: usize = 5000;
 
 /// Each part is null if Loki did not tell it.
 #[derive(Debug, Default)]
-pub(super) struct Settings {
+pub(super) struct ServerConfig {
     config: Value,
     tenant: Value,
     build: Value,
     has_no_tenant_limits: bool,
 }
 
-impl Settings {
+impl ServerConfig {
     /// Fails only if Loki cannot be reached, as a push would.
     pub(super) async fn ask(options: &Options) -> Result<Self> {
         let ask = async |path: &'static str| {
@@ -169,7 +169,8 @@ fn amount(value: &Value) -> Option<usize> {
 
 /// A duration above zero, such as `2h0m0s` or `30d1h`.
 fn nanos(value: &Value) -> Option<i64> {
-    let (mut seconds, text) = (0i64, value.as_str()?);
+    let mut seconds = 0i64;
+    let text = value.as_str()?;
     for part in text.split_inclusive(char::is_alphabetic) {
         let (digits, unit) = part.split_at_checked(part.len() - 1)?;
         let units =
@@ -190,7 +191,7 @@ pub(super) struct Oddities {
 }
 
 impl Oddities {
-    pub(super) fn under(settings: &Settings) -> Self {
+    pub(super) fn under(settings: &ServerConfig) -> Self {
         let is_off = settings.config["compactor"]["retention_enabled"].as_bool() == Some(false);
         let retention = nanos(settings.limit("retention_period")).filter(|_| !is_off);
         Self {
@@ -207,8 +208,9 @@ impl Oddities {
     }
 
     pub(super) fn notes(&self) -> Vec<String> {
-        let (deleted, bare, limit) =
-            (self.to_be_deleted, self.losing_metadata, self.deleted_before);
+        let deleted = self.to_be_deleted;
+        let bare = self.losing_metadata;
+        let limit = self.deleted_before;
         let deleted = (deleted > 0).then(|| {
             format!(
                 "{deleted} lines are from before {:.0}, so Loki's retention_period will delete them",
@@ -226,9 +228,9 @@ impl Oddities {
 mod tests {
     use super::*;
 
-    fn settings(config: &str, tenant: &str) -> Settings {
+    fn settings(config: &str, tenant: &str) -> ServerConfig {
         let [config, tenant] = [config, tenant].map(|text| yaml_serde::from_str(text).unwrap());
-        Settings { config, tenant, ..Settings::default() }
+        ServerConfig { config, tenant, ..ServerConfig::default() }
     }
 
     #[test]

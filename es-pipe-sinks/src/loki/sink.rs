@@ -16,7 +16,7 @@ use super::lock;
 use super::options::Options;
 use super::pushes::Pushes;
 use super::query::Queries;
-use super::settings::{Oddities, Settings};
+use super::settings::{Oddities, ServerConfig};
 use super::state::SavedState;
 use super::timeline::{Arrival, Rules, Timeline};
 
@@ -46,7 +46,7 @@ use super::timeline::{Arrival, Rules, Timeline};
 pub struct LokiSink {
     pub(super) options: Arc<Options>,
     pub(super) context: SinkContext,
-    pub(super) settings: Settings,
+    pub(super) settings: ServerConfig,
     /// Those that Loki publishes, and those that lines are admitted by.
     published: Limits,
     pub(super) limits: Limits,
@@ -58,14 +58,14 @@ pub struct LokiSink {
 
 impl LokiSink {
     pub(super) fn new(options: Options) -> Self {
-        Self::with(Arc::new(options), SinkContext::default(), Settings::default(), None)
+        Self::with(Arc::new(options), SinkContext::default(), ServerConfig::default(), None)
     }
 
     /// The sink for one pass, on a Loki with these settings. Without a state, none is kept.
     pub(super) fn with(
         options: Arc<Options>,
         context: SinkContext,
-        settings: Settings,
+        settings: ServerConfig,
         saved: Option<SavedState>,
     ) -> Self {
         let is_checkpointed = saved.is_some();
@@ -83,7 +83,8 @@ impl LokiSink {
         };
         let mut pushes = Pushes::new(limits.entry, options.push_bytes);
         pushes.limits.lower_to(saved.limits.unwrap_or(limits.entry));
-        (pushes.resent, pushes.resent_elsewhere) = (saved.resent, saved.resent_elsewhere);
+        pushes.resent = saved.resent;
+        pushes.resent_elsewhere = saved.resent_elsewhere;
         Self {
             queries: Arc::new(Queries::new(Arc::clone(&options), settings.entries_in_a_query())),
             seen: Mutex::new((HashMap::new(), Oddities::under(&settings))),
@@ -143,7 +144,7 @@ impl Sink for LokiSink {
         let saved = saved.map_err(|cause| {
             Error::new(ErrorKind::JobChanged, "the saved state is not Loki's").with_source(cause)
         })?;
-        let settings = context.retry_policy().run(|| Settings::ask(&self.options)).await?;
+        let settings = context.retry_policy().run(|| ServerConfig::ask(&self.options)).await?;
         let saved = saved.or(context.job_token().map(|_| SavedState::default()));
         *self = Self::with(Arc::clone(&self.options), context.clone(), settings, saved);
         Ok(())
@@ -187,7 +188,8 @@ impl Sink for LokiSink {
             return Ok(None);
         }
         let timeline = lock(&self.timeline).save(self.context.settled_sequence());
-        let (pushes, may_replay) = (lock(&self.pushes), timeline.counts_pushed_lines());
+        let pushes = lock(&self.pushes);
+        let may_replay = timeline.counts_pushed_lines();
         let state = SavedState {
             timeline,
             limits: Some(pushes.limits).filter(|&it| may_replay && it != self.limits.entry),

@@ -11,7 +11,7 @@ use es_pipe_core::{
 use tokio::sync::RwLock;
 
 use super::entry::StreamName;
-use super::settings::Settings;
+use super::settings::ServerConfig;
 use super::verify::Hours;
 use super::{HOUR, LokiSink, LokiVerification, instant, lock, now, verify};
 
@@ -86,7 +86,7 @@ impl Sink for LokiSurvey {
     async fn open(&mut self, context: &SinkContext) -> Result<()> {
         let mut sink = self.sink.write().await;
         // A preview needs no Loki, and nothing of it is saved.
-        let settings = Settings::ask(&sink.options).await.unwrap_or_default();
+        let settings = ServerConfig::ask(&sink.options).await.unwrap_or_default();
         *sink = LokiSink::with(Arc::clone(&sink.options), context.clone(), settings, None);
         Ok(())
     }

@@ -124,7 +124,8 @@ async fn count(
     for (index, metric) in retry.run(|| queries.count(group, start)).await?.into_iter().enumerate()
     {
         let read = || async {
-            let (selector, mut lines) = (group.only(index).selector(), 0);
+            let selector = group.only(index).selector();
+            let mut lines = 0;
             let hour = (start, start + HOUR - 1);
             let is_whole = queries.lines(&selector, hour, |_| lines += 1).await?;
             Ok(if is_whole { lines } else { metric })

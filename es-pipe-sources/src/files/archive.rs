@@ -35,8 +35,12 @@ pub(super) struct Allowance<'a> {
 
 impl<'a> Allowance<'a> {
     pub(super) fn new(progress: &'a AtomicU64) -> Self {
-        let (unpacked, members, depth) = Default::default();
-        Self { stored: (progress, progress.load(Ordering::Relaxed)), unpacked, members, depth }
+        Self {
+            stored: (progress, progress.load(Ordering::Relaxed)),
+            unpacked: Default::default(),
+            members: Default::default(),
+            depth: Default::default(),
+        }
     }
 
     pub(super) fn check(&self) -> Result<()> {
@@ -115,7 +119,8 @@ pub(super) fn zip_members(file: File, progress: &AtomicU64, visit: Visit<'_>) ->
     for index in 0..archive.len() {
         let entry = archive.by_index_raw(index).map_err(damaged)?;
         let name = entry.name().replace('\\', "/");
-        let (is_file, length) = (entry.is_file(), entry.size());
+        let is_file = entry.is_file();
+        let length = entry.size();
         let stored = entry.compressed_size().min(uncounted);
         drop(entry);
         uncounted -= stored;

@@ -51,7 +51,8 @@ pub(super) struct Converter {
 /// `merge` gives one batch for all the pieces, where no position needs them apart.
 pub(super) fn convert(pieces: Vec<Piece>, merge: bool) -> Converted {
     let mut converted = Converted::default();
-    let (mut batch, mut total_work) = (Batch::new(), 0);
+    let mut batch = Batch::new();
+    let mut total_work = 0;
     for piece in pieces {
         let (converter, frames, mut position, work) = match piece {
             Piece::Frames { converter, frames, position, work } => {
@@ -127,7 +128,8 @@ impl Converter {
             }
             Kind::Rejected(rejection) => Err(rejection),
             Kind::Document => {
-                let (name, origin) = (&*self.name, self.origin.as_deref());
+                let name = &*self.name;
+                let origin = self.origin.as_deref();
                 let file = Document { name, format: self.format, origin, options: &self.options };
                 for (number, text) in (0..).zip(document::convert(&text, &file)?) {
                     self.locate(parse(text.into()), 0, || format!("record:{number}"), batch);

@@ -94,7 +94,8 @@ impl Finder<'_> {
             self.found.identities.push(name.clone());
             self.found.names.push(name);
             for file in files {
-                let (input, argument) = (Input::remote(file)?, self.found.names.len());
+                let input = Input::remote(file)?;
+                let argument = self.found.names.len();
                 let mention = Mention { input, argument, is_by_name: false };
                 self.files.entry(file.address().into()).or_insert(mention);
             }
@@ -176,8 +177,8 @@ impl Finder<'_> {
     fn add_file(&mut self, path: &Path, metadata: &Metadata, is_by_name: bool) {
         let absolute = absolute(&self.found.working_folder, path);
         if self.files.get(&absolute).is_none_or(|earlier| is_by_name && !earlier.is_by_name) {
-            let (input, argument) =
-                (Input::file(path, &absolute, metadata), self.found.names.len());
+            let input = Input::file(path, &absolute, metadata);
+            let argument = self.found.names.len();
             self.files.insert(absolute, Mention { input, argument, is_by_name });
         }
     }
@@ -189,7 +190,8 @@ impl Finder<'_> {
         let walk = WalkDir::new(base).min_depth(1).max_depth(depth.unwrap_or(usize::MAX));
         let mut entries = walk.follow_links(self.options.symlinks == Policy::Include).into_iter();
         let below = |path: &Path| path.strip_prefix(base).unwrap_or(path).to_owned();
-        let (mut matched, left_out_before) = (false, self.left_out);
+        let mut matched = false;
+        let left_out_before = self.left_out;
         while let Some(entry) = entries.next() {
             let entry = match entry {
                 Ok(entry) => entry,

@@ -28,7 +28,8 @@ pub(super) fn start(
     retry: &RetryPolicy,
     runtime: &Handle,
 ) -> Result<(Body, Option<Format>)> {
-    let (url, options) = (url.clone(), options.clone());
+    let url = url.clone();
+    let options = options.clone();
     let retry = retry.clone().with_max_attempts(MOST_ATTEMPTS);
     let starting =
         runtime.spawn(async move { retry.run(|| Download::start(url.as_str(), &options)).await });
@@ -53,7 +54,8 @@ pub(super) fn start(
 
 /// Puts the input's name for the URL, whose normal form hides that its path may hold a password.
 pub(super) fn named(error: Error, url: &Url, name: &str) -> Error {
-    let (text, shown) = (format!("{error:#}"), es_pipe_client::redact_url(url.as_str()));
+    let text = format!("{error:#}");
+    let shown = es_pipe_client::redact_url(url.as_str());
     if shown == name {
         return error;
     }

@@ -18,11 +18,13 @@ pub(super) fn cut(
     options: &Options,
     emit: Emit<'_>,
 ) -> Result<()> {
-    let (name, manner) = (&*input.name, options.table_manner());
+    let name = &*input.name;
+    let manner = options.table_manner();
     if format.is_json() {
         return cut_json(&mut window, name, format, options, emit);
     } else if format.is_table() {
-        let (layout, is_stream) = (&options.table, input.is_stream());
+        let layout = &options.table;
+        let is_stream = input.is_stream();
         return table::delimited(&mut window, name, is_stream, format, layout, manner, emit);
     } else if format == Format::Lines {
         return lines::frames(&mut window, &options.lines, emit);

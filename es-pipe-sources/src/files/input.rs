@@ -82,7 +82,8 @@ impl Input {
         let partition = file.address();
         let url = Url::parse(&partition.replace('#', "%23").replace('?', "%3F"))
             .map_err(|cause| Error::usage(format!("{partition} is not an address: {cause}")))?;
-        let (name, remote) = (partition.as_str().into(), Some(Arc::clone(file)));
+        let name = partition.as_str().into();
+        let remote = Some(Arc::clone(file));
         Ok(Self { name, partition, address: Address::Url(url), remote })
     }
 

@@ -174,8 +174,10 @@ impl Packer {
         if self.file.as_ref().is_some_and(|file| file.frames.last().is_some_and(is_record)) {
             self.cut(None);
         }
-        (self.records, self.bytes) = (0, 0);
-        let (pieces, merge) = (std::mem::take(&mut self.pieces), !self.context.is_checkpointed());
+        self.records = 0;
+        self.bytes = 0;
+        let pieces = std::mem::take(&mut self.pieces);
+        let merge = !self.context.is_checkpointed();
         (!pieces.is_empty())
             .then(|| self.runtime.spawn_blocking(move || convert::convert(pieces, merge)))
     }

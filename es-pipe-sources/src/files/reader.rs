@@ -152,7 +152,8 @@ impl Reader {
             (Some(file), _) => (file.open() as Stream<'static>, None),
             #[cfg(feature = "http")]
             (_, super::input::Address::Url(url)) => {
-                let (connection, retry) = (&self.options.connection, self.context.retry_policy());
+                let connection = &self.options.connection;
+                let retry = self.context.retry_policy();
                 let (body, format) = super::download::start(url, connection, retry, &self.runtime)
                     .map_err(|error| super::download::named(error, url, &input.name))?;
                 (Box::new(body) as Stream<'static>, format)
@@ -171,7 +172,8 @@ impl Reader {
         mut format: Format,
         length: Option<u64>,
     ) -> Result<()> {
-        let (input, options) = (unread.input, &self.options);
+        let input = unread.input;
+        let options = &self.options;
         if format == Format::Parquet {
             return self.read_parquet(unread, bytes);
         }
@@ -211,7 +213,8 @@ impl Reader {
     fn read_parquet(&self, unread: Unread<'_>, mut bytes: Stream<'_>) -> Result<()> {
         use super::unpack::read_error;
 
-        let (input, counted_already) = (unread.input, AtomicU64::default());
+        let input = unread.input;
+        let counted_already = AtomicU64::default();
         let (file, progress) = match &input.address {
             super::input::Address::File { path, .. }
                 if path.is_file() && !input.file_name().is_compressed =>
@@ -235,8 +238,10 @@ impl Reader {
     }
 
     fn start_file(&self, unread: Unread<'_>, format: Format) {
-        let (input, options) = (unread.input, &self.options);
-        let (folder, is_version_1) = (&self.found.working_folder, options.is_version_1);
+        let input = unread.input;
+        let options = &self.options;
+        let folder = &self.found.working_folder;
+        let is_version_1 = options.is_version_1;
         let ids = self
             .bundle
             .as_ref()

@@ -52,11 +52,11 @@ const IDLE: Duration = Duration::from_millis(100);
 pub struct FileSource {
     found: Arc<Found>,
     options: Arc<Options>,
-    reading: Option<Reading>,
+    reading: Option<OpenFiles>,
     followed: Option<mpsc::Receiver<Result<Batch>>>,
 }
 
-struct Reading {
+struct OpenFiles {
     messages: mpsc::UnboundedReceiver<Message>,
     packer: std::sync::Weak<Mutex<Packer>>,
     room: Arc<Semaphore>,
@@ -68,7 +68,7 @@ struct Reading {
     has_ended: bool,
 }
 
-impl Drop for Reading {
+impl Drop for OpenFiles {
     fn drop(&mut self) {
         self.room.close();
     }
@@ -155,7 +155,7 @@ impl Source for FileSource {
         let (conversions, messages) = mpsc::unbounded_channel();
         let (packer, room) = Packer::new(conversions, context, !is_collection);
         let packer = Arc::new(Mutex::new(packer));
-        let mut reading = Reading {
+        let mut reading = OpenFiles {
             messages,
             packer: Arc::downgrade(&packer),
             room,
@@ -191,11 +191,12 @@ impl Source for FileSource {
     }
 
     async fn close(&mut self) {
-        (self.reading, self.followed) = (None, None);
+        self.reading = None;
+        self.followed = None;
     }
 }
 
-impl Reading {
+impl OpenFiles {
     async fn fetch(&mut self) -> Result<()> {
         match self.next_conversion().await? {
             Some((conversion, _room)) => {

@@ -23,7 +23,8 @@ pub(super) fn unpack<'a>(mut stored: Stream<'a>, is_named_compressed: bool) -> R
     if start.is_empty() && is_named_compressed {
         return Err(flaw("it is empty, so its compressed data is cut off"));
     }
-    let (is_gzip, is_zstd) = (start == GZIP_MAGIC, start == ZSTD_MAGIC);
+    let is_gzip = start == GZIP_MAGIC;
+    let is_zstd = start == ZSTD_MAGIC;
     let whole = io::Cursor::new(start).chain(stored);
     let buffered = |whole| BufReader::with_capacity(128 << 10, whole);
     match (is_gzip, is_zstd) {

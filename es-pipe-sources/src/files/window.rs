@@ -154,7 +154,8 @@ impl<'a> Window<'a> {
     }
 
     pub(super) fn frame(&mut self, length: usize) -> Frame {
-        let (line, offset) = (self.line, self.offset);
+        let line = self.line;
+        let offset = self.offset;
         Frame { text: self.take(length), line, offset, kind: Kind::Json }
     }
 
@@ -168,7 +169,8 @@ impl<'a> Window<'a> {
     /// Takes the first line, whose [`line_end`](Self::line_end) is `length`.
     #[inline]
     pub(super) fn take_line(&mut self, length: Option<usize>) -> Result<Frame> {
-        let (line, offset) = (self.line, self.offset);
+        let line = self.line;
+        let offset = self.offset;
         let Some(length) = length else { return self.skip_long_line() };
         let is_ended = length < self.filled;
         let mut text = self.split(length + usize::from(is_ended));
@@ -187,7 +189,8 @@ impl<'a> Window<'a> {
         &mut self,
         mut find_end: impl FnMut(&[u8]) -> Option<usize>,
     ) -> Result<Frame> {
-        let (line, offset) = (self.line, self.offset);
+        let line = self.line;
+        let offset = self.offset;
         let text = Bytes::copy_from_slice(&self.data()[..self.filled.min(1024)]);
         loop {
             let end = find_end(self.data());

@@ -11,7 +11,8 @@ use super::position::Position;
 
 /// Counts each day apart, so that the lines which retention takes hide none that came late.
 pub(super) async fn check(api: &mut Api, position: &mut Position, allow: bool) -> Result<()> {
-    let (mut late, mut first) = (0, None);
+    let mut late = 0;
+    let mut first = None;
     for (day, range) in position.days() {
         let taken = position.taken.get(&day).copied().unwrap_or_default();
         if api.count_or_more(range.clone()).await?.is_some_and(|count| count <= taken) {
@@ -39,7 +40,8 @@ pub(super) async fn check(api: &mut Api, position: &mut Position, allow: bool) -
 }
 
 async fn count(api: &mut Api, range: Range<i64>) -> Result<u64> {
-    let (mut pages, mut count) = (Pages::new(range), 0);
+    let mut pages = Pages::new(range);
+    let mut count = 0;
     while let Some(lines) = pages.next(api).await? {
         count += lines.len() as u64;
     }

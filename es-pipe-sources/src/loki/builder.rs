@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::api::Api;
 use super::moment;
-use super::source::{LokiSource, Settings};
+use super::source::{LokiOptions, LokiSource};
 
 /// Stock Loki's `max_entries_limit_per_query`.
 const MOST_LINES: usize = 5000;
@@ -95,7 +95,8 @@ impl LokiSourceBuilder {
                 ))
             })
         };
-        let (start, end) = (read(&since)?, read(until.as_deref().unwrap_or("now"))?);
+        let start = read(&since)?;
+        let end = read(until.as_deref().unwrap_or("now"))?;
         if start >= end {
             return Err(Error::usage("the range of time ends before it starts"));
         }
@@ -105,6 +106,6 @@ impl LokiSourceBuilder {
         // Loki has nothing to show of the future, and a job must not pass over it.
         let range = start..end.min(i64::try_from(now.as_nanosecond()).unwrap_or(i64::MAX));
         let api = Api::new(http, tenant, query, page_size);
-        Ok(LokiSource::new(Settings { name, identity, api, range, allow_missing }))
+        Ok(LokiSource::new(LokiOptions { name, identity, api, range, allow_missing }))
     }
 }

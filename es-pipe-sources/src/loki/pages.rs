@@ -36,7 +36,8 @@ impl Pages {
         let end = self.left.end.min(start.saturating_add(self.width));
         let mut page = api.page(start..end, "").await?;
         let Some(last) = page.lines.last().map(|line| line.time).filter(|_| page.is_full) else {
-            (self.left.start, self.width) = (end, WIDEST_QUERY.min(self.width * 2));
+            self.left.start = end;
+            self.width = WIDEST_QUERY.min(self.width * 2);
             return Ok(Some(page.lines));
         };
         self.width = (last - start).saturating_mul(2).clamp(HOUR, WIDEST_QUERY);
@@ -57,7 +58,9 @@ async fn crowded(api: &mut Api, time: i64) -> Result<Vec<Line>> {
         let message = format!("cannot read all the lines at {}: {why}", instant(time));
         Error::new(ErrorKind::Input, message).with_remedy(Remedy::Set("query"))
     };
-    let (mut lines, mut bytes, mut parts) = (Vec::new(), 0, vec![String::new()]);
+    let mut lines = Vec::new();
+    let mut bytes = 0;
+    let mut parts = vec![String::new()];
     while let Some(filters) = parts.pop() {
         let page = api.page(time..time + 1, &filters).await?;
         if page.is_full {

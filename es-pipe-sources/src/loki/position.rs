@@ -35,7 +35,8 @@ impl Position {
 
     /// Each day that was read, and the part of it that was.
     pub(super) fn days(&self) -> impl Iterator<Item = (i64, Range<i64>)> + use<> {
-        let (since, next) = (self.since, self.next);
+        let since = self.since;
+        let next = self.next;
         let part = move |day: i64| since.max(day * DAY)..next.min((day * DAY).saturating_add(DAY));
         (since / DAY..=next / DAY).map(move |day| (day, part(day))).filter(|(_, it)| !it.is_empty())
     }

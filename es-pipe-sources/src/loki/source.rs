@@ -31,11 +31,11 @@ use super::position::Position;
 /// A job continues at the nanosecond that it had reached. It first counts the lines before that,
 /// and fails if Loki now has more than it read.
 pub struct LokiSource {
-    settings: Arc<Settings>,
-    reading: Option<Reading>,
+    options: Arc<LokiOptions>,
+    reader: Option<Reader>,
 }
 
-pub(super) struct Settings {
+pub(super) struct LokiOptions {
     pub(super) name: String,
     pub(super) identity: String,
     pub(super) api: Api,
@@ -43,7 +43,7 @@ pub(super) struct Settings {
     pub(super) allow_missing: bool,
 }
 
-struct Reading {
+struct Reader {
     api: Api,
     pages: Pages,
     position: Position,
@@ -52,55 +52,57 @@ struct Reading {
 }
 
 impl LokiSource {
-    pub(super) fn new(settings: Settings) -> Self {
-        Self { settings: Arc::new(settings), reading: None }
+    pub(super) fn new(options: LokiOptions) -> Self {
+        Self { options: Arc::new(options), reader: None }
     }
 }
 
 /// A clone reads the same range of time, and has not been opened.
 impl Clone for LokiSource {
     fn clone(&self) -> Self {
-        Self { settings: Arc::clone(&self.settings), reading: None }
+        Self { options: Arc::clone(&self.options), reader: None }
     }
 }
 
 impl std::fmt::Debug for LokiSource {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("LokiSource").field("name", &self.settings.name).finish_non_exhaustive()
+        f.debug_struct("LokiSource").field("name", &self.options.name).finish_non_exhaustive()
     }
 }
 
 #[async_trait]
 impl Source for LokiSource {
     fn info(&self) -> SourceInfo {
-        SourceInfo::new(&self.settings.name).with_identity(&self.settings.identity).resumable(true)
+        SourceInfo::new(&self.options.name).with_identity(&self.options.identity).resumable(true)
     }
 
     async fn open(&mut self, context: &SourceContext) -> Result<()> {
-        let Settings { name, api, range, allow_missing, .. } = &*self.settings;
-        let (mut api, mut position) = (api.clone(), Position::of(context, range.start)?);
+        let LokiOptions { name, api, range, allow_missing, .. } = &*self.options;
+        let mut api = api.clone();
+        let mut position = Position::of(context, range.start)?;
         api.retry = context.retry_policy().clone();
         audit::check(&mut api, &mut position, *allow_missing).await?;
-        let (pages, location) = (Pages::new(position.next..range.end), Location::new(&**name, 0));
-        let mut reading = Reading { api, pages, position, location, first: None };
+        let pages = Pages::new(position.next..range.end);
+        let location = Location::new(&**name, 0);
+        let mut reader = Reader { api, pages, position, location, first: None };
         // A query that Loki refuses must show before the output is touched.
-        let first = reading.next().await?;
-        reading.first = first.or_else(|| Some(Batch::new().at(json!(reading.position))));
-        self.reading = Some(reading);
+        let first = reader.next().await?;
+        reader.first = first.or_else(|| Some(Batch::new().at(json!(reader.position))));
+        self.reader = Some(reader);
         Ok(())
     }
 
     async fn read(&mut self) -> Result<Option<Batch>> {
         let unopened = || Error::usage("a Loki source must be opened before it is read");
-        let reading = self.reading.as_mut().ok_or_else(unopened)?;
-        match reading.first.take() {
+        let reader = self.reader.as_mut().ok_or_else(unopened)?;
+        match reader.first.take() {
             Some(first) => Ok(Some(first)),
-            None => reading.next().await,
+            None => reader.next().await,
         }
     }
 }
 
-impl Reading {
+impl Reader {
     async fn next(&mut self) -> Result<Option<Batch>> {
         let Some(lines) = self.pages.next(&mut self.api).await? else { return Ok(None) };
         self.position.advance(&lines, self.pages.left.start);

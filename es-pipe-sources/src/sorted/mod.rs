@@ -70,13 +70,12 @@ enum Stage {
 impl<S: Source> SortedByTime<S> {
     /// Sorts `source` by the field at this dotted path.
     pub fn new(source: S, field: &str) -> Self {
-        let (context, saved, reached) = Default::default();
         Self {
             inner: source,
             field: field.into(),
-            context,
-            saved,
-            reached,
+            context: Default::default(),
+            saved: Default::default(),
+            reached: Default::default(),
             digest: 0,
             stage: Stage::Done,
             notices: Notices::default(),
@@ -91,7 +90,8 @@ impl<S: Source> SortedByTime<S> {
             self.reached.remove(batch.partition());
         }
         self.notices.hold(&mut batch);
-        let (mut rest, mut records) = (Batch::new().covering(0), Vec::new());
+        let mut rest = Batch::new().covering(0);
+        let mut records = Vec::new();
         rest.reject_inputs_of(&batch);
         for item in batch {
             match item {
@@ -120,8 +120,10 @@ impl<S: Source> SortedByTime<S> {
     }
 
     async fn merge(&mut self, mut merger: Box<Merger>) -> Result<Batch> {
-        let (records, bytes) = (self.context.batch_records(), self.context.read_ahead_bytes() / 8);
-        let (up_to, mut digest) = (self.saved.up_to.take(), self.digest);
+        let records = self.context.batch_records();
+        let bytes = self.context.read_ahead_bytes() / 8;
+        let up_to = self.saved.up_to.take();
+        let mut digest = self.digest;
         let work = move || {
             if let Some((time, saved)) = up_to {
                 digest = digest.wrapping_add(merger.skip_up_to(time).map_err(spool_error)?);
@@ -174,7 +176,9 @@ impl<S: Source> Source for SortedByTime<S> {
 
     async fn open(&mut self, context: &SourceContext) -> Result<()> {
         self.saved = context.position("")?.unwrap_or_default();
-        (self.context, self.reached, self.digest) = (context.clone(), self.saved.from.clone(), 0);
+        self.context = context.clone();
+        self.reached = self.saved.from.clone();
+        self.digest = 0;
         self.inner.open(&context.clone().with_positions(self.saved.from.clone())).await?;
         self.stage =
             Stage::Sorting(Sorter::new(context.read_ahead_bytes()).map_err(spool_error)?.into());
@@ -203,7 +207,8 @@ impl<S: Source> Source for SortedByTime<S> {
     }
 
     async fn close(&mut self) {
-        (self.stage, self.notices) = (Stage::Done, Notices::default());
+        self.stage = Stage::Done;
+        self.notices = Notices::default();
         self.inner.close().await;
     }
 }
@@ -217,7 +222,8 @@ mod tests {
 
     #[tokio::test]
     async fn each_inner_batch_hears_of_its_delivery_and_of_its_own_rejections() {
-        let ((sender, source), mut receipts) = (channel(1), Vec::new());
+        let (sender, source) = channel(1);
+        let mut receipts = Vec::new();
         let pipeline = Pipeline::new(SortedByTime::new(source, "t"), MemorySink::new());
         let refuse = |record: Record| match record.get("bad") {
             Some(_) => Err(Error::other("bad")),

@@ -31,8 +31,15 @@ pub(super) struct Sorter {
 
 impl Sorter {
     pub(super) fn new(memory: usize) -> io::Result<Self> {
-        let (text, lines, runs, inputs) = Default::default();
-        Ok(Self { file: tempfile::tempfile()?, memory, text, lines, runs, inputs, records: 0 })
+        Ok(Self {
+            file: tempfile::tempfile()?,
+            memory,
+            text: Default::default(),
+            lines: Default::default(),
+            runs: Default::default(),
+            inputs: Default::default(),
+            records: 0,
+        })
     }
 
     pub(super) fn records(&self) -> u64 {
@@ -40,7 +47,8 @@ impl Sorter {
     }
 
     pub(super) fn add(&mut self, key: i64, record: &Record) -> io::Result<()> {
-        let (start, place) = (self.text.len(), record.location());
+        let start = self.text.len();
+        let place = record.location();
         let input = place.input().unwrap_or_default();
         if self.inputs.last().is_none_or(|last| **last != *input) {
             self.inputs.push(input.into());
@@ -68,7 +76,8 @@ impl Sorter {
         match self.runs.last_mut() {
             // Input that is already in order stays one run.
             Some(run) if run.last_key <= first_key => {
-                (run.last_key, run.bytes.end) = (last_key, end)
+                run.last_key = last_key;
+                run.bytes.end = end;
             }
             _ => self.runs.push(Run { first_key, last_key, bytes: start..end }),
         }
@@ -149,8 +158,8 @@ impl Merger {
             number(reader)?;
         }
         let input = self.inputs.get(number(reader)? as usize).cloned().unwrap_or_default();
-        let (location, mut text) =
-            (Location::new(input, number(reader)?.cast_unsigned()), Vec::new());
+        let location = Location::new(input, number(reader)?.cast_unsigned());
+        let mut text = Vec::new();
         reader.read_until(b'\n', &mut text)?;
         if !reader.fill_buf()?.is_empty() {
             self.heads.push(Reverse((number(reader)?, run)));
@@ -169,8 +178,8 @@ impl Merger {
 
     /// Takes about so many records or bytes, and up to twice that to reach the end of a key.
     pub(super) fn take(&mut self, records: usize, bytes: usize) -> io::Result<Taken> {
-        let (mut taken, mut size) =
-            (Taken { batch: Batch::new(), digest: 0, ends_a_time: None }, 0);
+        let mut taken = Taken { batch: Batch::new(), digest: 0, ends_a_time: None };
+        let mut size = 0;
         while let Some((key, location, text)) = self.pop()? {
             size += text.len();
             taken.digest = taken.digest.wrapping_add(xxh3_64(&text));

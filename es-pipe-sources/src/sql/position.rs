@@ -49,7 +49,8 @@ impl Position {
 
     /// Lets each grow to as many rows as follow it, so their number grows with the logarithm.
     fn merge_stretches(&mut self) {
-        let (mut merged, mut after) = (Vec::<Stretch>::new(), 0);
+        let mut merged = Vec::<Stretch>::new();
+        let mut after = 0;
         for stretch in std::mem::take(&mut self.stretches).into_iter().rev() {
             match merged.last_mut() {
                 Some(later) if later.rows + stretch.rows <= after => later.rows += stretch.rows,

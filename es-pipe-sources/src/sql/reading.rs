@@ -19,7 +19,7 @@ use super::statements::{Statements, unsortable};
 
 const CONNECT_WITHIN: Duration = Duration::from_secs(30);
 
-pub(super) struct Settings {
+pub(super) struct SqlOptions {
     pub(super) address: Address,
     pub(super) name: Arc<str>,
     pub(super) query: String,
@@ -31,26 +31,26 @@ pub(super) struct Settings {
 pub(super) type Message = Result<Option<Batch>>;
 
 pub(super) async fn run(
-    settings: Arc<Settings>,
+    options: Arc<SqlOptions>,
     context: SourceContext,
     to: mpsc::Sender<Message>,
 ) {
-    let ending = read(&settings, &context, &to).await;
+    let ending = read(&options, &context, &to).await;
     let _ = to.send(ending.map(|()| None)).await;
 }
 
 async fn read(
-    settings: &Settings,
+    options: &SqlOptions,
     context: &SourceContext,
     to: &mpsc::Sender<Message>,
 ) -> Result<()> {
-    let Settings { name, query, sort, .. } = settings;
-    let mut session = context.retry_policy().run(|| connect(settings)).await?;
+    let SqlOptions { name, query, sort, .. } = options;
+    let mut session = context.retry_policy().run(|| connect(options)).await?;
     let columns = session.columns(query).await.map_err(|cause| explain(name, cause))?;
     check_names(&columns)?;
     let key = |column: &Column| format!("{}:", json!(column.name));
-    let mut reading = Reading {
-        settings,
+    let mut reader = RowReader {
+        options,
         context,
         to,
         statements: Statements { dialect: session.dialect(), query, columns: &columns },
@@ -60,15 +60,15 @@ async fn read(
         rows: 0,
     };
     match sort {
-        Some(sort) => reading.sorted(&mut *session, find(&columns, sort)?).await,
+        Some(sort) => reader.sorted(&mut *session, find(&columns, sort)?).await,
         None => {
-            reading.take_all(&mut *session, reading.statements.unsorted()).await?;
-            reading.send(None).await
+            reader.take_all(&mut *session, reader.statements.unsorted()).await?;
+            reader.send(None).await
         }
     }
 }
 
-async fn connect(Settings { address, name, .. }: &Settings) -> Result<Box<dyn Session>> {
+async fn connect(SqlOptions { address, name, .. }: &SqlOptions) -> Result<Box<dyn Session>> {
     let silent = |_| Error::new(ErrorKind::Unavailable, format!("{name} does not answer"));
     let session = tokio::time::timeout(CONNECT_WITHIN, address.connect()).await.map_err(silent)?;
     session.map_err(|cause| explain(name, cause))
@@ -95,8 +95,8 @@ fn find<'a>(columns: &'a [Column], name: &str) -> Result<&'a Column> {
     })
 }
 
-struct Reading<'a> {
-    settings: &'a Settings,
+struct RowReader<'a> {
+    options: &'a SqlOptions,
     context: &'a SourceContext,
     to: &'a mpsc::Sender<Message>,
     statements: Statements<'a>,
@@ -107,7 +107,7 @@ struct Reading<'a> {
     rows: u64,
 }
 
-impl Reading<'_> {
+impl RowReader<'_> {
     async fn sorted(&mut self, session: &mut dyn Session, sort: &Column) -> Result<()> {
         let mut position = Position::of(self.context)?;
         let after = position.stretches.last().map(|stretch| &stretch.last);
@@ -124,7 +124,7 @@ impl Reading<'_> {
         let mut is_save_due = false;
         let mut rows = session.rows(statement, self.statements.columns);
         while let Some(row) = rows.next().await {
-            let mut row = row.map_err(|cause| explain(&self.settings.name, cause))?;
+            let mut row = row.map_err(|cause| explain(&self.options.name, cause))?;
             let (Some(rank), Some(value @ (Cell::Number(_) | Cell::Text(_)))) =
                 (row.pop(), row.pop())
             else {
@@ -152,7 +152,7 @@ impl Reading<'_> {
         sort: &Column,
         position: &mut Position,
     ) -> Result<()> {
-        let name = &self.settings.name;
+        let name = &self.options.name;
         let mut counts = vec![0; position.stretches.len() + 2];
         let mut rows = session.rows(self.statements.counts(sort, &position.stretches)?, &[]);
         while let Some(row) = rows.next().await {
@@ -177,7 +177,7 @@ impl Reading<'_> {
             "{name} has gained {gained} rows whose {} is null or not past the job's position",
             sort.name
         );
-        if self.settings.allow_missing {
+        if self.options.allow_missing {
             tracing::warn!("{message}; going on without them");
             return Ok(());
         }
@@ -192,7 +192,7 @@ impl Reading<'_> {
             if self.is_full() {
                 self.send(None).await?;
             }
-            self.push(&row.map_err(|cause| explain(&self.settings.name, cause))?);
+            self.push(&row.map_err(|cause| explain(&self.options.name, cause))?);
         }
         Ok(())
     }
@@ -210,8 +210,9 @@ impl Reading<'_> {
             cell.write(&mut json);
         }
         json.push(b'}');
-        (self.bytes, self.rows) = (self.bytes + json.len(), self.rows + 1);
-        let location = Location::new(Arc::clone(&self.settings.name), self.rows);
+        self.bytes += json.len();
+        self.rows += 1;
+        let location = Location::new(Arc::clone(&self.options.name), self.rows);
         let Some(damaged) = row.iter().position(|cell| matches!(cell, Cell::Damaged(_))) else {
             return self.batch.parse(json, location);
         };
@@ -223,8 +224,10 @@ impl Reading<'_> {
     }
 
     async fn send(&mut self, position: Option<&Position>) -> Result<()> {
-        let batch = std::mem::take(&mut self.batch);
-        let batch = position.into_iter().fold(batch, |batch, position| batch.at(json!(position)));
+        let mut batch = std::mem::take(&mut self.batch);
+        if let Some(position) = position {
+            batch = batch.at(json!(position));
+        }
         self.bytes = 0;
         let closed = |_| Error::new(ErrorKind::Stopped, "the source was closed");
         self.to.send(Ok(Some(batch))).await.map_err(closed)

@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use super::address::Address;
-use super::reading::{self, Message, Settings};
+use super::reading::{self, Message, SqlOptions};
 
 /// Streams the rows of a query as objects, from one snapshot, on a connection that cannot write.
 /// Each database needs its feature: `postgres`, `mysql` or `sqlite`.
@@ -29,7 +29,7 @@ use super::reading::{self, Message, Settings};
 /// With a [`sort`](SqlSourceBuilder::sort), a job continues past the last value that it finished.
 /// It first counts the rows up to there, and fails if there are more than it took.
 pub struct SqlSource {
-    settings: Arc<Settings>,
+    options: Arc<SqlOptions>,
     running: Option<Running>,
 }
 
@@ -59,12 +59,12 @@ impl SqlSource {
 
     /// The database's file, if it is one.
     pub fn path(&self) -> Option<&Path> {
-        self.settings.address.file()
+        self.options.address.file()
     }
 
     /// The column that it [sorts](SqlSourceBuilder::sort) by.
     pub fn sort_column(&self) -> Option<&str> {
-        self.settings.sort.as_deref()
+        self.options.sort.as_deref()
     }
 }
 
@@ -100,22 +100,23 @@ impl SqlSourceBuilder {
             let error = Error::usage("a database needs a query");
             return Err(error.with_remedy(Remedy::SetTo("query", "'select * from TABLE'".into())));
         }
-        let (name, query) = (address.name().into(), query.into());
-        let settings = Settings { address, name, query, sort, allow_missing };
-        Ok(SqlSource { settings: Arc::new(settings), running: None })
+        let name = address.name().into();
+        let query = query.into();
+        let options = SqlOptions { address, name, query, sort, allow_missing };
+        Ok(SqlSource { options: Arc::new(options), running: None })
     }
 }
 
 /// A clone has the same query, and has not been opened.
 impl Clone for SqlSource {
     fn clone(&self) -> Self {
-        Self { settings: Arc::clone(&self.settings), running: None }
+        Self { options: Arc::clone(&self.options), running: None }
     }
 }
 
 impl fmt::Debug for SqlSource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("SqlSource").field("name", &self.settings.name).finish_non_exhaustive()
+        f.debug_struct("SqlSource").field("name", &self.options.name).finish_non_exhaustive()
     }
 }
 
@@ -129,15 +130,16 @@ impl fmt::Debug for SqlSourceBuilder {
 #[async_trait]
 impl Source for SqlSource {
     fn info(&self) -> SourceInfo {
-        let Settings { name, query, sort, .. } = &*self.settings;
+        let SqlOptions { name, query, sort, .. } = &*self.options;
         // Saved jobs depend on this text, so a new option may appear in it only when it is set.
         let identity = json!([name, query, sort]).to_string();
         SourceInfo::new(&**name).with_identity(identity).resumable(sort.is_some())
     }
 
     async fn open(&mut self, context: &SourceContext) -> Result<()> {
-        let ((sender, messages), mut task) = (mpsc::channel(2), JoinSet::new());
-        task.spawn(reading::run(Arc::clone(&self.settings), context.clone(), sender));
+        let (sender, messages) = mpsc::channel(2);
+        let mut task = JoinSet::new();
+        task.spawn(reading::run(Arc::clone(&self.options), context.clone(), sender));
         let mut running = Running { first: None, messages, _task: task };
         // A query that fails must show before the output is touched.
         running.first = running.next().await?;

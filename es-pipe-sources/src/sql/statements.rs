@@ -54,7 +54,9 @@ impl Statements<'_> {
     }
 
     pub(super) fn without_value(&self, sort: &Column) -> String {
-        let (fields, table, value) = (self.fields(), self.table(), self.value(sort));
+        let fields = self.fields();
+        let table = self.table();
+        let value = self.value(sort);
         format!(
             "SELECT {fields} FROM {table} WHERE {value} IS NULL ORDER BY {}",
             self.tie_breakers()
@@ -63,7 +65,9 @@ impl Statements<'_> {
 
     /// Each row ends with its sort value and its rank. Only the database knows which values tie.
     pub(super) fn sorted(&self, sort: &Column, after: Option<&Cell>) -> Result<String> {
-        let (fields, table, value) = (self.fields(), self.table(), self.value(sort));
+        let fields = self.fields();
+        let table = self.table();
+        let value = self.value(sort);
         let key = self.dialect.key(&value, sort).ok_or_else(|| unsortable(sort))?;
         let condition = match after {
             Some(after) => format!("> {}", self.literal(after)?),

@@ -26,7 +26,8 @@ impl LogQuery {
         let mut filters = Vec::new();
         while let Some(quote) = rest.find('"') {
             let mut strings = serde_json::Deserializer::from_str(&rest[quote..]).into_iter();
-            let (stage, value): (_, String) = (rest[..quote].trim(), strings.next()?.ok()?);
+            let stage = rest[..quote].trim();
+            let value: String = strings.next()?.ok()?;
             let (name, pattern) = match stage {
                 "|=" | "!=" => (None, regex::escape(&value)),
                 _ => {
@@ -34,7 +35,8 @@ impl LogQuery {
                     (Some(name.strip_prefix('|')?.trim().into()), format!("^(?:{value})$"))
                 }
             };
-            let (pattern, must_match) = (Regex::new(&pattern).ok()?, !stage.contains('!'));
+            let pattern = Regex::new(&pattern).ok()?;
+            let must_match = !stage.contains('!');
             filters.push(Filter { name, pattern, must_match });
             rest = &rest[quote + strings.byte_offset()..];
         }

@@ -135,8 +135,9 @@ impl Store {
         if self.streams.len() >= 5000 && !self.streams.contains_key(&labels) {
             return Err((429, "maximum active stream limit exceeded".into()));
         }
-        let (stream, total, mut ignored) =
-            (self.streams.entry(labels).or_default(), entries.len(), 0);
+        let stream = self.streams.entry(labels).or_default();
+        let total = entries.len();
+        let mut ignored = 0;
         for entry in entries {
             if entry.time < stream.newest - self.setup.chunk_minutes * HOUR / 120 {
                 ignored += 1;
@@ -179,7 +180,8 @@ impl Store {
     }
 
     fn count(&self, request: &Request) -> Option<Vec<Value>> {
-        let (query, end) = (request.param("query")?, request.param("time")?.parse::<i64>().ok()?);
+        let query = request.param("query")?;
+        let end = request.param("time")?.parse::<i64>().ok()?;
         let (sum, rest) = query.split_once("(count_over_time(")?;
         let names: Vec<_> = match sum {
             "sum" => Vec::new(),
@@ -210,7 +212,8 @@ fn identity(entry: &Entry, setup: &LokiSetup) -> Entry {
 fn move_shared_times(entries: &mut [Entry]) {
     let mut run_start = entries.first().map_or(0, |entry| entry.time);
     for at in 1..entries.len() {
-        let (before, time) = (entries[at - 1].time, entries[at].time);
+        let before = entries[at - 1].time;
+        let time = entries[at].time;
         if entries[at - 1].line != entries[at].line && [run_start, before].contains(&time) {
             entries[at].time = before + 1;
         } else {

@@ -112,7 +112,8 @@ fn selector(text: &str) -> Option<Pairs> {
 /// The values that `{a="x", b=~"y|z"}` allows for each label. Its escapes are those that Go and
 /// JSON share.
 pub(super) fn matchers(text: &str) -> Option<BTreeMap<String, Vec<String>>> {
-    let (mut rest, mut all) = (text.strip_prefix('{')?.strip_suffix('}')?, BTreeMap::new());
+    let mut rest = text.strip_prefix('{')?.strip_suffix('}')?;
+    let mut all = BTreeMap::new();
     while let Some((name, after)) = rest.split_once('=') {
         let (is_pattern, after) = after.strip_prefix('~').map_or((false, after), |it| (true, it));
         let mut strings = serde_json::Deserializer::from_str(after).into_iter::<String>();
@@ -128,7 +129,8 @@ pub(super) fn matchers(text: &str) -> Option<BTreeMap<String, Vec<String>>> {
 
 /// Of regular expressions, the double knows only a choice among texts.
 fn alternatives(pattern: &str) -> Option<Vec<String>> {
-    let (mut characters, mut texts) = (pattern.chars(), vec![String::new()]);
+    let mut characters = pattern.chars();
+    let mut texts = vec![String::new()];
     while let Some(character) = characters.next() {
         match character {
             '|' => texts.push(String::new()),

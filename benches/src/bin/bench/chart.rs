@@ -21,7 +21,9 @@ pub(crate) struct Bars {
 impl Bars {
     pub(crate) fn new(work: &str, bytes: u64, ours: Sample, peer: (&'static str, Sample)) -> Self {
         let per_gigabyte = |sample: Sample| sample.cpu_seconds / (bytes as f64 / 1e9);
-        let (ours, peer_name, peer) = (per_gigabyte(ours), peer.0, per_gigabyte(peer.1));
+        let ours = per_gigabyte(ours);
+        let peer_name = peer.0;
+        let peer = per_gigabyte(peer.1);
         Self { work: work.replace('`', ""), ours, peer_name, peer }
     }
 }
@@ -47,7 +49,8 @@ pub(crate) fn svg(groups: &[Bars]) -> String {
     );
     for (place, bars) in groups.iter().enumerate() {
         let y = TOP + place * GROUP_HEIGHT;
-        let (label_x, label_y) = (BARS_START - 10.0, y + BAR_HEIGHT + 5);
+        let label_x = BARS_START - 10.0;
+        let label_y = y + BAR_HEIGHT + 5;
         svg +=
             &format!("<text x='{label_x}' y='{label_y}' text-anchor='end'>{}</text>\n", bars.work);
         svg += &bar(y, "es-pipe", bars.ours, "#0969da");

@@ -20,14 +20,15 @@ impl Relay {
         let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0"))?;
         let relay =
             Self { url: format!("http://{}", listener.local_addr()?), bytes: Arc::default() };
-        let (server, bytes) =
-            (server.trim_start_matches("http://").to_owned(), Arc::clone(&relay.bytes));
+        let server = server.trim_start_matches("http://").to_owned();
+        let bytes = Arc::clone(&relay.bytes);
         runtime.spawn(async move {
             while let Ok((near, _)) = listener.accept().await
                 && let Ok(far) = TcpStream::connect(&server).await
                 && near.set_nodelay(true).and(far.set_nodelay(true)).is_ok()
             {
-                let (near, far) = (near.into_split(), far.into_split());
+                let near = near.into_split();
+                let far = far.into_split();
                 tokio::spawn(pass(near.0, far.1, Arc::clone(&bytes)));
                 tokio::spawn(pass(far.0, near.1, Arc::clone(&bytes)));
             }

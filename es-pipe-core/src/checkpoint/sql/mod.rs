@@ -97,7 +97,8 @@ impl SqlCheckpoint {
     /// `false` if the stored generation is not `replaces`.
     async fn replace(&self, job: &JobKey, replaces: u64, state: &str) -> sqlx::Result<bool> {
         let sql = if replaces == 0 { INSERT } else { UPDATE };
-        let (name, shard) = (Text(job.name()), Number(job.shard().into()));
+        let name = Text(job.name());
+        let shard = Number(job.shard().into());
         let values = [Text(state), name, shard, Number(replaces.cast_signed())];
         let lacks_table = |result: &sqlx::Result<u64>| {
             result.as_ref().is_err_and(|error| is_missing(error, Missing::Table))

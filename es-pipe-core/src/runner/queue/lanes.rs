@@ -32,7 +32,8 @@ impl Lanes {
         for record in records {
             let key = record.ordering_key().unwrap_or_default();
             let lane = self.lanes.entry(key).or_default();
-            let (was_empty, was_full) = (lane.records.is_empty(), lane.is_full(limits));
+            let was_empty = lane.records.is_empty();
+            let was_full = lane.is_full(limits);
             lane.bytes += record.json().len();
             lane.records.push_back(record);
             if !lane.in_flight && (was_empty || (!was_full && lane.is_full(limits))) {

@@ -55,7 +55,8 @@ impl Mixed {
     fn fill_from_freed(&mut self, limits: Limits) -> bool {
         while let Some(&key) = self.freed.front() {
             if let Some(hold) = self.holds.get_mut(&key) {
-                let (next, before) = (&mut self.next, hold.waiting.len());
+                let next = &mut self.next;
+                let before = hold.waiting.len();
                 while let Some(record) =
                     hold.waiting.pop_front_if(|record| next.has_room_for(record, limits))
                 {

@@ -79,8 +79,12 @@ pub(super) struct Stored {
 
 impl Store {
     pub(super) fn new(order: Order, fault_rate: f64, seed: u64) -> Self {
-        let (by_id, without_id, requests) = Default::default();
-        let state = Stored { random: fastrand::Rng::with_seed(seed), by_id, without_id, requests };
+        let state = Stored {
+            random: fastrand::Rng::with_seed(seed),
+            by_id: Default::default(),
+            without_id: Default::default(),
+            requests: Default::default(),
+        };
         Self { order, fault_rate, state: Arc::new(Mutex::new(state)) }
     }
 

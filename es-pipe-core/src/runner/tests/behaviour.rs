@@ -22,7 +22,8 @@ async fn status(saves: &MemoryCheckpoint) -> JobStatus {
 
 #[tokio::test(start_paused = true)]
 async fn an_outage_ends_the_run_after_its_patience_and_rejects_nothing() {
-    let (start, saves) = (Instant::now(), MemoryCheckpoint::new());
+    let start = Instant::now();
+    let saves = MemoryCheckpoint::new();
     let pipeline = Pipeline::new(Numbers::up_to(20), failing(ErrorKind::OutcomeUnknown));
     let error = pipeline.checkpoint(saves.clone()).run().await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::RetriesSpent);
@@ -90,7 +91,8 @@ async fn a_lone_value_leaves_within_a_second_while_the_input_is_idle() {
 
 #[tokio::test(start_paused = true)]
 async fn the_rate_limit_spreads_records_evenly() {
-    let (start, store) = (Instant::now(), Store::new(Order::Any, 0.0, 1));
+    let start = Instant::now();
+    let store = Store::new(Order::Any, 0.0, 1);
     Pipeline::new(Numbers::up_to(500), store.clone()).rate(100.0).run().await.unwrap();
     assert!((4.8..5.5).contains(&start.elapsed().as_secs_f64()), "{:?}", start.elapsed());
     assert!(lock(&store.state).requests.iter().all(|request| request.len() == 10));
@@ -111,7 +113,8 @@ async fn progress_is_saved_at_least_once_a_second() {
 
 #[tokio::test(start_paused = true)]
 async fn a_finished_job_takes_only_what_is_new() {
-    let (sink, saves) = (MemorySink::new(), MemoryCheckpoint::new());
+    let sink = MemorySink::new();
+    let saves = MemoryCheckpoint::new();
     for (end, new) in [(20, 20), (20, 0), (25, 5)] {
         let run = Pipeline::new(Numbers::up_to(end), sink.clone()).checkpoint(saves.clone()).run();
         assert_eq!((run.await.unwrap().written(), sink.lines().len() as u64), (new, end));
@@ -135,7 +138,8 @@ async fn another_job_under_the_same_name_is_refused_until_it_starts_over() {
 
 #[tokio::test(start_paused = true)]
 async fn a_run_whose_job_was_saved_over_stops_at_its_next_save() {
-    let (saves, key) = (MemoryCheckpoint::new(), JobKey::new("default", 0));
+    let saves = MemoryCheckpoint::new();
+    let key = JobKey::new("default", 0);
     let pipeline = Pipeline::new(Numbers::up_to(100_000), Slow(MemorySink::new())).batch_size(10);
     let run = tokio::spawn(pipeline.checkpoint(saves.clone()).run());
     sleep(Duration::from_millis(800)).await;

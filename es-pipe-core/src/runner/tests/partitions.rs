@@ -8,7 +8,8 @@ use crate::{Record, lock};
 
 #[tokio::test(start_paused = true)]
 async fn retired_partitions_leave_the_state_and_the_others_stay() {
-    let (store, saves) = (Store::new(Order::Any, 0.0, 1), MemoryCheckpoint::new());
+    let store = Store::new(Order::Any, 0.0, 1);
+    let saves = MemoryCheckpoint::new();
     let first = scripted(|_| {
         let short_lived = (0..500).flat_map(|n| {
             let name = format!("gone-{n}");
@@ -31,7 +32,8 @@ async fn retired_partitions_leave_the_state_and_the_others_stay() {
 
 #[tokio::test(start_paused = true)]
 async fn a_mapped_batch_keeps_its_position_and_everyone_who_asked_is_told() {
-    let (told, saves) = (Arc::new(Mutex::new(Vec::new())), MemoryCheckpoint::new());
+    let told = Arc::new(Mutex::new(Vec::new()));
+    let saves = MemoryCheckpoint::new();
     for saved in [None, Some(7)] {
         let told = Arc::clone(&told);
         let source = scripted(move |context| {

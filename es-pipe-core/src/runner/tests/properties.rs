@@ -68,7 +68,8 @@ proptest! {
 
     #[test]
     fn a_stopped_run_accounts_for_every_record(seed: u64, stop_after in 0..9000u64) {
-        let (store, rejects) = (Store::new(Order::PerKey, 0.3, seed), MemorySink::new());
+        let store = Store::new(Order::PerKey, 0.3, seed);
+        let rejects = MemorySink::new();
         let source = Numbers { has_bad_lines: true, ..Numbers::up_to(400) };
         let pipeline = Pipeline::new(source, store.clone())
             .filter(|record| !number(record).is_multiple_of(5))
@@ -76,7 +77,8 @@ proptest! {
             .batch_size(7)
             .stop_when(async move { sleep(Duration::from_millis(stop_after)).await });
         let error = paused(pipeline.run()).unwrap_err();
-        let (report, stored) = (error.report(), store.numbers());
+        let report = error.report();
+        let stored = store.numbers();
         let distinct = stored.iter().collect::<BTreeSet<_>>().len() as u64;
 
         prop_assert!(report.written() + report.filtered() + report.rejected() <= report.read());
@@ -93,7 +95,8 @@ proptest! {
         seed: u64, order in 0..3usize, memory in 1..40_000usize,
     ) {
         let source = Numbers { ids: 50, ..Numbers::up_to(600) };
-        let (read, store) = (source.next.clone(), Store::new(ORDERS[order], 0.2, seed));
+        let read = source.next.clone();
+        let store = Store::new(ORDERS[order], 0.2, seed);
         // Each record holds at least two copies of its struct, and one batch may pass alone.
         let most = (memory / (2 * size_of::<Record>()) + 10) as u64;
         let pipeline = Pipeline::new(source, store).memory(memory).observe(move |event| {
@@ -115,12 +118,16 @@ proptest! {
             pipeline.rejects(Slow(rejects.clone())).checkpoint(saves.clone())
         };
 
-        let (index, rejects, saves) = (Store::new(Order::PerKey, 0.2, seed), MemorySink::new(), MemoryCheckpoint::new());
+        let index = Store::new(Order::PerKey, 0.2, seed);
+        let rejects = MemorySink::new();
+        let saves = MemoryCheckpoint::new();
         let report = paused(interrupted(|| job(Box::new(index.clone()), &rejects, &saves), &endings));
         prop_assert_eq!((&index.numbers(), &rejected_lines(&rejects)), (&good, &bad));
         prop_assert_eq!((report.read(), report.written()), (300, good.len() as u64));
 
-        let (file, rejects, saves) = (MemorySink::new(), MemorySink::new(), MemoryCheckpoint::new());
+        let file = MemorySink::new();
+        let rejects = MemorySink::new();
+        let saves = MemoryCheckpoint::new();
         let report = paused(interrupted(|| job(Box::new(Slow(file.clone())), &rejects, &saves), &endings));
         let written: Vec<_> = file.records().iter().map(number).collect();
         prop_assert_eq!((&written, &rejected_lines(&rejects)), (&good, &bad));

@@ -26,8 +26,11 @@ async fn an_outage_can_be_waited_out() {
 async fn an_awaited_value_leaves_at_once_even_after_a_year_unless_it_is_told_to_linger() {
     for (linger, expected) in [(None, 0..10), (Some(Duration::from_secs(5)), 1000..1010)] {
         let (sender, source) = channel(8);
-        let pipeline = Pipeline::new(source, MemorySink::new());
-        tokio::spawn(linger.into_iter().fold(pipeline, Pipeline::linger).run());
+        let mut pipeline = Pipeline::new(source, MemorySink::new());
+        if let Some(linger) = linger {
+            pipeline = pipeline.linger(linger);
+        }
+        tokio::spawn(pipeline.run());
         for _ in 0..2 {
             let start = Instant::now();
             sender.send(&json!({})).await.unwrap().await.unwrap();

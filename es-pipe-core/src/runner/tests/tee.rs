@@ -73,7 +73,8 @@ proptest! {
     fn an_index_and_a_file_each_get_every_record_once_however_the_job_is_interrupted(
         seed: u64, endings in prop::collection::vec((0..2500u64, any::<bool>()), 0..6),
     ) {
-        let (index, file) = (Store::new(Order::PerKey, 0.2, seed), MemorySink::new());
+        let index = Store::new(Order::PerKey, 0.2, seed);
+        let file = MemorySink::new();
         let saves = MemoryCheckpoint::new();
         let job = || {
             let tee = Tee::new(index.clone(), Slow(file.clone()));
@@ -88,7 +89,8 @@ proptest! {
 
 #[tokio::test(start_paused = true)]
 async fn a_sink_keeps_its_keys_and_attachments_and_saves_unless_a_total_order_forbids_it() {
-    let (streams, index) = (Streams::default(), Store::new(Order::PerKey, 0.3, 1));
+    let streams = Streams::default();
+    let index = Store::new(Order::PerKey, 0.3, 1);
     let written = streams.written.clone();
     let job = |tee| Pipeline::new(Numbers::up_to(50), tee).checkpoint(MemoryCheckpoint::new());
     job(Tee::new(index.clone(), streams)).run().await.unwrap();

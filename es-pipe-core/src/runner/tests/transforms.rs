@@ -22,8 +22,10 @@ async fn awaiting_calls_overlap_up_to_their_bound_across_batches_and_keep_the_or
         sleep(Duration::from_millis(1)).await;
         json!({ "n": n })
     });
-    let (busy, sink) = (Arc::new([AtomicU64::new(0), AtomicU64::new(0)]), MemorySink::new());
-    let (seen, mut next) = (Arc::clone(&busy), 0);
+    let busy = Arc::new([AtomicU64::new(0), AtomicU64::new(0)]);
+    let sink = MemorySink::new();
+    let seen = Arc::clone(&busy);
+    let mut next = 0;
     let lookup = move |record: Record| {
         let busy = Arc::clone(&busy);
         async move {
@@ -46,7 +48,9 @@ async fn awaiting_calls_overlap_up_to_their_bound_across_batches_and_keep_the_or
 
 #[tokio::test(start_paused = true)]
 async fn an_awaiting_transforms_outage_is_retried_and_never_a_rejection() {
-    let (sink, saves, rejects) = (MemorySink::new(), MemoryCheckpoint::new(), MemorySink::new());
+    let sink = MemorySink::new();
+    let saves = MemoryCheckpoint::new();
+    let rejects = MemorySink::new();
     let job = |failures: u64| {
         let failures = Arc::new(AtomicU64::new(failures));
         let lookup = move |record: Record| {
@@ -94,7 +98,8 @@ async fn forked_transforms_keep_the_order_and_a_failure_rejects_all_that_its_rec
         out.extend([record.clone(), record.clone().with_id("second"), record]);
         Ok(())
     };
-    let (source, sink) = (Numbers::up_to(1001), MemorySink::new());
+    let source = Numbers::up_to(1001);
+    let sink = MemorySink::new();
     let pipeline = Pipeline::new(source, sink.clone()).transform(thrice).transform(Forking);
     let error = pipeline.filter(|record| !number(record).is_multiple_of(10)).run().await;
     assert_eq!(error.unwrap_err().report().to_string(), "1001 read, 2700 written, 101 rejected");

@@ -19,7 +19,8 @@ pub(super) fn read_record(record: &Record, needs: &Needs, into: &mut Map) {
         let text = Bytes::copy_from_slice(record.json());
         return read_members(Field::new(&text), &text, into);
     };
-    let (text, mut members) = (record.bytes(), record.root().members());
+    let text = record.bytes();
+    let mut members = record.root().members();
     let offset = |part: &[u8]| part.as_ptr().addr() - text.as_ptr().addr();
     let mut unseen: Option<Range<usize>> = None;
     while let Some((quoted, value)) = members.next_raw() {

@@ -130,7 +130,8 @@ fn call<'a, const N: usize>((mut context, input): Cv<'a, Budgeted>) -> ValXs<'a,
     type Plain = Option<Filter<JustLut<Val>>>;
     static COMPILED: LazyLock<[Plain; JSON_FILTERS.len()]> = LazyLock::new(|| {
         JSON_FILTERS.map(|(name, arguments)| {
-            let (text, arena) = (name.to_owned() + &"($x)".repeat(arguments), Arena::default());
+            let text = name.to_owned() + &"($x)".repeat(arguments);
+            let arena = Arena::default();
             let modules = Loader::new([]).load(&arena, File { code: &*text, path: () }).ok()?;
             let compiler = Compiler::default().with_funs(jaq_json::funs());
             compiler.with_global_vars(["$x"]).compile(modules).ok()

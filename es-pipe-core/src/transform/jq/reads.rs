@@ -25,7 +25,8 @@ pub(super) enum Needs {
 
 pub(super) fn needs(program: &str) -> Needs {
     let term = jaq_core::load::parse(program, |parser| parser.term());
-    let (mut read, mut edited) = (Vec::new(), Vec::new());
+    let mut read = Vec::new();
+    let mut edited = Vec::new();
     match term {
         Some(term) if only_reads_members(&term, &mut read) => Needs::Only(read),
         Some(term) if only_edits_members(&term, &mut edited) => Needs::Edits(edited),
@@ -61,7 +62,8 @@ pub(super) fn decides_by_assignment(test: &str) -> bool {
 /// Like [`only_reads_members`], but a result may also be the record, changed at literal keys.
 fn only_edits_members(term: &Term<&str>, keys: &mut Vec<String>) -> bool {
     use BinaryOp::{Assign, Comma, Pipe, Update, UpdateAlt, UpdateMath};
-    let (reads, edits) = (only_reads_members, only_edits_members);
+    let reads = only_reads_members;
+    let edits = only_edits_members;
     match term {
         Term::Id => true,
         Term::BinOp(left, Pipe(None), _) if reads(left, keys) => true,

@@ -6,7 +6,8 @@ use super::{Jq, Where};
 use crate::{Action, ErrorKind, MemorySink, Pipeline, Record, StreamSource, Transform};
 
 fn lines(mut transform: impl Transform, record: Record) -> String {
-    let (mut out, mut text) = (Vec::new(), Vec::new());
+    let mut out = Vec::new();
+    let mut text = Vec::new();
     if let Err(error) = transform.apply(record, &mut out) {
         return error.to_string();
     }
@@ -62,7 +63,8 @@ fn metadata_passes_unless_the_program_names_it_and_no_two_results_share_an_inher
     ] {
         assert_eq!(jq(program, line), expected, "{program}");
     }
-    let (mut record, mut out) = (Record::parse("{}").unwrap(), Vec::new());
+    let mut record = Record::parse("{}").unwrap();
+    let mut out = Vec::new();
     record.set_generated_id("g".into());
     Jq::new("., .").unwrap().apply(record, &mut out).unwrap();
     assert!(out[1].has_generated_id() && out[1].id() == Some("g.1"));

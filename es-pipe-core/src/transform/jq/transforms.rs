@@ -123,7 +123,8 @@ impl Transform for Jq {
             out.push(record);
             return Ok(());
         }
-        let (named, mut bytes) = (self.0.shared.metadata.clone(), 0);
+        let named = self.0.shared.metadata.clone();
+        let mut bytes = 0;
         self.0.run(&record, |result| {
             let new = record_of(&result, &record, &named, out.len())?;
             bytes += new.json().len();

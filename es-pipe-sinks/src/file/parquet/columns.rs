@@ -55,7 +55,8 @@ impl Builder {
         kinds: &Members<Kind>,
         prefix: &str,
     ) -> Result<(Members<Node>, Vec<TypePtr>)> {
-        let (mut nodes, mut fields) = (Members::default(), Vec::new());
+        let mut nodes = Members::default();
+        let mut fields = Vec::new();
         for member in &kinds.all {
             let (node, field) =
                 self.node(&member.value, &member.name, &format!("{prefix}{}", member.name))?;

@@ -141,7 +141,8 @@ impl Kind {
                 }
             }
             (_, Some(&first)) => {
-                let (old, new) = (self.name(), Self::starting_with(first, 0).name());
+                let old = self.name();
+                let new = Self::starting_with(first, 0).name();
                 *self = Self::Json(format!("holds both {old} and {new}"));
             }
         }

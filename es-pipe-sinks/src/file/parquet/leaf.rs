@@ -30,7 +30,8 @@ impl LeafType {
             Self::Number(NumberType::Integer) => (Physical::INT64, None),
             Self::Number(NumberType::Double) => (Physical::DOUBLE, None),
             Self::Number(NumberType::Decimal { scale }) => {
-                let (scale, precision) = (scale as i32, DECIMAL_DIGITS as i32);
+                let scale = scale as i32;
+                let precision = DECIMAL_DIGITS as i32;
                 return Type::primitive_type_builder(name, Physical::FIXED_LEN_BYTE_ARRAY)
                     .with_logical_type(Some(LogicalType::decimal(scale, precision)))
                     .with_length(DECIMAL_BYTES as i32)
@@ -106,8 +107,10 @@ impl Leaf {
     /// Writes what it holds, and is then empty.
     pub(super) fn write(&mut self, writer: &mut ColumnWriter<'_>) -> Result<()> {
         let held = std::mem::take(&mut self.held);
-        let (definitions, repetitions) = (Some(&*held.definitions), Some(&*held.repetitions));
-        let (bytes, starts) = (Bytes::from(held.bytes), std::iter::once(&0).chain(&held.ends));
+        let definitions = Some(&*held.definitions);
+        let repetitions = Some(&*held.repetitions);
+        let bytes = Bytes::from(held.bytes);
+        let starts = std::iter::once(&0).chain(&held.ends);
         let slices =
             starts.zip(&held.ends).map(|(&start, &end)| ByteArray::from(bytes.slice(start..end)));
         let written = match writer {

@@ -61,7 +61,8 @@ impl Numbers {
             let size = |digits: i64| usize::try_from(digits).unwrap_or_default();
             (size(exact.point), size(exact.digits.len() as i64 - exact.point))
         };
-        (self.whole_digits, self.scale) = (self.whole_digits.max(whole), self.scale.max(scale));
+        self.whole_digits = self.whole_digits.max(whole);
+        self.scale = self.scale.max(scale);
     }
 
     /// `None` if no type holds them all.

@@ -11,7 +11,8 @@ use parquet::schema::types::Type;
 
 /// Writes each row as a line of JSON that has the same values.
 pub(super) fn lines(file: File, out: &mut dyn Write) -> io::Result<()> {
-    let (reader, mut out) = (SerializedFileReader::new(file)?, io::BufWriter::new(out));
+    let reader = SerializedFileReader::new(file)?;
+    let mut out = io::BufWriter::new(out);
     for row in reader.get_row_iter(None)? {
         write_object(&row?, reader.metadata().file_metadata().schema(), &mut out)?;
         out.write_all(b"\n")?;
@@ -51,8 +52,8 @@ fn write_value(value: &Field, field: &Type, out: &mut impl Write) -> io::Result<
             let scale = usize::try_from(number.scale()).map_err(|_| foreign())?;
             let digits = format!("{:01$}", unscaled.unsigned_abs(), scale + 1);
             let (whole, fraction) = digits.split_at(digits.len() - scale);
-            let (sign, point) =
-                (if unscaled < 0 { "-" } else { "" }, if scale > 0 { "." } else { "" });
+            let sign = if unscaled < 0 { "-" } else { "" };
+            let point = if scale > 0 { "." } else { "" };
             write!(out, "{sign}{whole}{point}{fraction}")
         }
         Field::Str(json) if about.converted_type() == ConvertedType::JSON => write!(out, "{json}"),

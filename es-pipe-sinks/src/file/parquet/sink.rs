@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use async_trait::async_trait;
 use es_pipe_core::{
-    Error, MetadataField, Outcome, Record, Resend, Result, Sink, SinkContext, SinkInfo,
+    Error, MetadataField, Outcome, Record, Resend, Result, Sink, SinkContext, SinkInfo, plumbing,
 };
 use serde_json::{Value, json};
 
@@ -52,13 +52,13 @@ pub struct ParquetSink {
 impl ParquetSink {
     /// A sink for the file at `path`. Nothing is touched until it opens.
     pub fn new(path: impl Into<PathBuf>) -> Self {
-        let (path, (metadata, inputs, context)) = (path.into(), Default::default());
+        let path = path.into();
         Self {
             name: path.clone(),
             path,
-            metadata,
-            inputs,
-            context,
+            metadata: Default::default(),
+            inputs: Default::default(),
+            context: Default::default(),
             spool: BlockingOutput::closed(),
         }
     }
@@ -99,16 +99,18 @@ impl Sink for ParquetSink {
 
     async fn open(&mut self, context: &SinkContext) -> Result<()> {
         let shard = context.shard();
-        let name =
-            paths::for_shard(&self.path, shard).or(shard.is_whole().then(|| self.path.clone()));
+        let name = plumbing::path_for_shard(&self.path, shard)
+            .or(shard.is_whole().then(|| self.path.clone()));
         self.name = name.ok_or_else(|| Error::usage("shards need {shard} in the output's name"))?;
         if paths::is_stream(&self.name) {
             return Err(Error::usage("Parquet can be written only to a file"));
         }
         self.context = context.clone();
-        let (name, inputs, metadata) =
-            (self.name.clone(), self.inputs.clone(), self.metadata.clone());
-        let (saved, resumable) = (context.saved_state()?, context.job_token().is_some());
+        let name = self.name.clone();
+        let inputs = self.inputs.clone();
+        let metadata = self.metadata.clone();
+        let saved = context.saved_state()?;
+        let resumable = context.job_token().is_some();
         let open = move |before: Option<Spool>| {
             inputs.refuse_path(&name)?;
             let failed = |cause| cannot_write(name.display(), cause);

@@ -45,7 +45,8 @@ impl Spool {
 
     /// `false` if neither the spool nor the target holds what was saved.
     pub(super) fn go_back_to(&mut self, saved: Option<Committed>) -> io::Result<bool> {
-        (self.schema, self.finished) = (Schema::default(), None);
+        self.schema = Schema::default();
+        self.finished = None;
         let Some(saved) = saved.filter(|saved| saved.length > 0) else {
             return self.lines.start().map(|()| true);
         };
@@ -84,7 +85,8 @@ impl Spool {
         if self.finished.is_some() {
             self.reopen()?;
         }
-        let (mut lines, mut outcomes) = (Vec::new(), Vec::with_capacity(records.len()));
+        let mut lines = Vec::new();
+        let mut outcomes = Vec::with_capacity(records.len());
         for record in records {
             let start = lines.len();
             match &self.metadata {

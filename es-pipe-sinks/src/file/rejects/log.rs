@@ -9,7 +9,7 @@ use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::path::{Path, PathBuf};
 
-use es_pipe_core::Record;
+use es_pipe_core::{Record, plumbing};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::marker::{self, Stretch};
@@ -35,8 +35,15 @@ pub(super) struct Log {
 impl Log {
     pub(super) fn new(path: PathBuf, token: Option<&str>) -> Self {
         let token = token.map(str::to_owned);
-        let (tally, stranded) = Default::default();
-        Self { path, token, file: None, tally, added_from: None, unsynced: false, stranded }
+        Self {
+            path,
+            token,
+            file: None,
+            tally: Default::default(),
+            added_from: None,
+            unsynced: false,
+            stranded: Default::default(),
+        }
     }
 
     /// Takes the file as it is, if there is one.
@@ -149,7 +156,8 @@ impl Log {
                 marker::edit(&self.path, |stretches| stretches.retain(is_others))?;
             }
         }
-        (self.file, self.added_from) = (None, None);
+        self.file = None;
+        self.added_from = None;
         Ok(())
     }
 
@@ -159,7 +167,8 @@ impl Log {
         let length = file.metadata()?.len();
         let is_last_writer = self.our_stretches().iter().any(|stretch| stretch.to.is_none());
         if length != self.tally.length() {
-            (self.tally, self.added_from) = (Tally::of(&file, u64::MAX)?, None);
+            self.tally = Tally::of(&file, u64::MAX)?;
+            self.added_from = None;
         }
         if self.added_from.is_none() || !is_last_writer {
             self.added_from = Some(length);
@@ -170,7 +179,7 @@ impl Log {
                 stretches.extend(ours);
             })?;
         }
-        paths::sync_folder_of(&self.path);
+        plumbing::sync_folder_of(&self.path);
 
         if encoder.compression.is_none() && !self.is_empty() {
             let mut last = [0];

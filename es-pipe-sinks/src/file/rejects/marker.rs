@@ -3,12 +3,13 @@
 //! stretch that another run has since written after.
 
 use std::fs;
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
+use es_pipe_core::plumbing::replace_file;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::file::paths::{self, if_found};
+use crate::file::paths::if_found;
 
 #[derive(Clone, PartialEq)]
 pub(super) struct Stretch {
@@ -21,7 +22,8 @@ pub(super) struct Stretch {
 pub(super) fn read(rejects: &Path) -> Vec<Stretch> {
     let stretch = |line: &str| {
         let mut words = line.split(' ');
-        let (token, from) = (words.next()?.into(), words.next()?.parse().ok()?);
+        let token = words.next()?.into();
+        let from = words.next()?.parse().ok()?;
         Some(Stretch { token, from, to: words.next().map(str::parse).transpose().ok()? })
     };
     fs::read_to_string(path(rejects)).unwrap_or_default().lines().filter_map(stretch).collect()
@@ -35,19 +37,16 @@ pub(super) fn edit(rejects: &Path, change: impl FnOnce(&mut Vec<Stretch>)) -> io
     if stretches == before {
         return Ok(());
     }
-    let (path, draft_path) = (path(rejects), path(rejects).with_extension("draft"));
+    let path = path(rejects);
     if stretches.is_empty() {
         return if_found(fs::remove_file(path)).map(drop);
     }
-    if_found(fs::remove_file(&draft_path))?;
-    let mut draft = fs::File::create_new(&draft_path)?;
-    for Stretch { token, from, to } in stretches {
-        writeln!(draft, "{token} {from}{}", to.map(|to| format!(" {to}")).unwrap_or_default())?;
-    }
-    draft.sync_data()?;
-    fs::rename(draft_path, path)?;
-    paths::sync_folder_of(rejects);
-    Ok(())
+    replace_file(&path, &path.with_extension("draft"), |out| {
+        for Stretch { token, from, to } in stretches {
+            writeln!(out, "{token} {from}{}", to.map(|to| format!(" {to}")).unwrap_or_default())?;
+        }
+        Ok(())
+    })
 }
 
 fn path(rejects: &Path) -> PathBuf {

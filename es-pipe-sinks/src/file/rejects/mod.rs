@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
-use es_pipe_core::{Error, ErrorKind, Outcome, Record, Remedy, Resend, Result, Shard};
+use es_pipe_core::{Error, ErrorKind, Outcome, Record, Remedy, Resend, Result, Shard, plumbing};
 use es_pipe_core::{Sink, SinkContext, SinkInfo};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -175,7 +175,8 @@ impl Sink for RejectsFile {
     }
 
     async fn open(&mut self, context: &SinkContext) -> Result<()> {
-        let (this, context) = (self.clone(), context.clone());
+        let this = self.clone();
+        let context = context.clone();
         self.output
             .open(move |before| {
                 // It holds the file's lock.
@@ -244,7 +245,7 @@ fn new_name() -> String {
 }
 
 fn for_shard(path: &Path, shard: Shard) -> PathBuf {
-    paths::for_shard(path, shard).unwrap_or_else(|| {
+    plumbing::path_for_shard(path, shard).unwrap_or_else(|| {
         if shard.is_whole() || paths::is_stream(path) {
             return path.to_owned();
         }

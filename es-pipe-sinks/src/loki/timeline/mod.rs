@@ -125,7 +125,8 @@ impl Timeline {
 
     /// Gives a line its time. Lines come here in input order. `Err` is the reason to reject it.
     pub(super) fn place(&mut self, line: &Arrival<'_>) -> Result<Placement, String> {
-        let (own_time, tie) = (line.own_time, tie_of(line.own_time));
+        let own_time = line.own_time;
+        let tie = tie_of(line.own_time);
         if !line.is_replayed && self.earlier_runs.end.is_none() {
             self.earlier_runs.end = Some(line.sequence);
             self.vanished += self.streams.values_mut().map(Stream::end_replay).sum::<u64>();
@@ -133,10 +134,12 @@ impl Timeline {
         if self.repeats.forget_oldest(tie, self.newest_tie) {
             self.streams.values_mut().for_each(Stream::forget_oldest);
         }
-        let (rules, earlier) = (self.rules, &self.earlier_runs);
+        let rules = self.rules;
+        let earlier = &self.earlier_runs;
         let stream = self.streams.entry(line.stream).or_default();
         if own_time < stream.newest - rules.window {
-            let (time, newest) = (instant(own_time), instant(stream.newest));
+            let time = instant(own_time);
+            let newest = instant(stream.newest);
             return Err(format!(
                 "it is out of order: its time, {time}, is too far behind {newest}, the newest in its \
                  stream, for Loki to take; sort the input by time"
@@ -238,7 +241,8 @@ impl Timeline {
             lacks_records: is_replaying && earlier.lack_records,
             ..SavedTimeline::default()
         };
-        let (front, mut room) = (self.order_matters.then_some(self.newest_tie), MOST_SAVED);
+        let front = self.order_matters.then_some(self.newest_tie);
+        let mut room = MOST_SAVED;
         for (&key, stream) in &mut self.streams {
             stream.settle(settled, |line| self.settled_tie.add(tie_of(line.own_time), line.slot));
             let (progress, mut replay) = stream.save(front);

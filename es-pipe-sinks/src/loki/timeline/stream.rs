@@ -83,7 +83,8 @@ impl UnsettledLine {
 
 impl Stream {
     pub(super) fn resuming(saved: StreamProgress, replay: Option<&Replay>) -> Self {
-        let (newest, mut records) = (saved.settled_newest, HashMap::<_, Vec<_>>::new());
+        let newest = saved.settled_newest;
+        let mut records = HashMap::<_, Vec<_>>::new();
         for &time in replay.into_iter().flat_map(|replay| &replay.recorded) {
             records.entry(time.fingerprint).or_default().push(time);
         }
@@ -138,7 +139,9 @@ impl Stream {
 
     /// Notes that the lines up to the sequence `last` are sent. Gives whether that needs new records.
     pub(super) fn send_up_to(&mut self, last: u64, front: Option<i64>) -> bool {
-        let (mut first_tie, mut sent_tie, mut needs_records) = (None, self.sent_tie, false);
+        let mut first_tie = None;
+        let mut sent_tie = self.sent_tie;
+        let mut needs_records = false;
         for line in self.unfinished().take_while(|line| line.sequence <= last) {
             first_tie.get_or_insert(tie_of(line.own_time));
             sent_tie = sent_tie.max(tie_of(line.own_time));
@@ -185,10 +188,12 @@ impl Stream {
                 if self.to_finish == 1 && rest.is_some_and(|rest| rest != 0) {
                     return Err(InputChanged);
                 }
-                (self.to_finish, self.digest_to_finish) = (self.to_finish - 1, rest);
+                self.to_finish -= 1;
+                self.digest_to_finish = rest;
             }
             line.is_done = true;
-            let (time, tie) = (line.time(), tie_of(line.own_time));
+            let time = line.time();
+            let tie = tie_of(line.own_time);
             self.newest_finished = self.newest_finished.max(time);
             self.advance_boundary(tie);
         }

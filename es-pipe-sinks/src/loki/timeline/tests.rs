@@ -63,8 +63,10 @@ impl Job {
     /// Takes so many random steps, and gives whether the job has ended.
     fn run(&mut self, steps: usize, random: &mut fastrand::Rng) -> bool {
         let mut timeline = Timeline::new(self.rules, serde_json::from_str(&self.saved.1).unwrap());
-        let (first, replayed_until) = (self.saved.0, self.ever_read);
-        let (mut lines, mut group_ends) = (Vec::<(Document, Placement)>::new(), vec![0]);
+        let first = self.saved.0;
+        let replayed_until = self.ever_read;
+        let mut lines = Vec::<(Document, Placement)>::new();
+        let mut group_ends = vec![0];
         let mut queues = BTreeMap::<u64, VecDeque<usize>>::new();
         for _ in 0..steps {
             let next = first + group_ends.len() - 1;
@@ -138,7 +140,8 @@ fn line(random: &mut fastrand::Rng, millisecond: i64, has_traces: bool) -> Docum
 #[test]
 fn lines_in_order_of_time_arrive_once_however_their_ties_are_ordered() {
     for seed in 0..400 {
-        let (random, has_traces) = (&mut fastrand::Rng::with_seed(seed), seed % 2 == 0);
+        let random = &mut fastrand::Rng::with_seed(seed);
+        let has_traces = seed % 2 == 0;
         let mut group = |n| (0..random.u8(1..9)).map(|_| line(random, n, has_traces)).collect();
         let rules = Rules { forbids_shared_times: seed % 3 == 0, ..rules() };
         let mut job = Job::new((1..20).map(&mut group).collect(), true, rules);
@@ -149,7 +152,8 @@ fn lines_in_order_of_time_arrive_once_however_their_ties_are_ordered() {
 #[test]
 fn lines_in_any_other_order_arrive_once() {
     for seed in 0..600 {
-        let (random, spread) = (&mut fastrand::Rng::with_seed(seed), 1 + seed as i64 % 5);
+        let random = &mut fastrand::Rng::with_seed(seed);
+        let spread = 1 + seed as i64 % 5;
         let mut group = |n: i64| {
             let millisecond = 1 + n / 6 + random.i64(0..spread);
             vec![line(random, millisecond, seed % 2 == 0)]

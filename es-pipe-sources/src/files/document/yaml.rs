@@ -147,7 +147,8 @@ impl<'de> Visitor<'de> for Reader<'_> {
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Json, A::Error> {
         self.take_room("{},".len())?;
-        let (mut fields, mut places) = (Fields::new(), HashMap::new());
+        let mut fields = Fields::new();
+        let mut places = HashMap::new();
         while let Some((key, value)) = entries.next_entry_seed(self, self)? {
             let key = key.text();
             let key = serde_json::from_str(&key).unwrap_or(key);

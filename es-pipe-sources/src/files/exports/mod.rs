@@ -41,8 +41,16 @@ impl<'a> Exports<'a> {
         inspects: bool,
         emit: Emit<'a>,
     ) -> Self {
-        let (refuses_actions, opening, action, only_frame) = Default::default();
-        Self { name, format, inspects, refuses_actions, opening, action, only_frame, emit }
+        Self {
+            name,
+            format,
+            inspects,
+            refuses_actions: false,
+            opening: Default::default(),
+            action: Default::default(),
+            only_frame: Default::default(),
+            emit,
+        }
     }
 
     #[inline]
@@ -111,7 +119,8 @@ impl<'a> Exports<'a> {
     fn decide(&mut self, is_all: bool) -> Result<()> {
         let format = self.fitting(is_all);
         if let Some(format) = format {
-            let (name, format) = (self.name, format.name());
+            let name = self.name;
+            let format = format.name();
             advise(
                 &format!("reading {name} in {format} format, and not as it is"),
                 "format",

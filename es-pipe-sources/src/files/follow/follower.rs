@@ -226,7 +226,8 @@ impl Follower {
         let has_more = match log.position.compare(open, &head)? {
             Likeness::Same(rest) => {
                 log.position.set_head(&head);
-                let (live, folder) = (Path::new(&log.position.path), &self.working_folder);
+                let live = Path::new(&log.position.path);
+                let folder = &self.working_folder;
                 let input = Input::stamped(
                     live.strip_prefix(folder).unwrap_or(live),
                     live,
@@ -263,7 +264,8 @@ impl Follower {
     fn end_absent_logs(&mut self) -> Result<()> {
         let is_gone = |log: &mut Log| log.holder.is_none() && log.absence.1.elapsed() >= GRACE;
         for log in self.logs.extract_if(.., is_gone).collect::<Vec<_>>() {
-            let (path, line) = (Path::new(&log.position.path), log.position.line);
+            let path = Path::new(&log.position.path);
+            let line = log.position.line;
             let gone = "was truncated or removed, and no rotated copy is beside it";
             match log.absence.0 {
                 Absence::Harmless => {}

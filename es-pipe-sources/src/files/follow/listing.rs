@@ -77,7 +77,8 @@ impl Listing {
         let mut files = HashMap::new();
         let mut add = |path: PathBuf, is_asked_for, metadata: Option<fs::Metadata>| {
             if let Some(metadata) = metadata.filter(fs::Metadata::is_file) {
-                let (id, stamp) = (FileId::of(&metadata), Stamp::of(&metadata));
+                let id = FileId::of(&metadata);
+                let stamp = Stamp::of(&metadata);
                 files.entry(id).or_insert(Listed { path, id, stamp, is_asked_for });
             }
         };

@@ -108,7 +108,8 @@ impl Log {
         };
         let is_rotated = listed.is_none_or(|listed| !listed.is_at(&self.position.path));
         if stamp != holder.stamp {
-            (holder.changed_at, holder.read_as) = (Instant::now(), None);
+            holder.changed_at = Instant::now();
+            holder.read_as = None;
         } else if is_rotated && !holder.is_rotated {
             holder.changed_at = Instant::now();
         }
@@ -116,10 +117,13 @@ impl Log {
             self.lose_holder();
             return Ok(());
         }
-        (holder.stamp, holder.is_rotated, holder.is_listed) = (stamp, is_rotated, listed.is_some());
+        holder.stamp = stamp;
+        holder.is_rotated = is_rotated;
+        holder.is_listed = listed.is_some();
         listed.inspect(|listed| holder.path.clone_from(&listed.path));
         if !holder.is_listed && holder.is_at_rest() && holder.read_as == Some(Activity::Closed) {
-            (self.holder, self.absence) = (None, (Absence::Harmless, Instant::now()));
+            self.holder = None;
+            self.absence = (Absence::Harmless, Instant::now());
         }
         Ok(())
     }
@@ -137,7 +141,8 @@ impl Log {
 
     /// Looks for the log among files that hold no other: its own, a rotated copy, or one in its place.
     pub(super) fn find_holder(&mut self, free: &mut Vec<&Listed>) {
-        let (path, id) = (&self.position.path, self.position.file);
+        let path = &self.position.path;
+        let id = self.position.file;
         let rank = |file: &Listed| match file.is_rotation_of(path) {
             _ if file.id == id => Some(0),
             true => Some(1 + u8::from(file.name().is_compressed)),

@@ -80,7 +80,8 @@ pub(super) struct LogFile {
 
 impl LogFile {
     fn text_from(&self, offset: u64) -> Result<Stream<'static>> {
-        let (file, stamp) = (self.file.try_clone()?, Stamp::of(&self.file.metadata()?));
+        let file = self.file.try_clone()?;
+        let stamp = Stamp::of(&self.file.metadata()?);
         if !self.is_compressed {
             return Ok(Box::new(WatchedFile::new(file, stamp, offset)?));
         }
@@ -105,7 +106,8 @@ pub(super) enum Likeness {
 
 impl LogPosition {
     pub(super) fn start(path: String, file: FileId, head: &[u8]) -> Self {
-        let (head, last_record) = (Witness::new(0, head), Witness::new(0, b""));
+        let head = Witness::new(0, head);
+        let last_record = Witness::new(0, b"");
         Self { version: VERSION, path, file, offset: 0, line: 1, head, last_record }
     }
 

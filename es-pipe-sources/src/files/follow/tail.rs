@@ -40,14 +40,16 @@ impl Tail<'_> {
     /// the last batch sent.
     pub(super) fn read(&mut self, rest: Stream<'_>, expected: u64) -> Result<bool> {
         let mut window = Window::new(rest, self.batch_bytes, Some(expected));
-        (window.offset, window.line) = (self.position.offset, self.position.line);
+        window.offset = self.position.offset;
+        window.line = self.position.line;
         if window.offset == 0
             && window.byte(2)?.is_some()
             && window.data().starts_with(BYTE_ORDER_MARK)
         {
             window.take(BYTE_ORDER_MARK.len());
         }
-        let (converter, mut frames) = (self.converter, Vec::<Frame>::new());
+        let converter = self.converter;
+        let mut frames = Vec::<Frame>::new();
         let emit = &mut |frame: Frame| {
             let bytes = frame.offset - self.position.offset;
             if frames.len() >= self.batch_records || bytes >= self.batch_bytes as u64 {
@@ -75,7 +77,8 @@ impl Tail<'_> {
         let Some(last) = frames.last() else { return Ok(()) };
         self.position.set_last_record(last.offset, &last.text);
         (self.position.offset, self.position.line) = end;
-        let (mut batch, is_told) = (Batch::new(), self.converter.options.format.is_some());
+        let mut batch = Batch::new();
+        let is_told = self.converter.options.format.is_some();
         for frame in frames {
             let frame = if is_told { frame } else { exports::unless_action(frame) };
             let number = frame.line.saturating_sub(1);

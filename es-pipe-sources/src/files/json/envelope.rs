@@ -113,7 +113,8 @@ impl Probe<'_, '_> {
         if !self.eat(b'{')? {
             return Ok(false);
         }
-        let (mut is_collection, mut is_first) = (false, true);
+        let mut is_collection = false;
+        let mut is_first = true;
         while let Some(key) = self.key()? {
             if key == "features" && last_step.is_none() && (is_collection || is_first) {
                 self.envelope.pointer.push(key);

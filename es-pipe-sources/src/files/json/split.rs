@@ -60,7 +60,8 @@ fn descend(window: &mut Window, pointer: &[String], emit: Emit<'_>) -> Result<bo
     let Some((step, rest)) = pointer.split_first() else {
         return children(window, emit).map(|()| true);
     };
-    let (mut index, mut is_found) = (0u64, false);
+    let mut index = 0u64;
+    let mut is_found = false;
     let mut lacks_one = false;
     each_child(window, &mut |window, key| {
         let name = key.unwrap_or_else(|| index.to_string());

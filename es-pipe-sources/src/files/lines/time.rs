@@ -27,7 +27,8 @@ impl TimePattern {
         if text.eq_ignore_ascii_case(ISO_NAME) {
             return Ok(Self(ISO_NAME.into()));
         }
-        let (pattern, now) = (Self(text.into()), Timestamp::now());
+        let pattern = Self(text.into());
+        let now = Timestamp::now();
         let example = BrokenDownTime::from(now).to_string(text).ok();
         if example.is_some_and(|example| pattern.find(&example, now).is_some()) {
             return Ok(pattern);
@@ -70,7 +71,8 @@ fn instant(mut parsed: BrokenDownTime, written: Timestamp) -> Option<Timestamp> 
         return (counted.as_second() >= 100_000_000).then_some(counted);
     }
     parsed.hour()?;
-    let (has_year, offset) = (parsed.year().is_some(), parsed.offset().unwrap_or(Offset::UTC));
+    let has_year = parsed.year().is_some();
+    let offset = parsed.offset().unwrap_or(Offset::UTC);
     let in_year = |parsed: &BrokenDownTime| {
         offset.to_timestamp(parsed.to_datetime().ok().filter(|civil| civil.year() >= 1000)?).ok()
     };

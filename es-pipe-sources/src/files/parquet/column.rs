@@ -78,16 +78,24 @@ impl Column {
             }
         };
         let about = group.metadata().column(index).column_descr_ptr();
-        let (definitions, repetitions, next_level, next_value) = Default::default();
         let spelling = Spelling::of(&about);
-        Ok(Self { about, spelling, values, definitions, repetitions, next_level, next_value })
+        Ok(Self {
+            about,
+            spelling,
+            values,
+            definitions: Default::default(),
+            repetitions: Default::default(),
+            next_level: 0,
+            next_value: 0,
+        })
     }
 
     pub(super) fn read(&mut self, rows: usize) -> Result<()> {
         let had_more = self.next_level < self.definitions.len();
         self.definitions.clear();
         self.repetitions.clear();
-        (self.next_level, self.next_value) = (0, 0);
+        self.next_level = 0;
+        self.next_value = 0;
         let levels = [&mut self.definitions, &mut self.repetitions];
         match self.values.read(rows, levels).map_err(damaged)? == rows && !had_more {
             true => Ok(()),
@@ -121,7 +129,8 @@ impl Column {
         if let Err(why) = self.spelling.write(value, out) {
             flaw.get_or_insert_with(|| format!("the value of {} {why}", self.about.path()));
         }
-        (self.next_level, self.next_value) = (self.next_level + 1, self.next_value + 1);
+        self.next_level += 1;
+        self.next_value += 1;
         Ok(())
     }
 

@@ -27,7 +27,8 @@ const MOST_CHUNK_ROWS: u64 = 1024;
 
 /// `progress` gets the file's bytes as they are read. A frame's line is its row's number.
 pub(super) fn rows(file: File, progress: &AtomicU64, emit: Emit<'_>) -> Result<()> {
-    let (watched, stamp) = (file.try_clone()?, Stamp::of(&file.metadata()?));
+    let watched = file.try_clone()?;
+    let stamp = Stamp::of(&file.metadata()?);
     let read = || {
         let reader = SerializedFileReader::new(file).map_err(damaged)?;
         let about = reader.metadata().file_metadata();
@@ -63,12 +64,14 @@ impl Rows {
     ) -> Result<()> {
         let about = group.metadata();
         let size = |bytes: i64| u64::try_from(bytes).unwrap_or_default();
-        let (rows, stored) = (size(about.num_rows()), size(about.compressed_size()));
+        let rows = size(about.num_rows());
+        let stored = size(about.compressed_size());
         let at_once = (CHUNK_BYTES.saturating_mul(rows) / size(about.total_byte_size()).max(1))
             .clamp(1, MOST_CHUNK_ROWS);
         let columns = (0..about.num_columns()).map(|index| Column::new(group, index));
         let mut columns = columns.collect::<Result<Vec<_>>>()?;
-        let (mut left, mut json) = (rows, Vec::new());
+        let mut left = rows;
+        let mut json = Vec::new();
         while left > 0 {
             let chunk = left.min(at_once);
             columns.iter_mut().try_for_each(|column| column.read(chunk as usize))?;
@@ -76,10 +79,15 @@ impl Rows {
             for _ in 0..chunk {
                 json.clear();
                 let flaw = self.shape.write_row(&mut columns, &mut json)?;
-                let (text, offset) = (Bytes::copy_from_slice(&json), self.offset);
-                (self.count, self.offset) = (self.count + 1, offset + json.len() as u64);
-                let frame = Frame { text, line: self.count, offset, kind: Kind::Json };
-                emit(flaw.into_iter().fold(frame, Frame::rejected))?;
+                let text = Bytes::copy_from_slice(&json);
+                let offset = self.offset;
+                self.count += 1;
+                self.offset = offset + json.len() as u64;
+                let mut frame = Frame { text, line: self.count, offset, kind: Kind::Json };
+                if let Some(flaw) = flaw {
+                    frame = frame.rejected(flaw);
+                }
+                emit(frame)?;
             }
             left -= chunk;
         }

@@ -61,7 +61,8 @@ struct Builder {
 impl Builder {
     /// `outer` are the levels of what holds the field.
     fn field(&mut self, field: &Type, outer: Levels) -> Result<Shape> {
-        let (first, levels) = (self.next_leaf, outer.below(field));
+        let first = self.next_leaf;
+        let levels = outer.below(field);
         let content = self.content(field, levels)?;
         if repetition(field) != Repetition::REPEATED {
             return Ok(content);
@@ -74,7 +75,8 @@ impl Builder {
         if levels.depth > Record::MAX_DEPTH {
             return Err(flaw(format!("its schema is nested over {} deep", Record::MAX_DEPTH)));
         }
-        let (first, kind) = (self.next_leaf, field.get_basic_info().converted_type());
+        let first = self.next_leaf;
+        let kind = field.get_basic_info().converted_type();
         let is_map = matches!(kind, ConvertedType::MAP | ConvertedType::MAP_KEY_VALUE);
         let form = match children(field) {
             [] if field.is_group() => return Err(damaged("its schema has an empty group")),

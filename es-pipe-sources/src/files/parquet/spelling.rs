@@ -166,7 +166,8 @@ fn float(number: f64, out: &mut Vec<u8>) {
 }
 
 fn half_float(bits: u16) -> f64 {
-    let (exponent, fraction) = (i32::from(bits >> 10 & 31), f64::from(bits & 1023));
+    let exponent = i32::from(bits >> 10 & 31);
+    let fraction = f64::from(bits & 1023);
     let size = match exponent {
         0 => fraction * 2_f64.powi(-24),
         31 if fraction == 0.0 => f64::INFINITY,
@@ -178,7 +179,8 @@ fn half_float(bits: u16) -> f64 {
 
 /// Not an instant, whose range ends before the 9999-12-31 that tables use for "never".
 fn moment(nanos: i128) -> Option<civil::DateTime> {
-    let (seconds, rest) = (i64::try_from(nanos / SECOND).ok()?, (nanos % SECOND) as i32);
+    let seconds = i64::try_from(nanos / SECOND).ok()?;
+    let rest = (nanos % SECOND) as i32;
     civil::date(1970, 1, 1).at(0, 0, 0, 0).checked_add(SignedDuration::new(seconds, rest)).ok()
 }
 
@@ -203,12 +205,14 @@ fn decimal(bytes: &[u8], scale: usize, out: &mut Vec<u8>) -> Written {
     let is_negative = bytes.first().is_some_and(|first| *first >= 0x80);
     let mut size = Vec::from_iter(bytes.iter().map(|&byte| if is_negative { !byte } else { byte }));
     // Its digits from the right. What negation adds is carried through them.
-    let (mut digits, mut carry) = (Vec::new(), u8::from(is_negative));
+    let mut digits = Vec::new();
+    let mut carry = u8::from(is_negative);
     while digits.len() <= scale || carry > 0 || size.iter().any(|&byte| byte != 0) {
         let mut rest = 0;
         for byte in size.iter_mut().skip_while(|byte| **byte == 0) {
             let part = rest << 8 | u16::from(*byte);
-            (*byte, rest) = ((part / 10) as u8, part % 10);
+            *byte = (part / 10) as u8;
+            rest = part % 10;
         }
         let digit = rest as u8 + carry;
         carry = digit / 10;

@@ -52,7 +52,8 @@ impl Columns {
         delimiter: u8,
         Manner { keeps_whitespace, is_version_1, .. }: Manner,
     ) -> Result<Self> {
-        let (mut names, mut seen) = (Vec::new(), HashSet::new());
+        let mut names = Vec::new();
+        let mut seen = HashSet::new();
         let is_spaced = !keeps_whitespace
             && header.count > 1
             && header.iter().skip(1).all(|cell| cell.starts_with(b" "));
@@ -120,7 +121,8 @@ impl Columns {
         if let Some(index) =
             (0..row.count).filter(is_unnamed).find(|&index| !row.get(index).trim_ascii().is_empty())
         {
-            let (cells, columns) = (row.count, self.names.len());
+            let cells = row.count;
+            let columns = self.names.len();
             let cause = match index < columns {
                 true => format!("column {} has a value but no name in the header", index + 1),
                 false => format!("the row has more cells than the header ({cells}, not {columns})"),
@@ -164,7 +166,8 @@ impl Columns {
             return false;
         };
         let cell = if self.is_spaced && index > 0 { unspaced(cell) } else { cell };
-        let (wanted, kind) = (self.types[index].as_ref(), row.kind(index));
+        let wanted = self.types[index].as_ref();
+        let kind = row.kind(index);
         let is_text = wanted.map_or(kind == CellKind::Text, |wanted| *wanted == CellType::Text);
         if cell.is_empty() || (!is_text && cell.trim().is_empty()) {
             let is_kept = is_text && self.empty == EmptyCells::Keep;
@@ -190,8 +193,10 @@ impl Columns {
         if let Err(why) = written {
             let name = self.names[index].as_deref().unwrap_or_default();
             let shown: String = cell.chars().take(40).collect();
-            let error = flaw(format!("{shown:?} in column {name:?} {why}"));
-            let error = cell::remedy(why, name).into_iter().fold(error, Error::with_remedy);
+            let mut error = flaw(format!("{shown:?} in column {name:?} {why}"));
+            if let Some(remedy) = cell::remedy(why, name) {
+                error = error.with_remedy(remedy);
+            }
             self.flaw.set(self.flaw.take().or(Some(Flaw::Cell(error))));
             push_string(out, cell);
         }
@@ -208,8 +213,8 @@ fn unspaced(cell: &str) -> &str {
 
 /// Groups names by what precedes their first dot, in the order of their first use.
 fn members(names: Vec<(&str, usize)>, nesting: usize) -> Result<Vec<Member>> {
-    let (mut groups, mut places) =
-        (Vec::<(&str, Vec<(Option<&str>, usize)>)>::new(), HashMap::new());
+    let mut groups = Vec::<(&str, Vec<(Option<&str>, usize)>)>::new();
+    let mut places = HashMap::new();
     for (name, index) in names {
         let parts = name
             .split_once('.')

@@ -55,7 +55,7 @@ impl Shape {
 }
 
 /// How well one delimiter explains the sample.
-struct Reading {
+struct Candidate {
     layout: Layout,
     width: usize,
     /// The share of rows under the header that are as wide as it, in percent.
@@ -82,28 +82,30 @@ pub(super) fn find(
     }
 
     let usual = if format == Format::Tsv { b'\t' } else { b',' };
-    let mut readings: Vec<_> =
-        DELIMITERS.into_iter().map(read).filter(|reading| reading.width > 1).collect();
+    let mut candidates: Vec<_> =
+        DELIMITERS.into_iter().map(read).filter(|candidate| candidate.width > 1).collect();
     let is_as_named =
-        |reading: &Reading| Some(reading.width) == options.columns.as_ref().map(Vec::len);
-    if readings.iter().any(is_as_named)
+        |candidate: &Candidate| Some(candidate.width) == options.columns.as_ref().map(Vec::len);
+    if candidates.iter().any(is_as_named)
         || options.columns.as_ref().is_some_and(|names| names.len() == 1)
     {
-        readings.retain(is_as_named);
+        candidates.retain(is_as_named);
     }
     // A delimiter that splits the first row outranks one that takes that row for a title.
-    let rank = |reading: &Reading| (reading.fit >= 50, !reading.layout.skips_title, reading.fit);
-    readings.sort_by_key(|reading| std::cmp::Reverse((rank(reading), reading.width)));
-    let tab = readings.iter().position(|reading| reading.layout.delimiter == b'\t');
-    match (&readings[..], tab.filter(|_| format == Format::Tsv)) {
+    let rank =
+        |candidate: &Candidate| (candidate.fit >= 50, !candidate.layout.skips_title, candidate.fit);
+    candidates.sort_by_key(|candidate| std::cmp::Reverse((rank(candidate), candidate.width)));
+    let tab = candidates.iter().position(|candidate| candidate.layout.delimiter == b'\t');
+    match (&candidates[..], tab.filter(|_| format == Format::Tsv)) {
         ([], _) => Ok(read(usual).layout),
-        (_, Some(tab)) => Ok(readings.swap_remove(tab).layout),
+        (_, Some(tab)) => Ok(candidates.swap_remove(tab).layout),
         ([best, second, ..], _) if rank(best) == rank(second) && best.width == second.width => {
-            let [best, second] = [best, second].map(|reading| char::from(reading.layout.delimiter));
+            let [best, second] =
+                [best, second].map(|candidate| char::from(candidate.layout.delimiter));
             Err(flaw(format!("both {best:?} and {second:?} could be its delimiter"))
                 .with_remedy(Remedy::Set("delimiter")))
         }
-        _ => Ok(readings.swap_remove(0).layout),
+        _ => Ok(candidates.swap_remove(0).layout),
     }
 }
 
@@ -140,7 +142,7 @@ fn shapes(sample: &[u8], first_line: u64, mut rows: Rows) -> Vec<Shape> {
     shapes
 }
 
-fn read(shapes: Vec<Shape>, delimiter: u8, options: &TableOptions) -> Reading {
+fn read(shapes: Vec<Shape>, delimiter: u8, options: &TableOptions) -> Candidate {
     let header_line = options.header_line;
     let fit = |header: usize| {
         let below = shapes.get(header + 1..).unwrap_or_default();
@@ -165,7 +167,7 @@ fn read(shapes: Vec<Shape>, delimiter: u8, options: &TableOptions) -> Reading {
     let row = shapes.get(header);
     let below: Vec<_> = shapes.iter().skip(header + 1).map(|row| &*row.looks).collect();
     let is_data = row.is_some_and(|row| !row.counts_columns && header::is_data(&row.looks, &below));
-    Reading {
+    Candidate {
         layout: Layout {
             delimiter,
             header_line: header_line.or(row.map(|row| row.line)).unwrap_or(1),

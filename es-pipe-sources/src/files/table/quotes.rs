@@ -19,7 +19,8 @@ pub(super) enum Quotes {
 /// Looks at the row at the window's front.
 #[inline]
 pub(super) fn check(window: &mut Window, delimiter: u8) -> Result<Quotes> {
-    let (mut at, mut spans_lines) = (0, false);
+    let mut at = 0;
+    let mut spans_lines = false;
     loop {
         let found = window.find(at, |data| memchr3(b'"', b'\n', b'\r', data))?;
         let Some(open) = found.filter(|&found| window.data()[found] == b'"') else {

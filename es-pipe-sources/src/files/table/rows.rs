@@ -74,7 +74,8 @@ impl Rows {
         closed_at: Option<usize>,
         width: Option<usize>,
     ) -> Result<Option<Frame>> {
-        let (end, is_tabbed) = (line_end(window, 0)?, self.delimiter == b'\t');
+        let end = line_end(window, 0)?;
+        let is_tabbed = self.delimiter == b'\t';
         let leaves_one_open = quotes::split_line(
             &window.data()[..end],
             self.delimiter,
@@ -120,7 +121,8 @@ impl Rows {
 
     fn parse(&mut self, window: &mut Window) -> Result<Frame> {
         let Cells { text, ends, count, .. } = &mut self.cells;
-        let (mut read, mut written) = (0, 0);
+        let mut read = 0;
+        let mut written = 0;
         *count = 0;
         loop {
             let has_ended = window.byte(read)?.is_none();
@@ -129,7 +131,8 @@ impl Rows {
             let (result, taken, given, cells) =
                 self.reader.read_record(input, &mut text[written..], &mut ends[*count..]);
             read += if has_ended { 0 } else { taken };
-            (written, *count) = (written + given, *count + cells);
+            written += given;
+            *count += cells;
             let refuse = |why: &str| {
                 let error = flaw(format!("the row at line {} {why}", window.line));
                 Err(if why.contains("quote") {

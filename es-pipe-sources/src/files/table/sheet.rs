@@ -38,7 +38,8 @@ pub(in crate::files) fn sheet(
             Ok(sample.len() < SAMPLE_ROWS)
         })?;
         let (layout, first_column) = find_layout(&sample, options);
-        let (mut body, mut cells) = (Body::new(name, layout, options, manner)?, Cells::new());
+        let mut body = Body::new(name, layout, options, manner)?;
+        let mut cells = Cells::new();
         let mut offset = 0;
         each_row(&mut workbook, &sheet, &mut |line, row| {
             let text = row.iter().map(|(_, _, text)| &**text).collect::<Vec<_>>().join("\t");
@@ -64,7 +65,8 @@ fn find_layout(sample: &[(u64, SparseRow)], options: &TableOptions) -> (layout::
         rows.filter_map(|(_, row)| Some(row.first()?.0)).min().unwrap_or_default()
     };
     let layout_from = |first_column: u32| {
-        let (mut cells, mut shapes) = (Cells::new(), Vec::new());
+        let mut cells = Cells::new();
+        let mut shapes = Vec::new();
         for (line, row) in sample {
             if fill(&mut cells, row, first_column) {
                 shapes.push(Shape::of(*line, &cells));
@@ -131,7 +133,8 @@ fn each_row(
     sheet: &str,
     visit: &mut dyn FnMut(u64, &SparseRow) -> Result<bool>,
 ) -> Result<()> {
-    let (mut line, mut row) = (0, SparseRow::new());
+    let mut line = 0;
+    let mut row = SparseRow::new();
     let mut add = |(at, column): (u32, u32), value: Option<(CellKind, String)>| {
         let Some((kind, text)) = value else { return Ok(true) };
         let at = u64::from(at) + 1;
@@ -197,7 +200,8 @@ fn spell(value: &Data) -> Option<(CellKind, String)> {
 /// A spreadsheet counts days, so a time of day is a count below one.
 fn spell_time(time: &ExcelDateTime) -> (CellKind, String) {
     let clock = |millis: u64| {
-        let (seconds, fraction) = (millis / 1000, millis % 1000);
+        let seconds = millis / 1000;
+        let fraction = millis % 1000;
         let fraction = if fraction == 0 { String::new() } else { format!(".{fraction:03}") };
         format!("{:02}:{:02}:{:02}{fraction}", seconds / 3600, seconds / 60 % 60, seconds % 60)
     };

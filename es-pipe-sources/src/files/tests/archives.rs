@@ -16,7 +16,8 @@ fn tarred(members: &[(&str, &[u8])]) -> Vec<u8> {
 
 #[test]
 fn each_member_is_read_as_the_file_that_it_is() {
-    let (packed, inner) = (gzip("n\n2\n"), zipped(&[("c.log", b"three")]));
+    let packed = gzip("n\n2\n");
+    let inner = zipped(&[("c.log", b"three")]);
     let members: [(&str, &[u8]); 5] = [
         ("in/a.json", ONE),
         ("__MACOSX/in/._a.json", b"\0"),
@@ -33,7 +34,8 @@ fn each_member_is_read_as_the_file_that_it_is() {
 #[test]
 fn an_archive_that_is_cut_off_anywhere_is_no_success() {
     let members = [("a.json", ONE), ("b.json", ONE)];
-    let (tar, zip) = (tarred(&members), zipped(&members));
+    let tar = tarred(&members);
+    let zip = zipped(&members);
     let packed = gzip(&tar);
     for (name, content) in [
         ("a.tar", &tar[..515]),

@@ -17,7 +17,8 @@ struct Followed {
 
 impl Followed {
     fn new() -> Self {
-        let (folder, complaints) = (tempfile::tempdir().unwrap(), Arc::default());
+        let folder = tempfile::tempdir().unwrap();
+        let complaints = Arc::default();
         Self { folder, sink: MemorySink::new(), saves: MemoryCheckpoint::new(), complaints }
     }
 

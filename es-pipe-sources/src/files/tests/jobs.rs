@@ -37,8 +37,9 @@ async fn files_keep_the_source_contract() {
 
 #[tokio::test]
 async fn a_job_follows_a_growing_file_and_notices_a_changed_one() {
-    let (folder, sink, saves) =
-        (tempfile::tempdir().unwrap(), MemorySink::new(), MemoryCheckpoint::new());
+    let folder = tempfile::tempdir().unwrap();
+    let sink = MemorySink::new();
+    let saves = MemoryCheckpoint::new();
     let path = folder.path().join("a.ndjson");
     let run = async |text: &str| {
         std::fs::write(&path, text).unwrap();
@@ -79,8 +80,8 @@ async fn read_from(
     builder: FileSourceBuilder,
     positions: Vec<(String, Value)>,
 ) -> (Vec<(String, Option<String>)>, std::collections::BTreeMap<String, Value>) {
-    let (mut source, mut read) =
-        (builder.build().unwrap(), <(Vec<_>, std::collections::BTreeMap<_, _>)>::default());
+    let mut source = builder.build().unwrap();
+    let mut read = <(Vec<_>, std::collections::BTreeMap<_, _>)>::default();
     source
         .open(&SourceContext::default().with_checkpointed(true).with_positions(positions))
         .await

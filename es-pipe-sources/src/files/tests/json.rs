@@ -145,7 +145,8 @@ fn an_old_parent_becomes_the_routing() {
 
 #[test]
 fn a_bulk_action_never_becomes_a_document() {
-    let (action, document) = (r#"{"index":{"_id":"a"}}"#, r#"{"_id":"a","n":1}"#);
+    let action = r#"{"index":{"_id":"a"}}"#;
+    let document = r#"{"_id":"a","n":1}"#;
     for top in ["# by hand", "// by hand\nPOST i/_bulk"] {
         read("a.json", format!("{top}\n{action}\n# its document\n{{\"n\":1}}\n"))
             .gives(&[document], &[]);

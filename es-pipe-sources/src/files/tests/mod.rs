@@ -32,7 +32,8 @@ fn read_with(
     std::fs::write(folder.path().join(name), content).unwrap();
     let source = options(FileSource::builder([folder.path().join(name)])).build().unwrap();
     // The smallest buffers, so that records straddle them.
-    let (sink, complaints) = (MemorySink::new(), Arc::new(Mutex::new(Vec::new())));
+    let sink = MemorySink::new();
+    let complaints = Arc::new(Mutex::new(Vec::new()));
     let run =
         Pipeline::new(source, sink.clone()).observe(noting(&complaints)).memory(64 << 10).run();
     let result = tokio::runtime::Runtime::new().unwrap().block_on(run);

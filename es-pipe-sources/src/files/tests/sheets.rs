@@ -21,7 +21,9 @@ fn workbook(sheets: &[(&str, &str)]) -> Vec<u8> {
         let cells: String = ('A'..).zip(text.split('|')).map(|each| cell(row, each)).collect();
         format!(r#"<row r="{row}">{cells}</row>"#)
     };
-    let (mut names, mut links, mut parts) = (String::new(), String::new(), Vec::new());
+    let mut names = String::new();
+    let mut links = String::new();
+    let mut parts = Vec::new();
     for (n, (name, text)) in (1..).zip(sheets) {
         names += &format!(r#"<sheet name="{name}" sheetId="{n}" r:id="r{n}"/>"#);
         links +=

@@ -60,7 +60,8 @@ impl<'a> S3<'a> {
 }
 
 pub(super) fn beside_elasticdump(bench: &Bench) -> Result<()> {
-    let (s3, documents) = (S3::start(bench)?, bench.scaled(LOGS));
+    let s3 = S3::start(bench)?;
+    let documents = bench.scaled(LOGS);
     let work = format!("{} logs from OpenSearch to S3", thousands(documents));
     let url = bench.opensearch()?.filled(bench, documents)?.url();
     let backup = || s3.back_up(bench.es_pipe(&[])?, "nightly/", documents);
@@ -69,8 +70,8 @@ pub(super) fn beside_elasticdump(bench: &Bench) -> Result<()> {
         Ok(fs::remove_file(bench.folder().join(EXPORT)).map(|()| sample)?)
     };
     let dump = || {
-        let (mut dump, address) =
-            (elasticdump(bench)?, s3.bucket.address(&(unique_name("dump") + ".ndjson.gz")));
+        let mut dump = elasticdump(bench)?;
+        let address = s3.bucket.address(&(unique_name("dump") + ".ndjson.gz"));
         let [endpoint, region, id, secret, _] = s3.bucket.variables().map(|(_, value)| value);
         dump.args([&format!("--input={url}"), &format!("--output={address}"), "--limit=5000"]);
         dump.args(["--s3Endpoint", endpoint, "--s3Region", region, "--s3ForcePathStyle=true"]);
@@ -88,7 +89,8 @@ pub(super) fn beside_elasticdump(bench: &Bench) -> Result<()> {
             (ELASTICDUMP, &dump),
         ],
     )?;
-    let (report, seconds) = (&bench.report, ours.wall_seconds);
+    let report = &bench.report;
+    let seconds = ours.wall_seconds;
     report.ratio(
         &work,
         "elasticdump's time ÷ ours",
@@ -107,7 +109,9 @@ pub(super) fn beside_elasticdump(bench: &Bench) -> Result<()> {
 }
 
 pub(super) fn restore(bench: &Bench) -> Result<()> {
-    let (s3, documents, cluster) = (S3::start(bench)?, bench.scaled(LOGS), bench.opensearch()?);
+    let s3 = S3::start(bench)?;
+    let documents = bench.scaled(LOGS);
+    let cluster = bench.opensearch()?;
     let work = format!("{} logs from S3 into OpenSearch", thousands(documents));
     let backup = s3.bucket.address("nightly/");
     s3.back_up(bench.es_pipe(&[])?, "nightly/", documents)?;

@@ -43,7 +43,8 @@ fn beside_duckdb(
     peer: &dyn Fn() -> Result<Sample>,
 ) -> Result<()> {
     let [ours, peer] = bench.race(work, [(OURS, ours), (DUCKDB, peer)])?;
-    let (cpu, memory) = (ours.cpu_seconds / peer.cpu_seconds, ours.peak_mib / peer.peak_mib);
+    let cpu = ours.cpu_seconds / peer.cpu_seconds;
+    let memory = ours.peak_mib / peer.peak_mib;
     bench.report.ratio(work, "Our CPU ÷ DuckDB's", cpu, Target::AtMost(1.0));
     bench.report.ratio(work, "Our memory ÷ DuckDB's", memory, Target::AtMost(0.5));
     Ok(())
@@ -95,7 +96,8 @@ fn from_plain_log(bench: &Bench, documents: usize) -> Result<Sample> {
 pub(super) fn follow(bench: &Bench) -> Result<()> {
     for (how, flags) in [("", &[][..]), (" with `--record-start`", &["--record-start", "^\\S"])] {
         let longest = bench.runtime.block_on(longest_delay(bench, flags))?;
-        let (work, figure) = (format!("A followed log{how}"), (longest.as_secs_f64(), 2, " s"));
+        let work = format!("A followed log{how}");
+        let figure = (longest.as_secs_f64(), 2, " s");
         bench.report.finding(&work, "Longest wait for a line", figure, Target::AtMost(1.0));
     }
     Ok(())

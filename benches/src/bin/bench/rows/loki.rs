@@ -47,7 +47,8 @@ pub(super) fn beside_es2loki(bench: &Bench) -> Result<()> {
             (ES2LOKI, &|| run(es2loki(bench)?)),
         ],
     )?;
-    let (cpu, time) = (peer.cpu_seconds / ours.cpu_seconds, peer.wall_seconds / ours.wall_seconds);
+    let cpu = peer.cpu_seconds / ours.cpu_seconds;
+    let time = peer.wall_seconds / ours.wall_seconds;
     bench.report.ratio(&work, "es2loki's CPU ÷ ours", cpu, Target::AtLeast(12.0));
     bench.report.ratio(&work, "es2loki's time ÷ ours", time, Target::AtLeast(2.5));
     bench.report.memory(&work, ours, LIMIT_MIB);

@@ -35,7 +35,8 @@ pub(super) fn scaling(bench: &Bench) -> Result<()> {
 }
 
 fn first_copy(bench: &Bench) -> Result<()> {
-    let (cluster, documents) = (bench.opensearch()?, bench.scaled(RACED_LOGS));
+    let cluster = bench.opensearch()?;
+    let documents = bench.scaled(RACED_LOGS);
     let work = format!("A first mirror of {} logs", thousands(documents));
     let source = cluster.filled(bench, documents)?.url();
     let copy = |flags: &[&str]| {
@@ -59,10 +60,13 @@ fn first_copy(bench: &Bench) -> Result<()> {
 
 /// One move from start to end, which is long enough to do once.
 fn whole_move(bench: &Bench, documents: usize) -> Result<()> {
-    let (server, runtime, report) = (bench.opensearch()?.server(), &bench.runtime, &bench.report);
+    let server = bench.opensearch()?.server();
+    let runtime = &bench.runtime;
+    let report = &bench.report;
     let work = format!("A mirror of {} logs", thousands(documents));
-    let (from, to, relay) =
-        (server.index("old"), server.index("new"), Relay::start(runtime, server.url())?);
+    let from = server.index("old");
+    let to = server.index("new");
+    let relay = Relay::start(runtime, server.url())?;
     runtime.block_on(from.create(json!({})));
     runtime.block_on(from.load_with_ids(log_lines(SEED).take(documents).enumerate()));
     let mut writer =
@@ -116,7 +120,8 @@ fn whole_move(bench: &Bench, documents: usize) -> Result<()> {
     );
     report.memory(&work, peak, LIMIT_MIB);
 
-    let (ours, theirs) = (runtime.block_on(from.count()), runtime.block_on(to.count()));
+    let ours = runtime.block_on(from.count());
+    let theirs = runtime.block_on(to.count());
     ensure!(ours == theirs, "the source holds {ours} documents, and the target {theirs}");
     Ok(())
 }
@@ -158,9 +163,11 @@ impl Writer<'_> {
 
 /// The longest that a search of the target took to show a write, and a delete.
 async fn longest_waits(from: &TestIndex, to: &TestIndex) -> Result<[Duration; 2]> {
-    let (began, server, mut longest) = (Instant::now(), from.server(), [Duration::ZERO; 2]);
-    let (probe, search) =
-        (format!("{}/_doc/probe", from.name()), format!("{}/_count?q=_id:probe", to.name()));
+    let began = Instant::now();
+    let server = from.server();
+    let mut longest = [Duration::ZERO; 2];
+    let probe = format!("{}/_doc/probe", from.name());
+    let search = format!("{}/_count?q=_id:probe", to.name());
     let mut random = fastrand::Rng::with_seed(SEED);
     while began.elapsed() + LONGEST_PROBE < FOLLOWING {
         for (nth, (method, body, count)) in

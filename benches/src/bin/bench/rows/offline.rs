@@ -82,7 +82,8 @@ pub(super) fn cores(bench: &Bench) -> Result<()> {
 }
 
 pub(super) fn small_files(bench: &Bench) -> Result<()> {
-    let (documents, folder) = (bench.scaled(LOGS), bench.folder().join("small"));
+    let documents = bench.scaled(LOGS);
+    let folder = bench.folder().join("small");
     fs::create_dir(&folder)?;
     for (number, log) in es_pipe_testkit::log_lines(1).take(documents).enumerate() {
         fs::write(folder.join(format!("{number}.ndjson")), log + "\n")?;
@@ -121,7 +122,8 @@ pub(super) fn memory_bound(bench: &Bench) -> Result<()> {
         fs::remove_file(bench.folder().join(&logs.input))?;
         anyhow::Ok(sample)
     };
-    let (tenfold, hundredfold) = (run(10)?, run(100)?);
+    let tenfold = run(10)?;
+    let hundredfold = run(100)?;
     let growth = hundredfold.peak_mib / tenfold.peak_mib;
     bench.report.ratio(WORK, "Growth in memory from ten times", growth, Target::AtMost(1.1));
     bench.report.memory(WORK, hundredfold, 128.0);

@@ -33,8 +33,8 @@ pub(super) fn beside_replay(bench: &Bench) -> Result<()> {
             (ESPIPE, &|| run(espipe(bench, &[])?)),
         ],
     )?;
-    let (ours_over, peer_over) =
-        (ours.wall_seconds / replay.wall_seconds, peer.wall_seconds / replay.wall_seconds);
+    let ours_over = ours.wall_seconds / replay.wall_seconds;
+    let peer_over = peer.wall_seconds / replay.wall_seconds;
     bench.report.ratio(&work, "Our time ÷ the replay's", ours_over, Target::AtMost(1.15));
     bench.report.ratio(&work, "espipe's time ÷ the replay's", peer_over, Target::None);
     bench.report.checkpoint(&work, resumable, ours);

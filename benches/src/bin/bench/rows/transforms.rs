@@ -48,8 +48,8 @@ pub(super) fn beside_jq(bench: &Bench) -> Result<()> {
                 (JQ, &|| run(jq(bench, &["-c", program, &logs.input], OUTPUT)?)),
             ],
         )?;
-        let (cpu, time) =
-            (peer.cpu_seconds / ours.cpu_seconds, peer.wall_seconds / ours.wall_seconds);
+        let cpu = peer.cpu_seconds / ours.cpu_seconds;
+        let time = peer.wall_seconds / ours.wall_seconds;
         bench.report.ratio(&work, "jq's CPU ÷ ours", cpu, less_cpu);
         bench.report.ratio(&work, "jq's time ÷ ours", time, faster);
     }

@@ -1,0 +1,84 @@
+//! Small helpers that the workspace's crates share. They are no part of the public API.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use crate::{Error, ErrorKind, Result, Shard};
+
+/// In the name of an output, this stands for the shard's index.
+pub const SHARD_PLACEHOLDER: &str = "{shard}";
+
+/// `name` with the shard's index in place of each `{shard}`. `None` if it has no `{shard}`.
+pub fn name_for_shard(name: &str, shard: Shard) -> Option<String> {
+    let index = shard.index().to_string();
+    name.contains(SHARD_PLACEHOLDER).then(|| name.replace(SHARD_PLACEHOLDER, &index))
+}
+
+/// [`name_for_shard`] for a path.
+pub fn path_for_shard(path: &Path, shard: Shard) -> Option<PathBuf> {
+    name_for_shard(path.to_str()?, shard).map(PathBuf::from)
+}
+
+/// The error of a run that was asked to stop.
+pub fn stopped() -> Error {
+    Error::new(ErrorKind::Stopped, "the run was stopped before its end")
+}
+
+/// Runs `work`, and drops it if `stop` completes first. For steps with nothing to drain, such as
+/// connecting.
+///
+/// # Errors
+/// Those of `work`, or [`stopped`].
+pub async fn unless_stopped<T>(
+    stop: impl Future<Output = ()>,
+    work: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    tokio::select! {
+        biased;
+        () = stop => Err(stopped()),
+        result = work => result,
+    }
+}
+
+/// Replaces the file at `path` with what `write` produces. A crash leaves either the old file or
+/// the whole new one, which keeps the old one's permissions.
+///
+/// The content goes to `draft_path` first, which must be in the same folder. Whatever is there is
+/// removed, so the caller must keep other writers away.
+///
+/// # Errors
+/// Those of `write` and of the file system.
+pub fn replace_file(
+    path: &Path,
+    draft_path: &Path,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
+    let _ = fs::remove_file(draft_path);
+    let draft = File::create_new(draft_path)?;
+    if let Ok(old) = fs::metadata(path) {
+        // Some mounted file systems have no permissions to set.
+        let _ = draft.set_permissions(old.permissions());
+    }
+    let mut out = BufWriter::new(&draft);
+    write(&mut out)?;
+    out.flush()?;
+    draft.sync_all()?;
+    rename_durably(draft_path, path)
+}
+
+/// Renames a file within its folder, and makes the new name survive a crash.
+///
+/// # Errors
+/// If the file cannot be renamed.
+pub fn rename_durably(from: &Path, to: &Path) -> io::Result<()> {
+    fs::rename(from, to)?;
+    sync_folder_of(to);
+    Ok(())
+}
+
+/// Makes a file's creation or renaming survive a crash, on systems that can sync a folder.
+pub fn sync_folder_of(path: &Path) {
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
+    let _ = File::open(folder.unwrap_or(Path::new("."))).and_then(|folder| folder.sync_all());
+}
