@@ -33,6 +33,8 @@ pub mod cluster;
 mod credentials;
 mod http;
 mod index_name;
+#[doc(hidden)]
+pub mod loki;
 mod options;
 mod redact;
 #[doc(hidden)]

@@ -65,6 +65,55 @@ async fn lines_that_cannot_be_read_back_are_resent_and_their_range_is_reported()
     assert_eq!(sandbox.report()["maybe_duplicated"], 20);
 }
 
+/// For each log query that the proxy saw, whether it asked for metadata apart from labels.
+fn log_queries(proxy: &Proxy) -> Vec<bool> {
+    let queries = proxy.requests().into_iter().filter(|it| it.path.ends_with("/query_range"));
+    queries.map(|it| it.header("x-loki-response-encoding-flags").is_some()).collect()
+}
+
+#[tokio::test]
+async fn reading_back_asks_for_metadata_only_if_there_are_lines() {
+    let index = index_of(&timed(minutes_ago(10), MILLI, 20, 1)).await;
+    for (is_stored, queries) in [(false, vec![false]), (true, vec![false, true])] {
+        let sandbox = Sandbox::new();
+        let loki = TestLoki::start();
+        let proxy = faulty(&loki, true, move |number, _| match number {
+            0 if is_stored => Fault::DropAfter,
+            0 => Fault::reply(500, "no healthy ingester"),
+            _ => Fault::Pass,
+        });
+        migrate(&sandbox, &index, &loki).env("LOKI_URL", proxy.url()).run().await.exits(0);
+        assert_eq!(log_queries(&proxy), queries);
+        assert_eq!(loki.count().await, 20);
+    }
+}
+
+#[tokio::test]
+async fn verify_settles_an_overcount_by_plain_log_queries_and_trusts_no_partial_reply() {
+    let sandbox = Sandbox::new();
+    let loki = TestLoki::start();
+    let index = index_of(&timed(minutes_ago(10), 0, 120, 1)).await;
+    migrate(&sandbox, &index, &loki).run().await.exits(0);
+    for (warnings, code, words) in
+        [(json!([]), 0, "overcounted by metric"), (json!(["a store timed out"]), 1, "incomplete")]
+    {
+        let proxy = Proxy::start(loki.url(), move |request| {
+            let warnings = warnings.clone();
+            match request.path.rsplit('/').next() {
+                Some("query") => Fault::rewrite_json(|reply| {
+                    reply["data"]["result"][0]["value"][1] = "121".into();
+                }),
+                Some("query_range") => Fault::rewrite_json(|reply| reply["warnings"] = warnings),
+                _ => Fault::Pass,
+            }
+        });
+        let verify = migrate(&sandbox, &index, &loki).env("LOKI_URL", proxy.url());
+        verify.args(["--verify-only"]).run().await.exits(code).says(words);
+        let queries = log_queries(&proxy);
+        assert!(!queries.is_empty() && !queries.contains(&true), "{queries:?}");
+    }
+}
+
 #[tokio::test]
 async fn a_400_is_never_resent_and_a_live_writers_window_is_named() {
     let (sandbox, loki) = (Sandbox::new(), TestLoki::start());

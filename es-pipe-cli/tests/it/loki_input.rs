@@ -74,6 +74,26 @@ async fn lines_too_large_for_one_reply_all_come() {
 }
 
 #[tokio::test]
+async fn a_full_nanosecond_is_read_when_loki_fails_every_larger_page() {
+    let loki = TestLoki::start();
+    let time = now_nanos() - MINUTE;
+    push(&loki, "a", lines(time, 100).map(|(_, text, trace)| (time, text, trace))).await;
+    let proxy = Proxy::start(loki.url(), |request| {
+        let limit: usize = request.param("limit").map_or(0, |limit| limit.parse().unwrap());
+        match limit {
+            _ if request.number > 500 => Fault::reply(400, "the reader is going in circles"),
+            61.. => Fault::reply(500, "grpc: trying to send message larger than max"),
+            _ => Fault::Pass,
+        }
+    });
+    let sandbox = Sandbox::new();
+    let command = sandbox
+        .command([&format!("loki+{}", proxy.url()), "-", "--query", r#"{app="x"}"#])
+        .args(["--since", "now-1h", "--input-tenant", loki.tenant()]);
+    assert_eq!(texts(&command.run().await.exits(0).documents()), all_texts(&loki).await);
+}
+
+#[tokio::test]
 async fn a_reply_that_silently_lacks_lines_is_not_believed() {
     let (sandbox, loki) = (Sandbox::new(), TestLoki::start());
     push(&loki, "a", lines(now_nanos() - MINUTE, 5)).await;

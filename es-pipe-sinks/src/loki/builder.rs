@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use es_pipe_client::Http;
+use es_pipe_client::loki::LokiClient;
 
 use super::options::Options;
 use super::{FieldLabels, LabelExtractor, LokiLimits, LokiSink, PushMode};
@@ -22,8 +23,7 @@ impl LokiSink {
 impl LokiSinkBuilder {
     fn new(http: Http) -> Self {
         Self(Options {
-            http,
-            tenant: None,
+            client: LokiClient::new(http, "tenant"),
             extractor: Box::new(FieldLabels::new()),
             time_field: "@timestamp".into(),
             import_labels: true,
@@ -44,13 +44,13 @@ impl LokiSinkBuilder {
 
     /// The tenant, sent as `X-Scope-OrgID`.
     pub fn tenant(mut self, tenant: impl Into<String>) -> Self {
-        self.0.tenant = Some(tenant.into());
+        self.0.client.tenant = Some(tenant.into());
         self
     }
 
     /// The dotted path of each document's time. The default is `@timestamp`.
     ///
-    /// A record's own [time](es_pipe_core::Record::time) outranks it where they differ by a
+    /// A record's own [time](es_pipe_core::Record::time) is used instead if they differ by a
     /// millisecond or more, since a cluster knows the field's format.
     pub fn time_field(mut self, path: impl Into<String>) -> Self {
         self.0.time_field = path.into();
@@ -58,14 +58,14 @@ impl LokiSinkBuilder {
     }
 
     /// Whether every stream gets `imported="yes"` and `import_month="YYYYMM"`, which is the default.
-    /// They keep a backfill apart from live writers, whose newer lines would shut it out.
+    /// They keep a backfill out of live streams, where Loki would refuse its lines as too old.
     pub fn import_labels(mut self, add: bool) -> Self {
         self.0.import_labels = add;
         self
     }
 
     /// Whether every stream gets `__stream_shard__="0"`, which is the default. It stops Loki from
-    /// dealing a fast stream over several, where errors hide and replays show twice. Turn it off
+    /// sharding a fast stream, which hides errors and makes resent lines show twice. Turn it off
     /// only for a Loki with `shard_streams.enabled: false`.
     pub fn pin_shard(mut self, pin: bool) -> Self {
         self.0.pin_shard = pin;
@@ -78,7 +78,7 @@ impl LokiSinkBuilder {
         self
     }
 
-    /// What this Loki accepts, where it does not tell.
+    /// What this Loki accepts, for one that does not publish its limits.
     pub fn limits(mut self, limits: LokiLimits) -> Self {
         self.0.limits = limits;
         self

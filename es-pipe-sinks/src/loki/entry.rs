@@ -12,7 +12,8 @@ use super::options::Options;
 use super::timeline::Placement;
 use super::{Labels, instant, now};
 
-pub(super) const PIN: (&str, &str) = ("__stream_shard__", "0");
+/// Loki does not shard a stream that already has this label.
+pub(super) const SHARD_LABEL: (&str, &str) = ("__stream_shard__", "0");
 /// The label that Loki adds to a stream that lacks it.
 pub(super) const SERVICE: &str = "service_name";
 /// What an entry adds to a push besides its text.
@@ -22,7 +23,8 @@ const OVERHEAD: usize = 50;
 #[derive(Debug)]
 pub(super) struct StreamName {
     pub(super) key: u64,
-    /// The key of the stream that Loki may file it under, which other labels can lead to as well.
+    /// The key of the stream that Loki may store it in. Loki adds a `service_name`, so labels with
+    /// and without one can end up in the same stream.
     pub(super) key_in_loki: u64,
     pub(super) labels: Labels,
     pub(super) is_pinned: bool,
@@ -36,7 +38,7 @@ impl StreamName {
     }
 
     pub(super) fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.is_pinned.then_some(PIN).into_iter().chain(self.labels.iter())
+        self.is_pinned.then_some(SHARD_LABEL).into_iter().chain(self.labels.iter())
     }
 
     pub(super) fn selector(&self) -> String {
@@ -46,7 +48,7 @@ impl StreamName {
     }
 }
 
-/// Whether Loki may give this `service_name` to a stream that has these labels but for that one.
+/// Whether Loki might choose `service` as the `service_name` of a stream with the other labels.
 pub(super) fn may_imply_service(labels: &Labels, service: &str) -> bool {
     service == "unknown_service"
         || labels.iter().any(|(name, value)| name != SERVICE && value == service)
@@ -58,7 +60,7 @@ pub(super) fn without_service(labels: &Labels) -> Labels {
 
 /// What the extractor and the limits make of a document.
 pub(super) struct Line {
-    /// The document's own time, in nanoseconds.
+    /// The document's original time, in nanoseconds.
     pub(super) time: i64,
     /// Always UTF-8.
     pub(super) text: Bytes,
@@ -85,7 +87,7 @@ impl Entry {
     }
 }
 
-/// `Err` settles a document that is not to be pushed.
+/// A document's labels and line. `Err` is the outcome of one that is not to be pushed.
 pub(super) fn describe(
     record: &Record,
     options: &Options,
@@ -114,18 +116,19 @@ pub(super) fn describe(
         Some(Cow::Owned(line)) => line.into(),
         Some(Cow::Borrowed(line)) => Bytes::copy_from_slice(line.as_bytes()),
     };
-    if let Some(limit) = options.cut_at().filter(|&limit| text.len() > limit) {
+    if let Some(limit) = options.truncate_at().filter(|&limit| text.len() > limit) {
         is_whole_document = false;
         text.truncate(std::str::from_utf8(&text).map_or(0, |line| line.floor_char_boundary(limit)));
     }
     let metadata = extractor.metadata(record);
-    let flaw = limits.entry.flaw(text.len(), &metadata);
-    match flaw.or_else(|| limits.flaw(&labels, options.pin_shard.into())) {
-        Some(flaw) => Err(Outcome::Rejected(flaw)),
+    let violation = limits.entry.violation(text.len(), &metadata);
+    match violation.or_else(|| limits.violation(&labels, options.pin_shard.into())) {
+        Some(violation) => Err(Outcome::Rejected(violation)),
         None => Ok((labels, Line { time: nanos, text, metadata, is_whole_document })),
     }
 }
 
+/// The document's time, also in nanoseconds. `Err` is the reason to reject it.
 fn usable_time(record: &Record, options: &Options) -> Result<(Time, i64), String> {
     let field = record.get(&options.time_field);
     let written = field.and_then(|field| field.as_time());

@@ -148,21 +148,24 @@ impl FieldLabels {
     }
 }
 
-fn with_fields(labels: Labels, fields: &[(String, String)], document: &Record) -> Labels {
-    fields.iter().fold(labels, |labels, (name, path)| {
-        let whole = (name == "*").then(|| document.get(path)).flatten();
-        if let Some(object) = whole.filter(|field| field.is_object()) {
-            let each = |labels: Labels, (name, value): (Cow<'_, str>, _)| {
-                labels.with_field(name.into_owned(), Some(value))
-            };
-            return object.members().fold(labels, each);
+/// Adds a label for each name and path in `fields`.
+fn with_fields(mut labels: Labels, fields: &[(String, String)], document: &Record) -> Labels {
+    for (name, path) in fields {
+        if name == "*"
+            && let Some(object) = document.get(path).filter(|field| field.is_object())
+        {
+            for (name, value) in object.members() {
+                labels = labels.with_field(name.into_owned(), Some(value));
+            }
+        } else if path.starts_with('_')
+            && let Ok(field) = path.parse()
+        {
+            labels.set(name.clone(), document.metadata_value(field).unwrap_or_default().to_owned());
+        } else {
+            labels = labels.with_field(name.clone(), document.get(path));
         }
-        match path.starts_with('_').then(|| path.parse().ok()).flatten() {
-            Some(field) => labels
-                .with(name.clone(), document.metadata_value(field).unwrap_or_default().to_owned()),
-            None => labels.with_field(name.clone(), document.get(path)),
-        }
-    })
+    }
+    labels
 }
 
 impl LabelExtractor for FieldLabels {

@@ -1,4 +1,4 @@
-//! Streams that one query can count, each on its own. No I/O.
+//! Groups streams so that one metric query can count each stream of a group. No I/O.
 
 use std::collections::BTreeSet;
 
@@ -6,12 +6,12 @@ use super::Labels;
 use super::entry::SERVICE;
 use super::labels::write_quoted;
 
-/// A stock Loki's answer holds up to 500 series, which leaves room for streams that are not ours.
-const MOST_STREAMS: usize = 400;
-/// It goes into a URL, where it may triple, and gateways often take 8 KiB.
-const LONGEST_SELECTOR: usize = 2500;
+/// By default a result holds up to 500 series. This leaves room for streams that are not the job's.
+const MAX_STREAMS: usize = 400;
+/// A selector may triple in length when it is URL-encoded, and gateways often limit a URL to 8 KiB.
+const MAX_SELECTOR_BYTES: usize = 2500;
 
-/// So many lines should be in a stream, within some hour.
+/// How many lines a stream should have in one hour.
 pub(super) struct Expected<'a> {
     pub(super) labels: &'a Labels,
     pub(super) lines: u64,
@@ -21,7 +21,7 @@ pub(super) struct Expected<'a> {
 #[derive(Clone, Copy)]
 pub(super) struct Group<'a> {
     pub(super) streams: &'a [Expected<'a>],
-    /// The names of every stream of the job.
+    /// The label names of all the job's streams.
     all_names: &'a BTreeSet<&'a str>,
 }
 
@@ -35,15 +35,17 @@ pub(super) fn order(a: &Labels, b: &Labels) -> std::cmp::Ordering {
 }
 
 impl<'a> Group<'a> {
-    /// Each of `streams` is in one group, and matches the selector of no other with its names.
+    /// Puts each stream in one group. No group's selector matches a stream of another group with
+    /// the same label names.
     pub(super) fn all(streams: &'a [Expected<'a>], all_names: &'a BTreeSet<&'a str>) -> Vec<Self> {
-        // A name that a stream lacks could be one of its metadata's, which a query groups by too.
+        // Only streams with the same label names are grouped. `sum by` also groups by metadata, so
+        // a label that a stream lacks could be filled in from its metadata.
         let alike = streams.chunk_by(|a, b| names(a.labels).eq(names(b.labels)));
         let mut pending: Vec<_> = alike.rev().map(|streams| Self { streams, all_names }).collect();
         let mut groups = Vec::new();
         while let Some(group) = pending.pop() {
             let fits =
-                group.streams.len() <= MOST_STREAMS && group.selector().len() <= LONGEST_SELECTOR;
+                group.streams.len() <= MAX_STREAMS && group.selector().len() <= MAX_SELECTOR_BYTES;
             match group.halves().filter(|_| !fits) {
                 Some([first, second]) => pending.extend([second, first]),
                 None => groups.push(group),
@@ -76,8 +78,8 @@ impl<'a> Group<'a> {
         names(self.streams[0].labels).filter(|name| self.values(name).len() > 1).collect()
     }
 
-    /// An empty value keeps out the streams that have a label which these lack. But Loki gives a
-    /// `service_name` to each stream that lacks one.
+    /// A selector for exactly these streams. It matches a label that they lack with `""`, except
+    /// `service_name`, which Loki adds to every stream that lacks it.
     pub(super) fn selector(self) -> String {
         let mut matchers = Vec::new();
         for &name in self.all_names {
@@ -134,7 +136,7 @@ mod tests {
             assert_eq!(groups.iter().map(|(_, streams)| streams).sum::<usize>(), 5000);
             assert!(groups.len() <= 32, "{} groups", groups.len());
             for (selector, streams) in groups {
-                assert!(selector.len() <= LONGEST_SELECTOR && streams <= MOST_STREAMS);
+                assert!(selector.len() <= MAX_SELECTOR_BYTES && streams <= MAX_STREAMS);
             }
         }
     }

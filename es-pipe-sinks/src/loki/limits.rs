@@ -18,7 +18,7 @@ pub struct LokiLimits {
     pub(super) window: Option<i64>,
 }
 
-/// The limits that a run goes by. A checkpoint may hold them.
+/// The limits that a run applies. A checkpoint may hold them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Limits {
     pub(super) entry: EntryLimits,
@@ -80,8 +80,8 @@ impl Limits {
         window: HOUR,
     };
 
-    /// Why Loki would refuse a stream with these labels and `extra` more.
-    pub(super) fn flaw(&self, labels: &Labels, extra: usize) -> Option<String> {
+    /// Why Loki would refuse a stream that has these labels and `extra` more, if it would.
+    pub(super) fn violation(&self, labels: &Labels, extra: usize) -> Option<String> {
         let count = labels.iter().filter(|&(name, _)| name != "service_name").count() + extra;
         if labels.is_empty() {
             return Some("it has no label, and Loki needs one".into());
@@ -100,8 +100,9 @@ impl Limits {
 }
 
 impl EntryLimits {
+    /// Why Loki would refuse an entry with a line of this length and this metadata, if it would.
     #[inline]
-    pub(super) fn flaw(&self, line: usize, metadata: &Labels) -> Option<String> {
+    pub(super) fn violation(&self, line: usize, metadata: &Labels) -> Option<String> {
         let bytes: usize = metadata.iter().map(|(name, value)| name.len() + value.len()).sum();
         if line > self.line_bytes {
             let limit = self.line_bytes;

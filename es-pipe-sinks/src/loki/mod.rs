@@ -1,12 +1,14 @@
-//! Grafana Loki's push API.
+//! Pushes records to Grafana Loki.
 //!
 //! Loki can answer 204 and still drop lines, in three ways, and each shapes this sink:
 //!
 //! - It reports only the last stream's error, so a push holds one stream.
-//! - It merges lines that agree in time and text, so the `timeline` keeps them apart, in a replay too.
-//! - It may be set to cut, move or delete lines, so the sink asks for its `settings`.
+//! - It deduplicates lines with the same timestamp and text, so the `timeline` gives each duplicate
+//!   a nanosecond of its own.
+//! - It may be configured to truncate, move or delete lines, so the sink fetches its `config`.
 
 mod builder;
+mod config;
 mod encode;
 mod entry;
 mod extractor;
@@ -15,10 +17,9 @@ mod labels;
 mod limits;
 mod options;
 mod push;
-mod pushes;
+mod push_state;
 mod query;
 mod reply;
-mod settings;
 mod sink;
 mod state;
 mod survey;
@@ -34,10 +35,9 @@ pub use sink::LokiSink;
 pub use survey::LokiSurvey;
 pub use verify::LokiVerification;
 
-use crate::lock;
+use es_pipe_client::loki::{HOUR, SECOND};
 
-const SECOND: i64 = 1_000_000_000;
-const HOUR: i64 = 3600 * SECOND;
+use crate::lock;
 
 fn now() -> i64 {
     i64::try_from(jiff::Timestamp::now().as_nanosecond()).unwrap_or(i64::MAX)

@@ -1,8 +1,8 @@
-//! A Loki sink's options, and what follows from them alone.
+//! A Loki sink's options.
 
 use std::time::Duration;
 
-use es_pipe_client::{Http, Method, Request};
+use es_pipe_client::loki::LokiClient;
 
 use super::limits::Limits;
 use super::{LabelExtractor, LokiLimits};
@@ -21,8 +21,7 @@ pub enum PushMode {
 }
 
 pub(super) struct Options {
-    pub(super) http: Http,
-    pub(super) tenant: Option<String>,
+    pub(super) client: LokiClient,
     pub(super) extractor: Box<dyn LabelExtractor>,
     pub(super) time_field: String,
     pub(super) import_labels: bool,
@@ -37,37 +36,28 @@ pub(super) struct Options {
 impl std::fmt::Debug for Options {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Loki")
-            .field("http", &self.http)
-            .field("tenant", &self.tenant)
+            .field("http", &self.client.http)
+            .field("tenant", &self.client.tenant)
             .finish_non_exhaustive()
     }
 }
 
 impl Options {
     pub(super) fn name(&self) -> String {
-        format!("loki+{}", self.http)
+        format!("loki+{}", self.client.http)
     }
 
-    /// The length that lines are cut to. It is in the identity, so what Loki publishes has no say.
-    pub(super) fn cut_at(&self) -> Option<usize> {
+    /// The length that lines are truncated to. It is part of the job's identity, so it must not
+    /// depend on the limits that Loki publishes.
+    pub(super) fn truncate_at(&self) -> Option<usize> {
         self.truncate_lines.then(|| self.limits.or(Limits::STOCK).entry.line_bytes)
     }
 
     /// Saved jobs depend on this text, so a new option may appear in it only when it is set.
     pub(super) fn identity(&self) -> String {
-        let cut = self.cut_at();
+        let cut = self.truncate_at();
         let labels = (self.extractor.identity(), self.import_labels, self.pin_shard);
-        serde_json::json!([self.name(), self.tenant, self.time_field, labels, cut]).to_string()
-    }
-
-    pub(super) fn request(&self, method: Method, endpoint: &str) -> Request {
-        self.as_tenant(self.http.request(method, ["loki", "api", "v1", endpoint]))
-    }
-
-    pub(super) fn as_tenant(&self, request: Request) -> Request {
-        match &self.tenant {
-            Some(tenant) => request.header("x-scope-orgid", tenant),
-            None => request,
-        }
+        serde_json::json!([self.name(), self.client.tenant, self.time_field, labels, cut])
+            .to_string()
     }
 }

@@ -1,5 +1,6 @@
 //! What Loki's answer to a push says about its entries. No I/O.
 
+use es_pipe_client::loki::number_after;
 use es_pipe_core::{ErrorKind, Remedy};
 
 use super::limits::EntryLimits;
@@ -16,12 +17,13 @@ pub(super) enum Verdict {
     StreamRefused,
     /// Nothing is stored, and a smaller push may pass.
     TooLarge,
-    /// Nothing is stored, as the tenant may send only so many bytes a second.
+    /// Nothing is stored, as the tenant is over its rate limit. It holds that limit in bytes per
+    /// second, if the reply names it.
     RateLimited(Option<usize>),
     /// An error of this kind, with what to do about it.
     Failed(ErrorKind, &'static str),
-    /// The lines are too old for Loki or for their stream: why, and the option that would mend it.
-    OutOfTime(&'static str, Remedy),
+    /// The lines are too old for Loki or for their stream. It holds the reason and the remedy.
+    TooOld(&'static str, Remedy),
 }
 
 const TOO_OLD: &str = "this history is older than Loki accepts: set reject_old_samples: false in its \
@@ -29,14 +31,14 @@ const TOO_OLD: &str = "this history is older than Loki accepts: set reject_old_s
 const BEHIND: &str = "Loki holds newer lines under the same labels, from a live writer or an earlier \
     import";
 const GROUP: &str = " errors like: ";
-const STREAM_FLAWS: [&str; 4] = [
+const STREAM_ERRORS: [&str; 4] = [
     "label names; limit",
     "label name too long",
     "label value too long",
     "missing required labels",
 ];
 
-pub(super) fn judge(status: u16, text: &str, mut limits: EntryLimits) -> Verdict {
+pub(super) fn classify(status: u16, text: &str, mut limits: EntryLimits) -> Verdict {
     let says = |words| text.contains(words);
     let stop = |advice| Verdict::Failed(ErrorKind::Output, advice);
     match status {
@@ -50,17 +52,17 @@ pub(super) fn judge(status: u16, text: &str, mut limits: EntryLimits) -> Verdict
             Verdict::TooLarge
         }
         400 if says("entry too far behind") => {
-            Verdict::OutOfTime(BEHIND, Remedy::SetTo("static_label", "import=2".into()))
+            Verdict::TooOld(BEHIND, Remedy::SetTo("static_label", "import=2".into()))
         }
-        400 if says("timestamp too old") => Verdict::OutOfTime(TOO_OLD, Remedy::Set("since")),
+        400 if says("timestamp too old") => Verdict::TooOld(TOO_OLD, Remedy::Set("since")),
         400 if says("timestamp too new") => {
             stop("check the clocks, and Loki's creation_grace_period")
         }
         400 if says("this feature is disallowed") => {
             stop("this Loki takes no structured metadata; set allow_structured_metadata: true")
         }
-        400 if STREAM_FLAWS.into_iter().any(says) => Verdict::StreamRefused,
-        400 => match refusals(text, &mut limits) {
+        400 if STREAM_ERRORS.into_iter().any(says) => Verdict::StreamRefused,
+        400 => match count_refused(text, &mut limits) {
             // An error of an unknown kind among them would leave a refused line counted as stored.
             count if count == errors_listed(text) => Verdict::SomeRefused { limits, count },
             _ => stop("the same push would be refused again"),
@@ -89,10 +91,10 @@ pub(super) fn judge(status: u16, text: &str, mut limits: EntryLimits) -> Verdict
 
 /// Counts the entries that a 400 lists as `N errors like: …; …`, and lowers `limits` to the ones
 /// that it names.
-fn refusals(text: &str, limits: &mut EntryLimits) -> usize {
+fn count_refused(text: &str, limits: &mut EntryLimits) -> usize {
     let mut count = 0;
     for (phrase, before_limit, limit) in [
-        // It has a capital up to Loki 3.5.5.
+        // The first letter is left out, since it is a capital up to Loki 3.5.5.
         ("ax entry size '", "", &mut limits.line_bytes),
         ("has structured metadata too large: '", "limit: '", &mut limits.metadata_bytes),
         ("has too many structured metadata labels: '", "limit: '", &mut limits.metadata_pairs),
@@ -108,7 +110,7 @@ fn refusals(text: &str, limits: &mut EntryLimits) -> usize {
     count
 }
 
-/// How many errors a 400 lists, of whatever kind. One that is alone has no count.
+/// How many errors a 400 lists, of whatever kind. Loki gives no count for a single one.
 fn errors_listed(text: &str) -> usize {
     text.match_indices(GROUP).map(|(at, _)| number_before(&text[..at])).sum::<usize>().max(1)
 }
@@ -116,11 +118,6 @@ fn errors_listed(text: &str) -> usize {
 fn number_before(text: &str) -> usize {
     let digits = text.rsplit(|c: char| !c.is_ascii_digit()).next();
     digits.and_then(|digits| digits.parse::<u32>().ok()).map_or(1, |number| number as usize)
-}
-
-pub(super) fn number_after(text: &str, prefix: &str) -> Option<usize> {
-    let rest = &text[text.find(prefix)? + prefix.len()..];
-    rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
 }
 
 #[cfg(test)]
@@ -135,18 +132,18 @@ mod tests {
                     entry with length '150' bytes; 2 errors like: stream '{a=\"b\"}' has structured metadata \
                     too large: '90' bytes, limit: '80' bytes. Please see";
         let limits = EntryLimits { line_bytes: 100, metadata_bytes: 80, ..stock };
-        assert_eq!(judge(400, text, stock), Verdict::SomeRefused { limits, count: 6 });
+        assert_eq!(classify(400, text, stock), Verdict::SomeRefused { limits, count: 6 });
         let older = text.replace("max entry", "Max entry");
-        assert_eq!(judge(400, &older, stock), Verdict::SomeRefused { limits, count: 6 });
+        assert_eq!(classify(400, &older, stock), Verdict::SomeRefused { limits, count: 6 });
         for unknown in ["anything else", &format!("{text}; 1 errors like: anything else")] {
-            assert!(matches!(judge(400, unknown, stock), Verdict::Failed(ErrorKind::Output, _)));
+            assert!(matches!(classify(400, unknown, stock), Verdict::Failed(ErrorKind::Output, _)));
         }
     }
 
     #[test]
     fn only_204_acknowledges() {
         for status in (100..600).filter(|&status| status != 204) {
-            assert_ne!(judge(status, "", Limits::STOCK.entry), Verdict::Stored);
+            assert_ne!(classify(status, "", Limits::STOCK.entry), Verdict::Stored);
         }
     }
 }

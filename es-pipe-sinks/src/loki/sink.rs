@@ -10,21 +10,22 @@ use es_pipe_core::{
 use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::config::{ExpectedLosses, ServerConfig};
 use super::entry::{self, Entry, StreamName, entries_of};
 use super::limits::Limits;
 use super::lock;
 use super::options::Options;
-use super::pushes::Pushes;
+use super::push_state::PushState;
 use super::query::Queries;
-use super::settings::{Oddities, ServerConfig};
 use super::state::SavedState;
-use super::timeline::{Arrival, Rules, Timeline};
+use super::timeline::{NewLine, Rules, Timeline};
 
 /// Pushes records to Grafana Loki: each as one line, at its own time.
 ///
 /// Records should come in order of time. One that lies further behind its stream's newest than
-/// Loki takes is rejected, as is one with no usable time. Lines with one time and text stay
-/// apart, by a nanosecond each. It asks Loki for the [limits](super::LokiLimits) that are not given.
+/// Loki takes is rejected, as is one with no usable time. Loki would merge lines with the same time
+/// and text, so each duplicate is moved by a nanosecond. The sink asks Loki for the
+/// [limits](super::LokiLimits) that are not given.
 ///
 /// After a crash or a lost reply, the sink reads the lines in doubt back and sends only those that
 /// do not show. Where Loki cannot show them, it sends them all: log queries still give each line
@@ -46,14 +47,17 @@ use super::timeline::{Arrival, Rules, Timeline};
 pub struct LokiSink {
     pub(super) options: Arc<Options>,
     pub(super) context: SinkContext,
-    pub(super) settings: ServerConfig,
-    /// Those that Loki publishes, and those that lines are admitted by.
+    pub(super) config: ServerConfig,
+    /// The limits that Loki publishes, or that it published when the lines now replayed were
+    /// pushed.
     published: Limits,
+    /// The limits that lines are checked against: the user's, or else the published ones.
     pub(super) limits: Limits,
     pub(super) queries: Arc<Queries>,
-    seen: Mutex<(HashMap<u64, Arc<StreamName>>, Oddities)>,
+    /// The streams so far by their key, and the lines that Loki will not keep whole.
+    seen: Mutex<(HashMap<u64, Arc<StreamName>>, ExpectedLosses)>,
     pub(super) timeline: Mutex<Timeline>,
-    pub(super) pushes: Mutex<Pushes>,
+    pub(super) push_state: Mutex<PushState>,
 }
 
 impl LokiSink {
@@ -61,69 +65,70 @@ impl LokiSink {
         Self::with(Arc::new(options), SinkContext::default(), ServerConfig::default(), None)
     }
 
-    /// The sink for one pass, on a Loki with these settings. Without a state, none is kept.
+    /// The sink for one pass over the input. `saved` is `None` if the job has no checkpoint.
     pub(super) fn with(
         options: Arc<Options>,
         context: SinkContext,
-        settings: ServerConfig,
+        config: ServerConfig,
         saved: Option<SavedState>,
     ) -> Self {
         let is_checkpointed = saved.is_some();
         let saved = saved.unwrap_or_default();
         let published = match saved.timeline.counts_pushed_lines() {
             true => saved.published.unwrap_or(Limits::STOCK),
-            false => settings.limits(),
+            false => config.limits(),
         };
         let limits = options.limits.or(published);
         let rules = Rules {
             window: limits.window.max(1),
-            forbids_shared_times: settings.moves_shared_times(),
-            ignores_metadata_before: settings.merges_metadata_before(),
+            forbids_shared_times: config.increments_duplicate_timestamps(),
+            ignores_metadata_before: config.merges_metadata_before(),
             is_checkpointed,
         };
-        let mut pushes = Pushes::new(limits.entry, options.push_bytes);
-        pushes.limits.lower_to(saved.limits.unwrap_or(limits.entry));
-        pushes.resent = saved.resent;
-        pushes.resent_elsewhere = saved.resent_elsewhere;
+        let mut push_state = PushState::new(limits.entry, options.push_bytes);
+        push_state.limits.lower_to(saved.limits.unwrap_or(limits.entry));
+        push_state.resent = saved.resent;
+        push_state.resent_shifted = saved.resent_shifted;
         Self {
-            queries: Arc::new(Queries::new(Arc::clone(&options), settings.entries_in_a_query())),
-            seen: Mutex::new((HashMap::new(), Oddities::under(&settings))),
+            queries: Arc::new(Queries::new(options.client.clone(), config.max_entries())),
+            seen: Mutex::new((HashMap::new(), ExpectedLosses::under(&config))),
             timeline: Mutex::new(Timeline::new(rules, saved.timeline)),
-            pushes: Mutex::new(pushes),
+            push_state: Mutex::new(push_state),
             limits: Limits { window: rules.window, ..limits },
             options,
             context,
-            settings,
+            config,
             published,
         }
     }
 
-    /// The record's entry, or else its outcome.
+    /// Gives the record its stream and timestamp. `Err` is the outcome of one that is not to be
+    /// pushed.
     pub(super) fn admit(&self, record: &Record) -> Result<Entry, Outcome> {
         let (labels, line) =
             entry::describe(record, &self.options, &self.limits, self.context.shard())?;
-        let (names, oddities) = &mut *lock(&self.seen);
+        let (names, losses) = &mut *lock(&self.seen);
         let name = names.entry(labels.key(0));
         let stream = name.or_insert_with(|| StreamName::new(labels, self.options.pin_shard).into());
-        let arrival = Arrival {
+        let new_line = NewLine {
             stream: stream.key,
             stream_in_loki: stream.key_in_loki,
             sequence: record.sequence(),
             is_replayed: record.is_replayed(),
-            own_time: line.time,
+            original_time: line.time,
             text_hash: xxh3_64(&line.text),
             metadata: &line.metadata,
             is_whole_document: line.is_whole_document,
         };
-        let placement = lock(&self.timeline).place(&arrival).map_err(Outcome::Rejected)?;
-        oddities.count(&line);
+        let placement = lock(&self.timeline).place(&new_line).map_err(Outcome::Rejected)?;
+        losses.count(&line);
         Ok(Entry { stream: Arc::clone(stream), line, placement })
     }
 
-    /// What Loki's settings will do to the lines so far.
+    /// Warnings about what Loki's configuration will do to the lines admitted so far.
     pub(super) fn warnings(&self) -> Vec<String> {
         let mut warnings = lock(&self.seen).1.notes();
-        warnings.extend(self.settings.conflicts_with(&self.options.limits));
+        warnings.extend(self.config.conflicts_with(&self.options.limits));
         warnings
     }
 }
@@ -142,11 +147,12 @@ impl Sink for LokiSink {
     async fn open(&mut self, context: &SinkContext) -> Result<()> {
         let saved = context.saved_state::<Value>()?.as_ref().map(SavedState::from_json).transpose();
         let saved = saved.map_err(|cause| {
-            Error::new(ErrorKind::JobChanged, "the saved state is not Loki's").with_source(cause)
+            Error::new(ErrorKind::JobChanged, "the checkpoint was not saved by a Loki sink")
+                .with_source(cause)
         })?;
-        let settings = context.retry_policy().run(|| ServerConfig::ask(&self.options)).await?;
+        let config = context.retry_policy().run(|| ServerConfig::fetch(&self.options)).await?;
         let saved = saved.or(context.job_token().map(|_| SavedState::default()));
-        *self = Self::with(Arc::clone(&self.options), context.clone(), settings, saved);
+        *self = Self::with(Arc::clone(&self.options), context.clone(), config, saved);
         Ok(())
     }
 
@@ -173,7 +179,8 @@ impl Sink for LokiSink {
                 Err(error) if error.kind().is_transient() && start > 0 => {
                     outcomes.resize(records.len(), Outcome::retry(format!("{error:#}")));
                 }
-                // The stream knows exactly which lines are in doubt, so the runner need not.
+                // The sink tracks which lines are in doubt and reads them back, so the runner can
+                // simply retry, without counting them as possible duplicates.
                 Err(error) if error.kind() == ErrorKind::OutcomeUnknown => {
                     return Err(error.with_kind(ErrorKind::Unavailable));
                 }
@@ -188,14 +195,15 @@ impl Sink for LokiSink {
             return Ok(None);
         }
         let timeline = lock(&self.timeline).save(self.context.settled_sequence());
-        let pushes = lock(&self.pushes);
+        let push_state = lock(&self.push_state);
         let may_replay = timeline.counts_pushed_lines();
         let state = SavedState {
             timeline,
-            limits: Some(pushes.limits).filter(|&it| may_replay && it != self.limits.entry),
-            published: Some(self.published).filter(|&it| may_replay && it != Limits::STOCK),
-            resent: pushes.resent.clone(),
-            resent_elsewhere: pushes.resent_elsewhere.clone(),
+            limits: Some(push_state.limits)
+                .filter(|&limits| may_replay && limits != self.limits.entry),
+            published: Some(self.published).filter(|&limits| may_replay && limits != Limits::STOCK),
+            resent: push_state.resent.clone(),
+            resent_shifted: push_state.resent_shifted.clone(),
         };
         Ok(Some(serde_json::to_value(state)?))
     }
@@ -203,17 +211,17 @@ impl Sink for LokiSink {
     async fn finish(&self) -> Result<()> {
         let mut notes = self.warnings();
         notes.extend(lock(&self.timeline).notes());
-        let pushes = lock(&self.pushes);
-        notes.extend(pushes.resent.ranges().map(|range| {
+        let push_state = lock(&self.push_state);
+        notes.extend(push_state.resent.ranges().map(|range| {
             format!(
                 "metric queries may overcount {range}: lines there could not be read back, and \
                  were sent again"
             )
         }));
-        notes.extend(pushes.resent_elsewhere.ranges().map(|range| {
+        notes.extend(push_state.resent_shifted.ranges().map(|range| {
             format!(
-                "lines may show twice in {range}: they were sent again, and the nanoseconds that \
-                 they had were not saved"
+                "lines may show twice in {range}: they were sent again, perhaps with other \
+                 timestamps, since the checkpoint did not hold those of the first attempt"
             )
         }));
         notes.into_iter().for_each(|note| self.context.note(note));

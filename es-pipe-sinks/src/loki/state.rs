@@ -10,22 +10,26 @@ use super::timeline::SavedTimeline;
 
 /// More streams than this share one range in the report.
 const STREAMS_NAMED: usize = 20;
+/// The key of that shared range. It sorts after every selector.
+const OTHER_STREAMS: &str = "~";
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct SavedState {
     #[serde(flatten, skip_deserializing)]
     pub(super) timeline: SavedTimeline,
-    /// Lower limits that Loki's replies told, while lines that they refused may be replayed.
+    /// Lower limits that Loki's replies named. They are kept so that a replay refuses the same
+    /// lines.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) limits: Option<EntryLimits>,
-    /// The limits that Loki published, while a replay must admit the same lines.
+    /// The limits that Loki published. They are kept so that a replay admits the same lines.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) published: Option<Limits>,
+    /// Lines that were sent again with the same timestamp. Metric queries may count them twice.
     #[serde(default)]
     pub(super) resent: Resent,
-    /// Lines that were sent again, perhaps at another nanosecond.
-    #[serde(default, skip_serializing_if = "Resent::is_empty")]
-    pub(super) resent_elsewhere: Resent,
+    /// Lines that were sent again, perhaps with another timestamp. Log queries may show them twice.
+    #[serde(default, skip_serializing_if = "Resent::is_empty", rename = "resent_elsewhere")]
+    pub(super) resent_shifted: Resent,
 }
 
 impl SavedState {
@@ -35,15 +39,17 @@ impl SavedState {
     }
 }
 
-/// For each selector, the first and last time of lines that were sent again unseen.
+/// For each stream's selector, the first and last time of the lines that may have been sent twice.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(super) struct Resent(BTreeMap<String, (i64, i64)>);
 
 impl Resent {
     pub(super) fn add(&mut self, selector: String, oldest: i64, newest: i64) {
         let is_named = self.0.len() < STREAMS_NAMED || self.0.contains_key(&selector);
-        let range =
-            self.0.entry(if is_named { selector } else { "~".into() }).or_insert((oldest, newest));
+        let range = self
+            .0
+            .entry(if is_named { selector } else { OTHER_STREAMS.into() })
+            .or_insert((oldest, newest));
         *range = (range.0.min(oldest), range.1.max(newest));
     }
 
@@ -54,7 +60,7 @@ impl Resent {
     /// Each range, in words.
     pub(super) fn ranges(&self) -> impl Iterator<Item = String> {
         self.0.iter().map(|(selector, &(oldest, newest))| {
-            let streams = if selector == "~" { "further streams" } else { selector };
+            let streams = if selector == OTHER_STREAMS { "further streams" } else { selector };
             format!("{streams} from {} to {}", instant(oldest), instant(newest))
         })
     }

@@ -10,8 +10,8 @@ use es_pipe_core::{
 };
 use tokio::sync::RwLock;
 
+use super::config::ServerConfig;
 use super::entry::StreamName;
-use super::settings::ServerConfig;
 use super::verify::Hours;
 use super::{HOUR, LokiSink, LokiVerification, instant, lock, now, verify};
 
@@ -73,7 +73,7 @@ impl LokiSurvey {
     pub async fn verify(&self, retry: &RetryPolicy) -> Result<LokiVerification> {
         let sink = self.sink.read().await;
         let streams = lock(&self.tally).streams.values().cloned().collect();
-        verify::compare(&sink.queries, streams, sink.settings.shown_at_once(), retry).await
+        verify::compare(&sink.queries, streams, sink.config.unflushed_lookback(), retry).await
     }
 }
 
@@ -85,9 +85,9 @@ impl Sink for LokiSurvey {
 
     async fn open(&mut self, context: &SinkContext) -> Result<()> {
         let mut sink = self.sink.write().await;
-        // A preview needs no Loki, and nothing of it is saved.
-        let settings = ServerConfig::ask(&sink.options).await.unwrap_or_default();
-        *sink = LokiSink::with(Arc::clone(&sink.options), context.clone(), settings, None);
+        // A preview must work even if Loki cannot be reached. It has no checkpoint.
+        let config = ServerConfig::fetch(&sink.options).await.unwrap_or_default();
+        *sink = LokiSink::with(Arc::clone(&sink.options), context.clone(), config, None);
         Ok(())
     }
 

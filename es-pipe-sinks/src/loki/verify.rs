@@ -10,19 +10,19 @@ use futures::{StreamExt, TryStreamExt};
 use super::entry::{SERVICE, StreamName, without_service};
 use super::group::{self, Expected, Group};
 use super::query::Queries;
-use super::{HOUR, instant, now};
+use super::{instant, now};
 
-/// Lines by the start of their hour.
+/// The number of lines in each hour, keyed by the hour's start.
 pub(super) type Hours = BTreeMap<i64, u64>;
 
 const QUERIES_AT_ONCE: usize = 4;
-const RANGES_NAMED: usize = 10;
+const MAX_EXAMPLES: usize = 10;
 
 /// How Loki's counts compare with a [survey](super::LokiSurvey)'s. It prints as a report.
 #[derive(Debug, Clone, Default)]
 pub struct LokiVerification {
     lines: u64,
-    ranges: u64,
+    stream_hours: u64,
     differing: Findings,
     not_visible: Findings,
     overcounted: Findings,
@@ -31,7 +31,7 @@ pub struct LokiVerification {
 #[derive(Debug, Clone, Default)]
 struct Findings {
     count: u64,
-    first: Vec<String>,
+    examples: Vec<String>,
 }
 
 impl LokiVerification {
@@ -56,10 +56,14 @@ impl LokiVerification {
 /// alone. It is counted together with those that differ from it only in having one.
 fn expected_by_hour(streams: &[(Arc<StreamName>, Hours)]) -> BTreeMap<i64, Vec<Expected<'_>>> {
     let lacking = streams.iter().filter(|(stream, _)| stream.labels.get(SERVICE).is_none());
-    let mut together: HashMap<_, _> = lacking.map(|(it, hours)| (it.key, hours.clone())).collect();
-    for (stream, hours) in streams.iter().filter(|(it, _)| it.labels.get(SERVICE).is_some()) {
+    let mut together: HashMap<_, _> =
+        lacking.map(|(stream, hours)| (stream.key, hours.clone())).collect();
+    for (stream, hours) in streams.iter().filter(|(stream, _)| stream.labels.get(SERVICE).is_some())
+    {
         if let Some(sum) = together.get_mut(&without_service(&stream.labels).key(0)) {
-            hours.iter().for_each(|(&start, lines)| *sum.entry(start).or_default() += lines);
+            for (&start, lines) in hours {
+                *sum.entry(start).or_default() += lines;
+            }
         }
     }
     let mut by_hour = BTreeMap::<_, Vec<_>>::new();
@@ -74,11 +78,11 @@ fn expected_by_hour(streams: &[(Arc<StreamName>, Hours)]) -> BTreeMap<i64, Vec<E
     by_hour
 }
 
-/// Lines older than `shown_at_once` may be there without showing.
+/// Loki may have lines older than `unflushed_lookback` that queries do not return yet.
 pub(super) async fn compare(
     queries: &Queries,
     mut streams: Vec<(Arc<StreamName>, Hours)>,
-    shown_at_once: i64,
+    unflushed_lookback: i64,
     retry: &RetryPolicy,
 ) -> Result<LokiVerification> {
     streams.sort_by(|(a, _), (b, _)| group::order(&a.labels, &b.labels));
@@ -99,7 +103,7 @@ pub(super) async fn compare(
             futures::stream::iter(counting).buffered(QUERIES_AT_ONCE).try_collect().await?;
         for (&(group, start), counts) in groups.iter().zip(counts) {
             for (expected, count) in group.streams.iter().zip(counts) {
-                verification.enter(expected, start, count, start < now() - shown_at_once);
+                verification.add(expected, start, count, start < now() - unflushed_lookback);
             }
         }
     }
@@ -113,7 +117,8 @@ struct Count {
     log: u64,
 }
 
-/// A metric query may count a line twice, so where it counts too many, the lines are read.
+/// Counts each stream's lines. A metric query counts a resent line twice, so where it finds too
+/// many, a log query decides.
 async fn count(
     queries: &Queries,
     group: Group<'_>,
@@ -121,25 +126,22 @@ async fn count(
     retry: &RetryPolicy,
 ) -> Result<Vec<Count>> {
     let mut counts = Vec::new();
-    for (index, metric) in retry.run(|| queries.count(group, start)).await?.into_iter().enumerate()
-    {
-        let read = || async {
+    let metrics = queries.count_by_metric_query(group, start, retry).await?;
+    for (index, metric) in metrics.into_iter().enumerate() {
+        let mut log = metric;
+        if metric > group.streams[index].lines {
             let selector = group.only(index).selector();
-            let mut lines = 0;
-            let hour = (start, start + HOUR - 1);
-            let is_whole = queries.lines(&selector, hour, |_| lines += 1).await?;
-            Ok(if is_whole { lines } else { metric })
-        };
-        let log = if metric > group.streams[index].lines { retry.run(read).await? } else { metric };
+            log = queries.count_by_log_query(&selector, start, retry).await?.unwrap_or(metric);
+        }
         counts.push(Count { metric, log });
     }
     Ok(counts)
 }
 
 impl LokiVerification {
-    fn enter(&mut self, stream: &Expected<'_>, start: i64, count: Count, may_be_hidden: bool) {
+    fn add(&mut self, stream: &Expected<'_>, start: i64, count: Count, may_be_hidden: bool) {
         let Expected { labels, lines: expected } = *stream;
-        self.ranges += 1;
+        self.stream_hours += 1;
         let (findings, found) = match count.log {
             shown if shown == expected && count.metric <= expected => return,
             shown if shown == expected => (&mut self.overcounted, count.metric),
@@ -147,10 +149,10 @@ impl LokiVerification {
             shown => (&mut self.differing, shown),
         };
         findings.count += 1;
-        if findings.first.len() < RANGES_NAMED {
+        if findings.examples.len() < MAX_EXAMPLES {
             let start = instant(start);
             findings
-                .first
+                .examples
                 .push(format!("{labels} in the hour from {start}: {found}, not {expected}"));
         }
     }
@@ -158,11 +160,11 @@ impl LokiVerification {
 
 impl fmt::Display for LokiVerification {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let matching = self.ranges - self.differing.count - self.not_visible.count;
+        let matching = self.stream_hours - self.differing.count - self.not_visible.count;
         write!(
             f,
             "{matching} of {} stream-hours match Loki ({} lines expected)",
-            self.ranges, self.lines
+            self.stream_hours, self.lines
         )?;
         for (findings, what) in [
             (&self.differing, "differ"),
@@ -174,7 +176,7 @@ impl fmt::Display for LokiVerification {
         ] {
             if findings.count > 0 {
                 write!(f, "\n{} {what}", findings.count)?;
-                findings.first.iter().try_for_each(|finding| write!(f, "\n  {finding}"))?;
+                findings.examples.iter().try_for_each(|finding| write!(f, "\n  {finding}"))?;
             }
         }
         Ok(())

@@ -1,16 +1,14 @@
 //! A Loki source's options, checked once.
 
 use es_pipe_client::Http;
+use es_pipe_client::loki::{DEFAULT_MAX_ENTRIES, LokiClient};
 use es_pipe_core::{Error, Remedy, Result};
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::api::Api;
-use super::moment;
+use super::query::LogQuery;
 use super::source::{LokiOptions, LokiSource};
-
-/// Stock Loki's `max_entries_limit_per_query`.
-const MOST_LINES: usize = 5000;
+use super::time;
 
 /// The options of a [`LokiSource`], from [`LokiSource::builder`].
 #[derive(Debug, Clone)]
@@ -29,9 +27,15 @@ impl LokiSource {
     /// The options for reading the Loki at `http`. A [`query`](LokiSourceBuilder::query) and
     /// [`since`](LokiSourceBuilder::since) are required.
     pub fn builder(http: Http) -> LokiSourceBuilder {
-        let (tenant, query, since, until, allow_missing) = Default::default();
-        let page_size = MOST_LINES;
-        LokiSourceBuilder { http, tenant, query, since, until, page_size, allow_missing }
+        LokiSourceBuilder {
+            http,
+            tenant: None,
+            query: String::new(),
+            since: None,
+            until: None,
+            page_size: DEFAULT_MAX_ENTRIES,
+            allow_missing: false,
+        }
     }
 }
 
@@ -42,8 +46,8 @@ impl LokiSourceBuilder {
         self
     }
 
-    /// Reads lines from this time on: a date, a time, or the like of `now-1h`. A job keeps the
-    /// instant that this stood for when it began.
+    /// Reads lines from this time on: a date, a time, or an offset such as `now-1h`. A saved
+    /// job keeps the start that it had on its first run.
     pub fn since(mut self, time: impl Into<String>) -> Self {
         self.since = Some(time.into());
         self
@@ -67,7 +71,7 @@ impl LokiSourceBuilder {
         self
     }
 
-    /// Lets a saved job go on, with a warning, although lines have come behind its position.
+    /// Lets a saved job go on, with a warning, although Loki has new lines before its position.
     pub fn allow_missing(mut self, allow: bool) -> Self {
         self.allow_missing = allow;
         self
@@ -89,7 +93,7 @@ impl LokiSourceBuilder {
         };
         let now = Timestamp::now();
         let read = |text: &str| {
-            moment::nanos(text, now).ok_or_else(|| {
+            time::parse_nanos(text, now).ok_or_else(|| {
                 Error::usage(format!(
                     "{text:?} is not a time; write one such as 2025-03-01 or now-1d"
                 ))
@@ -103,9 +107,11 @@ impl LokiSourceBuilder {
         let name = format!("loki+{http}");
         // Saved jobs depend on this text, so a new option may appear in it only when it is set.
         let identity = json!([name, tenant, query, since, until]).to_string();
-        // Loki has nothing to show of the future, and a job must not pass over it.
+        // The range ends now at the latest. A position in the future would skip lines yet to come.
         let range = start..end.min(i64::try_from(now.as_nanosecond()).unwrap_or(i64::MAX));
-        let api = Api::new(http, tenant, query, page_size);
-        Ok(LokiSource::new(LokiOptions { name, identity, api, range, allow_missing }))
+        let mut client = LokiClient::new(http, "input_tenant");
+        client.tenant = tenant;
+        let query = LogQuery { client, logql: query, page_size };
+        Ok(LokiSource::new(LokiOptions { name, identity, query, range, allow_missing }))
     }
 }

@@ -1,21 +1,19 @@
-//! The lines of a Grafana Loki log query.
+//! Reads the lines of a Grafana Loki log query.
 //!
-//! A query can start at a nanosecond, but not within one. So `pages` end between nanoseconds, and
-//! one that is too crowded for a page is cut in two by a `filter`, again and again. A saved job has
-//! its `position` checked by an `audit`, since Loki takes lines that are older than its newest.
+//! The client's `Pager` walks through the time range. When one timestamp has more lines than fit a
+//! page, `overflow` fetches them in parts, which `filter` finds LogQL filters for. Loki accepts
+//! lines that are older than its newest, so a resumed job first looks for `late_lines` before its
+//! saved `position`.
 
-mod api;
-mod audit;
 mod builder;
 mod filter;
-mod line;
-mod moment;
-mod pages;
+mod late_lines;
+mod overflow;
 mod position;
+mod query;
+mod record;
 mod source;
+mod time;
 
 pub use builder::LokiSourceBuilder;
 pub use source::LokiSource;
-
-const HOUR: i64 = 3_600_000_000_000;
-const DAY: i64 = 24 * HOUR;

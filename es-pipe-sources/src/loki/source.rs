@@ -4,18 +4,20 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use es_pipe_client::loki::Pager;
 use es_pipe_core::{Batch, Error, Location, Result, Source, SourceContext, SourceInfo};
 use serde_json::json;
 
-use super::api::Api;
-use super::audit;
-use super::pages::Pages;
+use super::late_lines;
+use super::overflow::next_lines;
 use super::position::Position;
+use super::query::LogQuery;
+use super::record::to_record;
 
 /// Reads the lines of a log query, in order of time, each as
 /// `{"@timestamp":…,"message":…,"labels":{…},"metadata":{…}}`.
 ///
-/// Each has a [generated id](es_pipe_core::Record::set_generated_id) that follows from all of that.
+/// Each has a [generated id](es_pipe_core::Record::set_generated_id) that is a hash of all those fields.
 ///
 /// ```no_run
 /// use es_pipe_client::{ConnectionOptions, Http};
@@ -38,16 +40,16 @@ pub struct LokiSource {
 pub(super) struct LokiOptions {
     pub(super) name: String,
     pub(super) identity: String,
-    pub(super) api: Api,
+    pub(super) query: LogQuery,
     pub(super) range: Range<i64>,
     pub(super) allow_missing: bool,
 }
 
 struct Reader {
-    api: Api,
-    pages: Pages,
+    pager: Pager,
     position: Position,
     location: Location,
+    /// The batch that `open` read ahead.
     first: Option<Batch>,
 }
 
@@ -77,15 +79,14 @@ impl Source for LokiSource {
     }
 
     async fn open(&mut self, context: &SourceContext) -> Result<()> {
-        let LokiOptions { name, api, range, allow_missing, .. } = &*self.options;
-        let mut api = api.clone();
+        let LokiOptions { name, query, range, allow_missing, .. } = &*self.options;
+        let retry = context.retry_policy();
         let mut position = Position::of(context, range.start)?;
-        api.retry = context.retry_policy().clone();
-        audit::check(&mut api, &mut position, *allow_missing).await?;
-        let pages = Pages::new(position.next..range.end);
+        late_lines::check(query, &mut position, *allow_missing, retry).await?;
+        let pager = query.pager(position.next..range.end, retry).separate_metadata();
         let location = Location::new(&**name, 0);
-        let mut reader = Reader { api, pages, position, location, first: None };
-        // A query that Loki refuses must show before the output is touched.
+        let mut reader = Reader { pager, position, location, first: None };
+        // Read one batch now, so that a refused query fails before the output is touched.
         let first = reader.next().await?;
         reader.first = first.or_else(|| Some(Batch::new().at(json!(reader.position))));
         self.reader = Some(reader);
@@ -104,12 +105,12 @@ impl Source for LokiSource {
 
 impl Reader {
     async fn next(&mut self) -> Result<Option<Batch>> {
-        let Some(lines) = self.pages.next(&mut self.api).await? else { return Ok(None) };
-        self.position.advance(&lines, self.pages.left.start);
+        let Some(lines) = next_lines(&mut self.pager).await? else { return Ok(None) };
+        self.position.advance(&lines, self.pager.position());
         let mut batch = Batch::new();
         for equal in lines.chunk_by(PartialEq::eq) {
-            for (line, repeat) in equal.iter().zip(0..) {
-                match line.record(repeat) {
+            for (line, duplicates) in equal.iter().zip(0..) {
+                match to_record(line, duplicates) {
                     Ok(record) => batch.push(record.at(self.location.clone())),
                     Err(rejection) => batch.reject(rejection.at(self.location.clone())),
                 }

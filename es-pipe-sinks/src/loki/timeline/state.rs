@@ -4,39 +4,40 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-/// The most recorded times, and the most slots of an open tie, that a checkpoint holds.
-pub(super) const MOST_SAVED: usize = 20_000;
-/// The first release saved no version.
+/// The most shifts, and the most slots of the open millisecond, that a checkpoint holds.
+pub(super) const MAX_SAVED: usize = 20_000;
+/// The version of the rules for placing lines. The first release saved none, which reads as 0.
 pub(super) const RULES_VERSION: u32 = 1;
-/// The first release saved no shifts, and remembered too few repeats for a larger one.
+/// The first release did not save its largest shift, but it could not exceed this.
 const FIRST_RELEASE_SHIFT: u32 = 200_000;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(in crate::loki) struct SavedTimeline {
     /// By the stream's key.
     pub(super) streams: BTreeMap<u64, StreamProgress>,
-    /// The version of the rules that replayed lines were given their times by.
+    /// The [version](RULES_VERSION) of the rules by which the unsettled lines were placed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) rules: u32,
+    /// Every line of a stream was given its own timestamp.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) no_shared_times: bool,
-    /// No line lies further than this past its own time.
+    /// No line was moved by more than this.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) furthest_shift: u32,
-    /// Lines up to this time were placed without knowing their rivals.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub(super) forgotten_up_to: i64,
-    /// There were more times to record than a checkpoint holds.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub(super) lacks_records: bool,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(super) open_tie: Option<OpenTie>,
+    /// Unsettled lines up to this time were placed after their neighbours' slots had been evicted.
+    #[serde(default, skip_serializing_if = "is_default", rename = "forgotten_up_to")]
+    pub(super) evicted_up_to: i64,
+    /// There were more shifts to save than a checkpoint holds.
+    #[serde(default, skip_serializing_if = "is_default", rename = "lacks_records")]
+    pub(super) lacks_shifts: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none", rename = "open_tie")]
+    pub(super) open_millisecond: Option<OpenMillisecond>,
     /// By the stream's key.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(super) replays: BTreeMap<u64, Replay>,
 }
 
-/// That of a new job.
+/// The state of a new job.
 impl Default for SavedTimeline {
     fn default() -> Self {
         Self {
@@ -44,16 +45,17 @@ impl Default for SavedTimeline {
             rules: RULES_VERSION,
             no_shared_times: false,
             furthest_shift: 0,
-            forgotten_up_to: 0,
-            lacks_records: false,
-            open_tie: None,
+            evicted_up_to: 0,
+            lacks_shifts: false,
+            open_millisecond: None,
             replays: BTreeMap::new(),
         }
     }
 }
 
 impl SavedTimeline {
-    /// Whether a resumed job will skip lines as pushed, and so must admit the same ones.
+    /// Whether a resumed job will skip a number of lines as already pushed. If so, it must apply
+    /// the same limits, or it would skip the wrong ones.
     pub(in crate::loki) fn counts_pushed_lines(&self) -> bool {
         self.streams.values().any(|stream| stream.pushed > 0)
     }
@@ -68,72 +70,76 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-/// The newest time behind the saved positions, how many later lines are pushed, and the time that
-/// those lie before.
+/// How far one stream has come.
 #[derive(Debug, Clone, Copy, Deserialize)]
 pub(super) struct StreamProgress {
+    /// The newest timestamp of a settled line.
     pub(super) settled_newest: i64,
+    /// How many unsettled lines from before `boundary` are pushed. A replay skips that many.
     pub(super) pushed: u64,
     pub(super) boundary: i64,
 }
 
-/// As an array, which the derived reader takes too.
+/// It is saved as an array, which the derived `Deserialize` accepts too.
 impl Serialize for StreamProgress {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         (self.settled_newest, self.pushed, self.boundary).serialize(serializer)
     }
 }
 
+/// What a resumed job needs to replay one stream.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Replay {
     /// The sum of the fingerprints of the lines that count as pushed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) digest: Option<u64>,
-    /// The last line comes first.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(super) recorded: Vec<RecordedTime>,
+    /// The shifts that a replay cannot compute, in reverse input order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty", rename = "recorded")]
+    pub(super) shifts: Vec<SavedShift>,
 }
 
 impl Replay {
     pub(super) fn is_needed(&self) -> bool {
-        self.digest.is_some() || !self.recorded.is_empty()
+        self.digest.is_some() || !self.shifts.is_empty()
     }
 }
 
-/// The line with this fingerprint has this slot, so far past its own time.
+/// The slot and shift that the line with this fingerprint was given.
 #[derive(Debug, Clone, Copy, Deserialize)]
-pub(super) struct RecordedTime {
+pub(super) struct SavedShift {
     pub(super) fingerprint: u64,
     pub(super) slot: u64,
     pub(super) shift: u32,
 }
 
-/// As an array, like [`StreamProgress`].
-impl Serialize for RecordedTime {
+/// It is saved as an array, like [`StreamProgress`].
+impl Serialize for SavedShift {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         (self.fingerprint, self.slot, self.shift).serialize(serializer)
     }
 }
 
-/// The millisecond that the saved positions may split, and the slots of its lines behind them.
+/// The millisecond that the saved position may fall within, and the slots of its settled lines.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(super) struct OpenTie {
+pub(super) struct OpenMillisecond {
     pub(super) start: i64,
     /// `None` if there are too many.
     pub(super) slots: Option<Vec<u64>>,
 }
 
-impl OpenTie {
-    /// Notes a settled line, and moves on to its tie if that is newer.
-    pub(super) fn add(&mut self, tie: i64, slot: u64) {
-        if tie > self.start {
+impl OpenMillisecond {
+    /// Adds a settled line's slot. A line of a newer millisecond starts the list afresh.
+    pub(super) fn add(&mut self, millisecond: i64, slot: u64) {
+        if millisecond > self.start {
             let mut slots = self.slots.take().unwrap_or_default();
             slots.clear();
-            *self = Self { start: tie, slots: Some(slots) };
+            *self = Self { start: millisecond, slots: Some(slots) };
         }
-        if tie == self.start {
-            self.slots.take_if(|slots| slots.len() == MOST_SAVED);
-            self.slots.iter_mut().for_each(|slots| slots.push(slot));
+        if millisecond == self.start {
+            self.slots.take_if(|slots| slots.len() == MAX_SAVED);
+            if let Some(slots) = &mut self.slots {
+                slots.push(slot);
+            }
         }
     }
 }

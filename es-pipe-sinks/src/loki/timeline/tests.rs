@@ -1,9 +1,9 @@
-//! A model: a job over lines in any order is killed at any moment, and Loki merges what it would.
+//! Runs the timeline against a model of Loki, in a job that is killed at random moments.
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::repeats::GENERATION;
-use super::stream::TIE;
+use super::slots::GENERATION;
+use super::stream::MILLISECOND;
 use super::*;
 use crate::loki::HOUR;
 
@@ -15,7 +15,7 @@ struct Document {
     trace: Option<u8>,
 }
 
-/// By stream, time and text, as before 3.7. The first line to arrive stays.
+/// Loki before 3.7: of the lines with one stream, time and text, the first to arrive is kept.
 type Loki = BTreeMap<(u64, i64, u64), Document>;
 
 fn rules() -> Rules {
@@ -29,20 +29,21 @@ fn place(
     is_replayed: bool,
 ) -> Placement {
     let metadata = line.trace.iter().map(|trace| ("trace", trace.to_string())).collect();
-    let arrival = Arrival {
+    let new_line = NewLine {
         stream: line.stream,
         stream_in_loki: line.stream,
         sequence: sequence as u64,
         is_replayed,
-        own_time: line.time,
+        original_time: line.time,
         text_hash: line.text,
         metadata: &metadata,
         is_whole_document: false,
     };
-    timeline.place(&arrival).unwrap()
+    timeline.place(&new_line).unwrap()
 }
 
-/// The input is in groups, which are the ties of its sort. Positions lie between them.
+/// The input is in groups of documents that sort as equal. A saved position lies between two
+/// groups.
 struct Job {
     groups: Vec<Vec<Document>>,
     /// Whether each run reads a group in another order.
@@ -60,7 +61,7 @@ impl Job {
         Self { groups, shuffles, rules, saved, ever_read: 0, loki: Loki::new(), maybe_twice: 0 }
     }
 
-    /// Takes so many random steps, and gives whether the job has ended.
+    /// Takes `steps` random steps, and returns whether the job has ended.
     fn run(&mut self, steps: usize, random: &mut fastrand::Rng) -> bool {
         let mut timeline = Timeline::new(self.rules, serde_json::from_str(&self.saved.1).unwrap());
         let first = self.saved.0;
@@ -121,24 +122,31 @@ impl Job {
         false
     }
 
-    /// How often each document is missing from Loki, and how often it is there once too many.
+    /// Runs the job to its end. Returns how many lines Loki lacks, and how many it has in excess.
     fn finish(&mut self, steps: usize, random: &mut fastrand::Rng) -> (i64, i64) {
         while !self.run(random.usize(1..steps), random) {}
         let mut balance = BTreeMap::<&Document, i64>::new();
         self.groups.iter().flatten().for_each(|line| *balance.entry(line).or_default() -= 1);
         self.loki.values().for_each(|line| *balance.entry(line).or_default() += 1);
-        assert!(self.loki.iter().all(|(key, line)| (0..TIE).contains(&(key.1 - line.time))));
+        assert!(
+            self.loki.iter().all(|(key, line)| (0..MILLISECOND).contains(&(key.1 - line.time)))
+        );
         (balance.values().map(|&n| (-n).max(0)).sum(), balance.values().map(|&n| n.max(0)).sum())
     }
 }
 
 fn line(random: &mut fastrand::Rng, millisecond: i64, has_traces: bool) -> Document {
     let trace = has_traces.then(|| random.u8(..3));
-    Document { stream: random.u64(..2), time: millisecond * TIE, text: random.u64(..2), trace }
+    Document {
+        stream: random.u64(..2),
+        time: millisecond * MILLISECOND,
+        text: random.u64(..2),
+        trace,
+    }
 }
 
 #[test]
-fn lines_in_order_of_time_arrive_once_however_their_ties_are_ordered() {
+fn lines_in_order_of_time_arrive_once_in_any_order_within_a_millisecond() {
     for seed in 0..400 {
         let random = &mut fastrand::Rng::with_seed(seed);
         let has_traces = seed % 2 == 0;
@@ -164,11 +172,11 @@ fn lines_in_any_other_order_arrive_once() {
 }
 
 #[test]
-fn a_tie_too_large_to_remember_loses_nothing_and_counts_what_it_may_repeat() {
+fn a_millisecond_too_large_to_remember_loses_nothing_and_counts_what_it_may_repeat() {
     for seed in 0..3 {
         let random = &mut fastrand::Rng::with_seed(seed);
-        let tie = (0..12 * GENERATION).map(|_| line(random, 1, false)).collect();
-        let mut job = Job::new(vec![tie], true, rules());
+        let lines = (0..12 * GENERATION).map(|_| line(random, 1, false)).collect();
+        let mut job = Job::new(vec![lines], true, rules());
         job.run(60, random);
         let (missing, extra) = job.finish(usize::MAX, random);
         assert!(
@@ -179,7 +187,7 @@ fn a_tie_too_large_to_remember_loses_nothing_and_counts_what_it_may_repeat() {
 }
 
 #[test]
-fn only_a_repeat_moves_and_never_onto_another() {
+fn only_a_duplicate_moves_and_never_onto_another() {
     let mut timeline = Timeline::new(rules(), SavedTimeline::default());
     let lines =
         [(1, 10, 1), (1, 10, 2), (2, 10, 1), (1, 12, 1), (1, 10, 1), (1, 10, 1), (1, 11, 1)];
@@ -191,7 +199,8 @@ fn only_a_repeat_moves_and_never_onto_another() {
 
 #[test]
 fn a_new_line_among_those_that_count_as_pushed_fails_every_later_run() {
-    let line = |millisecond| Document { stream: 1, time: millisecond * TIE, text: 1, trace: None };
+    let line =
+        |millisecond| Document { stream: 1, time: millisecond * MILLISECOND, text: 1, trace: None };
     let mut timeline = Timeline::new(rules(), SavedTimeline::default());
     for (sequence, millisecond) in [1, 3, 4].into_iter().enumerate() {
         place(&mut timeline, &line(millisecond), sequence, false);

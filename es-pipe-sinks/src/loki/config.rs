@@ -1,10 +1,12 @@
-//! What Loki tells of its settings, and what those do to a backfill.
+//! The configuration that Loki publishes, and what it means for a backfill.
 //!
-//! `/config` has the limits of tenants without overrides. From Loki 3.6, a tenant can ask for some
-//! of its own. A gateway may hide either, and then the stock values are assumed.
+//! `/config` has the global limits, which apply to tenants without overrides. From Loki 3.6, a
+//! tenant can also fetch some of its own. A gateway may hide either, and then Loki's defaults are
+//! assumed.
 
 use std::time::Duration;
 
+use es_pipe_client::loki::DEFAULT_MAX_ENTRIES;
 use es_pipe_core::{ErrorKind, Result};
 use serde::Deserialize;
 use yaml_serde::Value;
@@ -14,10 +16,9 @@ use super::limits::{Limits, LokiLimits};
 use super::options::Options;
 use super::{HOUR, SECOND, instant, now};
 
-const PATIENCE: Duration = Duration::from_secs(10);
-const STOCK_ENTRIES_IN_A_QUERY: usize = 5000;
+const TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Each part is null if Loki did not tell it.
+/// Each part is null if Loki does not publish it.
 #[derive(Debug, Default)]
 pub(super) struct ServerConfig {
     config: Value,
@@ -28,10 +29,10 @@ pub(super) struct ServerConfig {
 
 impl ServerConfig {
     /// Fails only if Loki cannot be reached, as a push would.
-    pub(super) async fn ask(options: &Options) -> Result<Self> {
-        let ask = async |path: &'static str| {
-            let request = options.as_tenant(options.http.get(path.split('/')));
-            match request.timeout(PATIENCE.min(options.http.timeout())).send().await {
+    pub(super) async fn fetch(options: &Options) -> Result<Self> {
+        let fetch = async |path: &'static str| {
+            let request = options.client.as_tenant(options.client.http.get(path.split('/')));
+            match request.timeout(TIMEOUT.min(options.client.http.timeout())).send().await {
                 Ok(reply) if reply.status() == 200 => {
                     let parsed = yaml_serde::Deserializer::from_slice(reply.body());
                     Ok((200, Value::deserialize(parsed).unwrap_or_default()))
@@ -42,43 +43,44 @@ impl ServerConfig {
             }
         };
         let ((_, config), (status, tenant), (_, build)) = futures::future::try_join3(
-            ask("config"),
-            ask("config/tenant/v1/limits"),
-            ask("loki/api/v1/status/buildinfo"),
+            fetch("config"),
+            fetch("config/tenant/v1/limits"),
+            fetch("loki/api/v1/status/buildinfo"),
         )
         .await?;
         Ok(Self { config, tenant, build, has_no_tenant_limits: status == 404 })
     }
 
-    fn general(&self, name: &str) -> &Value {
+    fn global(&self, name: &str) -> &Value {
         &self.config["limits_config"][name]
     }
 
-    /// The tenant's own limit, or else the general one.
+    /// The tenant's own limit, or else the global one.
     fn limit(&self, name: &str) -> &Value {
-        self.tenant.get(name).unwrap_or_else(|| self.general(name))
+        self.tenant.get(name).unwrap_or_else(|| self.global(name))
     }
 
-    fn cuts_long_lines(&self) -> bool {
+    fn truncates_lines(&self) -> bool {
         self.limit("max_line_size_truncate").as_bool() == Some(true)
     }
 
-    /// Half of `max_chunk_age`, in whole seconds.
+    /// How far a line may be behind its stream's newest: half of `max_chunk_age`, in whole seconds.
     fn window(&self) -> Option<i64> {
-        let age = nanos(&self.config["ingester"]["max_chunk_age"])?;
+        let age = parse_duration(&self.config["ingester"]["max_chunk_age"])?;
         Some((age / 2 / SECOND).max(1) * SECOND)
     }
 
     pub(super) fn limits(&self) -> Limits {
-        // The tenant may be allowed more than a general limit. If it is not, Loki's reply says so,
-        // unless Loki cuts the line.
-        let limit = |name, stock: usize, is_silent| match amount(&self.tenant[name]) {
+        // A tenant may have an unpublished override, so a global limit below the default is not
+        // applied. If it does hold, Loki's reply to a push says so. The exception is a limit that
+        // Loki enforces silently, by truncating.
+        let limit = |name, stock: usize, is_silent| match parse_size(&self.tenant[name]) {
             Some(own) => own,
-            None if is_silent => amount(self.general(name)).unwrap_or(stock),
-            None => amount(self.general(name)).unwrap_or(stock).max(stock),
+            None if is_silent => parse_size(self.global(name)).unwrap_or(stock),
+            None => parse_size(self.global(name)).unwrap_or(stock).max(stock),
         };
         let Limits { mut entry, labels, window } = Limits::STOCK;
-        entry.line_bytes = limit("max_line_size", entry.line_bytes, self.cuts_long_lines());
+        entry.line_bytes = limit("max_line_size", entry.line_bytes, self.truncates_lines());
         entry.metadata_bytes = limit("max_structured_metadata_size", entry.metadata_bytes, false);
         entry.metadata_pairs =
             limit("max_structured_metadata_entries_count", entry.metadata_pairs, false);
@@ -86,24 +88,25 @@ impl ServerConfig {
         Limits { entry, labels, window: self.window().unwrap_or(window) }
     }
 
-    pub(super) fn moves_shared_times(&self) -> bool {
+    pub(super) fn increments_duplicate_timestamps(&self) -> bool {
         self.limit("increment_duplicate_timestamp").as_bool() == Some(true)
     }
 
-    pub(super) fn entries_in_a_query(&self) -> usize {
-        let limit = amount(self.limit("max_entries_limit_per_query"));
-        limit.unwrap_or(usize::MAX).min(STOCK_ENTRIES_IN_A_QUERY)
+    pub(super) fn max_entries(&self) -> usize {
+        let limit = parse_size(self.limit("max_entries_limit_per_query"));
+        limit.unwrap_or(usize::MAX).min(DEFAULT_MAX_ENTRIES)
     }
 
-    /// Lines up to this old show before they are flushed. Stock Loki asks its ingesters about
-    /// `max_chunk_age` and 41 minutes more.
-    pub(super) fn shown_at_once(&self) -> i64 {
+    /// Queries see lines up to this age even before they are flushed. By default, Loki asks its
+    /// ingesters for the last `max_chunk_age` plus 41 minutes.
+    pub(super) fn unflushed_lookback(&self) -> i64 {
         let within = &self.config["querier"]["query_ingesters_within"];
-        let limits = [within, self.limit("max_query_lookback")].into_iter().filter_map(nanos);
+        let limits =
+            [within, self.limit("max_query_lookback")].into_iter().filter_map(parse_duration);
         limits.fold(2 * self.window().unwrap_or(HOUR).min(HOUR) + HOUR / 2, i64::min)
     }
 
-    /// The start of the schema periods that keep metadata, if there are earlier ones.
+    /// Loki drops the metadata of lines before this time, as their schema is older than v13.
     fn drops_metadata_before(&self) -> i64 {
         let periods = self.config["schema_config"]["configs"].as_sequence().into_iter().flatten();
         let mut start = 0;
@@ -119,7 +122,7 @@ impl ServerConfig {
         start
     }
 
-    /// Before this time, Loki is known to merge lines that differ only in metadata.
+    /// Before this time, Loki is known to deduplicate lines that differ only in metadata.
     pub(super) fn merges_metadata_before(&self) -> i64 {
         let version = self.build["version"].as_str().unwrap_or_default().trim_start_matches('v');
         let mut numbers = version.split('.').map(str::parse::<u32>);
@@ -130,34 +133,36 @@ impl ServerConfig {
         if is_older { i64::MAX } else { self.drops_metadata_before() }
     }
 
-    /// Where these settings and the limits that were given leave lines at risk.
+    /// Warnings for each way in which this configuration and the user's limits put lines at risk.
     pub(super) fn conflicts_with(&self, given: &LokiLimits) -> Vec<String> {
         let mut conflicts = Vec::new();
-        let has_override = self.general("max_line_size_truncate").as_bool() != Some(true);
+        let has_override = self.global("max_line_size_truncate").as_bool() != Some(true);
         let is_unpublished = has_override && self.tenant.get("max_line_size").is_none();
         let line_bytes = self.limits().entry.line_bytes;
         match given.line_bytes {
-            _ if !self.cuts_long_lines() => {}
+            _ if !self.truncates_lines() => {}
             None if is_unpublished => conflicts.push(
-                "Loki cuts lines over this tenant's max_line_size without saying so, and does not \
-                 publish that size; give it as the limit for lines"
+                "Loki silently truncates lines over this tenant's max_line_size, and does not \
+                 publish that size; set the line limit to it, so that longer lines are noticed"
                     .into(),
             ),
             Some(given) if given > line_bytes && !is_unpublished => {
-                conflicts.push(format!("Loki cuts lines over {line_bytes} bytes without saying so"))
+                conflicts.push(format!("Loki silently truncates lines over {line_bytes} bytes"))
             }
             _ => {}
         }
-        if let Some(window) = self.window().filter(|&it| given.window > Some(it)) {
+        if let Some(window) = self.window().filter(|&window| given.window > Some(window)) {
             let window = Duration::from_nanos(window.unsigned_abs());
-            conflicts.push(format!("the window is longer than Loki's, which is {window:?}"));
+            conflicts.push(format!(
+                "the out-of-order window that was given is longer than Loki's {window:?}"
+            ));
         }
         conflicts
     }
 }
 
 /// A count, or a size such as `256KB`. Zero is no limit.
-fn amount(value: &Value) -> Option<usize> {
+fn parse_size(value: &Value) -> Option<usize> {
     let number = value.as_u64().or_else(|| {
         let text = value.as_str()?;
         let (digits, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
@@ -168,7 +173,7 @@ fn amount(value: &Value) -> Option<usize> {
 }
 
 /// A duration above zero, such as `2h0m0s` or `30d1h`.
-fn nanos(value: &Value) -> Option<i64> {
+fn parse_duration(value: &Value) -> Option<i64> {
     let mut seconds = 0i64;
     let text = value.as_str()?;
     for part in text.split_inclusive(char::is_alphabetic) {
@@ -181,22 +186,22 @@ fn nanos(value: &Value) -> Option<i64> {
     seconds.checked_mul(SECOND).filter(|&nanos| nanos > 0)
 }
 
-/// Counts the lines that Loki takes, but does not keep as they are.
+/// Counts the lines that Loki will accept, but then delete or strip of their metadata.
 #[derive(Default)]
-pub(super) struct Oddities {
+pub(super) struct ExpectedLosses {
     deleted_before: i64,
     to_be_deleted: u64,
     metadata_dropped_before: i64,
     losing_metadata: u64,
 }
 
-impl Oddities {
-    pub(super) fn under(settings: &ServerConfig) -> Self {
-        let is_off = settings.config["compactor"]["retention_enabled"].as_bool() == Some(false);
-        let retention = nanos(settings.limit("retention_period")).filter(|_| !is_off);
+impl ExpectedLosses {
+    pub(super) fn under(server: &ServerConfig) -> Self {
+        let is_off = server.config["compactor"]["retention_enabled"].as_bool() == Some(false);
+        let retention = parse_duration(server.limit("retention_period")).filter(|_| !is_off);
         Self {
             deleted_before: retention.map_or(0, |retention| now() - retention),
-            metadata_dropped_before: settings.drops_metadata_before(),
+            metadata_dropped_before: server.drops_metadata_before(),
             ..Self::default()
         }
     }
@@ -208,19 +213,21 @@ impl Oddities {
     }
 
     pub(super) fn notes(&self) -> Vec<String> {
-        let deleted = self.to_be_deleted;
-        let bare = self.losing_metadata;
-        let limit = self.deleted_before;
-        let deleted = (deleted > 0).then(|| {
-            format!(
-                "{deleted} lines are from before {:.0}, so Loki's retention_period will delete them",
-                instant(limit)
-            )
-        });
-        let bare = (bare > 0).then(|| {
-            format!("{bare} lines fall in a schema period before v13, where Loki keeps no metadata")
-        });
-        deleted.into_iter().chain(bare).collect()
+        let mut notes = Vec::new();
+        if self.to_be_deleted > 0 {
+            notes.push(format!(
+                "{} lines are from before {:.0}, so Loki's retention_period will delete them",
+                self.to_be_deleted,
+                instant(self.deleted_before)
+            ));
+        }
+        if self.losing_metadata > 0 {
+            notes.push(format!(
+                "{} lines fall in a schema period before v13, where Loki keeps no metadata",
+                self.losing_metadata
+            ));
+        }
+        notes
     }
 }
 
@@ -228,33 +235,33 @@ impl Oddities {
 mod tests {
     use super::*;
 
-    fn settings(config: &str, tenant: &str) -> ServerConfig {
+    fn server(config: &str, tenant: &str) -> ServerConfig {
         let [config, tenant] = [config, tenant].map(|text| yaml_serde::from_str(text).unwrap());
         ServerConfig { config, tenant, ..ServerConfig::default() }
     }
 
     #[test]
-    fn a_general_limit_counts_only_where_a_reply_could_not_correct_it() {
-        let line_bytes = |config, tenant| settings(config, tenant).limits().entry.line_bytes;
+    fn a_global_limit_counts_only_where_a_reply_could_not_correct_it() {
+        let line_bytes = |config, tenant| server(config, tenant).limits().entry.line_bytes;
         let small = "limits_config: {max_line_size: 1KB}";
         assert_eq!(line_bytes(small, "null"), 256 << 10);
         assert_eq!(line_bytes(small, "max_line_size_truncate: true"), 1024);
         assert_eq!(line_bytes(small, "max_line_size: 1500B"), 1500);
         assert_eq!(line_bytes("limits_config: {max_line_size: 2MB}", "null"), 2 << 20);
         assert_eq!(line_bytes("limits_config: {max_line_size: 0B}", "null"), usize::MAX);
-        assert_eq!(settings("<html>a login page</html>", "[1]").limits(), Limits::STOCK);
+        assert_eq!(server("<html>a login page</html>", "[1]").limits(), Limits::STOCK);
     }
 
     #[test]
     fn durations_and_schema_periods_are_read_as_loki_prints_them() {
-        let told = settings(
+        let config = server(
             "ingester: {max_chunk_age: 1h0m0s}\nschema_config:\n  configs:\n  - {from: '1970-01-01', \
              schema: v12}\n  - {from: '1970-01-02', schema: v13}\n  - {from: '1980-01-01', schema: v13}",
             "max_query_lookback: 30d1h",
         );
-        assert_eq!((told.limits().window, told.shown_at_once()), (HOUR / 2, 3 * HOUR / 2));
-        assert_eq!(told.merges_metadata_before(), 24 * HOUR);
-        assert_eq!(nanos(told.limit("max_query_lookback")), Some(721 * HOUR));
-        assert_eq!(["0s", "-1ns", "é", "5"].map(|text| nanos(&text.into())), [None; 4]);
+        assert_eq!((config.limits().window, config.unflushed_lookback()), (HOUR / 2, 3 * HOUR / 2));
+        assert_eq!(config.merges_metadata_before(), 24 * HOUR);
+        assert_eq!(parse_duration(config.limit("max_query_lookback")), Some(721 * HOUR));
+        assert_eq!(["0s", "-1ns", "é", "5"].map(|text| parse_duration(&text.into())), [None; 4]);
     }
 }
