@@ -1,12 +1,14 @@
 //! Jobs, rejects, reports and exports that the release stored: see `fixtures/released/README.md`.
 
 use std::fs::{self, File};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use es_pipe_testkit::{LokiLine, Server, TestIndex, TestLoki};
+use es_pipe_testkit::{Fault, LokiLine, Proxy, Server, TestIndex, TestLoki};
 use serde_json::{Value, json};
 
-use crate::support::{Command, Sandbox, documents, job_counts, sorted, sorted_lines};
+use crate::support::{
+    Command, Sandbox, Signal, documents, job_counts, sorted, sorted_lines, until,
+};
 
 const LOGS: &str = include_str!("../fixtures/released/logs.ndjson");
 
@@ -21,7 +23,8 @@ struct Scene {
     sandbox: Sandbox,
     loki: TestLoki,
     output: TestIndex,
-    _inputs: Vec<TestIndex>,
+    inputs: Vec<TestIndex>,
+    _cluster: Proxy,
     /// Fingerprints and ids hold the folder's and the indices' names, so two suites take turns.
     _turn: File,
 }
@@ -44,9 +47,7 @@ impl Scene {
         for (file, lines) in [("logs", &logs[..]), ("a", &logs[..20]), ("b", &with_a_torn_line)] {
             fs::write(folder.join(format!("{file}.ndjson")), lines.join("\n") + "\n").unwrap();
         }
-        for file in fs::read_dir(fixture(name).join("folder")).unwrap().map(Result::unwrap) {
-            fs::write(folder.join(file.file_name()), fs::read(file.path()).unwrap()).unwrap();
-        }
+        copy_folder(&fixture(name).join("folder"), &folder);
 
         let new_index = async |name: String| {
             drop(server.adopt(&name));
@@ -60,20 +61,42 @@ impl Scene {
             index.load_with_ids(numbers.map(|n| (n, logs[n]))).await;
             inputs.push(index);
         }
-        let (output, loki) = (new_index(job).await, TestLoki::in_front_of(&server, is_older));
+        let output = new_index(job).await;
         let held = |file| fs::read_to_string(fixture(name).join(file)).unwrap_or_default();
         let stored = held("stored.tsv");
         let stored = stored.lines().map(|row| row.split_once('\t').unwrap());
         output.load_with_ids(stored.map(|(id, n)| (id, logs[n.parse::<usize>().unwrap()]))).await;
+        let cluster = with_released_uuids(&server, &held("uuids.tsv")).await;
+        let loki = TestLoki::in_front_of(&Server::at(cluster.url()), is_older);
         for push in documents(&held("pushed.ndjson")) {
             assert_eq!(loki.push(push).await.0, 204);
         }
-        Self { name, folder, sandbox: Sandbox::new(), loki, output, _inputs: inputs, _turn: turn }
+        Self {
+            name,
+            folder,
+            sandbox: Sandbox::new(),
+            loki,
+            output,
+            inputs,
+            _cluster: cluster,
+            _turn: turn,
+        }
     }
 
     fn command(&self, arguments: &str) -> Command {
         let command = self.sandbox.command(arguments.split(' '));
         command.current_dir(&self.folder).env("HTTP_PROXY", self.loki.url())
+    }
+
+    /// The job's command, where it has only one.
+    fn saved_command(&self) -> Command {
+        self.command(fs::read_to_string(fixture(self.name).join("commands")).unwrap().trim())
+    }
+
+    /// The `n` of each document in the backup, once its hashes have been checked.
+    async fn backed_up(&self) -> Vec<u64> {
+        let documents = self.command("nightly/ -").run().await.exits(0).documents();
+        sorted(documents.iter().map(|document| document["n"].as_u64().unwrap()))
     }
 
     async fn finish(self, code: i32) -> Self {
@@ -105,6 +128,41 @@ impl Drop for Scene {
     fn drop(&mut self) {
         let _ = fs::remove_dir_all(&self.folder);
     }
+}
+
+fn copy_folder(from: &Path, to: &Path) {
+    for entry in walkdir::WalkDir::new(from).into_iter().map(Result::unwrap) {
+        let copy = to.join(entry.path().strip_prefix(from).unwrap());
+        if entry.file_type().is_dir() {
+            fs::create_dir_all(copy).unwrap();
+        } else {
+            fs::write(copy, fs::read(entry.path()).unwrap()).unwrap();
+        }
+    }
+}
+
+/// A server chooses its own uuids, so this proxy shows each index with those that the release saw.
+async fn with_released_uuids(server: &Server, table: &str) -> Proxy {
+    let mut replacements = Vec::new();
+    for row in table.lines() {
+        let cells: Vec<_> = row.split('\t').collect();
+        let stats = server.ok("GET", &format!("{}/_stats?level=shards", cells[0]), None).await;
+        let index = &stats["indices"][cells[0]];
+        let history = &index["shards"]["0"][0]["commit"]["user_data"]["history_uuid"];
+        for (today, released) in [(&index["uuid"], cells[1]), (history, cells[2])] {
+            replacements.push((today.as_str().unwrap().to_owned(), released.to_owned()));
+        }
+    }
+    Proxy::start(server.url(), move |_| {
+        let replacements = replacements.clone();
+        Fault::rewrite(move |reply| {
+            let mut text = String::from_utf8(reply.body.to_vec()).unwrap();
+            for (today, released) in &replacements {
+                text = text.replace(today, released);
+            }
+            reply.body = text.into();
+        })
+    })
 }
 
 fn message(log: &Value) -> String {
@@ -171,6 +229,62 @@ async fn a_job_into_loki_that_is_not_sorted_by_time_finishes() {
 #[tokio::test]
 async fn files_into_loki_finish_with_streams_ahead_of_the_position() {
     Scene::of("loki-files").await.finish(0).await.assert_loki_is_exact(message, false).await;
+}
+
+#[tokio::test]
+async fn a_mirror_catches_up_by_its_ledger_and_cuts_over() {
+    let scene = Scene::of("mirror").await;
+    let server = Server::shared();
+    let source = &scene.inputs[0];
+    let marked = fs::read(fixture("mirror/mappings.json")).unwrap();
+    let path = format!("{}/_mapping", scene.output.name());
+    server.ok("PUT", &path, Some(serde_json::from_slice(&marked).unwrap())).await;
+    server.ok("DELETE", &format!("{}/_doc/3", source.name()), None).await;
+    source.load_with_ids([(5, r#"{"n":500}"#), (80, r#"{"n":80}"#)]).await;
+
+    scene.saved_command().args(["--report", "report.json"]).run().await.exits(0);
+    let report = fs::read(scene.folder.join("report.json")).unwrap();
+    let report: Value = serde_json::from_slice(&report).unwrap();
+    assert_eq!(["written", "deleted", "compared"].map(|count| &report["mirror"][count]), [2, 1, 0]);
+    assert_eq!(scene.output.documents().await, source.documents().await);
+    scene.saved_command().args(["--cut-over"]).run().await.exits(0);
+}
+
+#[tokio::test]
+async fn a_killed_backup_finishes_and_restores() {
+    let scene = Scene::of("backup").await.finish(0).await;
+    assert_eq!(scene.backed_up().await, Vec::from_iter(0..80));
+    scene.command(&format!("nightly/ {}", scene.output.url())).run().await.exits(0);
+    scene.assert_index_is_exact().await;
+}
+
+#[tokio::test]
+async fn a_finished_backup_opens_and_takes_only_what_is_new() {
+    let scene = Scene::of("backup-finished").await;
+    assert_eq!(scene.backed_up().await, Vec::from_iter(0..80));
+    scene.inputs[0].load_with_ids([(80, r#"{"n":80}"#)]).await;
+    assert_eq!(scene.finish(0).await.backed_up().await, Vec::from_iter(0..81));
+}
+
+#[tokio::test]
+async fn a_followed_log_goes_on_with_each_line_once() {
+    let scene = Scene::of("followed").await;
+    fs::write(scene.folder.join("app.log"), LOGS).unwrap();
+    let mut running = scene.saved_command().spawn();
+    until("every line", async || running.has_exited() || scene.output.count().await >= 80).await;
+    running.signal(Signal::SIGTERM);
+    let ran = running.wait().await;
+    assert_eq!(scene.output.sources().await, sorted_lines(LOGS), "{}", ran.stderr);
+}
+
+#[tokio::test]
+async fn a_query_finishes_with_each_row_once() {
+    let scene = Scene::of("sql").await.finish(0).await;
+    let rows = scene.output.documents().await;
+    let numbers = rows.iter().map(|row| row.json()["n"].as_u64().unwrap());
+    assert_eq!(sorted(numbers), Vec::from_iter(0..80));
+    let counts = job_counts(scene.folder.join("state.json").to_str().unwrap()).await;
+    assert_eq!((counts.read(), counts.written()), (80, 80));
 }
 
 #[tokio::test]
