@@ -42,6 +42,11 @@ impl Server {
         Self::at(&variables::required(variables::SECURED))
     }
 
+    /// Elasticsearch with security, as its administrator. It can take snapshots too.
+    pub fn secured_elasticsearch() -> Self {
+        Self::at(&variables::required(variables::SECURED_ELASTICSEARCH))
+    }
+
     /// The server at a plain `http` URL, which may hold a login.
     pub fn at(url: &str) -> Self {
         Self { url: url.trim_end_matches('/').to_owned(), http: http_client(), has_types: false }

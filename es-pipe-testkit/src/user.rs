@@ -1,6 +1,9 @@
 //! A login with only the rights that a test gives it.
 
-use std::time::Duration;
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::Path;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
@@ -8,7 +11,7 @@ use crate::{Server, TestIndex, unique_name};
 
 const API: &str = "_plugins/_security/api";
 
-/// A user of [`Server::secured`], with a role of its own. It lasts as long as the server.
+/// A user of a server with security, with a role of its own. It lasts as long as the server.
 ///
 /// ```no_run
 /// # use es_pipe_testkit::{Server, User};
@@ -24,7 +27,7 @@ pub struct User {
 }
 
 impl User {
-    /// A user with these rights on the cluster, and these on each index pattern.
+    /// A user of [`Server::secured`] with these rights on the cluster, and these on each index pattern.
     pub async fn with_rights(cluster: &[&str], indices: &[(&str, &[&str])]) -> Self {
         let grant = |(pattern, rights): &(&str, &[&str])| json!({ "index_patterns": [pattern], "allowed_actions": rights });
         let grants: Vec<_> = indices.iter().map(grant).collect();
@@ -43,6 +46,34 @@ impl User {
         Self { server: Server::at(&format!("http://{name}:{password}@{host}")) }
     }
 
+    /// A user of [`Server::secured_elasticsearch`], with a role in the form of its `roles.yml`.
+    pub async fn of_elasticsearch(role: Value) -> Self {
+        let admin = Server::secured_elasticsearch();
+        let name = unique_name("user");
+        let nodes = admin.ok("GET", "_nodes?filter_path=nodes.*.attributes", None).await;
+        let node = nodes["nodes"].as_object().and_then(|nodes| nodes.values().next());
+        let folder = node.and_then(|node| node["attributes"]["config_folder"].as_str());
+        let folder = Path::new(folder.expect("the node's attribute config_folder"));
+
+        // Every user shares the administrator's password, which is the first in the file.
+        let users = fs::read_to_string(folder.join("users")).expect("the file of users");
+        let (_, hash) = users.lines().next().and_then(|line| line.split_once(':')).expect("a user");
+        append(&folder.join("roles.yml"), format!("{name}: {role}\n"));
+        append(&folder.join("users_roles"), format!("{name}:{name}\n"));
+        append(&folder.join("users"), format!("{name}:{hash}\n"));
+        let server = Server::at(&admin.url().replacen("//admin:", &format!("//{name}:"), 1));
+
+        let began = Instant::now();
+        loop {
+            let (_, rights) = server.request("GET", "_security/user/_privileges", None).await;
+            if rights["indices"].get(0).is_some() {
+                return Self { server };
+            }
+            assert!(began.elapsed().as_secs() < 120, "the server did not take {role}: {rights}");
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+    }
+
     /// The server as this user sees it. Its URL holds the login.
     pub fn server(&self) -> &Server {
         &self.server
@@ -58,6 +89,13 @@ impl User {
         let (login, _) = self.server.url().split_once('@').expect("a login");
         format!("{login}@{}", proxy.address())
     }
+}
+
+/// One write, so that the lines of two tests do not mix.
+fn append(path: &Path, line: String) {
+    let file = File::options().append(true).open(path);
+    let written = file.and_then(|mut file| file.write_all(line.as_bytes()));
+    written.unwrap_or_else(|error| panic!("cannot add to {}: {error}", path.display()));
 }
 
 /// All users are one document in the server, as are all roles, so two changes at once conflict.

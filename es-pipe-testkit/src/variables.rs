@@ -8,6 +8,8 @@ pub const OTHER_SEARCH: &str = "ES_PIPE_TEST_OTHER_URLS";
 pub const LEGACY: &str = "ES_PIPE_TEST_LEGACY_URL";
 /// OpenSearch with its security plugin. The URL holds the login of a user who may do everything.
 pub const SECURED: &str = "ES_PIPE_TEST_SECURED_URL";
+/// Elasticsearch with security, on this machine. The URL holds the login of a superuser.
+pub const SECURED_ELASTICSEARCH: &str = "ES_PIPE_TEST_SECURED_ES_URL";
 /// A PostgreSQL database.
 pub const POSTGRES: &str = "ES_PIPE_TEST_POSTGRES_URL";
 /// A MySQL database.

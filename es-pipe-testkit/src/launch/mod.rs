@@ -2,6 +2,7 @@
 
 mod cache;
 mod daemon;
+mod file_realm;
 mod kubernetes;
 mod port;
 mod s3;

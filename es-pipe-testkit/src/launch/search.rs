@@ -1,5 +1,6 @@
 //! OpenSearch from conda-forge, and Elastic's own builds of Elasticsearch from Maven.
 
+use std::collections::BTreeMap;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -9,7 +10,7 @@ use nix::sys::signal::Signal;
 
 use super::cache::JDK;
 use super::daemon::Scratch;
-use super::{Cache, Running, free_port, security};
+use super::{Cache, Running, file_realm, free_port, security};
 
 /// For short runs, the JVM's optimising compiler costs more than it gains.
 const MAIN_JVM: &str = "-Xms2g -Xmx2g -XX:-AlwaysPreTouch -XX:TieredStopAtLevel=1";
@@ -22,13 +23,13 @@ pub struct SearchServer {
     product: Product,
     version: &'static str,
     jvm_options: &'static str,
-    settings: Vec<String>,
+    is_secured: bool,
+    settings: BTreeMap<String, String>,
 }
 
 #[derive(Debug, Clone, Copy)]
 enum Product {
     OpenSearch,
-    SecuredOpenSearch,
     Elasticsearch { artifact: &'static str, sha256: &'static str, jdk: &'static str },
 }
 
@@ -72,10 +73,20 @@ impl SearchServer {
 
     /// OpenSearch with its security plugin. Its URL holds the administrator's login.
     pub fn secured() -> Self {
-        let server = Self::new(Product::SecuredOpenSearch, "2.19.1", SMALL_JVM);
-        (security::SETTINGS.into_iter()).fold(server, |server, (key, value)| {
-            server.setting(&format!("plugins.security.{key}"), value)
-        })
+        let mut server = Self::new(Product::OpenSearch, "2.19.1", SMALL_JVM);
+        for (key, value) in security::SETTINGS {
+            server = server.setting(&format!("plugins.security.{key}"), value);
+        }
+        Self { is_secured: true, ..server }
+    }
+
+    /// Elasticsearch 8 with its security on. Its URL holds the administrator's login.
+    pub fn secured_elasticsearch() -> Self {
+        let mut server = Self::elasticsearch_8();
+        for (key, value) in file_realm::SETTINGS {
+            server = server.setting(key, value);
+        }
+        Self { is_secured: true, ..server }
     }
 
     fn elasticsearch(version: &'static str, sha256: &'static str) -> Self {
@@ -85,15 +96,15 @@ impl SearchServer {
     }
 
     fn new(product: Product, version: &'static str, jvm_options: &'static str) -> Self {
-        Self { product, version, jvm_options, settings: Vec::new() }
+        Self { product, version, jvm_options, is_secured: false, settings: BTreeMap::new() }
             .setting("discovery.type", "single-node")
             .setting("network.host", "127.0.0.1")
             .setting("cluster.routing.allocation.disk.threshold_enabled", "false")
     }
 
-    /// Adds a node setting.
+    /// Adds or replaces a node setting.
     pub fn setting(mut self, key: &str, value: impl std::fmt::Display) -> Self {
-        self.settings.push(format!("{key}: {value}\n"));
+        self.settings.insert(key.to_owned(), value.to_string());
         self
     }
 
@@ -105,10 +116,10 @@ impl SearchServer {
     /// Installs the server if need be, starts it on a free port, and waits until it is ready.
     pub fn start(self, cache: &Cache) -> Result<Running> {
         let (program, prefix) = match self.product {
-            Product::OpenSearch | Product::SecuredOpenSearch => ("opensearch", "OPENSEARCH"),
+            Product::OpenSearch => ("opensearch", "OPENSEARCH"),
             Product::Elasticsearch { .. } => ("elasticsearch", "ES"),
         };
-        let is_secured = matches!(self.product, Product::SecuredOpenSearch);
+        let Self { product, is_secured, .. } = self;
         let name =
             format!("{program}-{}{}", self.version, if is_secured { "-secured" } else { "" });
         let (home, jdk) = self.install(cache, &name)?;
@@ -116,7 +127,10 @@ impl SearchServer {
         let config = self.configure(&scratch, &home, program, port)?;
         let mut login = String::new();
         if is_secured {
-            security::configure(&scratch)?;
+            match product {
+                Product::OpenSearch => security::configure(&scratch)?,
+                Product::Elasticsearch { .. } => file_realm::configure(&scratch)?,
+            }
             login = format!("{}@", security::ADMIN);
         }
 
@@ -142,7 +156,7 @@ impl SearchServer {
             let environment = cache.install(name, |folder| {
                 cache.create_environment(folder, &[&format!("opensearch={version}"), JDK])?;
                 let home = folder.join("libexec/opensearch");
-                if matches!(self.product, Product::SecuredOpenSearch) {
+                if self.is_secured {
                     security::install(cache, &home, &folder.join("lib/jvm"))?;
                 }
                 create_empty_folders(&home)
@@ -150,6 +164,8 @@ impl SearchServer {
             return Ok((environment.join("libexec/opensearch"), environment.join("lib/jvm")));
         };
         let jdk = cache.conda(&jdk.replace('=', "-"), &[jdk])?.join("lib/jvm");
+        // Security is only a setting here, so one install serves with it and without.
+        let name = &format!("elasticsearch-{version}");
         let folder = cache.install(name, |folder| {
             fs::create_dir(folder)?;
             cache.unpack_maven(&format!("{artifact}:{version}:zip"), sha256, folder, &jdk)?;
@@ -179,8 +195,12 @@ impl SearchServer {
             .setting("http.port", port)
             .setting("transport.port", free_port()?)
             .setting("path.data", scratch.create_folder("data")?.display())
+            .setting("path.repo", scratch.create_folder("snapshots")?.display())
+            // This tells a test where to add a user.
+            .setting("node.attr.config_folder", config.display())
             .setting("path.logs", scratch.create_folder("logs")?.display());
-        scratch.write(&format!("config/{program}.yml"), server.settings.concat())?;
+        let lines = server.settings.iter().map(|(key, value)| format!("{key}: {value}\n"));
+        scratch.write(&format!("config/{program}.yml"), String::from_iter(lines))?;
         Ok(config)
     }
 }

@@ -16,7 +16,7 @@ const SHA256: &str = "94a04f12ac6033902209fac1e4e512618d45beee604bbf0e42c3ed79c5
 /// The user who may do everything, as it stands in a URL.
 pub(super) const ADMIN: &str = "admin:only-for-tests";
 /// That password under bcrypt, at its lowest cost.
-const ADMIN_HASH: &str = "$2y$04$EsPipeTestServerAdminOHu.9EzvgIK6XkftPhNXT9T7yQLu7b2K";
+pub(super) const ADMIN_HASH: &str = "$2y$04$EsPipeTestServerAdminOHu.9EzvgIK6XkftPhNXT9T7yQLu7b2K";
 
 /// Under `plugins.security.`. The plugin insists on TLS between nodes, even for one node.
 pub(super) const SETTINGS: [(&str, &str); 9] = [

@@ -19,6 +19,8 @@ pub(crate) enum Kind {
     Legacy,
     /// OpenSearch 2 with its security plugin
     Secured,
+    /// Elasticsearch 8 with security
+    SecuredEs,
     Postgres,
     Mysql,
     /// SeaweedFS
@@ -28,11 +30,12 @@ pub(crate) enum Kind {
 type Start = Box<dyn FnOnce(&Cache) -> Result<Running> + Send>;
 
 impl Kind {
-    pub(crate) const ALL: [Self; 7] = [
+    pub(crate) const ALL: [Self; 8] = [
         Self::Search,
         Self::Others,
         Self::Legacy,
         Self::Secured,
+        Self::SecuredEs,
         Self::Postgres,
         Self::Mysql,
         Self::S3,
@@ -44,6 +47,7 @@ impl Kind {
             Self::Others => variables::OTHER_SEARCH,
             Self::Legacy => variables::LEGACY,
             Self::Secured => variables::SECURED,
+            Self::SecuredEs => variables::SECURED_ELASTICSEARCH,
             Self::Postgres => variables::POSTGRES,
             Self::Mysql => variables::MYSQL,
             Self::S3 => variables::S3,
@@ -57,6 +61,7 @@ impl Kind {
             Self::Others => SearchServer::others().into_iter().map(search).collect(),
             Self::Legacy => vec![search(SearchServer::legacy())],
             Self::Secured => vec![search(SearchServer::secured())],
+            Self::SecuredEs => vec![search(SearchServer::secured_elasticsearch())],
             Self::Postgres => vec![Box::new(launch::postgres)],
             Self::Mysql => vec![Box::new(launch::mysql)],
             Self::S3 => vec![Box::new(launch::s3)],
