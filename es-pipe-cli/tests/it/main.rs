@@ -1,5 +1,6 @@
 //! End-to-end tests: the real binary or the library, against real servers where they need any.
 
+mod awkward;
 mod backup;
 mod buckets;
 mod bulk;
