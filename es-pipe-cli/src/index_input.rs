@@ -42,7 +42,7 @@ pub(crate) struct IndexInputArgs {
     #[arg(long, value_name = "DURATION", value_parser = units::duration)]
     keep_alive: Option<Duration>,
 
-    /// Let a saved job go on without documents that it can no longer read, and warn of them
+    /// Go on without documents or fields that cannot be read, and warn of them
     #[arg(long)]
     pub(crate) allow_missing: bool,
 }

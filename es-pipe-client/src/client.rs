@@ -22,6 +22,8 @@ const FIRST_CONTACT: Duration = Duration::from_secs(2);
 pub struct Client {
     http: Http,
     info: Arc<OnceCell<ClusterInfo>>,
+    /// Found out by trying, where the version does not tell.
+    pub(crate) has_search_pipelines: Arc<OnceCell<bool>>,
 }
 
 impl Client {
@@ -31,7 +33,8 @@ impl Client {
     /// # Errors
     /// If a certificate file or a header is unusable.
     pub fn new(target: &Target, options: &ConnectionOptions) -> Result<Self> {
-        Ok(Self { http: Http::for_target(target, options)?, info: Arc::default() })
+        let http = Http::for_target(target, options)?;
+        Ok(Self { http, info: Arc::default(), has_search_pipelines: Arc::default() })
     }
 
     /// What the cluster says about itself, asked in one attempt and then remembered. A server that

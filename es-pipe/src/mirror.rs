@@ -216,6 +216,7 @@ impl Mirror {
             names: output.index().clone(),
             take_over: self.take_over,
             keep_versions: self.keep_versions,
+            allow_missing: source.allows_missing(),
             start_over: moving.start_over,
             gzip: output.writing.gzip,
             store: moving.take_store()?.map(Arc::from),

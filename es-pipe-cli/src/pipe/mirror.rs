@@ -60,7 +60,8 @@ impl MirrorArgs {
         session: &Session,
     ) -> Result<()> {
         let refused = REFUSED.into_iter().filter(|id| given.has(id));
-        if let Some(flag) = refused.chain(given.flags_of::<IndexInputArgs>()).next() {
+        let reading = given.flags_of::<IndexInputArgs>().filter(|&flag| flag != "allow-missing");
+        if let Some(flag) = refused.chain(reading).next() {
             return Err(Error::usage(format!(
                 "--{} does not go with --mirror, which takes whole indices and keeps their ids",
                 flag.replace('_', "-")

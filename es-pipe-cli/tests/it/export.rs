@@ -189,6 +189,24 @@ async fn an_index_that_does_not_keep_all_of_its_source_says_so() {
 }
 
 #[tokio::test]
+async fn a_search_pipeline_hides_nothing_although_the_cluster_hides_its_version_and_settings() {
+    let server = Server::shared();
+    let index = days(&server, 12).await;
+    let pipeline = format!("_search/pipeline/{}", index.name());
+    let hide_all = json!({ "filter_query": { "query": { "match_none": {} } } });
+    server.ok("PUT", &pipeline, Some(json!({ "request_processors": [hide_all] }))).await;
+    let setting = json!({ "index.search.default_pipeline": index.name() });
+    server.ok("PUT", &format!("{}/_settings", index.name()), Some(setting)).await;
+    let proxy = Proxy::start(server.url(), |request| {
+        let is_hidden = request.path == "/" || request.path.contains("_settings");
+        if is_hidden { Fault::status(403) } else { Fault::Pass }
+    });
+    let ran = Sandbox::new().run([&proxy.url_of(&index), "-", "--page-size", "5"]).await;
+    server.ok("DELETE", &pipeline, None).await;
+    assert_eq!(sorted(numbers(ran)), Vec::from_iter(0..12));
+}
+
+#[tokio::test]
 async fn pages_shrink_to_fit_the_memory_budget() {
     let index = Server::shared().index("large");
     index.create(json!({ "mappings": { "dynamic": false } })).await;

@@ -225,12 +225,12 @@ async fn a_late_line_reaches_loki_once() {
 }
 
 #[tokio::test]
-async fn a_run_without_a_checkpoint_leaves_the_source_alone() {
+async fn a_run_without_a_checkpoint_asks_for_no_sequence_numbers() {
     let index = filled(&Server::shared(), 10).await;
     let proxy = Proxy::passing(index.server().url());
     Sandbox::new().run([&proxy.url_of(&index), "-"]).await.exits(0);
     let is_tracking = |request: &&Request| {
-        ["_stats", "_refresh", "seq_no"]
+        ["_stats", "seq_no"]
             .iter()
             .any(|word| request.target.contains(word) || request.text().contains(word))
     };

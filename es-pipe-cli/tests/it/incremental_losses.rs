@@ -154,7 +154,7 @@ async fn without_sequence_numbers_what_is_missing_is_counted() {
     server.ok("DELETE", &format!("{}/_doc/0?refresh=true", index.name()), None).await;
     command().run().await.exits(0).says("Piped 1 of 1").says("sees no update");
     put(&index, [(11, 10), (12, 4), (13, 13)]).await;
-    command().run().await.exits(1).says("2 documents of").says("--start-over");
+    command().run().await.exits(1).says("has 2 new documents").says("--start-over");
     command().args(["--allow-missing"]).run().await.exits(0).says("Piped 1 of 1");
     command().run().await.exits(0).says("Nothing new");
 }
@@ -170,7 +170,11 @@ async fn a_job_saved_without_a_history_goes_on_if_nothing_is_missing() {
         }
         export(&whole, &index.url(), flags).run().await.exits(0).says("Nothing new");
         put(&index, (20..30).map(|n| (n, 0))).await;
-        export(&lacking, &index.url(), flags).run().await.exits(1).says("arrived behind");
+        export(&lacking, &index.url(), flags)
+            .run()
+            .await
+            .exits(1)
+            .says("before the saved position");
         let before = exported(&whole).len();
         export(&whole, &index.url(), flags).run().await.exits(0);
         assert!(
@@ -213,21 +217,16 @@ async fn a_reply_that_lacks_a_cluster_a_count_or_a_sequence_number_is_no_success
     }
 }
 
-/// No server here can freeze an index, so this checks only what is asked.
+/// These servers cannot freeze an index, so this checks only what is asked.
 #[tokio::test]
-async fn a_frozen_index_is_asked_for() {
+async fn frozen_indices_are_asked_for_in_every_search() {
     for server in Server::all() {
+        let version = server.version().await;
+        if !version.starts_with("elasticsearch") || version.contains(" 9.") {
+            continue;
+        }
         let index = filled(&server, 5).await;
-        let name = index.name().to_owned();
-        let proxy = Proxy::start(server.url(), move |request| {
-            let name = name.clone();
-            match request.path.contains("_settings") {
-                true => Fault::rewrite_json(move |all| {
-                    all[name]["settings"]["index.frozen"] = "true".into()
-                }),
-                false => Fault::Pass,
-            }
-        });
+        let proxy = Proxy::passing(server.url());
         Sandbox::new().run([&proxy.url_of(&index), "-"]).await.exits(0).says("5 of 5");
         let opening =
             proxy.requests().into_iter().find(|r| r.param("keep_alive").is_some() || is_page(r));

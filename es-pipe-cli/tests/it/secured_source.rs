@@ -36,7 +36,7 @@ async fn the_rights_that_the_manual_names_show_every_write() {
 }
 
 #[tokio::test]
-async fn document_level_security_gets_a_warning() {
+async fn document_level_security_gets_a_warning_in_an_export_and_stops_a_copy_or_a_backup() {
     let index = filled(&Server::secured(), 10).await;
     let dls = json!({ "range": { "at": { "lt": 4 } } }).to_string();
     let grant =
@@ -46,6 +46,47 @@ async fn document_level_security_gets_a_warning() {
     let ran = export(&sandbox, &user.url_of(&index), "").run().await;
     ran.exits(0).says("document-level security").says("Piped 4 of 4");
     sandbox.run([&index.url(), "-"]).await.exits(0).never_says("security");
+
+    let copy = Server::shared().index("trimmed");
+    for output in [&copy.url(), "nightly/"] {
+        let ran = sandbox.run([&user.url_of(&index), output]).await;
+        ran.exits(1).says("document-level security").says("--allow-missing");
+    }
+    assert!(!copy.exists().await);
+    sandbox.run([&user.url_of(&index), &copy.url(), "--allow-missing"]).await.exits(0);
+    assert_eq!(copy.count().await, 4);
+}
+
+#[tokio::test]
+async fn a_login_that_may_only_read_learns_of_fields_that_are_left_out() {
+    let index = Server::secured().index("excludes");
+    index.create(json!({ "mappings": { "_source": { "excludes": ["a"] } } })).await;
+    index.load([json!({ "a": 1 })]).await;
+    let user = User::with_rights(&[SCROLL_AND_CLEAR], &[(index.name(), &["read"])]).await;
+    Sandbox::new().run([&user.url_of(&index), "nightly/"]).await.exits(1).says("leaves fields out");
+}
+
+#[tokio::test]
+async fn a_login_that_may_not_refresh_waits_for_the_index_or_says_what_it_misses() {
+    let with_interval = async |interval: &str| {
+        let index = Server::secured().index("unrefreshed");
+        index.create(json!({ "settings": { "refresh_interval": interval } })).await;
+        let rights = ["read", "indices:monitor/stats", "indices:monitor/settings/get"];
+        let user = User::with_rights(&[SCROLL_AND_CLEAR], &[(index.name(), &rights)]).await;
+        let path = format!("{}/_doc/1", index.name());
+        index.server().ok("PUT", &path, Some(json!({ "n": 1 }))).await;
+        (index, user)
+    };
+    let sandbox = Sandbox::new();
+    let (index, user) = with_interval("3s").await;
+    sandbox.run([&user.url_of(&index), "-"]).await.exits(0).says("1 of 1").never_says("warning");
+
+    let (index, user) = with_interval("-1").await;
+    let url = user.url_of(&index);
+    sandbox.run([&url, "-"]).await.exits(1).says("may not refresh").says("--allow-missing");
+    sandbox.run([&url, "-", "--allow-missing"]).await.exits(0).says("are not read");
+    index.refresh().await;
+    sandbox.run([&url, "-"]).await.exits(0).says("1 of 1").never_says("warning");
 }
 
 #[tokio::test]

@@ -22,16 +22,35 @@ pub struct Cluster {
 }
 
 /// The `_shards` of a reply.
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 pub struct ShardCounts {
     pub total: u32,
     pub successful: u32,
     pub failed: u32,
+    #[serde(default)]
+    pub failures: Vec<Value>,
 }
 
 impl ShardCounts {
     pub fn all_answered(&self) -> bool {
-        self.failed == 0 && self.successful >= self.total
+        self.flaw().is_none()
+    }
+
+    /// How many shards did not answer and why, if any did not.
+    pub fn flaw(&self) -> Option<String> {
+        let missing = self.failed.max(self.total.saturating_sub(self.successful));
+        (missing > 0).then(|| format!("{missing} of {} shards failed{}", self.total, self.reason()))
+    }
+
+    /// Whether a shard failed with an error of this type.
+    pub fn has_failure(&self, error_type: &str) -> bool {
+        self.failures.iter().any(|failure| failure["reason"]["type"] == error_type)
+    }
+
+    /// The first failure's reason in brackets, or nothing.
+    pub(super) fn reason(&self) -> String {
+        let reason = self.failures.first().and_then(|first| first["reason"]["reason"].as_str());
+        reason.map(|reason| format!(" ({reason:?})")).unwrap_or_default()
     }
 }
 
@@ -70,7 +89,8 @@ impl Cluster {
         Ok(self.send_counting(request).await?.0)
     }
 
-    /// Also says whether the request was sent more than once, and so may have met its own effect.
+    /// Also says whether the request was sent more than once, in which case the reply may
+    /// describe what an earlier attempt did.
     pub async fn send_counting(&self, request: Request) -> Result<(Reply, bool)> {
         let mut attempts = 0;
         let attempt = || {
@@ -110,7 +130,12 @@ impl Cluster {
         .await
     }
 
-    /// Makes every write so far searchable.
+    /// The reply to a question that a job can do without, or `None` if it is refused.
+    pub async fn if_allowed(&self, request: Request) -> Result<Option<Reply>> {
+        Ok(Some(self.send(request).await?).filter(Reply::is_success))
+    }
+
+    /// Makes every write so far searchable. The error is of kind `Denied` if the login may not.
     pub async fn refresh(&self, index: &str) -> Result<()> {
         #[derive(Deserialize)]
         struct Refreshed {
@@ -118,13 +143,30 @@ impl Cluster {
         }
         let request = self.post([index, "_refresh"]);
         self.with_retries(|| async {
-            let shards = send_once(&request).await?.success()?.json::<Refreshed>()?._shards;
-            match shards.failed == 0 && shards.successful > 0 {
-                true => Ok(()),
-                false => Err(unavailable(format!("not every shard of {index} could refresh"))),
+            let reply = send_once(&request).await?;
+            if is_withheld(&reply) {
+                return Err(reply.to_error().with_kind(ErrorKind::Denied));
             }
+            // The total counts replicas that are not assigned, which no search reads either.
+            let shards = reply.success()?.json::<Refreshed>()?._shards;
+            if shards.failed == 0 && shards.successful > 0 {
+                return Ok(());
+            }
+            let is_refused = shards.has_failure("security_exception")
+                || shards.has_failure("cluster_block_exception");
+            let kind = if is_refused { ErrorKind::Denied } else { ErrorKind::Unavailable };
+            let message = format!("not every shard of {index} could refresh{}", shards.reason());
+            Err(Error::new(kind, message))
         })
         .await
+    }
+
+    /// Refreshes `index` if the login may, and says whether it did.
+    pub async fn refresh_if_allowed(&self, index: &str) -> Result<bool> {
+        match self.refresh(index).await {
+            Err(error) if error.kind() == ErrorKind::Denied => Ok(false),
+            refreshed => refreshed.map(|()| true),
+        }
     }
 }
 

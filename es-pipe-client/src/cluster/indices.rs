@@ -2,35 +2,81 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use es_pipe_core::{ErrorKind, Result};
+use es_pipe_core::{Error, ErrorKind, Result};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::Cluster;
+use super::search::search_success;
+use super::{Cluster, unavailable};
+
+/// The open indices behind some names, and the types that they give some fields.
+#[derive(Debug, Default)]
+pub struct FieldCaps {
+    pub indices: BTreeSet<String>,
+    types: TypesByField,
+}
+
+type TypesByField = BTreeMap<String, BTreeMap<String, IgnoredAny>>;
+
+impl FieldCaps {
+    /// It is empty if no index has the field.
+    pub fn types_of(&self, field: &str) -> BTreeSet<String> {
+        self.types.get(field).into_iter().flat_map(BTreeMap::keys).cloned().collect()
+    }
+}
 
 impl Cluster {
     /// The open indices behind names, patterns, aliases and data streams. Any reader may ask.
     pub async fn open_indices(&self, names: &str) -> Result<BTreeSet<String>> {
-        #[derive(Deserialize)]
-        struct FieldCaps {
-            indices: Option<BTreeSet<String>>,
-            #[serde(rename = "fields")]
-            _fields: IgnoredAny,
-        }
-        let request = |api| self.get([names, api]).query("ignore_unavailable", true);
-        let reply = self.send(request("_field_caps").query("fields", "_id")).await?;
-        if reply.is_error("index_not_found_exception") {
-            return Ok(BTreeSet::new());
-        }
-        if let Some(indices) = reply.success()?.json::<FieldCaps>()?.indices {
-            return Ok(indices);
-        }
-        // Elasticsearch 6 does not list them there.
-        let reply = self.send(request("_alias").query("expand_wildcards", "open")).await?;
-        Ok(reply.success()?.json::<BTreeMap<String, IgnoredAny>>()?.into_keys().collect())
+        Ok(self.with_retries(|| self.field_caps_once(names, &["_id"], true)).await?.indices)
     }
 
-    /// The same, or `None` for a login that may only write.
+    /// The same with the types of `fields`. Here a name that does not exist is an error.
+    pub async fn field_caps(&self, names: &str, fields: &[&str]) -> Result<FieldCaps> {
+        self.with_retries(|| self.field_caps_once(names, fields, false)).await
+    }
+
+    async fn field_caps_once(
+        &self,
+        names: &str,
+        fields: &[&str],
+        ignore_unavailable: bool,
+    ) -> Result<FieldCaps> {
+        #[derive(Deserialize)]
+        struct Body {
+            indices: Option<BTreeSet<String>>,
+            fields: TypesByField,
+            /// It is left out when it is 0.
+            #[serde(default)]
+            failed_indices: u64,
+        }
+        let request = |api| self.get([names, api]).query("ignore_unavailable", ignore_unavailable);
+        let reply = request("_field_caps").query("fields", fields.join(",")).send().await?;
+        if let Some(error) = reply.error().filter(|e| e.has_type("index_not_found_exception")) {
+            if ignore_unavailable {
+                return Ok(FieldCaps::default());
+            }
+            let message =
+                format!("cannot read {}/{names}: {}; check the name", self.client, error.reason());
+            return Err(Error::new(ErrorKind::Input, message));
+        }
+        let body: Body = search_success(reply)?.json()?;
+        if body.failed_indices > 0 {
+            return Err(unavailable(format!(
+                "{} of the indices in {names} failed",
+                body.failed_indices
+            )));
+        }
+        if let Some(indices) = body.indices {
+            return Ok(FieldCaps { indices, types: body.fields });
+        }
+        // Elasticsearch 6 does not list the indices there.
+        let reply = request("_alias").query("expand_wildcards", "open").send().await?;
+        let listed: BTreeMap<String, IgnoredAny> = search_success(reply)?.json()?;
+        Ok(FieldCaps { indices: listed.into_keys().collect(), types: body.fields })
+    }
+
+    /// The [open indices](Self::open_indices), or `None` for a login that may only write.
     pub async fn visible_indices(&self, names: &str) -> Result<Option<BTreeSet<String>>> {
         match self.open_indices(names).await {
             Err(error) if error.kind() == ErrorKind::Denied => Ok(None),

@@ -5,8 +5,12 @@ mod calls;
 pub mod expression;
 mod indices;
 pub mod search;
+mod settings;
+pub mod shards;
 mod stop;
 pub mod write_block;
 
 pub use calls::{ALREADY_EXISTS, Cluster, ShardCounts, is_withheld, send_once, unavailable};
+pub use indices::FieldCaps;
+pub use settings::IndexSettings;
 pub use stop::Stop;

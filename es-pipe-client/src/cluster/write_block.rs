@@ -1,4 +1,4 @@
-//! The block on a source's writes.
+//! Blocking the writes to an index, so that nothing changes while it is replaced or proved.
 
 use es_pipe_core::{Error, ErrorKind, Result};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -16,7 +16,8 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'
 pub async fn put(cluster: &Cluster, indices: &[String]) -> Result<()> {
     for list in lists(indices) {
         let reply = cluster.send(cluster.put([&list, "_block", "write"])).await?;
-        // Before 7.9 there is only the setting. A write that outlasts it fails the proof.
+        // Before 7.9 there is only the setting. It does not wait for writes in flight, so
+        // callers check afterwards that the shards have not moved.
         if matches!(reply.status(), 400 | 405) {
             cluster
                 .change(cluster.put([&list, "_settings"]).json(&json!({ SETTING: true })))
@@ -26,9 +27,8 @@ pub async fn put(cluster: &Cluster, indices: &[String]) -> Result<()> {
         let reply = reply.success()?;
         acknowledged(&reply)?;
         let results = reply.json::<Value>()?["indices"].take();
-        if let Some(failed) =
-            results.as_array().into_iter().flatten().find(|each| each["blocked"] != true)
-        {
+        let mut results = results.as_array().into_iter().flatten();
+        if let Some(failed) = results.find(|each| each["blocked"] != true) {
             let message = format!("cannot block writes: {}", cluster.quote(&failed.to_string()));
             return Err(Error::new(ErrorKind::Input, message));
         }

@@ -5,7 +5,7 @@ use std::fmt;
 use es_pipe_client::cluster::Cluster;
 use es_pipe_core::{Report, Result};
 
-use super::apply::{Applier, count_documents};
+use super::apply::Applier;
 use super::data::Data;
 use super::error::LoadError;
 use super::error::LoadErrorKind::{BulkFailure, InvalidOptions, Run};
@@ -112,7 +112,7 @@ impl Plan {
     async fn count_and_read(&mut self) -> Result<Report> {
         for step in &self.report.left {
             if let Op::CountOld { indices, .. } = &step.0 {
-                let counting = count_documents(&self.cluster, indices);
+                let counting = self.cluster.count(indices);
                 let counted = self.data.stop.clone().unless_stopped(counting).await;
                 self.size.replaces(counted)?.inspect(|warning| tracing::warn!("{warning}"));
             }

@@ -1,14 +1,14 @@
 //! The source of a mirror: each shard's documents, in the order of their last writes.
 //!
 //! A page is a search for a range of sequence numbers. It needs no snapshot, since a document only
-//! ever moves to a higher number, where a later page meets it.
+//! ever moves to a higher sequence number, where a later page finds it.
 
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use es_pipe_client::cluster::search::{Answer, Hit, Key, Scope, numbered};
+use es_pipe_client::cluster::search::{Answer, Hit, Key, PageSizer, Scope, seq_no_range};
 use es_pipe_core::{
     Batch, Error, ErrorKind, Location, Record, Rejection, Result, Source, SourceContext,
     SourceInfo, async_trait,
@@ -17,22 +17,21 @@ use serde_json::{Value, json};
 
 use super::ledger::Ledger;
 
-/// A document that is rewritten all the time is always beyond the durable numbers, so we read on
-/// past them. They are read again in the next round, so more than this many are left to that.
+/// A lane reads up to this many documents past the global checkpoint, where a document that is
+/// updated all the time always is. The next round reads them again, so it is left any more.
 const MOST_AHEAD: u64 = 20_000;
-const LARGEST_REPLY: usize = 256 << 20;
 
-/// What has come of one lane.
+/// How far one lane's documents have reached the target.
 #[derive(Debug, Default)]
 pub(super) struct Delivery {
     next: AtomicU64,
-    /// A document was rejected, and the next run must meet it again.
-    is_held_up: AtomicBool,
+    /// A document was rejected, so `next` stays put and the next run reads that document again.
+    has_rejection: AtomicBool,
     is_cut_short: AtomicBool,
 }
 
 impl Delivery {
-    /// Every document with a lower number has arrived.
+    /// Every document with a lower sequence number has arrived.
     pub(super) fn next(&self) -> u64 {
         self.next.load(Ordering::Acquire)
     }
@@ -46,19 +45,19 @@ impl Delivery {
 /// What is left to read of one shard.
 pub(super) struct Lane {
     scope: Scope,
-    numbers: Range<u64>,
-    /// Where the keys are entered. A lane that has one reads on past its numbers.
+    seq_nos: Range<u64>,
+    /// Where the ids are recorded. A lane that has a log reads on past the end of `seq_nos`.
     ledger: Option<Ledger>,
     read_ahead: u64,
-    /// How many numbers it takes to find one document, lately.
-    sparseness: u64,
+    /// The sequence numbers per live document in the last page. Updates and deletes raise it.
+    seq_nos_per_hit: u64,
     delivery: Arc<Delivery>,
 }
 
 impl Lane {
-    pub(super) fn new(scope: Scope, numbers: Range<u64>, ledger: Option<Ledger>) -> Self {
-        let delivery = Arc::new(Delivery { next: numbers.start.into(), ..Delivery::default() });
-        Self { scope, numbers, ledger, read_ahead: 0, sparseness: 1, delivery }
+    pub(super) fn new(scope: Scope, seq_nos: Range<u64>, ledger: Option<Ledger>) -> Self {
+        let delivery = Arc::new(Delivery { next: seq_nos.start.into(), ..Delivery::default() });
+        Self { scope, seq_nos, ledger, read_ahead: 0, seq_nos_per_hit: 1, delivery }
     }
 
     pub(super) fn delivery(&self) -> Arc<Delivery> {
@@ -67,26 +66,27 @@ impl Lane {
 
     /// Where a page of `size` hits should end. A search costs as much as its range has documents.
     fn page_end(&self, size: usize) -> Option<u64> {
-        let Range { start, end } = self.numbers;
-        (start < end)
-            .then(|| end.min(start.saturating_add(self.sparseness.saturating_mul(size as u64))))
+        let Range { start, end } = self.seq_nos;
+        (start < end).then(|| {
+            end.min(start.saturating_add(self.seq_nos_per_hit.saturating_mul(size as u64)))
+        })
     }
 
     /// Moves past a page, and says whether there is more to read.
     fn advance(&mut self, page: &Answer, size: usize, end: Option<u64>) -> bool {
-        let (read, after_last) =
-            (page.hits.len() as u64, page.hits.last().and_then(|hit| hit.number));
-        let after_last = after_last.map_or(self.numbers.start, |last| last + 1);
-        self.numbers.start = end.filter(|_| read == page.total).unwrap_or(after_last);
+        let read = page.hits.len() as u64;
+        let last = page.hits.last().and_then(|hit| hit.seq_no);
+        let after_last = last.map_or(self.seq_nos.start, |last| last + 1);
+        self.seq_nos.start = end.filter(|_| read == page.total).unwrap_or(after_last);
         if end.is_none() {
             self.read_ahead += read;
             let is_too_many = self.read_ahead + (page.total - read) > MOST_AHEAD;
             self.delivery.is_cut_short.store(read < page.total && is_too_many, Ordering::Release);
             return read < page.total && !is_too_many;
         }
-        let wanted = self.sparseness.saturating_mul(size as u64).div_ceil(page.total.max(1));
-        self.sparseness = wanted.clamp(1, self.sparseness.saturating_mul(16));
-        !self.numbers.is_empty() || self.ledger.is_some()
+        let wanted = self.seq_nos_per_hit.saturating_mul(size as u64).div_ceil(page.total.max(1));
+        self.seq_nos_per_hit = wanted.clamp(1, self.seq_nos_per_hit.saturating_mul(16));
+        !self.seq_nos.is_empty() || self.ledger.is_some()
     }
 }
 
@@ -96,7 +96,7 @@ pub(super) struct Changes {
     whole_source: Value,
     with_versions: bool,
     page_bytes: usize,
-    bytes_per_hit: usize,
+    sizer: PageSizer,
 }
 
 impl Changes {
@@ -106,37 +106,37 @@ impl Changes {
         whole_source: Value,
         with_versions: bool,
     ) -> Self {
+        let window = lanes.iter().map(|lane| lane.scope.window).min().unwrap_or(1);
         Self {
             name,
             lanes: lanes.into(),
             whole_source,
             with_versions,
             page_bytes: 1 << 20,
-            bytes_per_hit: 1024,
+            sizer: PageSizer::new(window),
         }
     }
 
     /// The next page of a lane, the size that was asked for, and where its range ends.
     async fn page(&mut self, lane: &Lane) -> Result<(Answer, usize, Option<u64>)> {
         loop {
-            let size = (self.page_bytes / self.bytes_per_hit).clamp(1, lane.scope.window);
+            let size = self.sizer.size(self.page_bytes);
             let end = lane.page_end(size);
             let body = json!({
-                "query": numbered(lane.numbers.start, end),
+                "query": seq_no_range(lane.seq_nos.start, end),
                 "sort": ["_seq_no"],
                 "seq_no_primary_term": true,
                 "version": self.with_versions,
                 "_source": self.whole_source,
             });
-            let limit = if size == 1 { LARGEST_REPLY } else { 2 * self.page_bytes };
+            let limit = PageSizer::reply_limit(size, self.page_bytes);
             match lane.scope.hits(body, size, limit).await {
                 Err(error) if error.kind() == ErrorKind::TooLarge && size > 1 => {
-                    self.bytes_per_hit = self.page_bytes / size * 4;
+                    self.sizer.overflowed(size, self.page_bytes);
                 }
                 page => {
                     let page = page?;
-                    let each = page.bytes.checked_div(page.hits.len());
-                    self.bytes_per_hit = each.unwrap_or(self.bytes_per_hit).max(1);
+                    self.sizer.saw(page.hits.len(), page.bytes);
                     return Ok((page, size, end));
                 }
             }
@@ -160,51 +160,54 @@ impl Source for Changes {
         let Some(mut lane) = self.lanes.pop_front() else { return Ok(None) };
         let (page, size, end) = self.page(&lane).await?;
         let entries =
-            entries(&page.hits, lane.numbers.start..end.unwrap_or(u64::MAX)).ok_or_else(|| {
-                let message =
-                    format!("a page of {} lacks its documents or their numbers", self.name);
+            entries(&page.hits, lane.seq_nos.start..end.unwrap_or(u64::MAX)).ok_or_else(|| {
+                let message = format!(
+                    "a page of {} lacks its documents or their sequence numbers",
+                    self.name
+                );
                 Error::new(ErrorKind::Input, message)
             })?;
         if let Some(ledger) = &lane.ledger {
             let enter = ledger.with(move |lists| match end {
-                Some(_) => lists.copied.add(entries.iter().map(|(number, key)| (*number, key))),
+                Some(_) => lists.copied.add(entries.iter().map(|(seq_no, key)| (*seq_no, key))),
                 None => lists.add_unsettled(entries.iter().map(|(_, key)| key)),
             });
             enter.await?;
         }
         let has_more = lane.advance(&page, size, end);
-        let (delivery, next) = (lane.delivery(), end.map(|_| lane.numbers.start));
-        self.lanes.extend(has_more.then_some(lane));
+        let delivery = lane.delivery();
+        let next = end.map(|_| lane.seq_nos.start);
+        if has_more {
+            self.lanes.push_back(lane);
+        }
 
         let name = Arc::<str>::from(self.name.as_str());
         let check = move || Batch::from_iter(page.hits.into_iter().map(|hit| record(hit, &name)));
         Ok(Some(tokio::task::spawn_blocking(check).await?.on_delivered(move |rejections| {
-            let was_held_up =
-                delivery.is_held_up.fetch_or(!rejections.is_empty(), Ordering::AcqRel);
-            if let Some(next) = next.filter(|_| !was_held_up && rejections.is_empty()) {
+            let had_rejection =
+                delivery.has_rejection.fetch_or(!rejections.is_empty(), Ordering::AcqRel);
+            if let Some(next) = next.filter(|_| !had_rejection && rejections.is_empty()) {
                 delivery.next.store(next, Ordering::Release);
             }
         })))
     }
 }
 
-/// Each hit's number and key, if all have a document, and ascend within `numbers`.
-fn entries(hits: &[Hit], mut numbers: Range<u64>) -> Option<Vec<(u64, Key)>> {
+/// Each hit's sequence number and key, if all have a document, and ascend within `seq_nos`.
+fn entries(hits: &[Hit], mut seq_nos: Range<u64>) -> Option<Vec<(u64, Key)>> {
     let entry = |hit: &Hit| {
-        let number =
-            hit.number.filter(|number| numbers.contains(number) && hit.source.is_some())?;
-        numbers.start = number + 1;
-        Some((number, hit.key.clone()))
+        let seq_no =
+            hit.seq_no.filter(|seq_no| seq_nos.contains(seq_no) && hit.source.is_some())?;
+        seq_nos.start = seq_no + 1;
+        Some((seq_no, hit.key.clone()))
     };
     hits.iter().map(entry).collect()
 }
 
 fn record(hit: Hit, input: &Arc<str>) -> Result<Record, Rejection> {
-    let location = Location::new(Arc::clone(input), hit.number.unwrap_or_default());
-    let document = Record::from_document(hit.source.unwrap_or_default());
-    let mut record = document.map_err(|flaw| flaw.at(location.clone()))?.with_id(hit.key.id);
-    record.set_routing(hit.key.routing);
-    record.set_index(Some(hit.index));
-    record.set_version(hit.version);
-    Ok(record.at(location))
+    let location = Location::new(Arc::clone(input), hit.seq_no.unwrap_or_default());
+    let version = hit.version;
+    let mut record = hit.into_record(location)?;
+    record.set_version(version);
+    Ok(record)
 }

@@ -25,6 +25,8 @@ pub struct MirrorConfig {
     pub take_over: bool,
     pub start_over: bool,
     pub keep_versions: bool,
+    /// Lets a cut-over go on although the source cannot be read whole.
+    pub allow_missing: bool,
     pub gzip: bool,
     pub store: Option<Arc<dyn Checkpoint>>,
     pub job: String,
@@ -49,7 +51,7 @@ impl MirrorConfig {
         })
     }
 
-    /// A mirror that follows meets the same thing in every round.
+    /// Logs a warning unless it was logged before, since every round would repeat it.
     pub(super) fn warn_once(&self, warning: String) {
         let mut warned = crate::lock(&self.warned);
         if !warned.contains(&warning) {

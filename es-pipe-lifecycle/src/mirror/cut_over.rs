@@ -1,8 +1,9 @@
 //! Ends a mirror: blocks the source's writes, proves both sides equal, and hands the targets over.
 //!
-//! One save makes it done. Until then, a failure lifts the block, and so does the next run after
-//! a kill.
+//! The cut-over counts as done once its last save is made. Before that, a failure lifts the block,
+//! and after a kill the next run does.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use es_pipe_client::cluster::write_block;
@@ -16,7 +17,7 @@ use super::report::WriteBlock;
 use super::state::CutOver;
 use super::survey::{self, Original};
 
-/// Once a pass has had no more than this to compare, the next is quick enough for the block.
+/// Writes are blocked once a pass has compared no more than this, so that the block is short.
 const FEW_DOCUMENTS: u64 = 5000;
 const MOST_PASSES: u32 = 8;
 
@@ -24,6 +25,7 @@ pub(super) async fn cut_over(engine: &mut Engine) -> Result<WriteBlock> {
     if let Some(CutOver { millis: Some(millis), .. }) = engine.journal.state.cut_over {
         return confirm(engine).await.map(|()| block_report(engine, millis));
     }
+    engine.allows_gaps = engine.config.allow_missing;
     prove_ahead(engine).await?;
 
     let indices = engine.pairs.values().flat_map(|pair| &pair.original.indices);
@@ -100,10 +102,11 @@ async fn prove_ahead(engine: &mut Engine) -> Result<()> {
     Ok(())
 }
 
-/// Returns the milliseconds that it took.
+/// Blocks writes, finishes the proof and hands the targets over. Returns the milliseconds it took.
 async fn under_the_block(engine: &mut Engine, indices: &[String], began: Timestamp) -> Result<u64> {
-    let (config, clock) = (std::sync::Arc::clone(&engine.config), Instant::now());
-    // A request that was dropped half-way could put the block on after we have lifted it.
+    let config = Arc::clone(&engine.config);
+    let clock = Instant::now();
+    // Not stoppable: a request that is dropped could still put the block on after we have lifted it.
     write_block::put(&config.from.unstoppable(), indices).await?;
     engine.catch_up(true).await?;
     for pair in engine.pairs.values_mut() {
@@ -115,10 +118,7 @@ async fn under_the_block(engine: &mut Engine, indices: &[String], began: Timesta
             pair.original.shards.is_empty() || original.is_unchanged_since(&pair.original)
         })
     };
-    if let Some(name) = unblocked(&now)
-        .next()
-        .or(now.iter().find(|each| !is_as_proved(each)).map(|each| &each.name))
-    {
+    if let Some(name) = first_changed(&now, is_as_proved) {
         return Err(Error::new(
             ErrorKind::Input,
             format!("{name} has changed in spite of the block"),
@@ -133,7 +133,7 @@ async fn under_the_block(engine: &mut Engine, indices: &[String], began: Timesta
     engine.journal.finish().await.map(|()| millis)
 }
 
-/// A cut-over that is done stays true only while the source stands still.
+/// Checks that the source has not changed since a finished cut-over.
 async fn confirm(engine: &Engine) -> Result<()> {
     let now = survey::survey(&engine.config.from, &engine.config.indices).await?.originals;
     let is_as_saved = |original: &Original| {
@@ -143,13 +143,10 @@ async fn confirm(engine: &Engine) -> Result<()> {
                 && original
                     .shards
                     .iter()
-                    .all(|shard| end_of(shard.name()).is_none_or(|end| end == shard.end))
+                    .all(|shard| end_of(shard.name()).is_none_or(|end| end == shard.end()))
         })
     };
-    match unblocked(&now)
-        .next()
-        .or(now.iter().find(|each| !is_as_saved(each)).map(|each| &each.name))
-    {
+    match first_changed(&now, is_as_saved) {
         None => Ok(()),
         Some(name) => {
             let message =
@@ -157,6 +154,15 @@ async fn confirm(engine: &Engine) -> Result<()> {
             Err(Error::new(ErrorKind::JobChanged, message).with_remedy(Remedy::StartOver))
         }
     }
+}
+
+/// The name of a source that takes writes, or that fails `is_unchanged`.
+fn first_changed(
+    originals: &[Original],
+    is_unchanged: impl Fn(&Original) -> bool,
+) -> Option<&String> {
+    let changed = originals.iter().find(|each| !is_unchanged(each));
+    unblocked(originals).next().or(changed.map(|each| &each.name))
 }
 
 fn unblocked(originals: &[Original]) -> impl Iterator<Item = &String> {

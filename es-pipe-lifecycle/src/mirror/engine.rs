@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use es_pipe_client::cluster::expression;
 use es_pipe_core::{Error, ErrorKind, Remedy, Result};
+use es_pipe_sources::IndexSource;
 use jiff::Timestamp;
 use tokio::time::Instant;
 
@@ -17,31 +19,34 @@ use super::state::State;
 use super::survey::{self, Original, Survey};
 use super::{apply, ledger};
 
-/// A pair whose turn comes later than this is looked at again first.
-const SURVEY_HOLDS_FOR: Duration = Duration::from_secs(5);
+/// Survey an index again before it is read if its statistics are older than this.
+const OLDEST_SURVEY: Duration = Duration::from_secs(5);
 
 pub(super) struct Engine {
     pub(super) config: Arc<MirrorConfig>,
     pub(super) journal: Journal,
     /// By the name of the source.
     pub(super) pairs: BTreeMap<String, Pair>,
+    /// Whether a source that cannot be read whole gets a warning, or else is an error.
+    pub(super) allows_gaps: bool,
 }
 
 impl Engine {
     pub(super) async fn open(config: MirrorConfig) -> Result<Self> {
         let journal = config.from.unless_stopped(Journal::open(&config)).await?;
-        Ok(Self { config: Arc::new(config), journal, pairs: BTreeMap::new() })
+        Ok(Self { config: Arc::new(config), journal, pairs: BTreeMap::new(), allows_gaps: true })
     }
 
     /// Goes on until the targets have every change from before the call.
-    pub(super) async fn catch_up(&mut self, is_urgent: bool) -> Result<()> {
-        while self.round(is_urgent).await? == Round::Incomplete {}
+    pub(super) async fn catch_up(&mut self, writes_are_blocked: bool) -> Result<()> {
+        while self.round(writes_are_blocked).await? == Round::Incomplete {}
         Ok(())
     }
 
-    /// `is_urgent` makes an error of anything that would take long.
-    pub(super) async fn round(&mut self, is_urgent: bool) -> Result<Round> {
-        let (began, clock) = (Timestamp::now(), Instant::now());
+    /// While `writes_are_blocked`, anything that would take long is an error.
+    pub(super) async fn round(&mut self, writes_are_blocked: bool) -> Result<Round> {
+        let began = Timestamp::now();
+        let clock = Instant::now();
         let Survey { mut originals, left_out, refusal } = look(&self.config).await?;
         for (index, why) in left_out {
             self.config.warn_once(format!("left behind: {index}, as {why}"));
@@ -56,10 +61,11 @@ impl Engine {
             self.forget(&name);
         }
         originals.retain(|original| {
-            !self.pairs.get(&original.name).is_some_and(|pair| pair.is_level_with(original))
+            !self.pairs.get(&original.name).is_some_and(|pair| pair.is_caught_up_with(original))
         });
-        if let Some(new) =
-            originals.iter().find(|original| is_urgent && !self.pairs.contains_key(&original.name))
+        if let Some(new) = originals
+            .iter()
+            .find(|original| writes_are_blocked && !self.pairs.contains_key(&original.name))
         {
             return Err(Error::new(
                 ErrorKind::Input,
@@ -67,20 +73,25 @@ impl Engine {
             ));
         }
 
-        let (mut round, mut rejected) = (Round::Complete, None);
+        self.check_for_gaps(&originals).await?;
+
+        let mut round = Round::Complete;
+        let mut rejected = None;
         for name in self.prepare(originals, true).await? {
-            if let Some(pair) =
-                self.pairs.get(&name).filter(|_| !is_urgent && clock.elapsed() > SURVEY_HOLDS_FOR)
+            if let Some(pair) = self
+                .pairs
+                .get(&name)
+                .filter(|_| !writes_are_blocked && clock.elapsed() > OLDEST_SURVEY)
             {
                 let original = survey::again(&self.config.from, &pair.original).await?;
                 self.prepare(vec![original], false).await?;
             }
             let Some(pair) = self.pairs.get_mut(&name) else { continue };
-            match pair.catch_up(&mut self.journal, is_urgent).await {
+            match pair.catch_up(&mut self.journal, writes_are_blocked).await {
                 Ok(Round::Complete) => {}
                 Ok(Round::Incomplete) => round = Round::Incomplete,
                 // One index's bad documents need not hold the others up.
-                Err(error) if error.kind() == ErrorKind::Rejected && !is_urgent => {
+                Err(error) if error.kind() == ErrorKind::Rejected && !writes_are_blocked => {
                     rejected = Some(
                         error.context(format!("{} lacks documents of {name}", pair.target.name)),
                     );
@@ -88,7 +99,9 @@ impl Engine {
                 Err(error) => return Err(error),
             }
         }
-        rejected.map_or(Ok(()), Err)?;
+        if let Some(error) = rejected {
+            return Err(error);
+        }
         if round == Round::Complete {
             self.journal.state.as_of = Some(began);
         }
@@ -96,7 +109,20 @@ impl Engine {
         Ok(round)
     }
 
-    /// Readies a pair for each original, and returns their names. Aliases need the whole round.
+    /// Checks that the sources which are new to this run can be read whole.
+    async fn check_for_gaps(&self, originals: &[Original]) -> Result<()> {
+        let from = &self.config.from;
+        let names = originals.iter().map(|original| &original.name);
+        for list in expression::lists(names.filter(|name| !self.pairs.contains_key(*name))) {
+            let builder = IndexSource::builder(from.client.clone(), list);
+            let reader = builder.allow_missing(self.allows_gaps).build()?;
+            from.unless_stopped(reader.check_complete(&from.retry)).await?;
+        }
+        Ok(())
+    }
+
+    /// Makes sure that each source has a target and a pair, and returns their names. Aliases are
+    /// changed only for a whole round's sources at once, as an alias may move between two of them.
     async fn prepare(
         &mut self,
         originals: Vec<Original>,
@@ -121,15 +147,15 @@ impl Engine {
         }
         let mut names = Vec::new();
         for (planned, target) in moves {
-            let (name, version) =
-                (planned.original.name.clone(), planned.original.definitions_version.clone());
+            let name = planned.original.name.clone();
+            let version = planned.original.definitions_version.clone();
             if planned.step != Step::Continue {
                 self.forget(&name);
             }
             let mut pair = match self.pairs.remove(&name) {
                 Some(mut pair) => {
                     pair.target = target;
-                    pair.see(planned.original);
+                    pair.update_source(planned.original);
                     pair
                 }
                 None => {
@@ -155,7 +181,7 @@ impl Engine {
     }
 }
 
-/// Surveys the source, and checks that each original can have a target of its own.
+/// Surveys the source, and checks that each index can have a target of its own.
 pub(super) async fn look(config: &MirrorConfig) -> Result<Survey> {
     let survey = survey::survey(&config.from, &config.indices).await?;
     let sources = || survey.originals.iter().map(|original| original.name.as_str());

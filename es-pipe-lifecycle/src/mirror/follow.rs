@@ -7,11 +7,12 @@ use tokio::time::{Instant, sleep_until};
 
 use super::engine::Engine;
 
-/// A round refreshes each index that was written to, and a stock index does so as often itself.
+/// Each round refreshes the indices that changed. This is the stock refresh interval, so that costs
+/// the cluster little.
 const ROUND_EVERY: Duration = Duration::from_secs(1);
 /// The least rest after a round that had to compare both sides in full.
 const REST_AFTER_COMPARING: Duration = Duration::from_secs(10);
-/// With nothing to do, the checkpoint still shows that the mirror is alive.
+/// An idle mirror saves this often too, so that its status shows that it is alive.
 const SAVE_EVERY: Duration = Duration::from_secs(2);
 
 /// Returns only when it is stopped, or meets a fault that waiting would not mend.

@@ -20,7 +20,7 @@ pub(super) struct Journal {
     generation: u64,
     /// The changes of earlier runs.
     earlier_changes: u64,
-    /// What was sent since the last save that is known to have arrived.
+    /// The states that were sent to the store since it last confirmed a save.
     unconfirmed: Vec<String>,
     _claim: Option<Claim>,
 }
@@ -28,7 +28,8 @@ pub(super) struct Journal {
 impl Journal {
     /// Claims and loads the job. Nothing is saved yet.
     pub(super) async fn open(config: &MirrorConfig) -> Result<Self> {
-        let (key, retry) = (JobKey::new(&config.job, 0), &config.from.retry);
+        let key = JobKey::new(&config.job, 0);
+        let retry = &config.from.retry;
         let claim = match &config.store {
             Some(store) => Some(retry.run(|| store.claim(&key)).await?),
             None => None,
@@ -46,7 +47,9 @@ impl Journal {
             unconfirmed: Vec::new(),
             _claim: claim,
         };
-        dropped.into_iter().for_each(|token| ledger::discard(&journal.folder_of(token)));
+        if let Some(token) = dropped {
+            ledger::discard(&journal.folder_of(token));
+        }
         Ok(journal)
     }
 
@@ -63,6 +66,7 @@ impl Journal {
         ledger::discard(&self.folder_of(self.state.token));
     }
 
+    /// Tells the watchers the present lag.
     pub(super) fn publish(&mut self) {
         let report = self.progress.update(|report| report.lag = self.state.lag());
         self.state.changes = self.earlier_changes + report.written + report.deleted;
@@ -111,15 +115,16 @@ impl Drop for Journal {
 
 /// The saved generation, the state to go on from, and the token of a state that this replaces.
 pub(super) async fn load(config: &MirrorConfig) -> Result<(u64, State, Option<u64>)> {
-    let (from, to) = (&config.from.client, &config.to.client);
-    let (input, output) = (format!("{from}/{}", config.indices), format!("{to}/{}", config.names));
+    let input = format!("{}/{}", config.from.client, config.indices);
+    let output = format!("{}/{}", config.to.client, config.names);
     let mut fresh = State::new(input, output, config.transforms);
     let key = JobKey::new(&config.job, 0);
     let Some(store) = &config.store else { return Ok((0, fresh, None)) };
     let Some(saved) = config.from.retry.run(|| store.load(&key)).await? else {
         return Ok((0, fresh, None));
     };
-    let (generation, saved) = (saved.generation(), State::decode(&key, saved.state()));
+    let generation = saved.generation();
+    let saved = State::decode(&key, saved.state());
     if config.start_over {
         let Ok(Some(old)) = saved else { return Ok((generation, fresh, None)) };
         // A block that a killed cut-over left must not be forgotten.

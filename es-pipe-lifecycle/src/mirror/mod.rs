@@ -1,7 +1,7 @@
 //! Makes indices equal to others that are in use, keeps them so, and cuts over with proof.
 //!
 //! The `engine` goes in rounds. Each takes a `survey` of the source, makes a `plan` for the targets
-//! and has it applied, and then brings each `pair` level: `changes` reads what was written, the
+//! and has it applied, and then catches each `pair` up: `changes` reads what was written, the
 //! `writer` stores it, and the `ledger` tells which documents may have been deleted. `safety`
 //! decides with no I/O.
 

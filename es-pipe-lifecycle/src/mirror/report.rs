@@ -58,8 +58,8 @@ pub struct Lag {
 }
 
 impl Lag {
-    /// The source's writes that were still to be read at the last look, if it numbers them. Each
-    /// write counts, also if several are to one document.
+    /// The source's writes that were still to be read at the last survey, if it has sequence
+    /// numbers. Each write counts, also if several are to one document.
     pub fn documents(&self) -> Option<u64> {
         self.documents
     }

@@ -34,7 +34,8 @@ pub(super) fn step(
     consent: Consent,
 ) -> Result<Step> {
     let Some(target) = target else { return Ok(Step::Create) };
-    let (source, name) = (&original.name, &target.name);
+    let source_name = &original.name;
+    let name = &target.name;
     let is_source =
         |identity: String| !identity.is_empty() && original.identities().contains(&identity);
     if is_source(target.identity()) {
@@ -53,17 +54,17 @@ pub(super) fn step(
         return Err(Error::new(ErrorKind::Output, message).with_remedy(remedy));
     }
     saved.map_or(Ok(()), |saved| check_history(original, saved))?;
-    match mark.filter(|mark| mark.source == *source) {
+    match mark.filter(|mark| mark.source == *source_name) {
         Some(mark) if consent.start_over || shares_an_index(original, &mark.sources) => {
             Ok(Step::Continue)
         }
-        Some(_) => Err(replaced(source)),
+        Some(_) => Err(replaced(source_name)),
         None if consent.take_over => Ok(Step::TakeOver),
         None => {
             let whose = mark.map(|mark| format!(" but one of {}", mark.source)).unwrap_or_default();
             let message = format!(
-                "{name} exists, and is no mirror of {source}{whose}. Making it one deletes every \
-                 document in it that {source} lacks"
+                "{name} exists, and is no mirror of {source_name}{whose}. Making it one deletes every \
+                 document in it that {source_name} lacks"
             );
             Err(Error::new(ErrorKind::Output, message).with_remedy(Remedy::Set("take_over")))
         }
@@ -94,7 +95,7 @@ pub(super) fn check_names<'a>(
 pub(super) fn check_history(original: &Original, saved: &PairState) -> Result<()> {
     let was_rewound = original.shards.iter().any(|shard| {
         let known = saved.shards.get(&shard.name());
-        known.is_some_and(|known| known.history != shard.history || known.next > shard.end)
+        known.is_some_and(|known| !shard.position.continues(&known.position()))
     });
     match was_rewound || !shares_an_index(original, &saved.sources) {
         true => Err(replaced(&original.name)),
@@ -106,14 +107,14 @@ fn shares_an_index(original: &Original, earlier: &[String]) -> bool {
     original.identities().iter().any(|identity| earlier.contains(identity))
 }
 
-/// Why reading on from the saved numbers may miss a change, if it may.
-pub(super) fn doubt_of_source(original: &Original, saved: &PairState) -> Option<&'static str> {
-    let terms: BTreeMap<_, _> =
-        original.shards.iter().map(|shard| (shard.name(), shard.term)).collect();
-    saved.shards.iter().find_map(|(name, known)| match terms.get(name) {
+/// Why reading on from the saved sequence numbers may miss a change, if it may.
+pub(super) fn reason_to_compare(original: &Original, saved: &PairState) -> Option<&'static str> {
+    let positions: BTreeMap<_, _> =
+        original.shards.iter().map(|shard| (shard.name(), &shard.position)).collect();
+    saved.shards.iter().find_map(|(name, known)| match positions.get(name) {
         None => Some("one of the source's indices is gone"),
-        // What the old primary alone had seen is undone, and leaves no number behind.
-        Some(&term) if term != known.term => {
+        // A failover undoes the writes that only the old primary had, and leaves no trace of them.
+        Some(now) if now.has_failed_over_since(&known.position()) => {
             Some("a shard of the source has failed over or restarted")
         }
         Some(_) => None,

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 
+use es_pipe_client::cluster::shards::{Shard, ShardPosition};
 use es_pipe_core::{Checkpoint, Error, ErrorKind, JobKey, Remedy, Result};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -39,7 +40,8 @@ pub(super) struct PairState {
     pub(super) sources: Vec<String>,
     /// The identity of the target.
     pub(super) target: String,
-    /// The writes that the target had taken after our last one. Unknown while we write.
+    /// The target's count of writes when the last round ended, to notice other writers. It is
+    /// `None` while a round writes.
     pub(super) target_writes: Option<u64>,
     /// Random. It names the folder of the shards' ledgers, and changes when they are begun anew.
     pub(super) ledger: u64,
@@ -50,11 +52,13 @@ pub(super) struct PairState {
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(super) struct ShardState {
+    /// The shard's history uuid.
     pub(super) history: String,
+    /// Its primary term.
     pub(super) term: u64,
     /// Every document with a lower sequence number is in the target.
     pub(super) next: u64,
-    /// The number of the source's next write, at the last look.
+    /// The sequence number of the source's next write, at the last survey.
     pub(super) end: u64,
     /// How far the ledger's two lists had come.
     pub(super) listed: [u64; 2],
@@ -68,6 +72,28 @@ pub(super) struct CutOver {
     pub(super) blocked: Vec<String>,
     /// How long writes were blocked. It is set last, when all is done.
     pub(super) millis: Option<u64>,
+}
+
+impl ShardState {
+    /// The state of a shard of which nothing has been read.
+    pub(super) fn unread(shard: &Shard) -> Self {
+        Self {
+            history: shard.position.history_uuid.clone().unwrap_or_default(),
+            term: shard.position.primary_term.unwrap_or_default(),
+            end: shard.end(),
+            ..Self::default()
+        }
+    }
+
+    /// The last write that has reached the target.
+    pub(super) fn position(&self) -> ShardPosition {
+        ShardPosition {
+            index_uuid: None,
+            history_uuid: Some(self.history.clone()),
+            primary_term: Some(self.term),
+            seq_no: self.next.cast_signed().saturating_sub(1),
+        }
+    }
 }
 
 impl State {
@@ -87,7 +113,7 @@ impl State {
         Lag { documents: is_known.then_some(behind), as_of: self.as_of }
     }
 
-    /// When the cut-over that is neither done nor given up for good began.
+    /// When a cut-over was first tried, if one was and none has finished.
     pub(super) fn unfinished_cut_over(&self) -> Option<Timestamp> {
         self.cut_over.as_ref().filter(|cut| cut.millis.is_none()).map(|cut| cut.began)
     }

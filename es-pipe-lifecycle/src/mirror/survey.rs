@@ -2,40 +2,28 @@
 
 use std::collections::BTreeMap;
 
-use es_pipe_client::cluster::expression;
-use es_pipe_client::cluster::search::Scope;
-use es_pipe_client::cluster::{Cluster, is_withheld, send_once, unavailable};
+use es_pipe_client::cluster::search::{MAX_PAGE, Scope};
+use es_pipe_client::cluster::shards::Shard;
+use es_pipe_client::cluster::{
+    Cluster, IndexSettings, expression, is_withheld, send_once, unavailable,
+};
 use es_pipe_core::{Error, ErrorKind, Result};
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
-const DEFAULT_WINDOW: usize = 10_000;
-
-/// An index's settings, each under its whole name.
-#[derive(Debug, Clone, Default, Deserialize)]
-pub(super) struct Settings(pub(super) Map<String, Value>);
-
-impl Settings {
-    pub(super) fn text(&self, name: &str) -> Option<&str> {
-        self.0.get(name)?.as_str()
+/// For searching all of `name`, whose indices have these settings.
+pub(super) fn scope(
+    cluster: &Cluster,
+    name: &str,
+    indices: &BTreeMap<String, IndexSettings>,
+) -> Scope {
+    let window = |settings: &IndexSettings| settings.text("index.max_result_window")?.parse().ok();
+    let only_primaries = indices.values().any(IndexSettings::has_lagging_replicas);
+    Scope {
+        preference: only_primaries.then(|| "_primary".into()),
+        window: indices.values().filter_map(window).fold(MAX_PAGE, usize::min).max(1),
+        ..Scope::new(cluster, name)
     }
-
-    pub(super) fn is_on(&self, name: &str) -> bool {
-        self.text(name) == Some("true")
-    }
-
-    /// Changes when the index is made anew or restored. Serverless does not tell it.
-    pub(super) fn identity(&self) -> String {
-        ["index.uuid", "index.history.uuid"]
-            .map(|name| self.text(name).unwrap_or_default())
-            .concat()
-    }
-}
-
-/// The most hits that a search of all these indices may ask for.
-pub(super) fn window<'a>(settings: impl Iterator<Item = &'a Settings>) -> usize {
-    let windows = settings.filter_map(|each| each.text("index.max_result_window")?.parse().ok());
-    windows.fold(DEFAULT_WINDOW, usize::min).max(1)
 }
 
 /// An index or a data stream to mirror.
@@ -44,47 +32,24 @@ pub(super) struct Original {
     pub(super) name: String,
     pub(super) is_stream: bool,
     /// The index itself, or the stream's backing indices.
-    pub(super) indices: BTreeMap<String, Settings>,
+    pub(super) indices: BTreeMap<String, IndexSettings>,
     /// Empty if the cluster does not tell its sequence numbers.
     pub(super) shards: Vec<Shard>,
     /// Changes with the mappings and the aliases. Empty if the cluster does not tell.
     pub(super) definitions_version: String,
 }
 
-/// A primary shard, at one moment.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub(super) struct Shard {
-    pub(super) index: String,
-    pub(super) number: u32,
-    pub(super) node: String,
-    /// Changes when the shard's numbers start anew.
-    pub(super) history: String,
-    /// Rises at a failover, which may undo the latest writes.
-    pub(super) term: u64,
-    /// Every write with a lower number is done, on every copy.
-    pub(super) durable: u64,
-    /// The number that the next write will take.
-    pub(super) end: u64,
-    pub(super) bytes: u64,
-}
-
-impl Shard {
-    pub(super) fn name(&self) -> String {
-        format!("{}/{}", self.index, self.number)
-    }
-}
-
 impl Original {
     pub(super) fn identities(&self) -> Vec<String> {
-        self.indices.values().map(Settings::identity).collect()
+        self.indices.values().map(IndexSettings::identity).collect()
     }
 
     pub(super) fn scope(&self, cluster: &Cluster) -> Scope {
-        let (cluster, window) = (cluster.clone(), window(self.indices.values()));
-        Scope { cluster, index: self.name.clone(), preference: None, window }
+        scope(cluster, &self.name, &self.indices)
     }
 
-    /// Only the primary is sure to show, after a refresh, all that it has counted.
+    /// For searching one primary shard. After a refresh, only the primary is sure to show every
+    /// write that its statistics counted.
     pub(super) fn scope_of(&self, shard: &Shard, cluster: &Cluster) -> Scope {
         let preference = Some(format!("_shards:{}|_prefer_nodes:{}", shard.number, shard.node));
         Scope { index: shard.index.clone(), preference, ..self.scope(cluster) }
@@ -92,9 +57,9 @@ impl Original {
 
     /// Whether nothing was written between the two surveys, as far as they can tell.
     pub(super) fn is_unchanged_since(&self, earlier: &Self) -> bool {
-        let place = |shard: &Shard| (shard.history.clone(), shard.term, shard.end);
+        let positions = self.shards.iter().map(|shard| &shard.position);
         self.identities() == earlier.identities()
-            && self.shards.iter().map(place).eq(earlier.shards.iter().map(place))
+            && positions.eq(earlier.shards.iter().map(|shard| &shard.position))
     }
 }
 
@@ -112,7 +77,7 @@ pub(super) async fn list(cluster: &Cluster, expression: &str) -> Result<Survey> 
     #[derive(Deserialize)]
     struct Listed {
         #[serde(default)]
-        settings: Settings,
+        settings: IndexSettings,
         data_stream: Option<String>,
     }
     let request = cluster.get([expression]).query("expand_wildcards", "open,closed");
@@ -120,7 +85,8 @@ pub(super) async fn list(cluster: &Cluster, expression: &str) -> Result<Survey> 
         request.query("flat_settings", true).query("filter_path", "*.settings,*.data_stream");
     let listed: BTreeMap<String, Listed> = cluster.found(request).await?.unwrap_or_default();
 
-    let (mut originals, mut left_out) = (BTreeMap::<String, Original>::new(), Vec::new());
+    let mut originals = BTreeMap::<String, Original>::new();
+    let mut left_out = Vec::new();
     for (index, Listed { settings, data_stream }) in listed {
         let stream = data_stream.filter(|_| !expression::names(expression, &index));
         let name = stream.as_ref().unwrap_or(&index);
@@ -130,7 +96,8 @@ pub(super) async fn list(cluster: &Cluster, expression: &str) -> Result<Survey> 
             left_out.push((index, "it is closed"));
         } else {
             let original = originals.entry(name.clone()).or_default();
-            (original.name, original.is_stream) = (name.clone(), stream.is_some());
+            original.name = name.clone();
+            original.is_stream = stream.is_some();
             original.indices.insert(index, settings);
         }
     }
@@ -144,7 +111,8 @@ pub(super) async fn survey(cluster: &Cluster, expression: &str) -> Result<Survey
         if survey.originals.is_empty() {
             let closed =
                 survey.left_out.iter().map(|(name, why)| format!(" ({name}: {why})")).next();
-            let (cluster, why) = (&cluster.client, closed.unwrap_or_default());
+            let cluster = &cluster.client;
+            let why = closed.unwrap_or_default();
             let message =
                 format!("{cluster} has no index to mirror in {expression}{why}; check the name");
             return Err(Error::new(ErrorKind::Input, message));
@@ -160,7 +128,7 @@ pub(super) async fn survey(cluster: &Cluster, expression: &str) -> Result<Survey
     cluster.with_retries(attempt).await
 }
 
-/// Another look at one original.
+/// Surveys one source again.
 pub(super) async fn again(cluster: &Cluster, original: &Original) -> Result<Original> {
     let mut found = survey(cluster, &original.name).await?.originals;
     let mut now = found.pop().filter(|now| now.name == original.name).ok_or_else(|| {
@@ -172,20 +140,26 @@ pub(super) async fn again(cluster: &Cluster, original: &Original) -> Result<Orig
     Ok(now)
 }
 
+/// One attempt. The error is of kind `Denied` if the cluster withholds what it takes.
 async fn add_shards(cluster: &Cluster, expression: &str, originals: &mut [Original]) -> Result<()> {
-    let statistics = statistics(cluster, expression).await?;
+    let statistics = cluster.shard_statistics_once(expression).await?;
     // Asked second, so that the mappings' version covers every write that was counted.
     let wanted = ["primary_terms", "mapping_version", "aliases_version"];
     let wanted = wanted.map(|member| format!("metadata.indices.*.{member}")).join(",");
     let request = cluster.get(["_cluster", "state", "metadata", expression]);
-    let state: Value = offered(&request.query("filter_path", wanted)).await?;
+    let reply = send_once(&request.query("filter_path", wanted)).await?;
+    if is_withheld(&reply) {
+        return Err(reply.to_error().with_kind(ErrorKind::Denied));
+    }
+    let state: Value = reply.success()?.json()?;
     for original in originals {
         for (index, settings) in &original.indices {
             let metadata = &state["metadata"]["indices"][index];
             for mut shard in statistics.primaries(index, settings)? {
                 let term = metadata["primary_terms"][shard.number.to_string()].as_u64();
-                shard.term =
+                let term =
                     term.ok_or_else(|| unavailable(format!("{index} has no primary terms")))?;
+                shard.position.primary_term = Some(term);
                 original.shards.push(shard);
             }
             original.definitions_version +=
@@ -193,57 +167,4 @@ async fn add_shards(cluster: &Cluster, expression: &str, originals: &mut [Origin
         }
     }
     Ok(())
-}
-
-/// One attempt. The error is of kind `Denied` if the cluster will not say.
-async fn offered<T: serde::de::DeserializeOwned>(request: &es_pipe_client::Request) -> Result<T> {
-    let reply = send_once(request).await?;
-    match is_withheld(&reply) {
-        true => Err(reply.to_error().with_kind(ErrorKind::Denied)),
-        false => reply.success()?.json(),
-    }
-}
-
-/// One attempt. The error is of kind `Denied` if the cluster will not say.
-pub(super) async fn statistics(cluster: &Cluster, expression: &str) -> Result<Statistics> {
-    let wanted = ["routing", "seq_no", "commit.user_data.history_uuid", "store.size_in_bytes"];
-    let wanted = wanted.map(|member| format!("indices.*.shards.*.{member}")).join(",");
-    let request = cluster.get([expression, "_stats", "store"]).query("level", "shards");
-    offered(&request.query("filter_path", wanted + ",indices.*.uuid")).await
-}
-
-#[derive(Deserialize)]
-pub(super) struct Statistics {
-    #[serde(default)]
-    indices: BTreeMap<String, Value>,
-}
-
-impl Statistics {
-    /// Every primary of an index, less its term. One that is missing may soon be back.
-    pub(super) fn primaries(&self, index: &str, settings: &Settings) -> Result<Vec<Shard>> {
-        let found = self.indices.get(index).filter(|found| {
-            found["uuid"].as_str().is_some_and(|uuid| settings.text("index.uuid") == Some(uuid))
-        });
-        let primary = |number: u32| {
-            let copies = found?["shards"][number.to_string()].as_array()?;
-            let copy = copies.iter().find(|copy| {
-                copy["routing"]["primary"] == true && copy["routing"]["state"] != "INITIALIZING"
-            })?;
-            let after =
-                |name: &str| u64::try_from(copy["seq_no"][name].as_i64()?.checked_add(1)?).ok();
-            Some(Shard {
-                index: index.into(),
-                number,
-                node: copy["routing"]["node"].as_str()?.into(),
-                history: copy["commit"]["user_data"]["history_uuid"].as_str()?.into(),
-                term: 0,
-                durable: after("global_checkpoint")?,
-                end: after("max_seq_no")?,
-                bytes: copy["store"]["size_in_bytes"].as_u64()?,
-            })
-        };
-        let count = settings.text("index.number_of_shards").and_then(|count| count.parse().ok());
-        let shards = count.and_then(|count| (0..count).map(primary).collect());
-        shards.ok_or_else(|| unavailable(format!("not every shard of {index} is active")))
-    }
 }

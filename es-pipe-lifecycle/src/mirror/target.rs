@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use es_pipe_client::Flavor;
-use es_pipe_client::cluster::Cluster;
 use es_pipe_client::cluster::search::Scope;
+use es_pipe_client::cluster::{Cluster, IndexSettings};
 use es_pipe_core::{Error, ErrorKind, Result};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::survey::{self, Settings};
+use super::survey;
 
 /// The mark's place in the mappings' `_meta`.
 const MARK: &str = "es_pipe_mirror";
@@ -56,7 +56,7 @@ pub(super) struct Target {
     pub(super) name: String,
     pub(super) is_stream: bool,
     /// The index itself, or the stream's backing indices.
-    pub(super) indices: BTreeMap<String, Settings>,
+    pub(super) indices: BTreeMap<String, IndexSettings>,
     pub(super) aliases: BTreeSet<String>,
     pub(super) mark: Option<Mark>,
     /// The `_meta` of the newest index.
@@ -68,7 +68,7 @@ impl Target {
     pub(super) async fn look(cluster: &Cluster, name: &str) -> Result<Option<Self>> {
         #[derive(Deserialize)]
         struct Found {
-            settings: Settings,
+            settings: IndexSettings,
             #[serde(default)]
             aliases: Map<String, Value>,
             #[serde(default)]
@@ -107,12 +107,11 @@ impl Target {
 
     /// Changes when the target is made anew, or a stream loses its oldest documents.
     pub(super) fn identity(&self) -> String {
-        self.indices.values().next().map(Settings::identity).unwrap_or_default()
+        self.indices.values().next().map(IndexSettings::identity).unwrap_or_default()
     }
 
     pub(super) fn scope(&self, cluster: &Cluster) -> Scope {
-        let (cluster, window) = (cluster.clone(), survey::window(self.indices.values()));
-        Scope { cluster, index: self.name.clone(), preference: None, window }
+        survey::scope(cluster, &self.name, &self.indices)
     }
 
     /// How many writes it has ever taken, if the cluster tells.
@@ -120,9 +119,11 @@ impl Target {
         let attempt = || async {
             // A stream may have rolled over since we looked.
             let now = if self.is_stream { Self::look(cluster, &self.name).await? } else { None };
-            let (statistics, mut writes) = (survey::statistics(cluster, &self.name).await?, 0);
+            let statistics = cluster.shard_statistics_once(&self.name).await?;
+            let mut writes = 0;
             for (index, settings) in &now.as_ref().unwrap_or(self).indices {
-                writes += statistics.primaries(index, settings)?.iter().map(|s| s.end).sum::<u64>();
+                writes +=
+                    statistics.primaries(index, settings)?.iter().map(|s| s.end()).sum::<u64>();
             }
             Ok(writes)
         };

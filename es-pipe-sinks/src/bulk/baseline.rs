@@ -1,15 +1,18 @@
-//! How far each shard of the output had been written before this run. That tells a replay's own
-//! earlier copy from an older document, and which indices can hold one.
+//! How far each shard of the output had been written when the job began.
+//!
+//! When a resumed job sends a record again and finds its id taken, this tells whether the job itself
+//! stored that document, and which indices it can have written to.
 
 use std::collections::BTreeMap;
 
 use es_pipe_client::Client;
+use es_pipe_client::cluster::shards::{Shard, ShardStatistics};
 use es_pipe_core::{Error, ErrorKind, Result};
 use serde::{Deserialize, Serialize};
 
 const VERSION: u64 = 1;
 
-/// The highest sequence number of each shard, by its number.
+/// The highest sequence number of each shard, by shard number.
 type Shards = BTreeMap<String, i64>;
 
 /// The sink's saved state: a stored format.
@@ -54,7 +57,8 @@ impl Baseline {
         self.seq_nos.get(&index.uuid) == Some(&index.shards)
     }
 
-    /// Where the shard is not known, all of them must agree.
+    /// When the document with this `seq_no` was written. If its shard is not known, the answer must
+    /// be the same for every shard.
     pub(super) fn written(&self, uuid: &str, shard: Option<&str>, seq_no: i64) -> Written {
         let Some(shards) = self.seq_nos.get(uuid) else { return Written::SinceRunStarted };
         let possible = shards.iter().filter(|(number, _)| shard.is_none_or(|it| it == *number));
@@ -67,56 +71,26 @@ impl Baseline {
     }
 }
 
-#[derive(Deserialize)]
-struct Stats {
-    #[serde(rename = "_shards")]
-    shards: ShardCounts,
-    /// The filter leaves it out when it is empty.
-    #[serde(default)]
-    indices: BTreeMap<String, IndexStats>,
-}
-
-#[derive(Deserialize)]
-struct ShardCounts {
-    failed: u64,
-}
-
-#[derive(Deserialize)]
-struct IndexStats {
-    uuid: String,
-    shards: BTreeMap<String, Vec<CopyStats>>,
-}
-
-#[derive(Deserialize)]
-struct CopyStats {
-    seq_no: SeqNoStats,
-}
-
-#[derive(Deserialize)]
-struct SeqNoStats {
-    max_seq_no: i64,
-}
-
 /// The indices behind a name or a pattern, or `None` if the cluster will not say.
 ///
 /// # Errors
 /// Only for a fault that may pass.
 pub(super) async fn indices(client: &Client, name: &str) -> Result<Option<Vec<IndexState>>> {
-    let filter = "_shards.failed,indices.*.uuid,indices.*.shards.*.seq_no.max_seq_no";
-    let request =
-        client.get([name, "_stats", "docs"]).query("level", "shards").query("filter_path", filter);
+    let request = ShardStatistics::request(client, name);
     let Some(reply) = super::lookup::ask(request).await? else { return Ok(None) };
     if reply.is_error("index_not_found_exception") {
         return Ok(Some(Vec::new()));
     }
-    let stats = reply.json::<Stats>().ok().filter(|stats| stats.shards.failed == 0);
-    let state = |(name, IndexStats { uuid, shards }): (String, IndexStats)| {
-        let highest = |(number, copies): (String, Vec<CopyStats>)| {
-            Some((number, copies.iter().map(|copy| copy.seq_no.max_seq_no).max()?))
-        };
-        IndexState { name, uuid, shards: shards.into_iter().filter_map(highest).collect() }
+    let Ok(statistics) = ShardStatistics::parse(reply) else { return Ok(None) };
+    if statistics.shards.failed > 0 {
+        return Ok(None);
+    }
+    let state = |(name, shards): (String, Vec<Shard>)| {
+        let uuid = shards.first()?.position.index_uuid.clone()?;
+        let shards = shards.iter().map(|shard| (shard.number.to_string(), shard.position.seq_no));
+        Some(IndexState { name, uuid, shards: shards.collect() })
     };
-    Ok(stats.map(|stats| stats.indices.into_iter().map(state).collect()))
+    Ok(statistics.indices.into_iter().map(state).collect())
 }
 
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! Checks by counting that a job has read all that its history claims.
 //!
-//! What was read can only shrink, by updates and deletes. So if the index holds more such documents
-//! than the job has taken, the rest arrived behind its position.
+//! Updates and deletes can only lower the number of documents before the saved position. So if
+//! there are more than the job has taken, the rest are new, and the job would pass them over.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,16 +13,17 @@ use super::cursor::PartKind;
 use super::history::History;
 use super::pass::{Pass, Selection};
 use super::plan::{self, Part};
-use super::scope::Scope;
-use super::sieve::{Sieve, Standing};
+use super::scope::ReadScope;
 use super::snapshot::Snapshot;
+use super::unread::{ReadStatus, UnreadFilter};
 
 type Counts = BTreeMap<String, u64>;
 
-/// Gives what is lost, in words. `taken_in_all` stands in for each index's own count.
+/// Describes the documents that the job would miss. `taken_in_all` is for a job that has one count
+/// for all its indices.
 pub(super) async fn run(
-    scope: &Scope,
-    sieve: &Sieve,
+    scope: &ReadScope,
+    filter: &UnreadFilter,
     history: &mut History,
     taken_in_all: Option<u64>,
 ) -> Result<Vec<String>> {
@@ -36,7 +37,7 @@ pub(super) async fn run(
         return Ok(Vec::new());
     }
 
-    let audit = Audit { scope, sieve, history, indices: &indices };
+    let audit = Audit { scope, filter, history, indices: &indices };
     let excess = |counts: &Counts| -> Vec<(String, u64)> {
         let of_each = counts.iter().map(|(name, &count)| {
             (name.clone(), count, history.indices.get(name).map_or(0, |index| index.taken))
@@ -54,12 +55,12 @@ pub(super) async fn run(
     }
     let words = |(name, missing)| {
         format!(
-            "{missing} documents of {name} arrived behind its position, where it cannot tell them \
-             from those that it has read"
+            "{name} has {missing} new documents that sort before the saved position, so this job \
+             would miss them"
         )
     };
     let losses = excess(&counts).into_iter().map(words).collect();
-    // Counting on from here keeps what retention has removed from hiding a later loss.
+    // Start from today's counts, or documents that retention has deleted would hide a later loss.
     for name in indices {
         let count = counts.get(&name).copied().unwrap_or(0);
         history.indices.entry(name).or_default().taken = count;
@@ -68,8 +69,8 @@ pub(super) async fn run(
 }
 
 struct Audit<'a> {
-    scope: &'a Scope,
-    sieve: &'a Sieve,
+    scope: &'a ReadScope,
+    filter: &'a UnreadFilter,
     history: &'a History,
     indices: &'a [String],
 }
@@ -77,7 +78,7 @@ struct Audit<'a> {
 impl Audit<'_> {
     fn filters(&self, shard: Option<u32>) -> Vec<Value> {
         let mut filters = self.scope.filters(self.history.until);
-        filters.push(self.sieve.read(self.indices, shard));
+        filters.push(self.filter.read(self.indices, shard));
         filters
     }
 
@@ -104,16 +105,16 @@ impl Audit<'_> {
     }
 
     async fn list(&self, part: &Part, snapshot: &Arc<Snapshot>, counts: &mut Counts) -> Result<()> {
-        let mut members = self.sieve.search_members();
+        let mut members = self.filter.search_members();
         members.push(("_source", false.into()));
         let selection = Selection { filters: &|shard| self.filters(shard), members };
         let mut pass = Pass::start(self.scope, part, snapshot, selection, None).await?;
-        let (order, start) = (&part.order, &self.scope.start);
+        let start = &self.scope.start;
         let has_start = !start.is_empty() && part.kind != PartKind::WithoutValue;
         while !pass.is_finished() {
             for hit in pass.next().await? {
-                let is_wanted = !has_start || order.compare(&hit.sort, start).is_gt();
-                if is_wanted && self.sieve.judge(&hit, part.kind)? == Standing::Read {
+                let is_wanted = !has_start || part.order.compare(&hit.sort, start).is_gt();
+                if is_wanted && self.filter.status_of(&hit, part.kind)? == ReadStatus::Read {
                     *counts.entry(hit.index).or_default() += 1;
                 }
             }

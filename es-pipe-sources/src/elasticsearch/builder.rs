@@ -1,13 +1,14 @@
 //! An index source's options, checked once.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use es_pipe_client::cluster::search::MAX_PAGE;
 use es_pipe_client::{Client, ConnectionOptions, Target};
 use es_pipe_core::{Error, Result};
 use serde_json::Value;
 
 use super::options::Options;
-use super::paging::MAX_PAGE;
 use super::query::Query;
 use super::sort::SortKey;
 use super::source::IndexSource;
@@ -48,6 +49,7 @@ impl IndexSourceBuilder {
             slices: 1,
             keep_alive: Duration::from_secs(300),
             allow_missing: false,
+            has_warned_of_gaps: Arc::default(),
         })
     }
 
@@ -125,8 +127,9 @@ impl IndexSourceBuilder {
         self
     }
 
-    /// Lets a saved job go on, with a warning, although there are documents that it
-    /// [can no longer read](IndexSource#resuming). Later runs do not ask for them again.
+    /// Goes on, with a warning, although some of the data cannot be read. That is what
+    /// [`check_complete`](IndexSource::check_complete) finds, and the documents that a saved job
+    /// [can no longer read](IndexSource#resuming), which later runs do not ask for again.
     pub fn allow_missing(mut self, allow: bool) -> Self {
         self.0.allow_missing = allow;
         self

@@ -2,6 +2,7 @@
 
 use std::ops::Not;
 
+use es_pipe_client::cluster::shards::NO_WRITE;
 use es_pipe_core::Result;
 use serde::{Deserialize, Serialize};
 
@@ -10,9 +11,6 @@ use super::order::Order;
 
 /// The latest sequence number of each shard, by the shard's number.
 pub(super) type SeqNos = Vec<i64>;
-
-/// What a shard that has had no write stands at.
-pub(super) const NO_WRITE: i64 = -1;
 
 pub(super) fn seq_no_of(seq_nos: &[i64], shard: u32) -> i64 {
     seq_nos.get(shard as usize).copied().unwrap_or(NO_WRITE)
@@ -29,10 +27,10 @@ pub(super) struct Coverage {
     /// With a time before this millisecond, if the job ends at a time that moves.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) until: Option<i64>,
-    /// With a sort value up to this,
+    /// With a sort value up to this.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) after: Option<SavedValue>,
-    /// or with none. These come last, so the round has finished.
+    /// Documents without a sort value are read too. They come last, so the round has finished.
     #[serde(skip_serializing_if = "Not::not")]
     pub(super) done: bool,
     /// Any value past `after` is covered too. That is not so if a later run's query may match more
@@ -41,8 +39,8 @@ pub(super) struct Coverage {
     pub(super) all_values: bool,
 }
 
-/// Adds the latest round's coverage, and drops what it makes needless. A round's writes and times
-/// include every earlier one's, so only rounds that were cut short in turn can pile up.
+/// Adds the latest round's coverage, and drops earlier ones that it includes. A round goes up to
+/// later writes and times than any before it, so the list grows only while rounds are interrupted.
 pub(super) fn add(earlier: &mut Vec<Coverage>, mut latest: Coverage, order: &Order) -> Result<()> {
     let mut kept = Vec::new();
     for old in earlier.drain(..) {

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use es_pipe_core::Result;
 
 use super::bookmark::{Bookmark, PitBookmark};
+use super::hit::Hit;
 use super::order::{Order, SortValues};
-use super::page::Hit;
 use super::sort::SortValue;
 
 /// What a part's positions go by.
@@ -59,14 +59,14 @@ impl Cursor {
         let after = mark.map(|mark| order.value_of(mark)).transpose()?;
         // Documents without the field come after any starting place.
         let start = if kind == PartKind::WithoutValue { Vec::new() } else { start };
-        let (needs_this_snapshot, ties) = (position.within.is_some(), Vec::new());
+        let needs_this_snapshot = position.within.is_some();
         Ok(Self {
             kind,
             order,
             start,
             after,
             position,
-            ties,
+            ties: Vec::new(),
             tie_bytes,
             open_value: None,
             needs_this_snapshot,
@@ -82,7 +82,7 @@ impl Cursor {
         self.after.as_ref().or(self.start.first()).filter(|_| self.kind == PartKind::ByValue)
     }
 
-    /// Gets ready for a new snapshot, unless what was yielded would have to be undone first.
+    /// Gets ready for a new snapshot. False if that would yield some hits a second time.
     pub(super) fn rewind(&mut self) -> bool {
         self.ties.clear();
         !self.needs_this_snapshot
@@ -138,7 +138,8 @@ impl Cursor {
             let too_many = || hits.iter().map(Hit::bytes).sum::<usize>() > self.tie_bytes;
             let is_open = self.open_value.as_ref() == Some(&latest);
             if first_tie == 0 && (is_open || (self.open_value.is_none() && too_many())) {
-                (self.open_value, self.needs_this_snapshot) = (Some(latest), true);
+                self.open_value = Some(latest);
+                self.needs_this_snapshot = true;
                 return false;
             }
             self.ties = hits.split_off(first_tie);
@@ -148,7 +149,8 @@ impl Cursor {
             return false;
         };
         self.position.after = self.order.saved(&finished);
-        (self.after, self.needs_this_snapshot) = (Some(finished), false);
+        self.after = Some(finished);
+        self.needs_this_snapshot = false;
         true
     }
 }
@@ -164,6 +166,7 @@ pub(super) enum SnapshotProgress {
 
 #[cfg(test)]
 mod tests {
+    use es_pipe_client::cluster::search::Key;
     use proptest::prelude::*;
 
     use super::*;
@@ -176,9 +179,8 @@ mod tests {
     }
 
     fn hit(id: usize, value: i128) -> Hit {
-        let (index, id, sort) =
-            (String::new(), format!("{id:03}"), vec![SortValue::Integer(value)]);
-        Hit { index, id, routing: None, source: None, sort, write: None }
+        let key = Key { id: format!("{id:03}"), routing: None };
+        Hit { key, sort: vec![SortValue::Integer(value)], ..Hit::default() }
     }
 
     #[test]
@@ -202,7 +204,8 @@ mod tests {
             ties in 0..6usize,
             losses in prop::collection::vec(0..8usize, 0..5),
         ) {
-            let (mut kept, mut saved) = (Vec::new(), Bookmark::default());
+            let mut kept = Vec::new();
+            let mut saved = Bookmark::default();
             let mut cursor = cursor(saved.clone(), ties);
             for (round, pages) in losses.into_iter().chain([usize::MAX]).enumerate() {
                 let mut snapshot: Vec<_> = values.iter().copied().enumerate().collect();
@@ -212,7 +215,7 @@ mod tests {
                     let hits = hits.iter().map(|&(id, value)| hit(id, value)).collect();
                     let place = if number + 1 == count { SnapshotProgress::End } else { SnapshotProgress::Unknown };
                     let step = cursor.take(hits, place, u64::MAX);
-                    kept.extend(step.hits.into_iter().map(|hit| hit.id));
+                    kept.extend(step.hits.into_iter().map(|hit| hit.key.id));
                     saved = step.position.unwrap_or(saved);
                 }
                 if pages != usize::MAX && !cursor.rewind() {
@@ -222,7 +225,7 @@ mod tests {
             }
             prop_assert_eq!(saved.taken as usize, values.len());
             kept.sort();
-            prop_assert_eq!(kept, (0..values.len()).map(|id| hit(id, 0).id).collect::<Vec<_>>());
+            prop_assert_eq!(kept, (0..values.len()).map(|id| hit(id, 0).key.id).collect::<Vec<_>>());
         }
     }
 }

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use es_pipe_client::Client;
+use es_pipe_client::cluster::search::{Page, PageSizer};
 use es_pipe_core::{Error, ErrorKind, Result, RetryPolicy};
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -11,21 +12,21 @@ use serde_json::{Map, Value, json};
 use tokio::sync::{Semaphore, mpsc};
 
 use super::bookmark::LaneProgress;
+use super::gaps::no_source;
+use super::hit::Hit;
 use super::order::Order;
-use super::page::{Hit, Page};
-use super::paging::Paging;
-use super::search::{Addressing, all_or_nothing, fetch, no_source, whole};
 use super::snapshot::{PitApi, Snapshot, time_value};
+use super::survey::ShardSearches;
 use crate::lock;
 
 /// What the lanes of one pass have in common.
 #[derive(Debug)]
-pub(super) struct Search {
+pub(super) struct SharedSearch {
     pub(super) client: Client,
     pub(super) retry: RetryPolicy,
-    pub(super) addressing: Addressing,
+    pub(super) searches: ShardSearches,
     pub(super) snapshot: Arc<Snapshot>,
-    pub(super) paging: Arc<Mutex<Paging>>,
+    pub(super) sizer: Arc<Mutex<PageSizer>>,
     pub(super) page_bytes: usize,
     pub(super) keep_alive: Duration,
     pub(super) order: Arc<Order>,
@@ -34,7 +35,7 @@ pub(super) struct Search {
     pub(super) members: Vec<(&'static str, Value)>,
     pub(super) has_sources: bool,
     /// The snapshot is an earlier run's.
-    pub(super) is_taken_up: bool,
+    pub(super) is_resumed: bool,
     /// Bounds the requests in flight, as an index may have a thousand shards.
     pub(super) turns: Semaphore,
 }
@@ -56,7 +57,7 @@ pub(super) struct Slice {
 pub(super) type Fetched = Result<(Vec<Hit>, LaneProgress)>;
 
 pub(super) struct Lane {
-    search: Arc<Search>,
+    search: Arc<SharedSearch>,
     slice: Slice,
     query: Value,
     progress: LaneProgress,
@@ -74,7 +75,7 @@ struct Body<'a> {
 
 impl Lane {
     pub(super) fn new(
-        search: Arc<Search>,
+        search: Arc<SharedSearch>,
         slice: Slice,
         query: Value,
         progress: LaneProgress,
@@ -84,7 +85,7 @@ impl Lane {
 
     /// Fetches a page whenever `pages` has room, until the last one or an error.
     pub(super) async fn run(mut self, pages: mpsc::Sender<Fetched>) {
-        let mut is_resuming = self.search.is_taken_up;
+        let mut is_resuming = self.search.is_resumed;
         while !self.progress.is_finished() {
             let room = match tokio::time::timeout(self.search.keep_alive / 3, pages.reserve()).await
             {
@@ -109,13 +110,13 @@ impl Lane {
         }
     }
 
-    /// For while the sink is slow. A failure shows at the next page.
+    /// Keeps the point in time from expiring while the sink is slow. A failure shows at the next page.
     async fn keep_pit_alive(&self) {
-        let Search { client, snapshot, keep_alive, .. } = &*self.search;
+        let SharedSearch { searches, snapshot, keep_alive, .. } = &*self.search;
         let Some((_, id)) = snapshot.pit(self.slice.shard) else { return };
         let pit = json!({"id": id, "keep_alive": time_value(*keep_alive)});
         let body = json!({"size": 0, "track_total_hits": false, "pit": pit});
-        let _ = client.post(["_search"]).json(&body).send().await;
+        let _ = searches.builder.search_in_pit().json(&body).send().await;
     }
 
     async fn next(&mut self) -> Result<Vec<Hit>> {
@@ -123,7 +124,7 @@ impl Lane {
             Some((id, size)) => (self.scroll_on(&id, size).await?, size),
             None => self.search.retry.run(|| self.search_in_a_size_that_fits()).await?,
         };
-        lock(&self.search.paging).saw(page.hits.len(), page.bytes);
+        lock(&self.search.sizer).saw(page.hits.len(), page.bytes);
         if self.search.snapshot.pit(self.slice.shard).is_none() {
             self.scroll = page.context.map(|id| (id, size));
         }
@@ -146,33 +147,36 @@ impl Lane {
             );
             return Err(Error::new(ErrorKind::Input, message));
         }
+        let last_sort = page.hits.last().and_then(|hit| hit.sort.as_deref());
+        let search_after = last_sort.map(|text| String::from_utf8_lossy(text).into_owned());
         let can_go_on = match self.search.snapshot.pit(self.slice.shard) {
-            Some(_) => page.last_sort.is_some(),
+            Some(_) => search_after.is_some(),
             None => self.scroll.is_some(),
         };
         if read < total && !can_go_on {
             return Err(unusable("does not say where the next one starts"));
         }
-        let (total, search_after) = (Some(total), page.last_sort);
-        self.progress = LaneProgress { read, total, search_after, skip: 0 };
-        Ok(page.hits)
+        self.progress = LaneProgress { read, total: Some(total), search_after, skip: 0 };
+        let hits =
+            page.hits.into_iter().map(|hit| Hit::new(hit, &self.search.order, self.slice.shard));
+        hits.collect::<Result<_, _>>().map_err(|_| unusable("has a hit without its sort values"))
     }
 
     /// A page of the point in time, or the first of a new scroll. Either is safe to ask for again.
     async fn search_in_a_size_that_fits(&self) -> Result<(Page, usize)> {
-        let Search { paging, page_bytes, snapshot, .. } = &*self.search;
+        let SharedSearch { sizer, page_bytes, snapshot, .. } = &*self.search;
         loop {
-            let size = lock(paging).size(*page_bytes);
+            let size = lock(sizer).size(*page_bytes);
             let page = match snapshot.pit(self.slice.shard) {
                 Some((api, id)) => self.search_pit(api, &id, size).await,
                 None => self.start_scroll(size).await,
             };
             match page {
                 Err(error) if size > 1 && error.kind() == ErrorKind::TooLarge => {
-                    lock(paging).overflowed(size, *page_bytes);
+                    lock(sizer).overflowed(size, *page_bytes);
                 }
                 Err(error) if size > 1 && error.to_string().contains("max_result_window") => {
-                    lock(paging).refused(size);
+                    lock(sizer).refused(size);
                 }
                 page => return Ok((page?, size)),
             }
@@ -193,25 +197,27 @@ impl Lane {
         let search_after = self.progress.search_after.as_deref().map(serde_json::from_str);
         let body = Body { members, search_after: search_after.transpose()? };
 
-        let limit = Paging::reply_limit(size, search.page_bytes).saturating_add(id.len());
-        let request = search.client.post(["_search"]).json(&body).max_reply_bytes(limit);
-        let mut page = fetch(&all_or_nothing(request), &search.order, self.slice.shard).await?;
+        let limit = PageSizer::reply_limit(size, search.page_bytes).saturating_add(id.len());
+        let request = search.searches.builder.search_in_pit().json(&body).max_reply_bytes(limit);
+        let mut page = Page::read(request.send().await?).await?;
         if let Some(newest) = page.context.take() {
             search.snapshot.use_pit(api, self.slice.shard, newest);
         }
-        whole(page)
+        page.complete()
     }
 
     async fn start_scroll(&self, size: usize) -> Result<Page> {
-        let (search, shard) = (Arc::clone(&self.search), self.slice.shard);
-        let request = (search.addressing.search(&search.client, &self.slice.indices, shard))
+        let search = Arc::clone(&self.search);
+        let request = (search.searches.search(&self.slice.indices, self.slice.shard))
             .query("scroll", time_value(search.keep_alive))
             .json(&self.members(size, self.sort()))
-            .max_reply_bytes(lock(&search.paging).scroll_reply_limit(size, search.page_bytes));
+            .max_reply_bytes(lock(&search.sizer).scroll_reply_limit(size, search.page_bytes));
         let opened = self.search.snapshot.opening(async move {
-            let page = fetch(&request, &search.order, shard).await?;
-            page.context.iter().for_each(|id| search.snapshot.use_scroll(None, id));
-            whole(page)
+            let page = Page::read(request.send().await?).await?;
+            if let Some(id) = &page.context {
+                search.snapshot.use_scroll(None, id);
+            }
+            page.complete()
         });
         opened.await
     }
@@ -219,24 +225,26 @@ impl Lane {
     /// One attempt only. The server may have moved on, so a second could skip a page.
     async fn scroll_on(&self, id: &str, size: usize) -> Result<Page> {
         let search = &self.search;
-        let limit = lock(&search.paging).scroll_reply_limit(size, search.page_bytes);
+        let limit = lock(&search.sizer).scroll_reply_limit(size, search.page_bytes);
         let body = json!({"scroll": time_value(search.keep_alive), "scroll_id": id});
         let request = search.client.post(["_search", "scroll"]).json(&body).max_reply_bytes(limit);
-        let page = fetch(&request, &search.order, self.slice.shard).await;
-        let page = page.and_then(whole).map_err(|error| {
+        let page = async { Page::read(request.send().await?).await?.complete() };
+        let page = page.await.map_err(|error| {
             match error.kind() {
-                ErrorKind::TooLarge => lock(&search.paging).scroll_overflowed(size),
+                ErrorKind::TooLarge => lock(&search.sizer).scroll_overflowed(size),
                 kind if kind.is_transient() => {}
                 _ => return error,
             }
             error.with_kind(ErrorKind::SnapshotLost)
         })?;
-        page.context.iter().for_each(|newest| search.snapshot.use_scroll(Some(id), newest));
+        if let Some(newest) = &page.context {
+            search.snapshot.use_scroll(Some(id), newest);
+        }
         Ok(page)
     }
 
-    /// Led by `_doc`, a search starts where the last page ended. Led by `_shard_doc`, it would look
-    /// at every document again.
+    /// With `_doc` as the first key, the server skips to where the last page ended. With
+    /// `_shard_doc` alone, it would look at every document again.
     fn sort(&self) -> Vec<Value> {
         match self.search.order.dsl() {
             [] => vec!["_doc".into()],

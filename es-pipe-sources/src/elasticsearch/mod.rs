@@ -1,39 +1,41 @@
 //! Documents out of Elasticsearch or OpenSearch.
 //!
-//! `survey` asks what there is to read, and `plan` divides it into parts. `reading` takes each part
-//! in a `pass` over a `snapshot`, with one `lane` for each slice, and its `cursor` decides which
-//! hits to yield and at what `bookmark`.
+//! `survey` asks the cluster what there is to read, `refresh` makes the latest writes searchable,
+//! and `gaps` finds what no search can give back. `plan` divides the indices into parts. The
+//! `reader` takes each part in one `pass` over a `snapshot`, with a `lane` for each slice. A
+//! `cursor` decides which hits to yield, and which `bookmark` to save after them.
 //!
-//! With a checkpoint, each run is a `round`. It starts from the shards' `seq_nos` and the job's
-//! `history`, whose `coverage` says what has been read of each index. The `sieve` tells the rest
-//! from that, and where sequence numbers leave a doubt, an `audit` counts.
+//! With a checkpoint, each run is a `round`. The job's `history` says what earlier rounds have read
+//! of each index (its `coverage`), and `seq_nos` asks how far the shards have come since. `unread`
+//! filters out what was read. Where sequence numbers cannot prove that nothing is missed, an
+//! `audit` counts the documents.
 
 mod audit;
 mod bookmark;
 mod builder;
 mod coverage;
 mod cursor;
+mod gaps;
 mod history;
+mod hit;
 mod lane;
 mod options;
 mod order;
-mod page;
-mod paging;
 mod pass;
 mod plan;
 mod query;
-mod reading;
+mod reader;
+mod refresh;
 mod round;
 mod scope;
-mod search;
 mod seq_nos;
 mod share;
-mod sieve;
 mod snapshot;
 mod sort;
 mod source;
 mod stream;
 mod survey;
+mod unread;
 mod warnings;
 
 pub use builder::IndexSourceBuilder;

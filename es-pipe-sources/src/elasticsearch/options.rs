@@ -1,5 +1,7 @@
 //! An index source's options, and the identity that they give a job.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use es_pipe_client::Client;
@@ -27,6 +29,8 @@ pub(super) struct Options {
     pub(super) slices: u32,
     pub(super) keep_alive: Duration,
     pub(super) allow_missing: bool,
+    /// One job may open its source several times, and should warn once.
+    pub(super) has_warned_of_gaps: Arc<AtomicBool>,
 }
 
 impl Options {

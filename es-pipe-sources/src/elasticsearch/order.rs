@@ -60,7 +60,8 @@ impl Order {
     pub(super) fn new(keys: &[SortKey], types_of: impl Fn(&str) -> BTreeSet<String>) -> Self {
         let mut order = Self::default();
         for key in keys {
-            let (mut dsl, mut unit) = (key.to_json(), Unit::Other);
+            let mut dsl = key.to_json();
+            let mut unit = Unit::Other;
             if let Some(field) = key.field().filter(|field| !is_built_in(field)) {
                 let types = types_of(field);
                 unit = Unit::of(&types);
@@ -93,8 +94,8 @@ impl Order {
     }
 
     /// Reads a hit's `sort`, less the tie-breakers at its end.
-    pub(super) fn values(&self, sort: &RawValue) -> serde_json::Result<SortValues> {
-        let values: Vec<&RawValue> = serde_json::from_str(sort.get())?;
+    pub(super) fn values(&self, sort: &[u8]) -> serde_json::Result<SortValues> {
+        let values: Vec<&RawValue> = serde_json::from_slice(sort)?;
         if values.len() < self.keys.len() {
             return Err(serde::de::Error::custom("a hit lacks a sort value"));
         }
@@ -232,9 +233,9 @@ mod tests {
 
     #[test]
     fn a_mark_saved_in_milliseconds_holds_once_an_index_has_nanoseconds() {
-        let sort = RawValue::from_string("[1700000000123,7]".into()).unwrap();
+        let sort = b"[1700000000123,7]";
         let before = order(SortKey::ascending("t"), &["date"]);
-        let mark = before.saved(&before.values(&sort).unwrap()[0]).unwrap();
+        let mark = before.saved(&before.values(sort).unwrap()[0]).unwrap();
         let after = order(SortKey::ascending("t"), &["date", "date_nanos"]);
         assert_eq!(after.value_of(&mark).unwrap(), SortValue::Integer(1_700_000_000_123_000_000));
         assert!(order(SortKey::ascending("t"), &["long"]).value_of(&mark).is_err());

@@ -11,13 +11,12 @@ use tokio::task::JoinSet;
 
 use super::bookmark::{LaneProgress, PitBookmark};
 use super::cursor::SnapshotProgress;
-use super::lane::{Fetched, Lane, Search, Slice};
+use super::hit::Hit;
+use super::lane::{Fetched, Lane, SharedSearch, Slice};
 use super::options::MAX_LANES;
-use super::page::Hit;
 use super::plan::Part;
 use super::query::{all_of, follows_the_clock};
-use super::scope::Scope;
-use super::search::with_vectors;
+use super::scope::ReadScope;
 use super::share::is_in_share;
 use super::snapshot::{PitApi, Snapshot};
 use crate::lock;
@@ -32,7 +31,7 @@ pub(super) struct Selection<'a> {
 
 #[derive(Debug)]
 pub(super) struct Pass {
-    search: Arc<Search>,
+    search: Arc<SharedSearch>,
     lanes: Vec<Feed>,
     turn: usize,
     share: Shard,
@@ -80,20 +79,20 @@ impl Feed {
 }
 
 impl Pass {
-    /// Opens `snapshot`, or takes up the one that was `saved`.
+    /// Opens `snapshot`, or resumes the one that was `saved`.
     pub(super) async fn start(
-        scope: &Scope,
+        scope: &ReadScope,
         part: &Part,
         snapshot: &Arc<Snapshot>,
         mut selection: Selection<'_>,
         saved: Option<&PitBookmark>,
     ) -> Result<Self> {
-        let (options, survey) = (&scope.options, &scope.survey);
+        let ReadScope { options, survey, .. } = scope;
         // A point in time works `now` out afresh for each page, where a scroll keeps its query.
         let api = survey.pit.filter(|_| !(selection.filters)(None).iter().any(follows_the_clock));
         let slices = if let Some(saved) = saved {
             let lost = || Error::new(ErrorKind::SnapshotLost, "the server has no points in time");
-            part.slices(&snapshot.take_up(api.ok_or_else(lost)?, saved), saved.lanes.len())
+            part.slices(&snapshot.resume(api.ok_or_else(lost)?, saved), saved.lanes.len())
         } else if let Some(slices) = part.slices_of_share(scope).await? {
             slices
         } else {
@@ -104,15 +103,15 @@ impl Pass {
         };
 
         let has_sources = selection.members.iter().all(|(name, _)| *name != "_source");
-        if has_sources && survey.ask_for_vectors {
-            selection.members.push(("_source", with_vectors()));
+        if has_sources {
+            selection.members.push(("_source", survey.whole_source.clone()));
         }
-        let search = Arc::new(Search {
+        let search = Arc::new(SharedSearch {
             client: options.client.clone(),
             retry: scope.context.retry_policy().clone(),
-            addressing: survey.addressing,
+            searches: survey.searches.clone(),
             snapshot: Arc::clone(snapshot),
-            paging: Arc::clone(&scope.paging),
+            sizer: Arc::clone(&scope.sizer),
             page_bytes: scope.page_bytes() / slices.len().max(1),
             keep_alive: options.keep_alive,
             order: Arc::clone(&part.order),
@@ -120,7 +119,7 @@ impl Pass {
                 && part.indices != [part.expression.as_str()],
             members: selection.members,
             has_sources,
-            is_taken_up: saved.is_some(),
+            is_resumed: saved.is_some(),
             turns: Semaphore::new(MAX_LANES as usize),
         });
         let is_shared_by_the_server = slices.iter().any(|slice| slice.by_id);
@@ -179,11 +178,13 @@ impl Pass {
         Ok(Vec::new())
     }
 
-    /// Takes the least hit until a lane runs dry, as its next page may hold a lesser one.
+    /// Merges the lanes in the sort's order. It stops when a lane has no hits left, since that
+    /// lane's next page may hold the next hit.
     async fn merged(&mut self) -> Result<Vec<Hit>> {
         self.first_pages().await?;
-        let (order, mut hits) = (&self.search.order, Vec::new());
-        let most = lock(&self.search.paging).most();
+        let order = &self.search.order;
+        let mut hits = Vec::new();
+        let most = lock(&self.search.sizer).most();
         while let Some(least) = (self.lanes.iter_mut())
             .filter(|lane| !lane.hits.is_empty())
             .min_by(|a, b| order.compare(&a.hits[0].sort, &b.hits[0].sort))
@@ -201,7 +202,7 @@ impl Pass {
             return Ok(hits);
         }
         let all = hits.len();
-        hits.retain(|hit| is_in_share(&hit.id, self.share));
+        hits.retain(|hit| is_in_share(&hit.key.id, self.share));
         if !self.is_shared_by_the_server {
             // A slice would keep the other shares' documents in memory too.
             for source in hits.iter_mut().filter_map(|hit| hit.source.as_mut()) {
@@ -220,15 +221,16 @@ impl Pass {
 
 /// Opens one for each of the part's shard numbers, or none if the server refuses any.
 async fn open_pits(
-    scope: &Scope,
+    scope: &ReadScope,
     part: &Part,
     snapshot: &Arc<Snapshot>,
     api: PitApi,
 ) -> Result<()> {
-    let (addressing, keep_alive) = (scope.survey.addressing, scope.options.keep_alive);
+    let searches = &scope.survey.searches;
+    let keep_alive = scope.options.keep_alive;
     for &shard in &part.shards {
-        let open = || snapshot.open_pit(api, &part.expression, addressing, shard, keep_alive);
-        if !scope.context.retry_policy().run(open).await? {
+        let open = || snapshot.open_pit(api, &part.expression, searches, shard, keep_alive);
+        if !scope.cluster.with_retries(open).await? {
             snapshot.close().await;
             break;
         }

@@ -12,7 +12,8 @@ use super::lane::Slice;
 use super::options::MAX_LANES;
 use super::order::Order;
 use super::query::{has_field, not};
-use super::scope::Scope;
+use super::scope::ReadScope;
+use super::survey::shard_numbers;
 
 /// Half of the longest request line that a stock server takes.
 const MAX_EXPRESSION: usize = 2048;
@@ -33,7 +34,7 @@ pub(super) struct Part {
 }
 
 /// The parts that cover these shards of these indices, in the order to read them.
-pub(super) fn parts(scope: &Scope, due: &BTreeMap<String, BTreeSet<Option<u32>>>) -> Vec<Part> {
+pub(super) fn parts(scope: &ReadScope, due: &BTreeMap<String, BTreeSet<Option<u32>>>) -> Vec<Part> {
     if due.is_empty() || !scope.order.is_empty() {
         let shards: BTreeSet<_> = due.values().flatten().copied().collect();
         return over_all(scope, due.keys().cloned().collect(), shards.into_iter().collect());
@@ -51,8 +52,13 @@ pub(super) fn parts(scope: &Scope, due: &BTreeMap<String, BTreeSet<Option<u32>>>
 }
 
 /// Parts that each cover all of `indices`.
-pub(super) fn over_all(scope: &Scope, indices: Vec<String>, shards: Vec<Option<u32>>) -> Vec<Part> {
-    let (survey, names) = (&scope.survey, indices.join(","));
+pub(super) fn over_all(
+    scope: &ReadScope,
+    indices: Vec<String>,
+    shards: Vec<Option<u32>>,
+) -> Vec<Part> {
+    let survey = &scope.survey;
+    let names = indices.join(",");
     let part = |partition| {
         let mut part = part(scope, partition, indices.clone(), shards.clone());
         // This spares the server a search context on each idle shard.
@@ -79,7 +85,12 @@ pub(super) fn over_all(scope: &Scope, indices: Vec<String>, shards: Vec<Option<u
     is_mapped.then_some(by_value).into_iter().chain([without_value]).collect()
 }
 
-fn part(scope: &Scope, partition: &str, indices: Vec<String>, shards: Vec<Option<u32>>) -> Part {
+fn part(
+    scope: &ReadScope,
+    partition: &str,
+    indices: Vec<String>,
+    shards: Vec<Option<u32>>,
+) -> Part {
     Part {
         partition: partition.to_owned(),
         kind: PartKind::Whole,
@@ -100,12 +111,12 @@ impl Part {
         shards.iter().flat_map(|&shard| (0..max).map(move |id| slice(shard, id))).collect()
     }
 
-    /// A pattern or an alias drops an index without a word, so a new snapshot may lack one.
-    pub(super) async fn check_none_has_left(&self, scope: &Scope) -> Result<()> {
+    /// Fails if an index has left the pattern or alias, which a new snapshot would silently lack.
+    pub(super) async fn check_none_has_left(&self, scope: &ReadScope) -> Result<()> {
         if self.expression == self.indices.join(",") {
             return Ok(());
         }
-        let open = scope.surveyor().open_indices(&self.expression).await?;
+        let open = scope.cluster.open_indices(&self.expression).await?;
         let Some(gone) = self.indices.iter().find(|index| !open.contains(*index)) else {
             return Ok(());
         };
@@ -116,10 +127,11 @@ impl Part {
 
     /// One scroll for each of the server's shards, which gives only the documents of the job's
     /// share. `None` where that cannot be asked for, so that we must read everything and pick.
-    pub(super) async fn slices_of_share(&self, scope: &Scope) -> Result<Option<Vec<Slice>>> {
+    pub(super) async fn slices_of_share(&self, scope: &ReadScope) -> Result<Option<Vec<Slice>>> {
         // A server refuses more slices than this.
         const MAX_SLICES: u32 = 1024;
-        let (share, survey) = (scope.context.shard(), &scope.survey);
+        let share = scope.context.shard();
+        let survey = &scope.survey;
         if share.is_whole()
             || !survey.can_name_shards
             || (survey.through_aliases && survey.indices.len() > 1)
@@ -134,7 +146,7 @@ impl Part {
         for index in &self.indices {
             let name = if survey.through_aliases { &self.expression } else { index };
             let searched = scope.shards_searched(name, None).await? as usize;
-            let shards = scope.surveyor().shard_numbers(name).await?;
+            let shards = shard_numbers(&scope.cluster, name).await?;
             let Some(shards) = shards.filter(|shards| shards.len() == searched) else {
                 return Ok(None);
             };

@@ -3,23 +3,24 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
+use es_pipe_client::cluster::Cluster;
+use es_pipe_client::cluster::search::{Page, PageSizer};
 use es_pipe_core::{Error, ErrorKind, Remedy, Result, SourceContext};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::options::Options;
 use super::order::{Order, SortValues, Unit};
-use super::page::Page;
-use super::paging::Paging;
 use super::query::{all_of, follows_the_clock, millis_bound, time_bound};
-use super::search::{fetch, whole};
-use super::survey::{DEFAULT_TIME_FIELD, Survey, Surveyor};
+use super::survey::{DEFAULT_TIME_FIELD, Survey};
 
 /// A lane has a page in flight while the last one is read, and ties may be kept back.
 const PAGES_HELD: usize = 3;
 
+/// What one run reads: the options, fitted to the indices that the survey found.
 #[derive(Debug)]
-pub(super) struct Scope {
+pub(super) struct ReadScope {
+    pub(super) cluster: Cluster,
     pub(super) options: Arc<Options>,
     pub(super) context: SourceContext,
     pub(super) survey: Survey,
@@ -27,7 +28,7 @@ pub(super) struct Scope {
     /// The user's `search_after`.
     pub(super) start: SortValues,
     pub(super) time_field: String,
-    pub(super) paging: Arc<Mutex<Paging>>,
+    pub(super) sizer: Arc<Mutex<PageSizer>>,
 }
 
 /// The documents of one index that match a query.
@@ -42,9 +43,10 @@ pub(super) struct Matches {
     pub(super) inner: BTreeMap<String, Value>,
 }
 
-impl Scope {
+impl ReadScope {
     pub(super) async fn survey(options: Arc<Options>, context: &SourceContext) -> Result<Self> {
-        let survey = Surveyor { options: &options, retry: context.retry_policy() }.survey().await?;
+        let cluster = Cluster::new(options.client.clone(), context.retry_policy().clone());
+        let survey = Survey::take(&cluster, &options).await?;
         let order = Arc::new(Order::new(&options.sort, |field| survey.types_of(field)));
         let sorted_by = order.position_field().filter(|_| order.first_unit().is_time());
         let time_field = options.time_field.as_deref().or(sorted_by).unwrap_or(DEFAULT_TIME_FIELD);
@@ -59,7 +61,8 @@ impl Scope {
             context: context.clone(),
             start: order.start(&options.search_after),
             time_field: time_field.to_owned(),
-            paging: Arc::new(Mutex::new(Paging::new(most))),
+            sizer: Arc::new(Mutex::new(PageSizer::new(most))),
+            cluster,
             options,
             survey,
             order,
@@ -68,15 +71,11 @@ impl Scope {
         Ok(scope)
     }
 
-    pub(super) fn surveyor(&self) -> Surveyor<'_> {
-        Surveyor { options: &self.options, retry: self.context.retry_policy() }
-    }
-
     pub(super) fn page_bytes(&self) -> usize {
         self.context.read_ahead_bytes() / PAGES_HELD
     }
 
-    /// Fails if the server cannot sort so, as on a text field.
+    /// Fails if the server refuses the sort, as it does for a text field.
     async fn check_sort(&self) -> Result<()> {
         if !self.order.is_empty() {
             let body = json!({"size": 0, "query": {"match_all": {}}, "sort": self.order.dsl()});
@@ -85,9 +84,11 @@ impl Scope {
         Ok(())
     }
 
-    /// A range on any other type matches nothing, or compares text, and the server says nothing.
+    /// Fails unless the time field is a date. A range on another type would silently match nothing,
+    /// or compare text.
     async fn check_time_field(&self) -> Result<()> {
-        let (Options { since, until, indices, .. }, field) = (&*self.options, &self.time_field);
+        let Options { since, until, indices, .. } = &*self.options;
+        let field = &self.time_field;
         let types = self.survey.types_of(field);
         let is_wrong = match Unit::of(&types) {
             _ if since.is_none() && until.is_none() => false,
@@ -188,10 +189,9 @@ impl Scope {
 
     /// A page with no hits, whose shards all answered.
     async fn search(&self, indices: &str, shard: Option<u32>, body: Value) -> Result<Page> {
-        let request = self.survey.addressing.search(&self.options.client, indices, shard);
-        let (request, unsorted) = (request.json(&body), Arc::default());
-        let attempt = || async { whole(fetch(&request, &unsorted, shard).await?) };
-        self.context.retry_policy().run(attempt).await
+        let request = self.survey.searches.search(indices, shard).json(&body);
+        let attempt = || async { Page::read(request.send().await?).await?.complete() };
+        self.cluster.with_retries(attempt).await
     }
 
     fn unusable(&self, what: &str) -> Error {

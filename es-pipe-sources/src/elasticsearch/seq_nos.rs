@@ -3,177 +3,180 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use es_pipe_core::{ErrorKind, Result};
-use serde::Deserialize;
+use es_pipe_client::cluster::IndexSettings;
+use es_pipe_client::cluster::search::Scope;
+use es_pipe_client::cluster::shards::{NO_WRITE, Shard, ShardStatistics};
+use es_pipe_core::Result;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use super::coverage::{NO_WRITE, SeqNos, seq_no_of};
-use super::history::{History, Present, PresentIndex, Whereabouts};
-use super::query::not;
-use super::scope::Scope;
-use super::survey::{ORIGINS, SHARDS, UUID};
+use super::coverage::{SeqNos, seq_no_of};
+use super::history::{Absence, CurrentIndex, CurrentIndices, History};
+use super::refresh::{self, STOCK_REFRESH};
+use super::scope::ReadScope;
+use super::survey::{self, MOUNTED_FROM, ORIGINS};
 
-/// Writes reach every copy at once, or with a lazy translog, within five seconds.
+/// A write reaches the global checkpoint at once, or in five seconds with an asynchronous translog.
 const LONGEST_SETTLING: Duration = Duration::from_secs(15);
-/// A stock index refreshes itself each second.
-const STOCK_REFRESH: Duration = Duration::from_millis(1500);
 /// No index has more.
 const MAX_SHARDS: u32 = 1024;
 
-type ByIndex = BTreeMap<String, SeqNos>;
+type SeqNosByIndex = BTreeMap<String, SeqNos>;
+type ShardsByIndex = BTreeMap<String, Vec<Shard>>;
 
-#[derive(Deserialize)]
-struct Stats {
-    indices: BTreeMap<String, IndexStats>,
-}
-
-#[derive(Deserialize)]
-struct IndexStats {
-    shards: BTreeMap<u32, Vec<CopyStats>>,
-}
-
-#[derive(Deserialize)]
-struct CopyStats {
-    routing: Routing,
-    seq_no: ShardNumbers,
-}
-
-#[derive(Deserialize)]
-struct Routing {
-    primary: bool,
-}
-
-#[derive(Clone, Copy, Deserialize)]
-struct ShardNumbers {
-    max_seq_no: i64,
-    /// Every write up to this one is on every copy.
-    global_checkpoint: i64,
-}
-
-pub(super) async fn present(scope: &Scope, history: &History) -> Result<Present> {
-    let (mut seq_nos, mut is_settled) = (None, false);
-    if scope.survey.can_name_shards && has_seq_nos(scope).await? {
-        seq_nos = settled(scope).await?;
-        is_settled = seq_nos.is_some();
-        if !is_settled {
-            seq_nos = searchable(scope, history).await?;
+/// The indices as they are now. Their latest writes are made searchable on the way.
+pub(super) async fn current(scope: &ReadScope, history: &History) -> Result<CurrentIndices> {
+    let has_seq_nos = has_seq_nos(scope).await?;
+    let shards = if has_seq_nos { primaries(scope).await? } else { None };
+    let mut seq_nos = None;
+    if let Some(shards) = &shards
+        && wait_until_durable(scope, shards).await?
+        && refresh::if_allowed(scope).await?
+    {
+        seq_nos = Some(shards.iter().map(|(name, its)| (name.clone(), latest(its))).collect());
+    }
+    let is_settled = seq_nos.is_some();
+    if !is_settled {
+        refresh::show_latest_writes(scope).await?;
+        if has_seq_nos {
+            seq_nos = searchable(scope).await?;
+        }
+        // A write with a lower sequence number may still be on its way to the searches.
+        if seq_nos.as_ref().is_some_and(|now| have_moved(now, history)) {
+            sleep(STOCK_REFRESH).await;
         }
     }
-    let index = |name: &String| {
-        let setting = |key| Some(scope.survey.settings.get(name)?.get(key)?.to_owned());
+
+    let mut indices = BTreeMap::new();
+    for name in &scope.survey.indices {
+        let mut index = scope.survey.settings.get(name).map(from_settings).unwrap_or_default();
         // A search shows nothing of an index that is empty.
-        let seq_nos = seq_nos.as_ref().map(|all| all.get(name).cloned().unwrap_or_default());
-        let origins = ORIGINS.into_iter().filter_map(setting).collect();
-        (name.clone(), PresentIndex { uuid: setting(UUID), origins, seq_nos })
-    };
-    Ok(Present { indices: scope.survey.indices.iter().map(index).collect(), is_settled })
+        index.seq_nos = seq_nos.as_ref().map(|all| all.get(name).cloned().unwrap_or_default());
+        if let Some(shards) = shards.as_ref().and_then(|all| all.get(name))
+            && index.restore_uuid.is_some()
+        {
+            let uuids = shards.iter().map(|shard| shard.position.history_uuid.clone());
+            index.history_uuids = uuids.collect::<Option<_>>().unwrap_or_default();
+        }
+        indices.insert(name.clone(), index);
+    }
+    Ok(CurrentIndices { indices, is_settled })
 }
 
-pub(super) async fn whereabouts(scope: &Scope, index: &str) -> Result<Whereabouts> {
-    if scope.survey.settings.is_empty() {
-        return Ok(Whereabouts::Unknown);
+fn from_settings(settings: &IndexSettings) -> CurrentIndex {
+    let text = |name| settings.text(name).map(str::to_owned);
+    // A mounted snapshot takes no writes, and gets a new history whenever it moves to another node.
+    let is_mounted = text(MOUNTED_FROM).is_some();
+    CurrentIndex {
+        uuid: text(IndexSettings::UUID),
+        restore_uuid: (!is_mounted).then(|| text(IndexSettings::RESTORE_UUID).unwrap_or_default()),
+        origins: ORIGINS.into_iter().filter_map(text).collect(),
+        ..CurrentIndex::default()
     }
-    let request = scope.options.client.get([index, "_settings", SHARDS]);
-    let reply = scope.surveyor().ask(request.query("flat_settings", true)).await?;
+}
+
+/// What became of an index that has left the input.
+pub(super) async fn absence(scope: &ReadScope, index: &str) -> Result<Absence> {
+    if scope.survey.settings.is_empty() {
+        return Ok(Absence::Unknown);
+    }
+    let cluster = &scope.cluster;
+    let reply = cluster.send(survey::settings_request(cluster, index)).await?;
     if !reply.is_success() {
         let is_deleted = reply.is_error("index_not_found_exception");
-        return Ok(if is_deleted { Whereabouts::Deleted } else { Whereabouts::Unknown });
+        return Ok(if is_deleted { Absence::Deleted } else { Absence::Unknown });
     }
-    let settings: serde_json::Value = reply.json()?;
-    let shards = settings[index]["settings"][SHARDS].as_str();
-    let stats = stats(scope, index, true).await?;
-    let primaries = stats.and_then(|stats| stats.primaries(index, shards?));
-    Ok(Whereabouts::OutOfReach(primaries.as_deref().map(latest)))
+    let settings = survey::read_settings(&reply)?.remove(index).unwrap_or_default();
+    let request = ShardStatistics::request(cluster, index).query("forbid_closed_indices", false);
+    let statistics = ShardStatistics::parse(cluster.send(request).await?);
+    let shards = statistics.and_then(|statistics| statistics.primaries(index, &settings));
+    Ok(Absence::OutOfReach(shards.ok().as_deref().map(latest)))
 }
 
-/// Documents from before Elasticsearch 6 have none, and a time-series index may drop them.
-async fn has_seq_nos(scope: &Scope) -> Result<bool> {
-    match scope.count(vec![not(json!({"range": {"_seq_no": {"gte": 0}}}))]).await {
-        Err(error) if error.kind() == ErrorKind::Input => Ok(false),
-        without => Ok(without? == 0),
+/// Whether searches show each shard's latest write, if the statistics tell. One that was a delete
+/// never shows.
+pub(super) async fn are_latest_writes_searchable(scope: &ReadScope) -> Result<Option<bool>> {
+    let Some(shards) = primaries(scope).await? else { return Ok(None) };
+    if !has_seq_nos(scope).await? {
+        return Ok(None);
     }
+    let Some(shown) = searchable(scope).await? else { return Ok(None) };
+    let is_shown = |shard: &Shard| {
+        let shown = shown.get(&shard.index).map_or(NO_WRITE, |its| seq_no_of(its, shard.number));
+        shown >= shard.position.seq_no
+    };
+    let are_all_shown = shards.values().flatten().all(is_shown);
+    // An alias's filter hides writes too, so then the answer "no" proves nothing.
+    Ok(Some(are_all_shown).filter(|&all| all || !scope.survey.through_aliases))
 }
 
-/// The latest writes, once they are on every copy and a refresh has made them searchable.
-async fn settled(scope: &Scope) -> Result<Option<ByIndex>> {
-    let Some(mut now) = primaries(scope).await? else { return Ok(None) };
-    let wanted: ByIndex = now.iter().map(|(name, shards)| (name.clone(), latest(shards))).collect();
+async fn has_seq_nos(scope: &ReadScope) -> Result<bool> {
+    Ok(scope.survey.can_name_shards
+        && Scope::new(&scope.cluster, &scope.options.indices).has_seq_nos().await?)
+}
+
+/// Waits until the writes that `earlier` counted are on every copy. False if they are not in time.
+async fn wait_until_durable(scope: &ReadScope, earlier: &ShardsByIndex) -> Result<bool> {
     let started = Instant::now();
-    while now
-        .values()
-        .flatten()
-        .zip(wanted.values().flatten())
-        .any(|(a, &b)| a.global_checkpoint < b)
-    {
+    let mut now = earlier.clone();
+    loop {
+        let mut pairs = now.values().flatten().zip(earlier.values().flatten());
+        if pairs.all(|(now, earlier)| now.global_checkpoint >= earlier.position.seq_no) {
+            return Ok(true);
+        }
         sleep((started.elapsed() / 2).max(Duration::from_millis(50))).await;
         match primaries(scope).await? {
             Some(later) if started.elapsed() < LONGEST_SETTLING => now = later,
-            _ => return Ok(None),
+            _ => return Ok(false),
         }
     }
-    let request = scope.options.client.post([&scope.options.indices, "_refresh"]);
-    let reply = scope.surveyor().if_allowed(request).await?;
-    let body = reply.and_then(|reply| reply.json::<serde_json::Value>().ok());
-    Ok(body.is_some_and(|body| body["_shards"]["failed"] == 0).then_some(wanted))
 }
 
-/// The numbers of every primary shard, or `None` if any is lacking.
-async fn primaries(scope: &Scope) -> Result<Option<BTreeMap<String, Vec<ShardNumbers>>>> {
-    let Some(stats) = stats(scope, &scope.options.indices, false).await? else { return Ok(None) };
-    let index = |name: &String| {
-        let shards = scope.survey.settings.get(name)?.get(SHARDS)?;
-        Some((name.clone(), stats.primaries(name, shards)?))
+/// Every primary shard, or `None` if the cluster does not tell of them all.
+async fn primaries(scope: &ReadScope) -> Result<Option<ShardsByIndex>> {
+    let request = ShardStatistics::request(&scope.cluster, &scope.options.indices);
+    let Ok(statistics) = ShardStatistics::parse(scope.cluster.send(request).await?) else {
+        return Ok(None);
     };
-    Ok(scope.survey.indices.iter().map(index).collect())
+    let of_index = |name: &String| {
+        let shards = statistics.primaries(name, scope.survey.settings.get(name)?).ok()?;
+        Some((name.clone(), shards))
+    };
+    Ok(scope.survey.indices.iter().map(of_index).collect())
 }
 
-async fn stats(scope: &Scope, indices: &str, may_be_closed: bool) -> Result<Option<Stats>> {
-    let mut request = (scope.options.client.get([indices, "_stats", "docs"]))
-        .query("level", "shards")
-        .query("filter_path", "indices.*.shards.*.seq_no,indices.*.shards.*.routing.primary");
-    if may_be_closed {
-        request = request.query("forbid_closed_indices", false);
-    }
-    Ok(scope.surveyor().if_allowed(request).await?.and_then(|reply| reply.json().ok()))
+fn latest(shards: &[Shard]) -> SeqNos {
+    shards.iter().map(|shard| shard.position.seq_no).collect()
 }
 
-impl Stats {
-    fn primaries(&self, index: &str, shards: &str) -> Option<Vec<ShardNumbers>> {
-        let found = &self.indices.get(index)?.shards;
-        let primary = |shard| Some(found.get(&shard)?.iter().find(|c| c.routing.primary)?.seq_no);
-        (0..shards.parse().ok()?).map(primary).collect()
-    }
-}
-
-fn latest(shards: &[ShardNumbers]) -> SeqNos {
-    shards.iter().map(|shard| shard.max_seq_no).collect()
-}
-
-/// The latest writes that a search shows, which any reader may ask. An earlier write may still be
-/// on its way, so it is given the time to show.
-async fn searchable(scope: &Scope, history: &History) -> Result<Option<ByIndex>> {
+/// The latest writes that a search shows. Any reader may ask.
+async fn searchable(scope: &ReadScope) -> Result<Option<SeqNosByIndex>> {
     let expression = &scope.options.indices;
-    let (mut found, mut left) = (ByIndex::new(), scope.shards_searched(expression, None).await?);
-    let mut has_moved = false;
+    let mut found = SeqNosByIndex::new();
+    let mut shards_left = scope.shards_searched(expression, None).await?;
     for shard in 0..MAX_SHARDS {
-        if left == 0 {
+        if shards_left == 0 {
             break;
         }
-        left = left.saturating_sub(scope.shards_searched(expression, Some(shard)).await?);
+        shards_left =
+            shards_left.saturating_sub(scope.shards_searched(expression, Some(shard)).await?);
         let inner = json!({"latest": {"max": {"field": "_seq_no"}}});
         for matches in scope.count_by_index(Some(shard), Vec::new(), inner).await? {
             let latest = matches.inner.get("latest").and_then(|latest| latest["value"].as_f64());
-            let Some(latest) = latest.map(|latest| latest as i64) else { return Ok(None) };
-            let before = history.indices.get(&matches.index).and_then(|i| i.seq_nos.as_ref());
-            has_moved |= before.is_none_or(|before| seq_no_of(before, shard) < latest);
+            let Some(latest) = latest else { return Ok(None) };
             let seq_nos = found.entry(matches.index).or_default();
             seq_nos.resize(shard as usize, NO_WRITE);
-            seq_nos.push(latest);
+            seq_nos.push(latest as i64);
         }
     }
-    if has_moved {
-        sleep(STOCK_REFRESH).await;
-    }
-    Ok((left == 0).then_some(found))
+    Ok((shards_left == 0).then_some(found))
+}
+
+/// Whether any shard has had a write since the last round.
+fn have_moved(now: &SeqNosByIndex, history: &History) -> bool {
+    now.iter().any(|(name, now)| {
+        let before = history.indices.get(name).and_then(|index| index.seq_nos.as_ref());
+        before
+            .is_none_or(|before| (0..).zip(now).any(|(shard, &now)| now > seq_no_of(before, shard)))
+    })
 }

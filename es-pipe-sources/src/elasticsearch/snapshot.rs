@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use es_pipe_client::cluster::ShardCounts;
+use es_pipe_client::cluster::search::search_success;
 use es_pipe_client::{Client, ClusterInfo, Flavor, Request, Version};
 use es_pipe_core::{Error, ErrorKind, Result};
 use futures::{StreamExt, stream};
@@ -12,8 +14,7 @@ use serde_json::json;
 use tokio::sync::RwLock;
 
 use super::bookmark::{LaneProgress, PitBookmark};
-use super::page::Shards;
-use super::search::{Addressing, searched};
+use super::survey::ShardSearches;
 use crate::lock;
 
 /// A context that is not freed in this time is left to expire.
@@ -46,7 +47,7 @@ impl PitApi {
 #[derive(Debug)]
 pub(super) struct Snapshot {
     client: Client,
-    /// By the shard number that each is of, if it is not of all.
+    /// By shard number, or under `None` if one covers all shards.
     pits: Mutex<BTreeMap<Option<u32>, (PitApi, String)>>,
     scrolls: Mutex<BTreeSet<String>>,
     /// Held for reading by each request that may open a context.
@@ -55,8 +56,12 @@ pub(super) struct Snapshot {
 
 impl Snapshot {
     pub(super) fn new(client: Client) -> Arc<Self> {
-        let (pits, scrolls, opening) = Default::default();
-        Arc::new(Self { client, pits, scrolls, opening })
+        Arc::new(Self {
+            client,
+            pits: Mutex::default(),
+            scrolls: Mutex::default(),
+            opening: Arc::default(),
+        })
     }
 
     /// Runs a request to its end even if the caller is dropped, so that `close` learns of the
@@ -78,7 +83,7 @@ impl Snapshot {
         self: &Arc<Self>,
         api: PitApi,
         indices: &str,
-        addressing: Addressing,
+        searches: &ShardSearches,
         shard: Option<u32>,
         keep_alive: Duration,
     ) -> Result<bool> {
@@ -86,7 +91,7 @@ impl Snapshot {
         struct Opened {
             #[serde(alias = "pit_id")]
             id: String,
-            _shards: Option<Shards>,
+            _shards: Option<ShardCounts>,
         }
         let request = match api {
             PitApi::Elasticsearch => self.client.post([indices, "_pit"]),
@@ -96,7 +101,7 @@ impl Snapshot {
             }
         };
         let request =
-            addressing.to_shard(request, shard).query("keep_alive", time_value(keep_alive));
+            searches.choose_shards(request, shard).query("keep_alive", time_value(keep_alive));
         let this = Arc::clone(self);
         self.opening(async move {
             let reply = request.send().await?;
@@ -104,7 +109,7 @@ impl Snapshot {
                 tracing::debug!("reading by scroll, since {}", reply.to_error());
                 return Ok(false);
             }
-            let opened: Opened = searched(reply)?.json()?;
+            let opened: Opened = search_success(reply)?.json()?;
             let Some(flaw) = opened._shards.and_then(|shards| shards.flaw()) else {
                 this.use_pit(api, shard, opened.id);
                 return Ok(true);
@@ -132,9 +137,13 @@ impl Snapshot {
     }
 
     /// Uses the points in time of an earlier run, and gives their shard numbers.
-    pub(super) fn take_up(&self, api: PitApi, saved: &PitBookmark) -> Vec<Option<u32>> {
-        saved.pit.iter().for_each(|id| self.use_pit(api, None, id.clone()));
-        saved.shards.iter().for_each(|(&shard, id)| self.use_pit(api, Some(shard), id.clone()));
+    pub(super) fn resume(&self, api: PitApi, saved: &PitBookmark) -> Vec<Option<u32>> {
+        if let Some(id) = &saved.pit {
+            self.use_pit(api, None, id.clone());
+        }
+        for (&shard, id) in &saved.shards {
+            self.use_pit(api, Some(shard), id.clone());
+        }
         lock(&self.pits).keys().copied().collect()
     }
 
@@ -144,7 +153,7 @@ impl Snapshot {
         scrolls.insert(id.to_owned());
     }
 
-    /// An id is forgotten only afterwards, so a call that is dropped can be made again.
+    /// Frees the contexts. Their ids are forgotten last, so a call that is dropped can be repeated.
     pub(super) async fn close(&self) {
         let _ = tokio::time::timeout(CLOSING, self.opening.write()).await;
         let mut requests: Vec<_> =

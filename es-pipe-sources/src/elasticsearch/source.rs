@@ -4,15 +4,20 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use es_pipe_client::Client;
-use es_pipe_core::{Batch, Error, Result, Source, SourceContext, SourceInfo};
+use es_pipe_client::cluster::Cluster;
+use es_pipe_core::{Batch, Error, Result, RetryPolicy, Source, SourceContext, SourceInfo};
 
+use super::gaps;
 use super::options::Options;
-use super::reading::Reading;
+use super::reader::IndexReader;
 
 /// Reads indices, aliases and data streams of Elasticsearch or OpenSearch.
 ///
 /// Each record is a `_source` as it is stored, with its [id](es_pipe_core::Record::id), routing
 /// and index. Under a sort on a time field it has that [time](es_pipe_core::Record::time) too.
+///
+/// The indices are refreshed first, so every acknowledged write is read. A login that may not
+/// refresh waits until they have refreshed themselves. Search pipelines are turned off.
 ///
 /// Documents come from a snapshot: a point in time where the server can page through one, and
 /// otherwise a scroll. A page that lacks a shard is asked for again, and the read fails unless it
@@ -38,12 +43,11 @@ use super::reading::Reading;
 /// # Resuming
 ///
 /// Each run of a checkpointed job takes what was written since the last, whatever the sort, by the
-/// shards' sequence numbers. A document that was updated comes again. The source is refreshed
-/// first, if the login may do that.
+/// shards' sequence numbers. A document that was updated comes again.
 ///
 /// Opening fails if there are documents that the job can no longer read: the rest of an index that
-/// was closed, hidden or deleted, or, where there are no sequence numbers to go by, documents that
-/// arrived behind its position. See [`allow_missing`](crate::IndexSourceBuilder::allow_missing).
+/// was closed, hidden, deleted or restored, or, where there are no sequence numbers to go by, new
+/// documents that sort before the saved position. See [`allow_missing`](crate::IndexSourceBuilder::allow_missing).
 ///
 /// If the sort's first field is a time or a number, positions are given only where its value
 /// changes, and they hold on any later snapshot. Documents that lack the field come last. Other
@@ -56,12 +60,12 @@ use super::reading::Reading;
 #[derive(Debug)]
 pub struct IndexSource {
     options: Arc<Options>,
-    reading: Option<Reading>,
+    reader: Option<IndexReader>,
 }
 
 impl IndexSource {
     pub(super) fn new(options: Options) -> Self {
-        Self { options: Arc::new(options), reading: None }
+        Self { options: Arc::new(options), reader: None }
     }
 
     /// The cluster.
@@ -88,12 +92,28 @@ impl IndexSource {
             || limit.is_some()
             || !search_after.is_empty()
     }
+
+    /// Whether [`allow_missing`](crate::IndexSourceBuilder::allow_missing) is set.
+    pub fn allows_missing(&self) -> bool {
+        self.options.allow_missing
+    }
+
+    /// Checks that reading gives back all that the indices hold. Call it before you make a copy
+    /// that is to stand in for them. Reading alone only warns of these.
+    ///
+    /// # Errors
+    /// Of kind [`Input`](es_pipe_core::ErrorKind::Input), if a mapping leaves fields out of
+    /// `_source`, or document-level security hides documents from the login. With
+    /// [`allow_missing`](crate::IndexSourceBuilder::allow_missing), those are a warning.
+    pub async fn check_complete(&self, retry: &RetryPolicy) -> Result<()> {
+        gaps::refuse(&Cluster::new(self.client().clone(), retry.clone()), &self.options).await
+    }
 }
 
 /// A clone has the same options, and has not been opened.
 impl Clone for IndexSource {
     fn clone(&self) -> Self {
-        Self { options: Arc::clone(&self.options), reading: None }
+        Self { options: Arc::clone(&self.options), reader: None }
     }
 }
 
@@ -106,21 +126,21 @@ impl Source for IndexSource {
 
     async fn open(&mut self, context: &SourceContext) -> Result<()> {
         self.close().await;
-        self.reading = Some(Reading::open(Arc::clone(&self.options), context).await?);
+        self.reader = Some(IndexReader::open(Arc::clone(&self.options), context).await?);
         Ok(())
     }
 
     async fn read(&mut self) -> Result<Option<Batch>> {
-        match &mut self.reading {
-            Some(reading) => reading.next().await,
+        match &mut self.reader {
+            Some(reader) => reader.next().await,
             None => Err(Error::usage("an index source must be opened before it is read")),
         }
     }
 
     async fn close(&mut self) {
-        if let Some(reading) = &mut self.reading {
-            reading.end_pass().await;
+        if let Some(reader) = &mut self.reader {
+            reader.end_pass().await;
         }
-        self.reading = None;
+        self.reader = None;
     }
 }

@@ -2,26 +2,22 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use es_pipe_client::{AwsService, Flavor, Reply, Request, Version};
-use es_pipe_core::{Error, ErrorKind, Result, RetryPolicy};
+use es_pipe_client::cluster::search::SearchBuilder;
+use es_pipe_client::cluster::{Cluster, FieldCaps, IndexSettings};
+use es_pipe_client::{AwsService, Flavor, Reply, Request};
+use es_pipe_core::{Error, ErrorKind, Result};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::options::Options;
-use super::search::{Addressing, searched, with_vectors};
 use super::snapshot::PitApi;
 
 pub(super) const DEFAULT_TIME_FIELD: &str = "@timestamp";
-pub(super) const UUID: &str = "index.uuid";
-pub(super) const SHARDS: &str = "index.number_of_shards";
-/// These name the index that another was made from.
-pub(super) const ORIGINS: [&str; 2] =
-    ["index.store.snapshot.index_name", "index.resize.source.name"];
-const FROZEN: &str = "index.frozen";
-const REPLICATION: &str = "index.replication.type";
-
-type Fields = BTreeMap<String, BTreeMap<String, IgnoredAny>>;
+/// The setting that names the index which a searchable snapshot was taken of.
+pub(super) const MOUNTED_FROM: &str = "index.store.snapshot.index_name";
+/// The settings that name the index which another was made from.
+pub(super) const ORIGINS: [&str; 2] = [MOUNTED_FROM, "index.resize.source.name"];
 
 #[derive(Debug)]
 pub(super) struct Survey {
@@ -31,175 +27,126 @@ pub(super) struct Survey {
     pub(super) through_aliases: bool,
     pub(super) pit: Option<PitApi>,
     pub(super) can_name_shards: bool,
-    pub(super) ask_for_vectors: bool,
-    pub(super) addressing: Addressing,
+    /// The value for a search's `_source` that gets whole documents.
+    pub(super) whole_source: Value,
+    pub(super) searches: ShardSearches,
     /// Of the closed indices too. It is empty if the user may not see settings.
-    pub(super) settings: BTreeMap<String, Settings>,
-    fields: Fields,
+    pub(super) settings: BTreeMap<String, IndexSettings>,
+    fields: FieldCaps,
 }
 
-#[derive(Debug, Deserialize)]
-pub(super) struct Settings {
-    settings: BTreeMap<String, String>,
+/// Makes the requests that search all shards, or only those with one number.
+#[derive(Debug, Clone)]
+pub(super) struct ShardSearches {
+    pub(super) builder: SearchBuilder,
+    only_primaries: bool,
 }
 
-impl Settings {
-    pub(super) fn get(&self, name: &str) -> Option<&str> {
-        self.settings.get(name).map(String::as_str)
+impl ShardSearches {
+    pub(super) fn search(&self, indices: &str, shard: Option<u32>) -> Request {
+        self.builder.search(indices, self.preference(shard).as_deref())
+    }
+
+    /// For a request that opens a point in time.
+    pub(super) fn choose_shards(&self, request: Request, shard: Option<u32>) -> Request {
+        self.builder.choose_shards(request, self.preference(shard).as_deref())
+    }
+
+    fn preference(&self, shard: Option<u32>) -> Option<String> {
+        match (shard, self.only_primaries) {
+            (Some(shard), true) => Some(format!("_shards:{shard}|_primary")),
+            (Some(shard), false) => Some(format!("_shards:{shard}")),
+            (None, true) => Some("_primary".into()),
+            (None, false) => None,
+        }
     }
 }
 
-/// Asks the questions, each with retries.
-#[derive(Clone, Copy)]
-pub(super) struct Surveyor<'a> {
-    pub(super) options: &'a Options,
-    pub(super) retry: &'a RetryPolicy,
-}
-
-impl Surveyor<'_> {
-    pub(super) async fn survey(self) -> Result<Survey> {
-        let Options { client, indices, sort, time_field, .. } = self.options;
-        let info = client.connect(self.retry).await?;
+impl Survey {
+    pub(super) async fn take(cluster: &Cluster, options: &Options) -> Result<Self> {
+        let Options { indices: names, sort, time_field, .. } = options;
+        let about = cluster.about().await?;
         let mut fields = vec!["_id", time_field.as_deref().unwrap_or(DEFAULT_TIME_FIELD)];
         fields.extend(sort.iter().filter_map(|key| key.field()));
-        // An index that is made between these two must not pass for a closed one.
-        let settings = self.settings().await?;
-        let (indices, fields) = self.field_caps(indices, &fields).await?;
-        if indices.is_empty() {
+        // In the other order, an index that is created between the two would seem to be closed.
+        let settings = settings(cluster, names).await?;
+        let fields = cluster.field_caps(names, &fields).await?;
+        if fields.indices.is_empty() {
             let advice = if settings.is_empty() { "check the name" } else { "open one" };
-            let message = format!("no open index matches {}; {advice}", self.options.name());
+            let message = format!("no open index matches {}; {advice}", options.name());
             return Err(Error::new(ErrorKind::Input, message));
         }
 
-        let flavor = info.flavor();
-        let is_collection = client.aws_service() == Some(AwsService::Collection);
-        let may_hide_vectors = flavor != Flavor::OpenSearch
-            && info.version().is_none_or(|version| version >= Version::new(9, 2));
-        let vectors = async { Ok(may_hide_vectors && self.knows_exclude_vectors().await?) };
-        let (through_aliases, ask_for_vectors) = tokio::try_join!(self.names_an_alias(), vectors)?;
-        let any_has = |name, value| settings.values().any(|index| index.get(name) == Some(value));
-        let can_freeze = matches!(flavor, Flavor::Elasticsearch | Flavor::Unknown)
-            && info.version().is_none_or(|version| version.major() < 9);
-        let is_unseen = indices.iter().any(|index| !settings.contains_key(index));
-        Ok(Survey {
-            addressing: Addressing {
-                may_be_frozen: any_has(FROZEN, "true") || (can_freeze && is_unseen),
-                needs_primaries: any_has(REPLICATION, "SEGMENT"),
+        let is_collection = cluster.aws_service() == Some(AwsService::Collection);
+        Ok(Self {
+            indices: fields.indices.iter().cloned().collect(),
+            through_aliases: may_name_an_alias(cluster, names).await?,
+            pit: if is_collection { Some(PitApi::Collection) } else { PitApi::of(about) },
+            can_name_shards: about.flavor() != Flavor::Serverless && !is_collection,
+            whole_source: cluster.whole_source(names).await?,
+            searches: ShardSearches {
+                builder: cluster.searches(names).await?,
+                only_primaries: settings.values().any(IndexSettings::has_lagging_replicas),
             },
-            indices: indices.into_iter().collect(),
-            through_aliases,
-            pit: if is_collection { Some(PitApi::Collection) } else { PitApi::of(info) },
-            can_name_shards: flavor != Flavor::Serverless && !is_collection,
-            ask_for_vectors,
             settings,
             fields,
         })
     }
 
-    /// The open indices that `expression` stands for now.
-    pub(super) async fn open_indices(self, expression: &str) -> Result<BTreeSet<String>> {
-        Ok(self.field_caps(expression, &["_id"]).await?.0)
-    }
-
-    async fn field_caps(
-        self,
-        expression: &str,
-        fields: &[&str],
-    ) -> Result<(BTreeSet<String>, Fields)> {
-        #[derive(Deserialize)]
-        struct FieldCaps {
-            indices: Option<BTreeSet<String>>,
-            fields: Fields,
-            /// It is left out when it is 0.
-            #[serde(default)]
-            failed_indices: u64,
-        }
-        let client = &self.options.client;
-        let request = client.get([expression, "_field_caps"]).query("fields", fields.join(","));
-        let attempt = || async {
-            let reply = request.send().await?;
-            if let Some(error) = reply.error().filter(|e| e.has_type("index_not_found_exception")) {
-                let message = format!("cannot read {client}/{expression}: {}", error.reason());
-                return Err(Error::new(ErrorKind::Input, message + "; check the name"));
-            }
-            let caps: FieldCaps = searched(reply)?.json()?;
-            if caps.failed_indices > 0 {
-                let message =
-                    format!("{} of the indices in {expression} failed", caps.failed_indices);
-                return Err(Error::new(ErrorKind::Unavailable, message));
-            }
-            if let Some(indices) = caps.indices {
-                return Ok((indices, caps.fields));
-            }
-            // Elasticsearch 6 does not list them there.
-            let request = client.get([expression, "_alias"]).query("expand_wildcards", "open");
-            let listed: BTreeMap<String, IgnoredAny> = searched(request.send().await?)?.json()?;
-            Ok((listed.into_keys().collect(), caps.fields))
-        };
-        self.retry.run(attempt).await
-    }
-
-    async fn settings(self) -> Result<BTreeMap<String, Settings>> {
-        let names = [&[UUID, SHARDS, FROZEN, REPLICATION][..], &ORIGINS].concat().join(",");
-        let request = self.options.client.get([&self.options.indices, "_settings", &names]);
-        let request = request.query("flat_settings", true).query("expand_wildcards", "open,closed");
-        self.if_allowed(request).await?.map_or(Ok(BTreeMap::new()), |reply| reply.json())
-    }
-
-    async fn names_an_alias(self) -> Result<bool> {
-        #[derive(Deserialize)]
-        struct Resolved {
-            aliases: Vec<IgnoredAny>,
-        }
-        let request = self.options.client.get(["_resolve", "index", &self.options.indices]);
-        let reply = self.if_allowed(request).await?;
-        let resolved = reply.and_then(|reply| reply.json::<Resolved>().ok());
-        Ok(resolved.is_none_or(|resolved| !resolved.aliases.is_empty()))
-    }
-
-    async fn knows_exclude_vectors(self) -> Result<bool> {
-        let body = json!({"size": 0, "query": {"match_none": {}}, "_source": with_vectors()});
-        let request = self.options.client.post([&self.options.indices, "_search"]).json(&body);
-        let attempt = || async {
-            let reply = request.send().await?;
-            if reply.status() == 400 { Ok(false) } else { searched(reply).map(|_| true) }
-        };
-        self.retry.run(attempt).await
-    }
-
-    /// The first reply that waiting would not change, whatever its status.
-    pub(super) async fn ask(self, request: Request) -> Result<Reply> {
-        let attempt = || async {
-            let reply = request.send().await?;
-            if reply.is_transient() { Err(reply.to_error()) } else { Ok(reply) }
-        };
-        self.retry.run(attempt).await
-    }
-
-    /// The reply to a question that a read can do without.
-    pub(super) async fn if_allowed(self, request: Request) -> Result<Option<Reply>> {
-        Ok(Some(self.ask(request).await?).filter(Reply::is_success))
-    }
-
-    /// The shards of one index that the server names. An alias may route to only some.
-    pub(super) async fn shard_numbers(self, index: &str) -> Result<Option<Vec<u32>>> {
-        let request = self.options.client.get([index, "_search_shards"]);
-        let reply = self.if_allowed(request.query("filter_path", "shards.shard")).await?;
-        let Some(groups) = reply.and_then(|reply| reply.json::<Value>().ok()) else {
-            return Ok(None);
-        };
-        let number = |copies: &Value| u32::try_from(copies[0]["shard"].as_u64()?).ok();
-        Ok(groups["shards"].as_array().and_then(|groups| groups.iter().map(number).collect()))
-    }
-}
-
-impl Survey {
     /// The types that the indices give a field.
     pub(super) fn types_of(&self, field: &str) -> BTreeSet<String> {
-        self.fields.get(field).into_iter().flat_map(BTreeMap::keys).cloned().collect()
+        self.fields.types_of(field)
     }
 
     pub(super) fn has_index(&self, name: &str) -> bool {
-        self.indices.binary_search_by(|index| index.as_str().cmp(name)).is_ok()
+        self.fields.indices.contains(name)
     }
+}
+
+/// The request for the settings that a reading goes by. [`read_settings`] reads its reply.
+pub(super) fn settings_request(cluster: &Cluster, indices: &str) -> Request {
+    let wanted = [
+        IndexSettings::UUID,
+        IndexSettings::RESTORE_UUID,
+        IndexSettings::SHARDS,
+        IndexSettings::REFRESH_INTERVAL,
+        IndexSettings::REPLICATION,
+    ];
+    let request = cluster.get([indices, "_settings", &[&wanted[..], &ORIGINS].concat().join(",")]);
+    request.query("flat_settings", true).query("expand_wildcards", "open,closed")
+}
+
+pub(super) fn read_settings(reply: &Reply) -> Result<BTreeMap<String, IndexSettings>> {
+    #[derive(Deserialize)]
+    struct Index {
+        settings: IndexSettings,
+    }
+    let indices: BTreeMap<String, Index> = reply.json()?;
+    Ok(indices.into_iter().map(|(name, index)| (name, index.settings)).collect())
+}
+
+async fn settings(cluster: &Cluster, indices: &str) -> Result<BTreeMap<String, IndexSettings>> {
+    match cluster.if_allowed(settings_request(cluster, indices)).await? {
+        Some(reply) => read_settings(&reply),
+        None => Ok(BTreeMap::new()),
+    }
+}
+
+async fn may_name_an_alias(cluster: &Cluster, names: &str) -> Result<bool> {
+    #[derive(Deserialize)]
+    struct Resolved {
+        aliases: Vec<IgnoredAny>,
+    }
+    let reply = cluster.if_allowed(cluster.get(["_resolve", "index", names])).await?;
+    let resolved = reply.and_then(|reply| reply.json::<Resolved>().ok());
+    Ok(resolved.is_none_or(|resolved| !resolved.aliases.is_empty()))
+}
+
+/// The numbers of the shards that a search of `index` reaches. An alias may route to only some.
+pub(super) async fn shard_numbers(cluster: &Cluster, index: &str) -> Result<Option<Vec<u32>>> {
+    let request = cluster.get([index, "_search_shards"]).query("filter_path", "shards.shard");
+    let reply = cluster.if_allowed(request).await?;
+    let Some(groups) = reply.and_then(|reply| reply.json::<Value>().ok()) else { return Ok(None) };
+    let number = |copies: &Value| u32::try_from(copies[0]["shard"].as_u64()?).ok();
+    Ok(groups["shards"].as_array().and_then(|groups| groups.iter().map(number).collect()))
 }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use es_pipe_client::cluster::Cluster;
+use es_pipe_client::cluster::{Cluster, write_block};
 use es_pipe_core::{Error, ErrorKind, Report, Result};
 
 use super::lock::{self, Lock};
@@ -80,8 +80,8 @@ impl Applier {
             self.last_writes = LastWrites::settled(cluster, indices).await?;
         }
         let counting = async {
-            index::refresh(cluster, indices).await?;
-            index::count(cluster, indices).await
+            cluster.refresh(indices).await?;
+            cluster.count(indices).await
         };
         let uncounted = self.size.replaces(counting.await)?;
         self.warn_of(uncounted);
@@ -142,8 +142,7 @@ impl Applier {
     }
 
     pub(super) async fn count(&mut self, index: &str, exact: bool) -> Result<()> {
-        let (found, expected) =
-            (index::count(&self.cluster, index).await?, self.expected_documents);
+        let (found, expected) = (self.cluster.count(index).await?, self.expected_documents);
         if exact && found < expected {
             return refused(format!(
                 "it holds {found} documents, but {expected} were stored; see whether a pipeline \
@@ -176,7 +175,7 @@ impl Applier {
             return Ok(());
         }
         self.blocked = Some(index.into());
-        writes::block(&self.cluster, index).await
+        write_block::put(&self.cluster, &[index.into()]).await
     }
 
     pub(super) async fn move_alias(&mut self, the_move: &AliasMove) -> Result<()> {
@@ -195,7 +194,7 @@ impl Applier {
     pub(super) async fn clean_up(&mut self) {
         let cluster = self.cluster.clone();
         if let Some(name) = self.blocked.take()
-            && !succeeds(writes::unblock(&cluster, &name)).await
+            && !succeeds(write_block::lift(&cluster, std::slice::from_ref(&name))).await
         {
             self.report.warn(format!(
                 "writes to {name} may still be blocked; unset its index.blocks.write"

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::load::error::refused;
 
-/// A flush deletes this many documents a request, so that none outlasts a proxy's patience.
+/// A flush deletes this many documents a request, so that no proxy times one out.
 const FLUSH_CHUNK: u64 = 100_000;
 const FLUSH_CONFLICT_ROUNDS: u32 = 5;
 /// For requests whose work grows with the index.
@@ -47,7 +47,7 @@ pub(super) fn started(reply: Reply) -> Result<()> {
         Some(false) => {
             refused("its shards did not start; ask GET /_cluster/allocation/explain why".into())
         }
-        None => Err(reply.unexpected("no word of its shards")),
+        None => Err(reply.unexpected("it does not say whether the shards started")),
     }
 }
 
@@ -77,33 +77,6 @@ pub(super) async fn try_out(cluster: &Cluster, index: &str, body: &Value) -> Res
     started(reply)
 }
 
-pub(super) async fn refresh(cluster: &Cluster, index: &str) -> Result<()> {
-    let request = cluster.post([index, "_refresh"]).timeout(SLOW.max(cluster.timeout()));
-    from_all_shards(cluster, &cluster.send(request).await?.success()?).map(drop)
-}
-
-pub(in crate::load) async fn count(cluster: &Cluster, index: &str) -> Result<u64> {
-    let reply = cluster.send(cluster.get([index, "_count"])).await?.success()?;
-    let body = from_all_shards(cluster, &reply)?;
-    if body["_shards"]["successful"] != body["_shards"]["total"] {
-        return refused("some of its shards did not answer".into());
-    }
-    body["count"].as_u64().ok_or_else(|| reply.unexpected("no count"))
-}
-
-/// The body, unless a shard has failed, which comes with status 200.
-pub(super) fn from_all_shards(cluster: &Cluster, reply: &Reply) -> Result<Value> {
-    let body: Value = reply.json()?;
-    match body["_shards"]["failed"].as_u64() {
-        Some(0) => Ok(body),
-        Some(failed) => {
-            let first = cluster.quote(&body["_shards"]["failures"][0]["reason"].to_string());
-            refused(format!("{failed} of its shards failed: {first}"))
-        }
-        None => Err(reply.unexpected("no count of failed shards")),
-    }
-}
-
 pub(super) async fn flush(cluster: &Cluster, index: &str) -> Result<()> {
     let request = cluster
         .post([index, "_delete_by_query"])
@@ -115,11 +88,12 @@ pub(super) async fn flush(cluster: &Cluster, index: &str) -> Result<()> {
     let mut rounds_with_conflicts = 0;
     loop {
         // The query sees only what is refreshed.
-        refresh(cluster, index).await?;
+        cluster.refresh(index).await?;
         let reply = cluster.send(request.clone()).await?.success()?;
         let body: Value = reply.json()?;
         let number = |key| body[key].as_u64().ok_or_else(|| reply.unexpected(format!("no {key}")));
-        let (deleted, conflicts) = (number("deleted")?, number("version_conflicts")?);
+        let deleted = number("deleted")?;
+        let conflicts = number("version_conflicts")?;
         if let Some(failure) = body["failures"].get(0) {
             return refused(format!("some stay: {}", cluster.quote(&failure.to_string())));
         }

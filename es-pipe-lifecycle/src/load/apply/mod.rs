@@ -12,7 +12,6 @@ use es_pipe_core::{Error, ErrorKind, Result};
 use serde_json::json;
 
 pub(super) use self::applier::Applier;
-pub(super) use self::index::count as count_documents;
 use super::error::{LoadError, LoadErrorKind};
 use super::report::LoadReport;
 use super::step::{Op, Step};
@@ -134,7 +133,7 @@ impl Applier {
                 }
                 result?;
             }
-            Op::Refresh { index } => index::refresh(cluster, index).await?,
+            Op::Refresh { index } => cluster.refresh(index).await?,
             Op::Count { index, exact } => self.count(index, *exact).await?,
             Op::MoveAlias(the_move) => self.move_alias(the_move).await?,
             Op::Prune { generation, was_live } => {

@@ -1,56 +1,31 @@
 //! Whether an index is written to while a reindex reads it.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
-use es_pipe_client::cluster::Cluster;
+use es_pipe_client::cluster::shards::{Shard, ShardPosition};
+use es_pipe_client::cluster::{Cluster, unavailable};
 use es_pipe_core::Result;
-use serde::Deserialize;
-use serde_json::json;
 
-use super::index;
 use crate::load::error::refused;
 use crate::load::observe;
 use crate::load::polling::Polling;
+use crate::load::state::Index;
 
-/// A shard that syncs its log now and then confirms its last write within this time.
+/// With an asynchronous translog, a write reaches the global checkpoint within this time.
 const SETTLING: Duration = Duration::from_secs(10);
 
-/// The number of the last write to each shard, by its index's id and its own number. Every new
-/// document, update and delete takes the next number.
-#[derive(Debug, Default, PartialEq)]
-pub(super) struct LastWrites(BTreeMap<(String, String), i64>);
-
-#[derive(Deserialize)]
-struct Statistics {
-    indices: BTreeMap<String, IndexStatistics>,
-}
-
-#[derive(Deserialize)]
-struct IndexStatistics {
-    uuid: String,
-    shards: BTreeMap<String, Vec<ShardCopy>>,
-}
-
-#[derive(Deserialize)]
-struct ShardCopy {
-    seq_no: SequenceNumbers,
-}
-
-#[derive(Deserialize)]
-struct SequenceNumbers {
-    max_seq_no: i64,
-    global_checkpoint: i64,
-}
+/// The position of each shard of some indices.
+#[derive(Debug, Default)]
+pub(super) struct LastWrites(Vec<ShardPosition>);
 
 impl LastWrites {
-    /// Waits for the writes in flight, so that the next refresh shows each of these.
+    /// The positions once no write is in flight, so that the next refresh shows all up to them.
     pub(super) async fn settled(cluster: &Cluster, indices: &str) -> Result<Self> {
         let polling = Polling::for_up_to(SETTLING);
         loop {
-            let begun = Self::read(cluster, indices, |numbers| numbers.max_seq_no).await?;
-            if begun == Self::read(cluster, indices, |numbers| numbers.global_checkpoint).await? {
-                return Ok(begun);
+            let shards = primaries(cluster, indices).await?;
+            if shards.iter().all(|shard| shard.global_checkpoint == shard.position.seq_no) {
+                return Ok(Self(shards.into_iter().map(|shard| shard.position).collect()));
             }
             if !polling.again().await {
                 return refused("it is being written to; stop its writers for a reindex".into());
@@ -58,9 +33,10 @@ impl LastWrites {
         }
     }
 
-    /// Fails if anything has been written since.
+    /// Fails if anything has been written or restored since.
     pub(super) async fn check(&self, cluster: &Cluster, indices: &str) -> Result<()> {
-        if *self == Self::read(cluster, indices, |numbers| numbers.max_seq_no).await? {
+        let shards = primaries(cluster, indices).await?;
+        if shards.iter().map(|shard| &shard.position).eq(&self.0) {
             return Ok(());
         }
         refused(format!(
@@ -68,41 +44,23 @@ impl LastWrites {
              writers for a reindex"
         ))
     }
+}
 
-    async fn read(
-        cluster: &Cluster,
-        indices: &str,
-        number: fn(&SequenceNumbers) -> i64,
-    ) -> Result<Self> {
-        let request = cluster.get([indices, "_stats", "docs"]).query("level", "shards");
-        let reply = cluster.send(request).await?.success()?;
-        index::from_all_shards(cluster, &reply)?;
-        let mut last = BTreeMap::new();
-        for index in reply.json::<Statistics>()?.indices.into_values() {
-            for (shard, copies) in index.shards {
-                let highest = copies.iter().map(|copy| number(&copy.seq_no)).max();
-                last.extend(highest.map(|highest| ((index.uuid.clone(), shard), highest)));
-            }
+async fn primaries(cluster: &Cluster, indices: &str) -> Result<Vec<Shard>> {
+    let attempt = || async {
+        let statistics = cluster.shard_statistics_once(indices).await?;
+        let shards: Vec<_> = statistics.indices.into_values().flatten().collect();
+        if statistics.shards.failed > 0 || shards.is_empty() {
+            return Err(unavailable(format!("not every shard of {indices} gave its statistics")));
         }
-        if last.is_empty() { Err(reply.unexpected("no shards")) } else { Ok(Self(last)) }
-    }
+        Ok(shards)
+    };
+    cluster.with_retries(attempt).await
 }
 
 pub(super) async fn are_blocked(cluster: &Cluster, index: &str) -> Result<bool> {
     let named = observe::named(cluster, index).await?;
-    Ok(named
-        .indices
-        .iter()
-        .any(|it| it.settings.get("blocks.write").is_some_and(|on| on == "true")))
-}
-
-/// Returns once the writes in flight are done.
-pub(super) async fn block(cluster: &Cluster, index: &str) -> Result<()> {
-    cluster.change(cluster.put([index, "_block", "write"])).await
-}
-
-pub(super) async fn unblock(cluster: &Cluster, index: &str) -> Result<()> {
-    cluster
-        .change(cluster.put([index, "_settings"]).json(&json!({ "index.blocks.write": null })))
-        .await
+    let is_blocked =
+        |index: &Index| index.settings.get("blocks.write").is_some_and(|on| on == "true");
+    Ok(named.indices.iter().any(is_blocked))
 }

@@ -1,6 +1,6 @@
-//! A file of keys under ascending numbers, from which any can be struck off.
+//! A file of keys under ascending sequence numbers, from which any can be removed.
 //!
-//! An entry is a byte that says whether it is struck off, the number in 8 bytes, the lengths of
+//! An entry is a byte that says whether it is removed, the number in 8 bytes, the lengths of
 //! the id and the routing in 4 each, and then both texts. Memory holds one summary for each block.
 
 use std::fs::{self, File};
@@ -9,13 +9,13 @@ use std::path::PathBuf;
 
 use es_pipe_client::cluster::search::Key;
 
-use super::narrow::Stretch;
+use super::narrow::RangeCount;
 
 const LIVE: u8 = b'+';
-const STRUCK: u8 = b'-';
+const REMOVED: u8 = b'-';
 const HEAD: usize = 17;
 const BLOCK: u64 = 512;
-/// Fewer struck entries than this are not worth a rewrite.
+/// Fewer removed entries than this are not worth a rewrite.
 const LEAST_WASTE: u64 = 50_000;
 
 #[derive(Debug)]
@@ -23,13 +23,13 @@ pub(in crate::mirror) struct KeyList {
     path: PathBuf,
     blocks: Vec<Block>,
     length: u64,
-    next_number: u64,
+    next_seq_no: u64,
     is_synced: bool,
 }
 
 #[derive(Debug)]
 struct Block {
-    first_number: u64,
+    first_seq_no: u64,
     offset: u64,
     entries: u64,
     live: u64,
@@ -38,7 +38,7 @@ struct Block {
 /// Where a live entry is.
 #[derive(Debug, Clone, Copy)]
 pub(in crate::mirror) struct Slot {
-    pub(in crate::mirror) number: u64,
+    pub(in crate::mirror) seq_no: u64,
     block: usize,
     offset: u64,
 }
@@ -46,7 +46,7 @@ pub(in crate::mirror) struct Slot {
 /// An entry, less its texts.
 struct Head {
     is_live: bool,
-    number: u64,
+    seq_no: u64,
     id_length: u32,
     routing_length: u32,
 }
@@ -55,12 +55,12 @@ impl Head {
     fn read(from: &mut impl Read) -> io::Result<Self> {
         let mut bytes = [0; HEAD];
         from.read_exact(&mut bytes)?;
-        let [mark @ (LIVE | STRUCK), number @ .., a, b, c, d, e, f, g, h] = bytes else {
+        let [mark @ (LIVE | REMOVED), seq_no @ .., a, b, c, d, e, f, g, h] = bytes else {
             return Err(io::ErrorKind::InvalidData.into());
         };
         Ok(Self {
             is_live: mark == LIVE,
-            number: u64::from_le_bytes(number),
+            seq_no: u64::from_le_bytes(seq_no),
             id_length: u32::from_le_bytes([a, b, c, d]),
             routing_length: u32::from_le_bytes([e, f, g, h]),
         })
@@ -75,14 +75,15 @@ impl KeyList {
     /// Reads the file as far as it is whole. One that does not exist is an empty list.
     pub(in crate::mirror) fn open(path: PathBuf) -> io::Result<Self> {
         let mut list =
-            Self { path, blocks: Vec::new(), length: 0, next_number: 0, is_synced: false };
+            Self { path, blocks: Vec::new(), length: 0, next_seq_no: 0, is_synced: false };
         let file = match list.file() {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(list),
             file => file?,
         };
-        let (size, mut reader) = (file.metadata()?.len(), BufReader::with_capacity(1 << 16, &file));
+        let size = file.metadata()?.len();
+        let mut reader = BufReader::with_capacity(1 << 16, &file);
         while let Ok(head) = Head::read(&mut reader)
-            && (list.next_number..u64::MAX).contains(&head.number)
+            && (list.next_seq_no..u64::MAX).contains(&head.seq_no)
             && list.length + HEAD as u64 + head.text_length() <= size
         {
             reader.seek_relative(head.text_length().cast_signed())?;
@@ -99,44 +100,52 @@ impl KeyList {
 
     fn count_in(&mut self, head: &Head) {
         if self.blocks.last().is_none_or(|block| block.entries == BLOCK) {
-            let (first_number, offset) = (head.number, self.length);
-            self.blocks.push(Block { first_number, offset, entries: 0, live: 0 });
+            self.blocks.push(Block {
+                first_seq_no: head.seq_no,
+                offset: self.length,
+                entries: 0,
+                live: 0,
+            });
         }
         if let Some(block) = self.blocks.last_mut() {
             block.entries += 1;
             block.live += u64::from(head.is_live);
         }
         self.length += HEAD as u64 + head.text_length();
-        self.next_number = head.number + 1;
+        self.next_seq_no = head.seq_no + 1;
     }
 
-    /// One more than the highest number that was ever added.
-    pub(in crate::mirror) fn next_number(&self) -> u64 {
-        self.next_number
+    /// One more than the highest sequence number that was ever added.
+    pub(in crate::mirror) fn next_seq_no(&self) -> u64 {
+        self.next_seq_no
     }
 
     pub(in crate::mirror) fn live(&self) -> u64 {
         self.blocks.iter().map(|block| block.live).sum()
     }
 
-    /// Adds the entries, but for those with numbers that the list has passed.
+    /// Appends the entries. Those below [`next_seq_no`](Self::next_seq_no) are skipped.
     pub(in crate::mirror) fn add<'a>(
         &mut self,
         entries: impl IntoIterator<Item = (u64, &'a Key)>,
     ) -> io::Result<()> {
-        let (mut bytes, mut heads, mut next) = (Vec::new(), Vec::new(), self.next_number);
-        for (number, key) in entries {
-            if number < next {
+        let mut bytes = Vec::new();
+        let mut heads = Vec::new();
+        let mut next = self.next_seq_no;
+        for (seq_no, key) in entries {
+            if seq_no < next {
                 continue;
             }
-            next = number + 1;
-            let (id, routing) = (key.id.as_str(), key.routing.as_deref().unwrap_or_default());
-            let (id_length, routing_length) = (id.len() as u32, routing.len() as u32);
+            next = seq_no + 1;
+            let id = key.id.as_str();
+            let routing = key.routing.as_deref().unwrap_or_default();
+            let id_length = id.len() as u32;
+            let routing_length = routing.len() as u32;
             bytes.push(LIVE);
-            bytes.extend(number.to_le_bytes());
+            bytes.extend(seq_no.to_le_bytes());
             bytes.extend([id_length, routing_length].map(u32::to_le_bytes).as_flattened());
             bytes.extend(id.bytes().chain(routing.bytes()));
-            heads.push(Head { is_live: true, number, id_length, routing_length });
+            heads.push(Head { is_live: true, seq_no, id_length, routing_length });
         }
         if !heads.is_empty() {
             let mut file =
@@ -149,13 +158,13 @@ impl KeyList {
         Ok(())
     }
 
-    /// One stretch for each block, which together cover every number below `end`.
-    pub(in crate::mirror) fn stretches(&self, end: u64) -> Vec<Stretch> {
-        let starts = || self.blocks.iter().skip(1).map(|block| block.first_number);
+    /// The live entries of each block. The ranges together cover every sequence number below `end`.
+    pub(in crate::mirror) fn block_counts(&self, end: u64) -> Vec<RangeCount> {
+        let starts = || self.blocks.iter().skip(1).map(|block| block.first_seq_no);
         let bounds = [0].into_iter().chain(starts()).zip(starts().chain([end]));
         let live = self.blocks.iter().map(|block| block.live).chain([0]);
-        let stretch = |((start, end), documents)| Stretch { numbers: start..end, documents };
-        bounds.zip(live).map(stretch).collect()
+        let count = |((start, end), documents)| RangeCount { seq_nos: start..end, documents };
+        bounds.zip(live).map(count).collect()
     }
 
     /// The blocks that have live entries.
@@ -166,12 +175,13 @@ impl KeyList {
     /// The live entries of a block.
     pub(in crate::mirror) fn slots(&self, block: usize) -> io::Result<Vec<Slot>> {
         let Block { mut offset, entries, .. } = self.blocks[block];
-        let (mut reader, mut slots) = (BufReader::with_capacity(1 << 15, self.file()?), Vec::new());
+        let mut reader = BufReader::with_capacity(1 << 15, self.file()?);
+        let mut slots = Vec::new();
         reader.seek(SeekFrom::Start(offset))?;
         for _ in 0..entries {
             let head = Head::read(&mut reader)?;
             reader.seek_relative(head.text_length().cast_signed())?;
-            slots.extend(head.is_live.then_some(Slot { number: head.number, block, offset }));
+            slots.extend(head.is_live.then_some(Slot { seq_no: head.seq_no, block, offset }));
             offset += HEAD as u64 + head.text_length();
         }
         Ok(slots)
@@ -187,18 +197,19 @@ impl KeyList {
                 reader.by_ref().take(length.into()).read_to_end(&mut bytes)?;
                 io::Result::Ok(String::from_utf8_lossy(&bytes).into_owned())
             };
-            let (id, routing) = (text(head.id_length)?, text(head.routing_length)?);
+            let id = text(head.id_length)?;
+            let routing = text(head.routing_length)?;
             Ok(Key { id, routing: Some(routing).filter(|routing| !routing.is_empty()) })
         };
         slots.iter().map(key).collect()
     }
 
-    /// A strike that a crash undoes is only made again, so it needs no sync.
-    pub(in crate::mirror) fn strike(&mut self, slots: &[Slot]) -> io::Result<()> {
+    /// Marks entries as removed. It needs no sync: if a crash undoes it, the next round repeats it.
+    pub(in crate::mirror) fn remove(&mut self, slots: &[Slot]) -> io::Result<()> {
         let mut file = self.file()?;
         for slot in slots {
             file.seek(SeekFrom::Start(slot.offset))?;
-            file.write_all(&[STRUCK])?;
+            file.write_all(&[REMOVED])?;
             self.blocks[slot.block].live -= 1;
         }
         Ok(())
@@ -212,15 +223,15 @@ impl KeyList {
         Ok(())
     }
 
-    /// Drops the struck entries once they are most of the file. Earlier slots are void after it.
-    pub(in crate::mirror) fn tidy(&mut self) -> io::Result<()> {
+    /// Drops the removed entries once they are most of the file. Earlier slots are void after it.
+    pub(in crate::mirror) fn compact(&mut self) -> io::Result<()> {
         let entries: u64 = self.blocks.iter().map(|block| block.entries).sum();
         if entries - self.live() < self.live().max(LEAST_WASTE) {
             return Ok(());
         }
         let draft = self.path.with_extension("new");
-        let (mut old, mut new) =
-            (BufReader::new(self.file()?), BufWriter::new(File::create(&draft)?));
+        let mut old = BufReader::new(self.file()?);
+        let mut new = BufWriter::new(File::create(&draft)?);
         let mut entry = Vec::new();
         for left in (0..entries).rev() {
             entry.clear();
@@ -243,13 +254,13 @@ impl KeyList {
 mod tests {
     use super::*;
 
-    fn key(number: u64) -> Key {
-        Key { id: format!("é{number}"), routing: number.is_multiple_of(3).then(|| "r\n".into()) }
+    fn key(seq_no: u64) -> Key {
+        Key { id: format!("é{seq_no}"), routing: seq_no.is_multiple_of(3).then(|| "r\n".into()) }
     }
 
-    fn add(list: &mut KeyList, numbers: impl Iterator<Item = u64>) {
-        let entries: Vec<_> = numbers.map(|number| (number, key(number))).collect();
-        list.add(entries.iter().map(|(number, key)| (*number, key))).unwrap();
+    fn add(list: &mut KeyList, seq_nos: impl Iterator<Item = u64>) {
+        let entries: Vec<_> = seq_nos.map(|seq_no| (seq_no, key(seq_no))).collect();
+        list.add(entries.iter().map(|(seq_no, key)| (*seq_no, key))).unwrap();
     }
 
     fn live_slots(list: &KeyList) -> Vec<Slot> {
@@ -265,26 +276,26 @@ mod tests {
         for length in 0..whole.len() {
             fs::write(&path, &whole[..length]).unwrap();
             let mut list = KeyList::open(path.clone()).unwrap();
-            assert!(list.next_number() < 4);
+            assert!(list.next_seq_no() < 4);
             add(&mut list, 0..4);
             assert_eq!(fs::read(&path).unwrap(), whole);
         }
     }
 
     #[test]
-    fn tidying_keeps_the_live_keys_and_the_highest_number() {
+    fn compacting_keeps_the_live_keys_and_the_highest_seq_no() {
         let folder = tempfile::tempdir().unwrap();
         let mut list = KeyList::open(folder.path().join("list")).unwrap();
         add(&mut list, (0..52_000).map(|n| 2 * n));
         let mut slots = live_slots(&list);
-        slots.retain(|slot| slot.number % 100 != 0);
-        list.strike(&slots).unwrap();
-        list.tidy().unwrap();
+        slots.retain(|slot| slot.seq_no % 100 != 0);
+        list.remove(&slots).unwrap();
+        list.compact().unwrap();
 
         let kept: Vec<_> = (0..104_000).step_by(100).map(key).collect();
-        assert_eq!((list.keys(&live_slots(&list)).unwrap(), list.next_number()), (kept, 103_999));
-        let stretches = [(0..51_200, 512), (51_200..102_400, 512), (102_400..200_000, 16)];
-        let stretches = stretches.map(|(numbers, documents)| Stretch { numbers, documents });
-        assert_eq!(list.stretches(200_000), stretches);
+        assert_eq!((list.keys(&live_slots(&list)).unwrap(), list.next_seq_no()), (kept, 103_999));
+        let counts = [(0..51_200, 512), (51_200..102_400, 512), (102_400..200_000, 16)];
+        let counts = counts.map(|(seq_nos, documents)| RangeCount { seq_nos, documents });
+        assert_eq!(list.block_counts(200_000), counts);
     }
 }

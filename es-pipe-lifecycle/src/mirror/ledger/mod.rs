@@ -1,8 +1,9 @@
-//! Which document had which sequence number, so that a number that is gone names its document.
+//! A log on disk of which id had which sequence number, to name the documents that were deleted.
+//! The manual and the flags call it the LEDGER.
 //!
-//! A key is entered before its document is sent, so the target holds none that the ledger lacks.
-//! The ledger only says where to look: a document is deleted once the source has said that it has
-//! none of that key, and a ledger that is lost or wrong leads to a full comparison.
+//! An id is logged before its document is sent, so the target holds none that the log lacks. The
+//! log only says where to look: a document is deleted once a lookup in the source has not found it,
+//! and a log that is lost or wrong leads to a full comparison.
 
 mod list;
 mod narrow;
@@ -11,11 +12,11 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::{fs, io};
 
+use es_pipe_client::cluster::search::Key;
 use es_pipe_core::{Error, ErrorKind, Remedy, Result};
 
 pub(super) use self::list::{KeyList, Slot};
-pub(super) use self::narrow::{Narrowing, Stretch, Surplus, split};
-use es_pipe_client::cluster::search::Key;
+pub(super) use self::narrow::{Narrowing, RangeCount, UnknownDocuments, split};
 
 /// The ledger of one shard. Clones share it.
 #[derive(Debug, Clone)]
@@ -37,7 +38,7 @@ impl Lists {
         &mut self,
         keys: impl IntoIterator<Item = &'a Key>,
     ) -> io::Result<()> {
-        self.unsettled.add((self.unsettled.next_number()..).zip(keys))
+        self.unsettled.add((self.unsettled.next_seq_no()..).zip(keys))
     }
 }
 
@@ -73,7 +74,7 @@ impl Ledger {
         self.with(|Lists { copied, unsettled }| {
             copied.sync()?;
             unsettled.sync()?;
-            Ok([copied.next_number(), unsettled.next_number()])
+            Ok([copied.next_seq_no(), unsettled.next_seq_no()])
         })
         .await
     }

@@ -10,28 +10,28 @@ use crate::mirror::ledger::Ledger;
 use crate::mirror::writer::Mode;
 use crate::mirror::{safety, survey};
 
-const MOST_VAIN_COMPARISONS: u32 = 2;
-const STRANGER: &str = "something else has written to the target";
-const MISCOUNT: &str = "the target does not hold as many documents as it should";
+const MOST_FAILED_COMPARISONS: u32 = 2;
+const OTHER_WRITER: &str = "something else has written to the target";
+const WRONG_COUNT: &str = "the target does not hold as many documents as it should";
 
 /// How a round ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(in crate::mirror) enum Round {
     /// The target has every change from before the round began.
     Complete,
-    /// That takes another.
+    /// It takes another round for that.
     Incomplete,
 }
 
 /// Why the target may differ in ways that the sequence numbers do not show.
-pub(super) type Doubt = Option<&'static str>;
+type ReasonToCompare = Option<&'static str>;
 
 impl Pair {
-    /// `is_urgent` makes an error of anything that calls for a full comparison.
+    /// While `writes_are_blocked`, anything that calls for a full comparison is an error.
     pub(in crate::mirror) async fn catch_up(
         &mut self,
         journal: &mut Journal,
-        is_urgent: bool,
+        writes_are_blocked: bool,
     ) -> Result<Round> {
         let writes = self.target.writes(&self.config.to).await?;
         if self.config.keep_versions && (self.original.shards.is_empty() || self.target.is_stream) {
@@ -39,8 +39,8 @@ impl Pair {
             return Err(Error::usage(message).with_remedy(Remedy::Unset("keep_versions")));
         } else if self.original.shards.is_empty() {
             self.start_anew(journal);
-        } else if let Some(doubt) = self.doubt_beforehand(journal, writes).await? {
-            self.give_in_to(doubt, journal, is_urgent).await?;
+        } else if let Some(reason) = self.reason_to_compare(journal, writes).await? {
+            self.schedule_comparison(reason, journal, writes_are_blocked).await?;
         }
         self.open_ledgers(journal).await?;
         // After a kill from here on, the next run cannot tell our writes from another's.
@@ -49,40 +49,52 @@ impl Pair {
         self.findings.get().sent = 0;
 
         let was_comparing = self.saved.is_comparing;
-        let (round, doubt) = match self.original.shards.is_empty() {
-            true => (Round::Complete, self.compare_without_numbers(journal).await?),
-            false => self.read_on(journal).await?,
+        let (round, reason) = match self.original.shards.is_empty() {
+            true => (Round::Complete, self.compare_in_full(journal).await?),
+            false => self.copy_changes(journal).await?,
         };
         let writes_now = self.target.writes(&self.config.to).await?;
         let sent = self.findings.get().sent;
-        let stranger = writes.zip(writes_now).is_some_and(|(before, now)| now > before + sent);
-        // A failover or a restore meanwhile makes all of it doubtful, whatever else was found.
+        let has_other_writer =
+            writes.zip(writes_now).is_some_and(|(before, now)| now > before + sent);
+        // A failover or a restore meanwhile makes all of it unreliable, whatever else was found.
         let now = survey::again(&self.config.from, &self.original).await?;
         safety::check_history(&now, &self.saved)?;
-        if let Some(doubt) = safety::doubt_of_source(&now, &self.saved) {
-            self.see(now);
-            return self.give_in_to(doubt, journal, is_urgent).await.map(|()| Round::Incomplete);
+        if let Some(reason) = safety::reason_to_compare(&now, &self.saved) {
+            self.update_source(now);
+            return self
+                .schedule_comparison(reason, journal, writes_are_blocked)
+                .await
+                .map(|()| Round::Incomplete);
         }
-        if let Some(doubt) = stranger.then_some(STRANGER).or(doubt) {
-            self.vain_comparisons += u32::from(was_comparing);
-            return self.give_in_to(doubt, journal, is_urgent).await.map(|()| Round::Incomplete);
+        if let Some(reason) = has_other_writer.then_some(OTHER_WRITER).or(reason) {
+            self.failed_comparisons += u32::from(was_comparing);
+            return self
+                .schedule_comparison(reason, journal, writes_are_blocked)
+                .await
+                .map(|()| Round::Incomplete);
         }
-        (self.saved.target_writes, self.vain_comparisons) = (writes_now, 0);
+        self.saved.target_writes = writes_now;
+        self.failed_comparisons = 0;
         self.may_be_empty = false;
         self.save(journal).await?;
         Ok(round)
     }
 
-    async fn doubt_beforehand(&mut self, journal: &Journal, writes: Option<u64>) -> Result<Doubt> {
+    async fn reason_to_compare(
+        &mut self,
+        journal: &Journal,
+        writes: Option<u64>,
+    ) -> Result<ReasonToCompare> {
         if self.saved.target != self.target.identity() {
             return Ok(Some("the target was made anew"));
         }
         if writes.zip(self.saved.target_writes).is_some_and(|(now, before)| now != before) {
-            return Ok(Some(STRANGER));
+            return Ok(Some(OTHER_WRITER));
         }
         let is_whole = self.open_ledgers(journal).await?;
-        let doubt = safety::doubt_of_source(&self.original, &self.saved);
-        Ok(doubt.or((!is_whole).then_some("the ledger is missing or incomplete")))
+        let reason = safety::reason_to_compare(&self.original, &self.saved);
+        Ok(reason.or((!is_whole).then_some("the ledger is missing or incomplete")))
     }
 
     /// Whether each ledger that was not open has come as far as the last save says.
@@ -99,28 +111,30 @@ impl Pair {
         Ok(is_whole)
     }
 
-    /// Sets the pair up for a full comparison, and fails if there is no time or use for one.
-    async fn give_in_to(
+    /// Makes the next round a full comparison. Fails if writes are blocked, or if the last full
+    /// comparisons did not help.
+    async fn schedule_comparison(
         &mut self,
-        doubt: &str,
+        reason: &str,
         journal: &mut Journal,
-        is_urgent: bool,
+        writes_are_blocked: bool,
     ) -> Result<()> {
         self.start_anew(journal);
         self.save(journal).await?;
-        let (source, target) = (&self.original.name, &self.target.name);
-        let cause = if self.vain_comparisons >= MOST_VAIN_COMPARISONS {
+        let source = &self.original.name;
+        let target = &self.target.name;
+        let cause = if self.failed_comparisons >= MOST_FAILED_COMPARISONS {
             ". Let nothing else write to it or delete from it. If one id is there under several \
              routings, it needs the source's number of shards"
-        } else if is_urgent {
+        } else if writes_are_blocked {
             "; run again, which compares both in full"
         } else {
-            tracing::warn!("{source} and {target} are compared in full, since {doubt}");
+            tracing::warn!("{source} and {target} are compared in full, since {reason}");
             return Ok(());
         };
         Err(Error::new(
             ErrorKind::Output,
-            format!("{target} may differ from {source}: {doubt}{cause}"),
+            format!("{target} may differ from {source}: {reason}{cause}"),
         ))
     }
 
@@ -135,7 +149,7 @@ impl Pair {
         Ok(Mode::Write)
     }
 
-    /// Shows what was written, and puts replicas back, also if some documents were rejected.
+    /// Refreshes the target and gives it its replicas back, also if some documents were rejected.
     async fn after_copying<T>(&mut self, copied: Result<T>) -> Result<T> {
         if copied.as_ref().map_or_else(|error| error.kind() == ErrorKind::Rejected, |_| true) {
             self.config.to.refresh(&self.target.name).await?;
@@ -144,18 +158,20 @@ impl Pair {
         copied
     }
 
-    async fn read_on(&mut self, journal: &mut Journal) -> Result<(Round, Doubt)> {
+    async fn copy_changes(&mut self, journal: &mut Journal) -> Result<(Round, ReasonToCompare)> {
         let mode = self.mode().await?;
         self.saved.is_comparing = mode == Mode::Mend;
-        // After the survey, so that every write that it counted shows.
+        // The refresh comes after the survey, so that searches show every write that it counted.
         self.config.from.refresh(&self.original.name).await?;
         let mut lanes = Vec::new();
         self.deliveries.clear();
         for shard in self.original.shards.clone() {
-            let (name, next) = (shard.name(), self.next_of(&shard));
-            if next < shard.end {
+            let name = shard.name();
+            let next = self.next_of(&shard);
+            if next < shard.end() {
                 let scope = self.original.scope_of(&shard, &self.config.from);
-                let lane = Lane::new(scope, next..shard.durable, self.ledgers.get(&name).cloned());
+                let lane =
+                    Lane::new(scope, next..shard.durable_end(), self.ledgers.get(&name).cloned());
                 self.deliveries.insert(name, lane.delivery());
                 lanes.push(lane);
             }
@@ -170,46 +186,45 @@ impl Pair {
             self.sweep().await?;
             self.saved.is_comparing = false;
         }
-        if self.clear_departed().await?.is_err() {
+        if self.apply_deletes().await?.is_err() {
             return Ok((
                 Round::Incomplete,
                 Some("the source holds documents that the ledger lacks"),
             ));
         }
-        let (mut settled, mut unsettled) = (0, 0);
+        let mut settled = 0;
+        let mut unsettled = 0;
         for ledger in self.ledgers.values() {
             let live = ledger.with(|lists| {
-                lists.copied.tidy()?;
-                lists.unsettled.tidy()?;
+                lists.copied.compact()?;
+                lists.unsettled.compact()?;
                 Ok((lists.copied.live(), lists.unsettled.live()))
             });
             let live = live.await?;
-            (settled, unsettled) = (settled + live.0, unsettled + live.1);
+            settled += live.0;
+            unsettled += live.1;
         }
         let count = self.target.scope(&self.config.to).count().await?;
         let is_cut_short = self.deliveries.values().any(|delivery| delivery.is_cut_short());
-        self.is_level =
+        self.is_caught_up =
             unsettled == 0 && self.saved.shards.values().all(|known| known.next >= known.end);
         let round = if is_cut_short { Round::Incomplete } else { Round::Complete };
-        Ok((round, (!safety::count_fits(count, settled, unsettled)).then_some(MISCOUNT)))
+        Ok((round, (!safety::count_fits(count, settled, unsettled)).then_some(WRONG_COUNT)))
     }
 
     pub(super) fn snapshot(&self) -> Result<IndexSource> {
         IndexSource::builder(self.config.from.client.clone(), &self.original.name).build()
     }
 
-    async fn compare_without_numbers(&mut self, journal: &mut Journal) -> Result<Doubt> {
+    async fn compare_in_full(&mut self, journal: &mut Journal) -> Result<ReasonToCompare> {
         let mode = self.mode().await?;
-        if self.can_refresh {
-            self.config.from.refresh(&self.original.name).await?;
-        }
         let copied = self.deliver(journal, self.snapshot()?, mode).await;
         let read = self.after_copying(copied).await?.read();
         let swept = if mode == Mode::Mend { self.sweep().await? } else { 0 };
-        // What the snapshot held may have been deleted since, and swept.
+        // The sweep may have removed documents that were deleted from the source during the copy.
         let count = self.target.scope(&self.config.to).count().await?;
         let is_short = count + swept < read
             || (count < read && self.original.scope(&self.config.from).count().await? == read);
-        Ok(is_short.then_some(MISCOUNT))
+        Ok(is_short.then_some(WRONG_COUNT))
     }
 }

@@ -4,82 +4,91 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use es_pipe_client::cluster::search::{Key, Scope};
+use es_pipe_client::cluster::shards::Shard;
 use es_pipe_core::{Result, Source, SourceContext, StreamSource};
 use es_pipe_sources::IndexSource;
 use serde_json::json;
 
 use super::Pair;
-use crate::mirror::ledger::{KeyList, Ledger, Lists, Narrowing, Slot, Stretch, Surplus, split};
+use crate::mirror::ledger::{
+    KeyList, Ledger, Lists, Narrowing, RangeCount, Slot, UnknownDocuments, split,
+};
 use crate::mirror::safety;
-use crate::mirror::survey::{self, Shard};
+use crate::mirror::survey;
 use crate::mirror::writer::{Mode, deletion};
 
 /// With 512 entries to a block, this bounds the memory.
 const BLOCKS_AT_ONCE: usize = 512;
-const SUSPECTS_AT_ONCE: usize = 5000;
-/// Each step of a narrowing costs the server a pass over the shard's numbers, so there are few.
+const CANDIDATES_AT_ONCE: usize = 5000;
+/// Each step of a narrowing costs the server a pass over the shard, so there are few.
 const BRANCHES_AMONG_BLOCKS: usize = 4000;
 const BRANCHES_IN_A_BLOCK: usize = 23;
 
-/// Picks one of a ledger's lists.
-type Pick = fn(&mut Lists) -> &mut KeyList;
+/// WhichLists one of a ledger's lists.
+type WhichList = fn(&mut Lists) -> &mut KeyList;
 
 /// Entries of a ledger whose documents were updated or deleted. Only a lookup tells which.
-struct Suspects<'a> {
+struct Candidates<'a> {
     shard: &'a Shard,
     ledger: &'a Ledger,
-    list: Pick,
+    list: WhichList,
     slots: Vec<Slot>,
 }
 
 impl Pair {
-    /// Deals with every document that has left the numbers under which the ledgers have it.
-    pub(super) async fn clear_departed(&self) -> Result<Result<(), Surplus>> {
+    /// Finds each logged document that no longer has its sequence number, and deletes it from the
+    /// target unless it was only updated.
+    pub(super) async fn apply_deletes(&self) -> Result<Result<(), UnknownDocuments>> {
         let mut waiting = Vec::new();
         for shard in &self.original.shards {
             let Some(ledger) = self.ledgers.get(&shard.name()) else { continue };
-            let (scope, next) =
-                (self.original.scope_of(shard, &self.config.from), self.next_of(shard));
+            let scope = self.original.scope_of(shard, &self.config.from);
+            let next = self.next_of(shard);
             let (unsettled, blocks) = ledger
                 .with(move |lists| {
-                    Ok((lists.unsettled.live_blocks(), lists.copied.stretches(next)))
+                    Ok((lists.unsettled.live_blocks(), lists.copied.block_counts(next)))
                 })
                 .await?;
             for block in unsettled {
                 let slots = ledger.with(move |lists| lists.unsettled.slots(block)).await?;
-                let list: Pick = |lists| &mut lists.unsettled;
-                self.queue(&mut waiting, Suspects { shard, ledger, list, slots }).await?;
+                let list: WhichList = |lists| &mut lists.unsettled;
+                self.queue(&mut waiting, Candidates { shard, ledger, list, slots }).await?;
             }
             let whole = split(0..blocks.len(), 1).collect();
             let Ok(shrunk) = narrow(&scope, &blocks, whole, BRANCHES_AMONG_BLOCKS).await? else {
-                return Ok(Err(Surplus));
+                return Ok(Err(UnknownDocuments));
             };
             for blocks in shrunk.chunks(BLOCKS_AT_ONCE) {
-                let Ok(departed) = departed_from(&scope, ledger, blocks.to_vec()).await? else {
-                    return Ok(Err(Surplus));
+                let Ok(missing) = missing_from(&scope, ledger, blocks.to_vec()).await? else {
+                    return Ok(Err(UnknownDocuments));
                 };
-                for slots in departed.chunks(SUSPECTS_AT_ONCE).map(Vec::from) {
-                    let list: Pick = |lists| &mut lists.copied;
-                    self.queue(&mut waiting, Suspects { shard, ledger, list, slots }).await?;
+                for slots in missing.chunks(CANDIDATES_AT_ONCE).map(Vec::from) {
+                    let list: WhichList = |lists| &mut lists.copied;
+                    self.queue(&mut waiting, Candidates { shard, ledger, list, slots }).await?;
                 }
             }
         }
-        self.clear(waiting).await?;
-        self.show_deletes().await.map(Ok)
+        self.delete_if_gone(waiting).await?;
+        self.refresh_after_deletes().await.map(Ok)
     }
 
-    async fn queue<'a>(&self, waiting: &mut Vec<Suspects<'a>>, more: Suspects<'a>) -> Result<()> {
+    async fn queue<'a>(
+        &self,
+        waiting: &mut Vec<Candidates<'a>>,
+        more: Candidates<'a>,
+    ) -> Result<()> {
         waiting.push(more);
-        if waiting.iter().map(|each| each.slots.len()).sum::<usize>() >= SUSPECTS_AT_ONCE {
-            self.clear(std::mem::take(waiting)).await?;
+        if waiting.iter().map(|each| each.slots.len()).sum::<usize>() >= CANDIDATES_AT_ONCE {
+            self.delete_if_gone(std::mem::take(waiting)).await?;
         }
         Ok(())
     }
 
-    /// An entry is struck off last, so that a kill before that only repeats the work.
-    async fn clear(&self, waiting: Vec<Suspects<'_>>) -> Result<()> {
+    /// Looks the candidates up, and deletes those that the source lacks. Their entries are marked
+    /// as removed last, so that a kill before that only repeats the work.
+    async fn delete_if_gone(&self, waiting: Vec<Candidates<'_>>) -> Result<()> {
         let mut gone = Vec::new();
-        for &Suspects { shard, ledger, list, ref slots } in &waiting {
+        for &Candidates { shard, ledger, list, ref slots } in &waiting {
             let slots = slots.clone();
             let keys = ledger.with(move |lists| list(lists).keys(&slots)).await?;
             // A key has one shard in an index, but may turn up in any index of a stream.
@@ -88,8 +97,8 @@ impl Pair {
             );
         }
         self.remove(gone).await?;
-        for Suspects { ledger, list, slots, .. } in waiting {
-            ledger.with(move |lists| list(lists).strike(&slots)).await?;
+        for Candidates { ledger, list, slots, .. } in waiting {
+            ledger.with(move |lists| list(lists).remove(&slots)).await?;
         }
         Ok(())
     }
@@ -106,10 +115,10 @@ impl Pair {
         let parts = json!({ "_source": false, "seq_no_primary_term": true });
         for shard in home.map_or(&self.original.shards[..], std::slice::from_ref) {
             let hits = self.original.scope_of(shard, from).find(&keys, &parts).await?;
-            let found: HashMap<_, _> = hits.into_iter().map(|hit| (hit.key, hit.number)).collect();
+            let found: HashMap<_, _> = hits.into_iter().map(|hit| (hit.key, hit.seq_no)).collect();
             let mut unsettled: Vec<_> =
                 keys.extract_if(.., |key| found.contains_key(key)).collect();
-            unsettled.retain(|key| found[key].is_none_or(|number| number >= self.next_of(shard)));
+            unsettled.retain(|key| found[key].is_none_or(|seq_no| seq_no >= self.next_of(shard)));
             if let Some(ledger) = self.ledgers.get(&shard.name()) {
                 ledger.with(move |lists| lists.add_unsettled(&unsettled)).await?;
             }
@@ -117,7 +126,7 @@ impl Pair {
         Ok(keys)
     }
 
-    /// The only place where a mirror deletes what it does not replace. It returns how many.
+    /// Deletes these documents from the target, and returns how many it held.
     async fn remove(&self, gone: Vec<Key>) -> Result<u64> {
         // A delete goes by id within a shard, so it could hit the same id under another routing.
         let mut held =
@@ -139,7 +148,7 @@ impl Pair {
         Ok(self.pipeline(source, Mode::Remove)?.run().await?.written())
     }
 
-    async fn show_deletes(&self) -> Result<()> {
+    async fn refresh_after_deletes(&self) -> Result<()> {
         let is_due = std::mem::take(&mut self.findings.get().has_unshown_deletes);
         if is_due { self.config.to.refresh(&self.target.name).await } else { Ok(()) }
     }
@@ -155,7 +164,7 @@ impl Pair {
                 let keys = batch.records().map(Key::of).collect();
                 swept += self.remove(self.not_in_source(keys, None).await?).await?;
             }
-            self.show_deletes().await.map(|()| swept)
+            self.refresh_after_deletes().await.map(|()| swept)
         };
         let swept = swept.await;
         documents.close().await;
@@ -163,14 +172,15 @@ impl Pair {
     }
 }
 
-/// The entries of these blocks whose numbers no document has any more.
-async fn departed_from(
+/// The entries of these blocks whose sequence numbers no document has any more.
+async fn missing_from(
     scope: &Scope,
     ledger: &Ledger,
     blocks: Vec<usize>,
-) -> Result<Result<Vec<Slot>, Surplus>> {
+) -> Result<Result<Vec<Slot>, UnknownDocuments>> {
     let read = ledger.with(|lists| {
-        let (mut slots, mut runs) = (Vec::new(), Vec::new());
+        let mut slots = Vec::new();
+        let mut runs = Vec::new();
         for block in blocks {
             let start = slots.len();
             slots.extend(lists.copied.slots(block)?);
@@ -179,26 +189,26 @@ async fn departed_from(
         Ok((slots, runs))
     });
     let (slots, runs) = read.await?;
-    let single = |slot: &Slot| Stretch { numbers: slot.number..slot.number + 1, documents: 1 };
+    let single = |slot: &Slot| RangeCount { seq_nos: slot.seq_no..slot.seq_no + 1, documents: 1 };
     let singles: Vec<_> = slots.iter().map(single).collect();
-    let departed = narrow(scope, &singles, runs, BRANCHES_IN_A_BLOCK).await?;
-    Ok(departed.map(|places| places.into_iter().map(|nth| slots[nth]).collect()))
+    let missing = narrow(scope, &singles, runs, BRANCHES_IN_A_BLOCK).await?;
+    Ok(missing.map(|places| places.into_iter().map(|nth| slots[nth]).collect()))
 }
 
 async fn narrow(
     scope: &Scope,
-    stretches: &[Stretch],
+    counts: &[RangeCount],
     runs: Vec<Range<usize>>,
     branches: usize,
-) -> Result<Result<Vec<usize>, Surplus>> {
-    let mut narrowing = Narrowing::new(stretches, runs, branches);
+) -> Result<Result<Vec<usize>, UnknownDocuments>> {
+    let mut narrowing = Narrowing::new(counts, runs, branches);
     loop {
-        let ranges = narrowing.question();
+        let ranges = narrowing.next_ranges();
         if ranges.is_empty() {
             return Ok(Ok(narrowing.finish()));
         }
-        if let Err(surplus) = narrowing.answer(&scope.count_ranges(&ranges).await?) {
-            return Ok(Err(surplus));
+        if let Err(unknown) = narrowing.take_counts(&scope.count_ranges(&ranges).await?) {
+            return Ok(Err(unknown));
         }
     }
 }

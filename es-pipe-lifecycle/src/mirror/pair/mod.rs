@@ -1,4 +1,4 @@
-//! One source and its target, and what brings them level.
+//! One source and its target, and what makes them equal.
 
 mod catch_up;
 mod deletes;
@@ -8,7 +8,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use es_pipe_core::{ErrorKind, Pipeline, Report, Result, Source};
+use es_pipe_client::cluster::search::Key;
+use es_pipe_client::cluster::shards::Shard;
+use es_pipe_core::{Pipeline, Report, Result, Source};
 use serde_json::Value;
 
 pub(super) use self::catch_up::Round;
@@ -18,10 +20,9 @@ use super::config::MirrorConfig;
 use super::journal::Journal;
 use super::ledger::{self, Ledger};
 use super::state::{PairState, ShardState};
-use super::survey::{Original, Shard};
+use super::survey::Original;
 use super::target::Target;
 use super::writer::{self, Mode, SharedFindings, Writer};
-use es_pipe_client::cluster::search::Key;
 
 const SAVE_EVERY: Duration = Duration::from_secs(1);
 
@@ -33,20 +34,20 @@ pub(super) struct Pair {
     /// The version of the source's definitions that the target has.
     pub(super) definitions_version: Option<String>,
     pub(super) can_refresh: bool,
-    is_numbered: bool,
+    has_seq_nos: bool,
     whole_source: Value,
     /// By the name of the shard.
     ledgers: BTreeMap<String, Ledger>,
     deliveries: BTreeMap<String, Arc<Delivery>>,
-    /// For each shard, the number below which every document was read back from the target.
+    /// For each shard, the sequence number below which every document was read back from the target.
     proven: BTreeMap<String, u64>,
     findings: SharedFindings,
     /// The last round left nothing to do.
-    is_level: bool,
+    is_caught_up: bool,
     /// The user has said that the source is right as it is, even if that is empty.
     may_be_empty: bool,
-    /// Full comparisons in a row that ended in doubt.
-    vain_comparisons: u32,
+    /// Full comparisons in a row after which the two sides still seemed to differ.
+    failed_comparisons: u32,
 }
 
 impl Pair {
@@ -57,18 +58,16 @@ impl Pair {
         target: Target,
         saved: Option<PairState>,
     ) -> Result<Self> {
-        let (scope, name) = (original.scope(&config.from), &original.name);
-        let can_refresh = match config.from.refresh(name).await {
-            Err(error) if error.kind() == ErrorKind::Denied => false,
-            refreshed => refreshed.map(|()| true)?,
-        };
-        let is_numbered = can_refresh && scope.is_numbered().await?;
+        let scope = original.scope(&config.from);
+        let name = &original.name;
+        let can_refresh = config.from.refresh_if_allowed(name).await?;
+        let has_seq_nos = can_refresh && scope.has_seq_nos().await?;
         if !can_refresh {
             config.warn_once(format!(
                 "this login may not refresh {name}, so each round compares both sides in full, and \
                  sees only what a search shows"
             ));
-        } else if !is_numbered {
+        } else if !has_seq_nos {
             config.warn_once(format!(
                 "{name} has documents without a sequence number, so each round compares both sides in full"
             ));
@@ -84,34 +83,36 @@ impl Pair {
             target,
             definitions_version: None,
             can_refresh,
-            is_numbered,
+            has_seq_nos,
             ledgers: BTreeMap::new(),
             deliveries: BTreeMap::new(),
             proven: BTreeMap::new(),
             findings: SharedFindings::default(),
-            is_level: false,
-            vain_comparisons: 0,
+            is_caught_up: false,
+            failed_comparisons: 0,
         };
-        pair.see(original);
+        pair.update_source(original);
         Ok(pair)
     }
 
-    /// Takes a newer survey of the source, whose history was checked.
-    pub(super) fn see(&mut self, mut original: Original) {
-        if !self.is_numbered {
+    /// Takes a newer survey of the source. The caller has checked that it was not restored.
+    pub(super) fn update_source(&mut self, mut original: Original) {
+        if !self.has_seq_nos {
             original.shards.clear();
         }
         self.saved.sources = original.identities();
         for shard in &original.shards {
-            let known = self.saved.shards.entry(shard.name()).or_insert_with(|| unread(shard));
-            known.end = shard.end;
+            let known =
+                self.saved.shards.entry(shard.name()).or_insert_with(|| ShardState::unread(shard));
+            known.end = shard.end();
         }
-        (self.original, self.is_level) = (original, false);
+        self.original = original;
+        self.is_caught_up = false;
     }
 
     /// Whether a survey shows nothing for this pair to do.
-    pub(super) fn is_level_with(&self, original: &Original) -> bool {
-        self.is_level
+    pub(super) fn is_caught_up_with(&self, original: &Original) -> bool {
+        self.is_caught_up
             && original.is_unchanged_since(&self.original)
             && self.definitions_version.as_ref() == Some(&original.definitions_version)
     }
@@ -129,13 +130,16 @@ impl Pair {
                 .original
                 .shards
                 .iter()
-                .map(|shard| (shard.name(), unread(shard)))
+                .map(|shard| (shard.name(), ShardState::unread(shard)))
                 .collect(),
         };
-        (self.ledgers, self.deliveries, self.proven, self.is_level) = Default::default();
+        self.ledgers.clear();
+        self.deliveries.clear();
+        self.proven.clear();
+        self.is_caught_up = false;
     }
 
-    /// The number below which a shard's documents have all arrived.
+    /// The sequence number below which a shard's documents have all arrived.
     fn next_of(&self, shard: &Shard) -> u64 {
         self.saved.shards.get(&shard.name()).map_or(0, |known| known.next)
     }
@@ -196,9 +200,4 @@ impl Pair {
         }
         Ok(report)
     }
-}
-
-fn unread(shard: &Shard) -> ShardState {
-    let (history, term, end) = (shard.history.clone(), shard.term, shard.end);
-    ShardState { history, term, end, ..ShardState::default() }
 }

@@ -27,7 +27,7 @@ impl Pair {
         let mut ends = self.proven.clone();
         let mut lanes = Vec::new();
         for shard in &self.original.shards {
-            let end = if writes == Writes::Blocked { shard.end } else { self.next_of(shard) };
+            let end = if writes == Writes::Blocked { shard.end() } else { self.next_of(shard) };
             let start = ends.insert(shard.name(), end).unwrap_or(0);
             let scope = self.original.scope_of(shard, &self.config.from);
             lanes.extend((start < end).then(|| Lane::new(scope, start..end, None)));

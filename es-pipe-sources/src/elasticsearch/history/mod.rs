@@ -7,6 +7,7 @@
 use std::collections::BTreeMap;
 use std::ops::Not;
 
+use es_pipe_client::cluster::shards::ShardPosition;
 use es_pipe_core::{Error, ErrorKind, Result, SourceContext};
 use serde::{Deserialize, Serialize};
 
@@ -16,7 +17,8 @@ use super::order::Order;
 
 /// The partition whose position is the history. It has no records.
 pub(super) const HISTORY: &str = "_history";
-const VERSION: u32 = 1;
+/// Version 2 added `restore_uuid` and `history_uuids`.
+const VERSION: u32 = 2;
 
 pub(super) type Bookmarks = BTreeMap<String, Bookmark>;
 
@@ -34,10 +36,15 @@ pub(super) struct History {
 pub(super) struct IndexHistory {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) uuid: Option<String>,
+    /// See [`CurrentIndex`] for these two.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) restore_uuid: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) history_uuids: Vec<String>,
     /// What earlier rounds have read.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(super) read: Vec<Coverage>,
-    /// The most documents that `read` can rightly hold.
+    /// How many documents those rounds took. The index cannot hold more that `read` covers.
     pub(super) taken: u64,
     /// `read` may claim documents that were never read, so it needs an audit.
     #[serde(skip_serializing_if = "Not::not")]
@@ -51,22 +58,27 @@ pub(super) struct IndexHistory {
     /// Documents that wait for the end time to pass them.
     #[serde(skip_serializing_if = "is_zero")]
     pub(super) waiting: u64,
-    /// It is out of the input, and no more is expected of it unless it comes back.
+    /// The index has left the input, and the job has accepted that.
     #[serde(skip_serializing_if = "Not::not")]
     pub(super) absent: bool,
 }
 
 /// The indices of the input, as a round finds them.
 #[derive(Debug, Default)]
-pub(super) struct Present {
-    pub(super) indices: BTreeMap<String, PresentIndex>,
+pub(super) struct CurrentIndices {
+    pub(super) indices: BTreeMap<String, CurrentIndex>,
     /// Every write up to the sequence numbers is known to be searchable.
     pub(super) is_settled: bool,
 }
 
 #[derive(Debug, Clone, Default)]
-pub(super) struct PresentIndex {
+pub(super) struct CurrentIndex {
     pub(super) uuid: Option<String>,
+    /// The setting that a restore changes. It is empty for an index that was never restored, and
+    /// `None` if the settings do not tell.
+    pub(super) restore_uuid: Option<String>,
+    /// Of each shard, if the statistics tell. Older servers change only these at a restore.
+    pub(super) history_uuids: Vec<String>,
     /// The indices that it was shrunk, split, cloned or mounted from.
     pub(super) origins: Vec<String>,
     pub(super) seq_nos: Option<SeqNos>,
@@ -74,7 +86,7 @@ pub(super) struct PresentIndex {
 
 /// What became of an index that is no longer in the input.
 #[derive(Debug)]
-pub(super) enum Whereabouts {
+pub(super) enum Absence {
     Deleted,
     /// Closed, hidden or taken out of an alias, with its sequence numbers if they can be had.
     OutOfReach(Option<SeqNos>),
@@ -108,7 +120,8 @@ impl History {
         }
     }
 
-    /// The history of a job that was saved without one. A sort's bookmark speaks for all `indices`.
+    /// A history for a job that an old release saved without one. Under a sort, the one bookmark
+    /// covers all of `indices`.
     pub(super) fn presumed(bookmarks: &Bookmarks, indices: &[String]) -> Self {
         let is_sorted = bookmarks.contains_key(BY_VALUE) || bookmarks.contains_key(AS_A_WHOLE);
         let names: Vec<_> =
@@ -148,46 +161,52 @@ impl History {
         Ok(())
     }
 
-    /// Starts the next round on the `present` indices. Gives what is lost, in words.
-    pub(super) fn begin_round(&mut self, present: &Present, until: Option<i64>) -> Vec<String> {
-        (self.version, self.round) = (VERSION, self.round + 1);
+    /// Starts the next round on the `current` indices. Gives what is lost, in words.
+    pub(super) fn begin_round(
+        &mut self,
+        current: &CurrentIndices,
+        until: Option<i64>,
+    ) -> Vec<String> {
+        self.version = VERSION;
+        self.round += 1;
         self.until = until.map(|now| self.until.map_or(now, |before| before.max(now)));
         let mut losses = Vec::new();
-        for (name, now) in &present.indices {
-            let known = self.indices.remove(name).or_else(|| self.inherit(now, present));
+        for (name, now) in &current.indices {
+            let known = self.indices.remove(name).or_else(|| self.inherit(now, current));
             let mut index = known.unwrap_or_default();
             if index.uuid.is_some() && now.uuid.is_some() && index.uuid != now.uuid {
                 losses.extend(index.unread(&format!("{name} was replaced")));
                 index = IndexHistory::default();
-            } else if present.is_settled && index.is_ahead_of(now) {
+            } else if index.was_restored(now, current.is_settled) {
                 losses.push(format!(
-                    "{name} has gone back to an earlier state, so its new documents cannot be told \
-                     from those that were read"
+                    "{name} was restored or has gone back to an earlier state, so its new documents \
+                     cannot be told from those that were read"
                 ));
                 index = IndexHistory::default();
             }
-            index.catch_up_with(now, present.is_settled);
+            index.catch_up_with(now, current.is_settled);
             self.indices.insert(name.clone(), index);
         }
         losses
     }
 
-    /// An index that has taken its origin's place holds the same documents, under other numbers.
-    fn inherit(&mut self, heir: &PresentIndex, present: &Present) -> Option<IndexHistory> {
-        let mut gone = heir.origins.iter().filter(|name| !present.indices.contains_key(*name));
+    /// Takes over the history of the index that `heir` was shrunk, split or mounted from, if that is
+    /// gone. The documents are the same, but their sequence numbers are not.
+    fn inherit(&mut self, heir: &CurrentIndex, current: &CurrentIndices) -> Option<IndexHistory> {
+        let mut gone = heir.origins.iter().filter(|name| !current.indices.contains_key(*name));
         let mut index = gone.find_map(|name| self.indices.remove(name))?;
         index.forget_seq_nos();
-        Some(IndexHistory { uuid: None, ..index })
+        Some(IndexHistory { uuid: None, restore_uuid: None, history_uuids: Vec::new(), ..index })
     }
 
     /// Takes note of an index that is not in the input. Gives what is lost, in words.
-    pub(super) fn note_absence(&mut self, name: &str, whereabouts: Whereabouts) -> Option<String> {
+    pub(super) fn note_absence(&mut self, name: &str, absence: Absence) -> Option<String> {
         let index = self.indices.get_mut(name)?;
-        let loss = match &whereabouts {
+        let loss = match &absence {
             _ if index.absent => None,
-            Whereabouts::Deleted => index.unread(&format!("{name} was deleted")),
-            Whereabouts::Unknown => index.unread(&format!("{name} is gone from the input")),
-            Whereabouts::OutOfReach(seq_nos) => {
+            Absence::Deleted => index.unread(&format!("{name} was deleted")),
+            Absence::Unknown => index.unread(&format!("{name} is gone from the input")),
+            Absence::OutOfReach(seq_nos) => {
                 let what = format!("{name} is closed, hidden or out of its alias");
                 index.due += index.waiting;
                 let is_all_read = seq_nos.as_ref().is_some_and(|now| index.has_read_up_to(now));
@@ -195,8 +214,10 @@ impl History {
                 index.unread(&what).or_else(|| (!is_all_read).then(doubt))
             }
         };
-        (index.absent, index.due, index.waiting) = (true, 0, 0);
-        if matches!(whereabouts, Whereabouts::Deleted) {
+        index.absent = true;
+        index.due = 0;
+        index.waiting = 0;
+        if matches!(absence, Absence::Deleted) {
             self.indices.remove(name);
         }
         loss
@@ -216,31 +237,58 @@ impl IndexHistory {
         }
     }
 
-    fn is_ahead_of(&self, now: &PresentIndex) -> bool {
-        let Some((before, now)) = self.seq_nos.as_ref().zip(now.seq_nos.as_ref()) else {
-            return false;
-        };
-        (0..).zip(before).any(|(shard, &before)| before > seq_no_of(now, shard))
+    /// `is_settled` says that `now` has the shards' true sequence numbers. Those that a search
+    /// shows also fall when the latest document is deleted.
+    fn was_restored(&self, now: &CurrentIndex, is_settled: bool) -> bool {
+        let restore_uuids = self.restore_uuid.as_ref().zip(now.restore_uuid.as_ref());
+        if restore_uuids.is_some_and(|(before, now)| before != now) {
+            return true;
+        }
+        let seq_nos = self.seq_nos.as_deref().zip(now.seq_nos.as_deref()).filter(|_| is_settled);
+        let (seq_nos_before, seq_nos_now) = seq_nos.unwrap_or_default();
+        let shards = seq_nos_before.len().max(self.history_uuids.len()) as u32;
+        (0..shards).any(|shard| {
+            let before = position(&self.history_uuids, seq_nos_before, shard);
+            !position(&now.history_uuids, seq_nos_now, shard).continues(&before)
+        })
     }
 
     fn forget_seq_nos(&mut self) {
         self.seq_nos = None;
-        self.read.iter_mut().for_each(|read| (read.seq_nos, read.all_values) = (None, false));
+        for read in &mut self.read {
+            read.seq_nos = None;
+            read.all_values = false;
+        }
     }
 
-    fn catch_up_with(&mut self, now: &PresentIndex, is_settled: bool) {
+    fn catch_up_with(&mut self, now: &CurrentIndex, is_settled: bool) {
         self.uuid = now.uuid.clone().or(self.uuid.take());
-        (self.absent, self.in_doubt) = (false, self.in_doubt || !is_settled);
+        self.restore_uuid = now.restore_uuid.clone().or(self.restore_uuid.take());
+        if !now.history_uuids.is_empty() {
+            self.history_uuids.clone_from(&now.history_uuids);
+        }
+        self.absent = false;
+        self.in_doubt |= !is_settled;
         let Some(latest) = &now.seq_nos else { return self.forget_seq_nos() };
-        // A search no longer shows the number of a document that was deleted.
+        // A search does not show the sequence number of a deleted document, so keep the higher one.
         let before = self.seq_nos.take().unwrap_or_default();
         let shards = 0..before.len().max(latest.len()) as u32;
         let seq_nos: SeqNos =
             shards.map(|shard| seq_no_of(&before, shard).max(seq_no_of(latest, shard))).collect();
         for read in self.read.iter_mut().filter(|read| read.seq_nos.is_none()) {
-            (read.seq_nos, self.in_doubt) = (Some(seq_nos.clone()), true);
+            read.seq_nos = Some(seq_nos.clone());
+            self.in_doubt = true;
         }
         self.seq_nos = Some(seq_nos);
+    }
+}
+
+fn position(history_uuids: &[String], seq_nos: &[i64], shard: u32) -> ShardPosition {
+    ShardPosition {
+        index_uuid: None,
+        history_uuid: history_uuids.get(shard as usize).cloned(),
+        primary_term: None,
+        seq_no: seq_no_of(seq_nos, shard),
     }
 }
 

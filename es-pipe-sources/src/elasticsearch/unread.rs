@@ -1,7 +1,7 @@
 //! Tells the documents that a round has to read from the others. No I/O.
 //!
-//! Its filters spare the server most of the others, but err on the wide side. Each hit is then
-//! judged exactly.
+//! The query filters leave most of the others out on the server, but may let some through.
+//! [`UnreadFilter::status_of`] then decides exactly, for each hit.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -12,36 +12,37 @@ use serde_json::{Value, json};
 use super::coverage::{Coverage, SeqNos, seq_no_of};
 use super::cursor::PartKind;
 use super::history::History;
+use super::hit::{Hit, LastWrite};
 use super::order::Order;
-use super::page::{Hit, LastWrite};
 use super::query::{all_of, any_of, has_field, millis_bound, not};
 use super::sort::SortValue;
 
 #[derive(Debug)]
-pub(super) struct Sieve {
+pub(super) struct UnreadFilter {
     order: Arc<Order>,
     time_field: String,
     has_moving_end: bool,
-    indices: HashMap<String, IndexSieve>,
+    indices: HashMap<String, IndexCoverage>,
 }
 
 #[derive(Debug)]
-struct IndexSieve {
+struct IndexCoverage {
     seq_nos: Option<SeqNos>,
     /// Each with the value of its `after`.
     read: Vec<(Coverage, Option<SortValue>)>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Standing {
+pub(super) enum ReadStatus {
     /// An earlier round has read it.
     Read,
+    /// This round has to read it.
     Due,
-    /// It was written after the round began, and is the next one's.
+    /// It was written after the round began, so the next round reads it.
     Later,
 }
 
-impl Sieve {
+impl UnreadFilter {
     pub(super) fn new(history: &History, order: &Arc<Order>, time_field: &str) -> Result<Self> {
         let with_value = |read: &Coverage| {
             Ok((read.clone(), read.after.as_ref().map(|after| order.value_of(after)).transpose()?))
@@ -49,10 +50,14 @@ impl Sieve {
         let mut indices = HashMap::new();
         for (name, index) in history.indices.iter().filter(|(_, index)| !index.absent) {
             let read = index.read.iter().map(with_value).collect::<Result<_>>()?;
-            indices.insert(name.clone(), IndexSieve { seq_nos: index.seq_nos.clone(), read });
+            indices.insert(name.clone(), IndexCoverage { seq_nos: index.seq_nos.clone(), read });
         }
-        let (order, time_field) = (Arc::clone(order), time_field.to_owned());
-        Ok(Self { order, time_field, has_moving_end: history.until.is_some(), indices })
+        Ok(Self {
+            order: Arc::clone(order),
+            time_field: time_field.to_owned(),
+            has_moving_end: history.until.is_some(),
+            indices,
+        })
     }
 
     /// What a search must ask for, so that its hits can be judged.
@@ -68,17 +73,17 @@ impl Sieve {
         members
     }
 
-    pub(super) fn judge(&self, hit: &Hit, kind: PartKind) -> Result<Standing> {
-        let Some(index) = self.indices.get(&hit.index) else { return Ok(Standing::Later) };
+    pub(super) fn status_of(&self, hit: &Hit, kind: PartKind) -> Result<ReadStatus> {
+        let Some(index) = self.indices.get(&hit.index) else { return Ok(ReadStatus::Later) };
         let write = hit.write.filter(|write| {
-            (write.number.is_some() || index.seq_nos.is_none())
+            (write.shard_and_seq_no.is_some() || index.seq_nos.is_none())
                 && (write.millis.is_some() || !self.has_moving_end)
         });
         let Some(write) = write else {
             let message = format!(
                 "the server gave {:?} of {} without the version, sequence number or time that was \
                  asked for; check any proxy on the way",
-                hit.id, hit.index
+                hit.key.id, hit.index
             );
             return Err(Error::new(ErrorKind::Input, message));
         };
@@ -95,13 +100,13 @@ impl Sieve {
             has_value && is_in_time && is_within(write, read.seq_nos.as_deref())
         };
         Ok(if index.read.iter().any(covers) {
-            Standing::Read
+            ReadStatus::Read
         } else if write.is_first && !is_within(write, index.seq_nos.as_deref()) {
-            Standing::Later
+            ReadStatus::Later
         } else {
-            // A rewritten document cannot wait. Its earlier version may be unread, and one that is
-            // rewritten all the time would never come.
-            Standing::Due
+            // An update during the round is read now. The version that it replaced may be unread,
+            // and a document that is updated all the time would otherwise never be read.
+            ReadStatus::Due
         })
     }
 
@@ -110,7 +115,7 @@ impl Sieve {
         self.by_index(indices, |index| {
             let outside = |(read, after): &(Coverage, Option<SortValue>)| {
                 let mut ways = Vec::new();
-                ways.extend(index.last_read(read, shard).map(|last| seq_no("gt", last)));
+                ways.extend(index.last_read(read, shard).map(|last| seq_no_bound("gt", last)));
                 ways.extend(read.until.map(|end| self.time("gte", end)));
                 if let Some(field) = self.order.position_field().filter(|_| !read.all_values) {
                     let onward = after.as_ref().and_then(|after| self.order.onward_from(after));
@@ -131,7 +136,8 @@ impl Sieve {
             let inside = |(read, after): &(Coverage, Option<SortValue>)| {
                 let mut limits = Vec::new();
                 let last = read.seq_nos.as_ref().zip(shard);
-                limits.extend(last.map(|(last, shard)| seq_no("lte", seq_no_of(last, shard))));
+                limits
+                    .extend(last.map(|(last, shard)| seq_no_bound("lte", seq_no_of(last, shard))));
                 limits.extend(read.until.map(|end| self.time("lt", end)));
                 if let Some(field) = self.order.position_field().filter(|_| !read.all_values) {
                     let up_to = |after| self.order.up_to(after).unwrap_or_else(|| has_field(field));
@@ -145,7 +151,7 @@ impl Sieve {
     }
 
     /// Indices with the same filter share a clause, so thousands of idle ones make a short query.
-    fn by_index(&self, indices: &[String], filter: impl Fn(&IndexSieve) -> Value) -> Value {
+    fn by_index(&self, indices: &[String], filter: impl Fn(&IndexCoverage) -> Value) -> Value {
         let mut groups = BTreeMap::<String, (Value, Vec<&str>)>::new();
         for name in indices {
             let Some(filter) = self.indices.get(name).map(&filter) else { continue };
@@ -161,7 +167,7 @@ impl Sieve {
     }
 }
 
-impl IndexSieve {
+impl IndexCoverage {
     /// The last write that `read` covers in a shard, if the shard has had another since.
     fn last_read(&self, read: &Coverage, shard: Option<u32>) -> Option<i64> {
         let (last, now) = (read.seq_nos.as_ref()?, self.seq_nos.as_ref()?);
@@ -170,9 +176,12 @@ impl IndexSieve {
 }
 
 fn is_within(write: LastWrite, seq_nos: Option<&[i64]>) -> bool {
-    write.number.zip(seq_nos).is_none_or(|((shard, number), last)| number <= seq_no_of(last, shard))
+    write
+        .shard_and_seq_no
+        .zip(seq_nos)
+        .is_none_or(|((shard, seq_no), last)| seq_no <= seq_no_of(last, shard))
 }
 
-fn seq_no(operator: &str, number: i64) -> Value {
-    json!({"range": {"_seq_no": {operator: number}}})
+fn seq_no_bound(operator: &str, seq_no: i64) -> Value {
+    json!({"range": {"_seq_no": {operator: seq_no}}})
 }

@@ -8,22 +8,22 @@ use es_pipe_core::{Batch, Error, ErrorKind, Location, Remedy, Result, SourceCont
 use super::bookmark::Bookmark;
 use super::cursor::{Cursor, PartKind, Step};
 use super::history::{self, Bookmarks, HISTORY, History};
+use super::hit::Hit;
 use super::options::Options;
-use super::page::Hit;
 use super::pass::{Pass, Selection};
 use super::plan::{self, Part};
 use super::round::{self, Round};
-use super::scope::Scope;
-use super::sieve::Standing;
+use super::scope::ReadScope;
 use super::snapshot::Snapshot;
-use super::warnings;
+use super::unread::ReadStatus;
+use super::{gaps, refresh, warnings};
 
 /// So many snapshots in a row may be lost before any of them gives a document.
 const MAX_LOSSES: u32 = 8;
 
 #[derive(Debug)]
-pub(super) struct Reading {
-    scope: Scope,
+pub(super) struct IndexReader {
+    scope: ReadScope,
     /// `None` without a checkpoint, and while a job that has no history ends its point in time.
     round: Option<Round>,
     stage: Stage,
@@ -35,6 +35,7 @@ pub(super) struct Reading {
     cursor: Option<Cursor>,
     snapshot: Option<Arc<Snapshot>>,
     pass: Option<Pass>,
+    /// Snapshots lost since the last document.
     losses: u32,
 }
 
@@ -47,7 +48,7 @@ enum Stage {
     Reading,
 }
 
-impl Reading {
+impl IndexReader {
     pub(super) async fn open(options: Arc<Options>, context: &SourceContext) -> Result<Self> {
         if options.limit.is_some() && !context.shard().is_whole() {
             let error = Error::usage("shards cannot share a limit");
@@ -56,9 +57,10 @@ impl Reading {
                 .with_remedy(Remedy::Unset("shard")));
         }
         let (history, bookmarks) = history::saved_in(context)?;
-        let scope = Scope::survey(options, context).await?;
-        warnings::about_the_input(&scope).await?;
-        let mut reading = Self {
+        let scope = ReadScope::survey(options, context).await?;
+        warnings::about_closed_indices(&scope);
+        gaps::warn(&scope.cluster, &scope.options).await?;
+        let mut reader = Self {
             scope,
             round: None,
             stage: Stage::Reading,
@@ -70,25 +72,26 @@ impl Reading {
             pass: None,
             losses: 0,
         };
-        let has_pit = reading.bookmarks.values().any(|bookmark| bookmark.within.is_some());
+        let has_pit = reader.bookmarks.values().any(|bookmark| bookmark.within.is_some());
         // The counts are an estimate for progress. They also show a bad query or a dead shard
         // before the sink opens.
-        let left = if reading.room() == 0 {
+        let left = if reader.room() == 0 {
             0
         } else if has_pit {
-            reading.take_up_saved_pit(history)?;
-            reading.count_share().await?.saturating_sub(reading.taken)
-        } else if context.is_checkpointed() || !reading.bookmarks.is_empty() {
-            reading.begin_round(history).await?
+            reader.resume_saved_pit(history)?;
+            reader.count_share().await?.saturating_sub(reader.taken)
+        } else if context.is_checkpointed() || !reader.bookmarks.is_empty() {
+            reader.begin_round(history).await?
         } else {
-            reading.parts = plan::parts(&reading.scope, &reading.everything()).into();
-            reading.count_share().await?
+            refresh::show_latest_writes(&reader.scope).await?;
+            reader.parts = plan::parts(&reader.scope, &reader.everything()).into();
+            reader.count_share().await?
         };
-        context.expect_work(left.min(reading.room()));
+        context.expect_work(left.min(reader.room()));
         if left > 0 {
-            warnings::about_the_sort(&reading.scope);
+            warnings::about_the_sort(&reader.scope);
         }
-        Ok(reading)
+        Ok(reader)
     }
 
     fn everything(&self) -> BTreeMap<String, BTreeSet<Option<u32>>> {
@@ -100,7 +103,7 @@ impl Reading {
         Ok(total.div_ceil(self.scope.context.shard().count().into()))
     }
 
-    fn take_up_saved_pit(&mut self, history: Option<History>) -> Result<()> {
+    fn resume_saved_pit(&mut self, history: Option<History>) -> Result<()> {
         self.round = history.map(|history| Round::resume(&self.scope, history)).transpose()?;
         let mut due = self.round.as_ref().map_or_else(|| self.everything(), |r| r.due.clone());
         let in_pit = self.bookmarks.iter().filter(|(_, bookmark)| bookmark.within.is_some());
@@ -125,15 +128,17 @@ impl Reading {
         Ok(())
     }
 
-    /// Gives about how many documents it has to read.
+    /// Returns an estimate of the documents that the round has to read.
     async fn begin_round(&mut self, history: Option<History>) -> Result<u64> {
         let round = Round::begin(&self.scope, history, &self.bookmarks).await?;
         let due: u64 = round.history.indices.values().map(|index| index.due).sum();
         self.parts = plan::parts(&self.scope, &round.due).into();
-        (self.round, self.stage) = (Some(round), Stage::SavingHistory);
+        self.round = Some(round);
+        self.stage = Stage::SavingHistory;
         Ok(due.div_ceil(self.scope.context.shard().count().into()))
     }
 
+    /// How many more documents the limit allows.
     fn room(&self) -> u64 {
         self.scope.options.limit.map_or(u64::MAX, |limit| limit.saturating_sub(self.taken))
     }
@@ -142,8 +147,8 @@ impl Reading {
         let round = self.round.as_ref().map_or(0, |round| round.history.round);
         let saved = self.bookmarks.get(&part.partition);
         let bookmark = saved.unwrap_or(&Bookmark::default()).in_round(round);
-        let (order, start) = (Arc::clone(&part.order), self.scope.start.clone());
-        Cursor::new(part.kind, order, start, bookmark, self.scope.page_bytes())
+        let start = self.scope.start.clone();
+        Cursor::new(part.kind, Arc::clone(&part.order), start, bookmark, self.scope.page_bytes())
     }
 
     pub(super) async fn next(&mut self) -> Result<Option<Batch>> {
@@ -155,8 +160,8 @@ impl Reading {
                 }
                 _ if !self.parts.is_empty() => self.read_on().await?,
                 (Stage::EndingSavedPit, _) => {
-                    let (options, context) = (&self.scope.options, &self.scope.context);
-                    self.scope = Scope::survey(Arc::clone(options), context).await?;
+                    let ReadScope { options, context, .. } = &self.scope;
+                    self.scope = ReadScope::survey(Arc::clone(options), context).await?;
                     let history = self.round.take().map(|round| round.history);
                     self.begin_round(history).await?;
                     continue;
@@ -205,12 +210,13 @@ impl Reading {
             None => self.start_pass(cursor).await?,
         };
         let mut hits = pass.next().await?;
-        if let Some(Round { sieve, .. }) = &self.round {
-            let standings = hits.iter().map(|hit| sieve.judge(hit, self.parts[0].kind));
-            let mut standings = standings.collect::<Result<Vec<_>>>()?.into_iter();
-            hits.retain(|_| standings.next() == Some(Standing::Due));
+        if let Some(Round { filter, .. }) = &self.round {
+            let statuses = hits.iter().map(|hit| filter.status_of(hit, self.parts[0].kind));
+            let mut statuses = statuses.collect::<Result<Vec<_>>>()?.into_iter();
+            hits.retain(|_| statuses.next() == Some(ReadStatus::Due));
         }
-        let (step, is_last) = (cursor.take(hits, pass.progress(), self.room()), pass.is_finished());
+        let step = cursor.take(hits, pass.progress(), self.room());
+        let is_last = pass.is_finished();
         self.pass = Some(pass);
         Ok((step, is_last))
     }
@@ -243,15 +249,18 @@ impl Reading {
     async fn start_pass(&mut self, cursor: &Cursor) -> Result<Pass> {
         let snapshot = Snapshot::new(self.scope.options.client.clone());
         self.snapshot = Some(Arc::clone(&snapshot));
-        let (scope, part, round) = (&self.scope, &self.parts[0], self.round.as_ref());
+        let scope = &self.scope;
+        let part = &self.parts[0];
+        let round = self.round.as_ref();
         let filters = |shard| {
             let mut filters = scope.filters(round.and_then(|round| round.history.until));
             filters.extend(cursor.first_value().and_then(|value| part.order.onward_from(value)));
-            filters.extend(round.map(|round| round.sieve.unread(&part.indices, shard)));
+            filters.extend(round.map(|round| round.filter.unread(&part.indices, shard)));
             filters
         };
-        let members = round.map(|round| round.sieve.search_members()).unwrap_or_default();
-        let (selection, saved) = (Selection { filters: &filters, members }, cursor.position());
+        let members = round.map(|round| round.filter.search_members()).unwrap_or_default();
+        let selection = Selection { filters: &filters, members };
+        let saved = cursor.position();
         let mut pass =
             Pass::start(scope, part, &snapshot, selection, saved.within.as_ref()).await?;
         if saved.within.is_none() {

@@ -1,53 +1,66 @@
-//! A search's reply, read without touching the documents in it. No I/O.
+//! A search's reply, read without parsing the documents in it.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 use bytes::Bytes;
-use es_pipe_core::{Location, Record, Rejection, Time};
+use es_pipe_core::{Error, ErrorKind, Location, Record, Rejection, Result};
 use memchr::{memchr, memchr2, memmem};
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::order::{Order, SortValues};
+use crate::Reply;
+use crate::cluster::ShardCounts;
 
 const SOURCE_KEY: &[u8] = b"\"_source\":";
+/// The error for a point in time or a scroll that the server no longer has.
+const CONTEXT_MISSING: &str = "search_context_missing_exception";
 
-#[derive(Debug, Default)]
-pub(super) struct Page {
-    pub(super) hits: Vec<Hit>,
+/// One reply to a search.
+#[derive(Debug)]
+pub struct Page {
+    pub hits: Vec<Hit>,
     /// The number of matches, if the server counted them all.
-    pub(super) total: Option<u64>,
+    pub total: Option<u64>,
     /// The newest id of the point in time or scroll.
-    pub(super) context: Option<String>,
-    pub(super) last_sort: Option<String>,
-    pub(super) shards: Shards,
+    pub context: Option<String>,
+    pub shards: ShardCounts,
     clusters: Option<Clusters>,
     timed_out: bool,
-    pub(super) aggregations: Value,
-    pub(super) bytes: usize,
+    pub aggregations: Value,
+    /// The length of the reply.
+    pub bytes: usize,
 }
 
-#[derive(Debug)]
-pub(super) struct Hit {
-    pub(super) index: String,
-    pub(super) id: String,
-    pub(super) routing: Option<String>,
-    pub(super) source: Option<Bytes>,
-    pub(super) sort: SortValues,
-    /// Only if the search asked for it.
-    pub(super) write: Option<LastWrite>,
+/// What tells a document from the others of its index.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Key {
+    pub id: String,
+    pub routing: Option<String>,
 }
 
-/// The write that left a document as it is.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct LastWrite {
-    /// The shard's number and the write's sequence number there.
-    pub(super) number: Option<(u32, i64)>,
-    pub(super) is_first: bool,
-    /// The document's earliest time, if the job ends at a time that moves.
-    pub(super) millis: Option<i64>,
+impl Key {
+    pub fn of(record: &Record) -> Self {
+        Self {
+            id: record.id().unwrap_or_default().into(),
+            routing: record.routing().map(Into::into),
+        }
+    }
+}
+
+/// A document that a search found. It has the optional parts that the search asked for.
+#[derive(Debug, Default)]
+pub struct Hit {
+    pub index: String,
+    pub key: Key,
+    pub seq_no: Option<u64>,
+    pub version: Option<u64>,
+    /// The bytes as they are stored, which need not be valid JSON.
+    pub source: Option<Bytes>,
+    /// The JSON text of its sort values, since parsing would round them.
+    pub sort: Option<Bytes>,
+    pub fields: BTreeMap<String, Vec<Value>>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -56,22 +69,30 @@ struct Clusters {
     successful: u32,
 }
 
-#[derive(Debug, Default, Deserialize)]
-pub(super) struct Shards {
-    pub(super) total: u32,
-    successful: u32,
-    failed: u32,
-    #[serde(default)]
-    pub(super) failures: Vec<Value>,
+/// A search's reply if it succeeded, and otherwise an error whose kind says what may help.
+pub fn search_success(reply: Reply) -> Result<Reply> {
+    if reply.is_success() {
+        return Ok(reply);
+    }
+    let error = reply.to_error();
+    Err(match error.kind() {
+        _ if reply.is_error(CONTEXT_MISSING) => error.with_kind(ErrorKind::SnapshotLost),
+        // A shard that is failing over can give any 5xx.
+        ErrorKind::Other if reply.status() >= 500 => error.with_kind(ErrorKind::Unavailable),
+        // A 413 means that the request is too large, so a smaller page would not help.
+        ErrorKind::Other | ErrorKind::TooLarge => error.with_kind(ErrorKind::Input),
+        _ => error,
+    })
 }
 
+/// A reply in which each `_source` has been replaced by its place among the reply's sources.
 #[derive(Deserialize)]
 struct Outline<'a> {
     #[serde(alias = "_scroll_id")]
     pit_id: Option<String>,
     timed_out: bool,
     #[serde(rename = "_shards")]
-    shards: Shards,
+    shards: ShardCounts,
     _clusters: Option<Clusters>,
     #[serde(default)]
     aggregations: Value,
@@ -82,7 +103,7 @@ struct Outline<'a> {
 #[derive(Deserialize)]
 struct OutlineHits<'a> {
     total: Option<Total>,
-    #[serde(borrow)]
+    #[serde(borrow, default)]
     hits: Vec<OutlineHit<'a>>,
 }
 
@@ -111,72 +132,65 @@ struct OutlineHit<'a> {
     _index: String,
     _id: String,
     _routing: Option<String>,
-    /// Which of the reply's sources it is.
     _source: Option<usize>,
     #[serde(borrow)]
     sort: Option<&'a RawValue>,
+    /// These two are negative where a document has none.
     _version: Option<i64>,
     _seq_no: Option<i64>,
     #[serde(default)]
     fields: BTreeMap<String, Vec<Value>>,
 }
 
-impl OutlineHit<'_> {
-    fn last_write(&self, shard: Option<u32>) -> Option<LastWrite> {
-        // A `date_nanos` has a fraction.
-        let millis = |time: &Value| time.as_str()?.split('.').next()?.parse().ok();
-        Some(LastWrite {
-            is_first: self._version? == 1,
-            number: shard.zip(self._seq_no),
-            millis: self.fields.values().flatten().filter_map(millis).min(),
-        })
-    }
-}
-
 impl Page {
+    /// Reads the reply to a search. The page may not be [complete](Self::complete).
+    pub async fn read(reply: Reply) -> Result<Self> {
+        let reply = search_success(reply)?;
+        let parse = move || {
+            let page = Self::parse(reply.body());
+            page.map_err(|flaw| reply.unexpected(flaw).with_kind(ErrorKind::Input))
+        };
+        tokio::task::spawn_blocking(parse).await?
+    }
+
     /// The sources are cut out first and checked later, one by one. That is quicker, and a server
     /// echoes comments and bad UTF-8 that it once accepted, which would spoil the whole reply.
-    ///
-    /// `shard` is the only shard number that was searched.
-    pub(super) fn parse(
-        body: &Bytes,
-        order: &Order,
-        shard: Option<u32>,
-    ) -> serde_json::Result<Self> {
-        let (outline, sources) = cut_out_sources(body);
-        let outline: Outline<'_> = serde_json::from_slice(&outline)?;
-        let OutlineHits { total, hits } = outline.hits;
-        let last_sort = hits.last().and_then(|hit| hit.sort).map(|sort| sort.get().to_owned());
-        let mut page = Self {
-            hits: Vec::with_capacity(hits.len()),
-            total: total.and_then(Total::exact),
+    fn parse(body: &Bytes) -> serde_json::Result<Self> {
+        let (text, sources) = cut_out_sources(body);
+        let text = Bytes::from(text);
+        let outline: Outline<'_> = serde_json::from_slice(&text)?;
+        let hit = |hit: OutlineHit<'_>| Hit {
+            index: hit._index,
+            key: Key { id: hit._id, routing: hit._routing },
+            seq_no: hit._seq_no.and_then(|seq_no| seq_no.try_into().ok()),
+            version: hit._version.and_then(|version| version.try_into().ok()),
+            source: hit._source.and_then(|nth| Some(body.slice(sources.get(nth)?.clone()))),
+            sort: hit.sort.map(|sort| text.slice_ref(sort.get().as_bytes())),
+            fields: hit.fields,
+        };
+        Ok(Self {
+            hits: outline.hits.hits.into_iter().map(hit).collect(),
+            total: outline.hits.total.and_then(Total::exact),
             context: outline.pit_id,
-            last_sort,
             shards: outline.shards,
             clusters: outline._clusters,
             timed_out: outline.timed_out,
             aggregations: outline.aggregations,
             bytes: body.len(),
-        };
-        for hit in hits {
-            let source = hit._source.and_then(|nth| sources.get(nth));
-            page.hits.push(Hit {
-                write: hit.last_write(shard),
-                index: hit._index,
-                id: hit._id,
-                routing: hit._routing,
-                source: source.map(|span| body.slice(span.clone())),
-                sort: match order.is_empty() {
-                    true => Vec::new(),
-                    false => order.values(hit.sort.unwrap_or(RawValue::NULL))?,
-                },
-            });
-        }
-        Ok(page)
+        })
     }
 
-    /// Why the page may lack documents, if it may.
-    pub(super) fn flaw(&self) -> Option<String> {
+    /// The page, if every cluster and shard answered in time.
+    pub fn complete(self) -> Result<Self> {
+        let Some(flaw) = self.flaw() else { return Ok(self) };
+        let kind = match self.shards.has_failure(CONTEXT_MISSING) {
+            true => ErrorKind::SnapshotLost,
+            false => ErrorKind::Unavailable,
+        };
+        Err(Error::new(kind, format!("a search's answer is incomplete: {flaw}")))
+    }
+
+    fn flaw(&self) -> Option<String> {
         match self.clusters {
             Some(Clusters { total, successful }) if successful < total => {
                 Some(format!("{} of {total} clusters were left out", total - successful))
@@ -187,54 +201,39 @@ impl Page {
     }
 }
 
-impl Shards {
-    pub(super) fn flaw(&self) -> Option<String> {
-        let missing = self.failed.max(self.total.saturating_sub(self.successful));
-        let reason = self.failures.first().and_then(|first| first["reason"]["reason"].as_str());
-        let reason = reason.map(|reason| format!(" ({reason:?})")).unwrap_or_default();
-        (missing > 0).then(|| format!("{missing} of {} shards failed{reason}", self.total))
-    }
-}
-
 impl Hit {
-    pub(super) fn bytes(&self) -> usize {
-        size_of::<Self>()
-            + self.index.len()
-            + self.id.len()
-            + self.source.as_ref().map_or(0, Bytes::len)
-    }
-
-    pub(super) fn into_record(
-        self,
-        time: Option<Time>,
-        location: Location,
-    ) -> Result<Record, Rejection> {
-        let text = self.source.unwrap_or_default();
-        let text = text
-            .strip_prefix("\u{feff}".as_bytes())
-            .map_or(text.clone(), |rest| text.slice_ref(rest));
+    /// The document with its id, routing and index, or a rejection if its source is not JSON.
+    pub fn into_record(self, location: Location) -> Result<Record, Rejection> {
+        let mut text = self.source.unwrap_or_default();
+        if let Some(after_mark) = text.strip_prefix("\u{feff}".as_bytes()) {
+            text = text.slice_ref(after_mark);
+        }
         match Record::from_document(text.clone()) {
             Ok(mut record) => {
-                record.set_id(Some(self.id));
+                record.set_id(Some(self.key.id));
                 record.set_index(Some(self.index));
-                record.set_routing(self.routing);
-                record.set_time(time);
+                record.set_routing(self.key.routing);
                 Ok(record.at(location))
             }
             Err(flaw) => {
-                let (id, index, flaw) = (self.id, self.index, flaw.reason());
-                let reason = format!("the _source of {id:?} in {index} is {flaw}");
+                let reason = format!(
+                    "the _source of {:?} in {} is {}",
+                    self.key.id,
+                    self.index,
+                    flaw.reason()
+                );
                 Err(Rejection::of_text(text, reason).at(location))
             }
         }
     }
 }
 
-/// The reply with each `_source` replaced by its number, and where each stood. The key cannot occur
-/// inside a string, where its quotes would be escaped.
+/// The text of the [`Outline`], and where each `_source` is in `body`. Searching for the key is
+/// safe: inside a string, its quotes would be escaped.
 fn cut_out_sources(body: &[u8]) -> (Vec<u8>, Vec<Range<usize>>) {
     let finder = memmem::Finder::new(SOURCE_KEY);
-    let (mut outline, mut sources) = (Vec::with_capacity(body.len() / 4), Vec::new());
+    let mut outline = Vec::with_capacity(body.len() / 4);
+    let mut sources = Vec::new();
     let mut at = 0;
     while let Some(found) = finder.find(&body[at..]) {
         let start = at + found + SOURCE_KEY.len();
@@ -304,9 +303,8 @@ mod tests {
     }
 
     fn read(sources: &[&[u8]]) -> Vec<Result<Vec<u8>, String>> {
-        let order = Order::default();
-        let hits = Page::parse(&reply(sources), &order, None).unwrap().hits.into_iter();
-        let records = hits.map(|hit| hit.into_record(None, Location::default()));
+        let hits = Page::parse(&reply(sources)).unwrap().hits.into_iter();
+        let records = hits.map(|hit| hit.into_record(Location::default()));
         records
             .map(|item| item.map(|r| r.json().to_vec()).map_err(|r| r.reason().to_owned()))
             .collect()
@@ -325,7 +323,7 @@ mod tests {
     }
 
     #[test]
-    fn a_mark_and_line_breaks_go() {
+    fn a_byte_order_mark_and_line_breaks_are_removed() {
         assert_eq!(
             read(&["\u{feff}{\r\n\"a\":1E3\n}\n".as_bytes()]),
             [Ok(br#"{"a":1E3}"#.to_vec())]
@@ -334,7 +332,7 @@ mod tests {
 
     #[test]
     fn a_shard_that_did_not_answer_is_a_flaw_even_if_none_failed() {
-        let shards = Shards { total: 3, successful: 2, ..Shards::default() };
+        let shards = ShardCounts { total: 3, successful: 2, ..ShardCounts::default() };
         assert_eq!(shards.flaw().unwrap(), "1 of 3 shards failed");
     }
 
@@ -351,7 +349,7 @@ mod tests {
             let sources: Vec<&[u8]> = documents.iter().map(Vec::as_slice).collect();
             prop_assert_eq!(read(&sources), documents.iter().cloned().map(Ok).collect::<Vec<_>>());
             let whole = reply(&sources);
-            prop_assert!(Page::parse(&whole.slice(..cut.index(whole.len())), &Order::default(), None).is_err());
+            prop_assert!(Page::parse(&whole.slice(..cut.index(whole.len()))).is_err());
         }
     }
 }
