@@ -12,6 +12,7 @@ pub(super) async fn source(
     cluster: &Target,
     own_client: &Client,
     retry: &RetryPolicy,
+    allow_missing: bool,
 ) -> Result<Option<IndexSource>> {
     if !Target::is_target(data) || Path::new(data).exists() {
         return Ok(None);
@@ -32,7 +33,10 @@ pub(super) async fn source(
     if may_be_download && !answers_as_index(&client, target.index(), retry).await? {
         return Ok(None);
     }
-    IndexSource::builder(client, target.require_index()?).build().map(Some)
+    IndexSource::builder(client, target.require_index()?)
+        .allow_missing(allow_missing)
+        .build()
+        .map(Some)
 }
 
 /// A download of an index gives its definition, so a doubt must not end as "no".

@@ -49,7 +49,8 @@ async fn load(args: &LoadArgs, given: &Given, session: &Session) -> Result<()> {
         load = match args.action()? {
             Some(_) => {
                 let retry = args.retry_policy(session.args());
-                let asking = index_data::source(path, &cluster, &client, &retry);
+                let asking =
+                    index_data::source(path, &cluster, &client, &retry, args.allow_missing);
                 let load = match session.unless_stopped(asking).await? {
                     Some(index) => load.data_from_index(index),
                     None => with_files(load, data(path, args, given, session).await?),

@@ -41,6 +41,7 @@ pub(super) async fn state(
     if let Some(source) = source.filter(|_| options.action.is_some()) {
         let cluster = Cluster::new(source.client().clone(), cluster.retry.clone());
         state.sources = sources(&cluster, source.indices()).await?;
+        source.check_complete(&cluster.retry).await?;
     }
     if options.replicas.is_none() && (deletes || state.named.kind == Kind::Absent) {
         state.replicas = replicas(cluster).await?;

@@ -236,6 +236,9 @@ impl Output for BackupOutput {
             return Err(error.with_remedy(Remedy::Unset("with_definitions")));
         }
         self.refuse_other_uses(input).await?;
+        if let Some(source) = (input as &dyn Any).downcast_ref::<IndexSource>() {
+            source.check_complete(&self.retry).await?;
+        }
         let (store, handover) = (Arc::clone(&self.store), Arc::clone(&self.handover));
         Ok(Box::new(BackupSink::new(store, self.part_size, origin, handover)?))
     }

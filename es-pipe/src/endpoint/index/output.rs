@@ -70,6 +70,9 @@ impl IndexOutput {
 #[async_trait]
 impl Output for IndexOutput {
     async fn sink(&self, input: &dyn Input) -> Result<Box<dyn Sink>> {
+        if let Some(source) = (input as &dyn Any).downcast_ref::<IndexSource>() {
+            source.check_complete(&self.retry).await?;
+        }
         let IndexOutputOptions { template, pipeline, definitions, .. } = self.writing.clone();
         let setup = Setup::new(self.bulk_sink()?, template, pipeline)?;
         if let Some(backup) = BackupInput::of(input).filter(|_| definitions) {
