@@ -4,7 +4,7 @@
 //! - [`Load`] brings one index and what belongs to it to a declared state. It makes a [`Plan`]
 //!   first, and never lets a bad load replace good data.
 //! - [`Setup`] installs an index [`Template`] and an [`IngestPipeline`] ahead of a bulk sink.
-//! - [`IndexCopy`] creates a copy's targets like its sources, and compares the two afterwards.
+//! - [`IndexCopy`] creates a copy's targets like its sources.
 
 // The hidden modules are plumbing for the `es-pipe` crate, and no part of the API.
 #[doc(hidden)]
@@ -25,7 +25,7 @@ pub mod mirror;
 mod names;
 mod setup;
 
-pub use copy::{Comparison, IndexCopy};
+pub use copy::IndexCopy;
 pub use declared::Definition;
 pub use load::{DataAction, Enrich, Load, LoadError, LoadErrorKind, LoadReport, Pass, Plan, Step};
 #[doc(inline)]

@@ -111,7 +111,8 @@ impl Job {
         self.at_least(Mode::Verify)
     }
 
-    /// Writes every difference that a comparison finds to this file, as a line of JSON.
+    /// Writes every difference that a comparison finds to this file, as a line of JSON with the
+    /// document's `_index` and `_id`, and the `fields` that differ.
     pub fn differences(mut self, path: impl Into<PathBuf>) -> Self {
         self.moving.differences = Some(path.into());
         self

@@ -1,5 +1,6 @@
 //! What every pass over a job's input has in common: its order, its transforms and its share.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -71,7 +72,18 @@ impl SecondReading {
     /// # Errors
     /// If the pass does not reach its end. Rejections are the job's to report.
     pub async fn read_into(&self, sink: impl Sink + 'static) -> Result<()> {
-        run_to_the_end(self.shape(self.reading.join(sink).await?)).await
+        // Each pass meets the same rejections, so only the last one's count is kept.
+        self.unread.store(0, Ordering::Relaxed);
+        let unread = Arc::clone(&self.unread);
+        let pipeline = self.reading.shape(self.reading.join(sink).await?).observe(move |event| {
+            if matches!(event, Event::Rejected(_) | Event::InputRejected { .. }) {
+                unread.fetch_add(1, Ordering::Relaxed);
+            }
+        });
+        match pipeline.run().await {
+            Err(error) if error.kind() != ErrorKind::Rejected => Err(error.into()),
+            _ => Ok(()),
+        }
     }
 
     /// The share of the input that this job moves. The output may hold the other shares too.
@@ -84,20 +96,20 @@ impl SecondReading {
         &self.reading.retry
     }
 
-    pub(crate) fn shape(&self, pipeline: Pipeline) -> Pipeline {
-        let unread = Arc::clone(&self.unread);
-        self.reading.shape(pipeline).observe(move |event| {
-            if matches!(event, Event::Rejected(_) | Event::InputRejected { .. }) {
-                unread.fetch_add(1, Ordering::Relaxed);
-            }
-        })
-    }
-}
-
-pub(crate) async fn run_to_the_end(pipeline: Pipeline) -> Result<()> {
-    match pipeline.run().await {
-        Err(error) if error.kind() != ErrorKind::Rejected => Err(error.into()),
-        _ => Ok(()),
+    /// The same reading, without the records that come from these indices.
+    pub(crate) fn without_indices(&self, indices: BTreeSet<String>) -> Self {
+        let indices = Arc::new(indices);
+        let is_kept = move |record: &Record| record.index().is_none_or(|it| !indices.contains(it));
+        let mut reading = self.reading.clone();
+        reading
+            .steps
+            .insert(0, Arc::new(move |pipeline: Pipeline| pipeline.filter(is_kept.clone())));
+        Self {
+            reading,
+            differences: self.differences.clone(),
+            unread: self.unread.clone(),
+            ..*self
+        }
     }
 }
 

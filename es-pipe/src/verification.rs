@@ -3,6 +3,7 @@
 use std::fmt;
 
 use es_pipe_core::{Result, async_trait};
+use es_pipe_lifecycle::compare::{DifferenceKind, Differences};
 
 use crate::reading::SecondReading;
 
@@ -29,6 +30,13 @@ impl Verification {
     /// A verdict, and the words for it.
     pub fn new(is_same: bool, summary: impl fmt::Display) -> Self {
         Self { is_same, summary: summary.to_string(), counts: Vec::new() }
+    }
+
+    pub(crate) fn of(found: &Differences) -> Self {
+        Self::new(found.is_empty(), found)
+            .with_count("missing", found.count(DifferenceKind::Missing))
+            .with_count("different", found.count(DifferenceKind::Different))
+            .with_count("extra", found.count(DifferenceKind::Extra))
     }
 
     /// Adds a count of one kind of difference.

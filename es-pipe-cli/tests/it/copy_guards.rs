@@ -100,8 +100,8 @@ async fn verify_takes_no_missing_member_for_a_zero() {
     let (from, to) = (filled(&server, 3).await, filled(&server, 4).await);
     type Spoil = fn(&mut Value);
     let cases: [(&str, Spoil); 3] = [
-        ("_count", |reply| reply["count"] = Value::Null),
-        ("_count", |reply| reply["_shards"]["failed"] = 1.into()),
+        ("_search", |reply| reply["hits"]["total"] = Value::Null),
+        ("_search", |reply| reply["_shards"] = Value::Null),
         ("_field_caps", |reply| *reply = json!({})),
     ];
     for (api, spoil) in cases {
@@ -109,8 +109,8 @@ async fn verify_takes_no_missing_member_for_a_zero() {
             true => Fault::rewrite_json(spoil),
             false => Fault::Pass,
         });
-        let (from, to) = (proxy.url_of(&from), proxy.url_of(&to));
-        Sandbox::new().run([&from, &to, "--verify-only"]).await.exits(1).never_says("Verified");
+        let ran = Sandbox::new().run([&from.url(), &proxy.url_of(&to), "--verify-only"]).await;
+        ran.exits(1).never_says("Verified");
     }
 }
 
@@ -124,7 +124,7 @@ async fn verify_does_not_pass_over_documents_that_a_copy_rejects() {
             .run([&from.url(), &to.url(), flag])
             .await
             .exits(3)
-            .says("1 more are rejected");
+            .says("1 of the input's records or files were rejected");
     }
 }
 

@@ -12,6 +12,7 @@ mod connections;
 mod contracts;
 mod copy;
 mod copy_guards;
+mod differences;
 mod export;
 mod file_jobs;
 mod incremental;

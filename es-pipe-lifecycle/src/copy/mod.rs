@@ -1,12 +1,9 @@
 //! What surrounds a copy from indices to indices.
 
-mod comparison;
 mod definitions;
 mod final_pipeline;
-mod lookup;
 mod overlap;
 mod portable;
-mod verify;
 
 use std::collections::BTreeSet;
 
@@ -14,7 +11,6 @@ use es_pipe_core::{Record, Result, RetryPolicy};
 use es_pipe_sinks::{BulkSink, IndexName};
 use es_pipe_sources::IndexSource;
 
-pub use self::comparison::Comparison;
 pub(crate) use self::final_pipeline::PausedPipelines;
 pub(crate) use self::portable::drop_local_settings;
 use es_pipe_client::cluster::Cluster;
@@ -30,7 +26,6 @@ use es_pipe_client::cluster::Cluster;
 /// let copy = IndexCopy::check(&source, &sink, RetryPolicy::default()).await?;
 /// copy.create_targets().await?;
 /// Pipeline::new(source, sink).run().await?;
-/// assert!(copy.verify(|pipeline| pipeline).await?.is_same());
 /// # Ok(()) }
 /// ```
 #[derive(Debug, Clone)]

@@ -1,6 +1,5 @@
 //! The sink of a mirror: it compares with the target, writes to it, or both.
 
-use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use es_pipe_client::cluster::search::{Hit, IDS_AT_ONCE, Key, Scope};
@@ -8,15 +7,13 @@ use es_pipe_core::{
     Action, Error, Order, Outcome, Record, Resend, Result, Sink, SinkContext, SinkInfo, async_trait,
 };
 use es_pipe_sinks::{BulkSink, OnConflict};
-use serde_json::{Value, json};
 
 use super::config::MirrorConfig;
 use super::report::Progress;
 use super::target::Target;
-use crate::compare::DifferenceFile;
-
-/// The most differences that a message names.
-const NAMED: usize = 10;
+use crate::compare::{
+    Difference, DifferenceFile, DifferenceKind, Differences, DocumentName, Lookup, difference_from,
+};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Mode {
@@ -35,8 +32,8 @@ pub(super) struct Findings {
     /// Operations that may have reached the target, resends included.
     pub(super) sent: u64,
     pub(super) has_unshown_deletes: bool,
-    pub(super) differing: u64,
-    pub(super) first_differing: Vec<String>,
+    /// What [`Mode::Check`] has found.
+    pub(super) differences: Option<Differences>,
 }
 
 /// Clones share the findings.
@@ -53,8 +50,8 @@ pub(super) struct Writer {
     mode: Mode,
     target: Scope,
     is_stream: bool,
-    /// What a lookup asks for.
-    parts: Value,
+    /// Set on opening, in the modes that compare.
+    lookup: Option<Lookup>,
     documents: BulkSink,
     deletes: BulkSink,
     /// Each record has the key that it was read with attached.
@@ -84,7 +81,7 @@ impl Writer {
             mode: if mode == Mode::Write && target.is_stream { Mode::Mend } else { mode },
             target: target.scope(&config.to),
             is_stream: target.is_stream,
-            parts: Value::Null,
+            lookup: None,
             documents,
             deletes: bulk("{_index}")?.with_action(Action::Delete),
             guards_keys: mode != Mode::Remove && config.transform.is_some(),
@@ -115,25 +112,20 @@ impl Writer {
         Ok(outcomes)
     }
 
-    async fn compare(&self, records: &[Record]) -> Result<Vec<Outcome>> {
-        let keys: Vec<_> = records.iter().map(Key::of).collect();
-        let mut held = HashMap::<Key, Vec<Hit>>::new();
-        for hit in self.target.find(&keys, &self.parts).await? {
-            held.entry(hit.key.clone()).or_default().push(hit);
+    async fn compare(&self, lookup: &Lookup, records: &[Record]) -> Result<Vec<Outcome>> {
+        let copies = lookup.copies_of(records).await?;
+        let mut differing = Vec::new();
+        for (nth, record) in records.iter().enumerate() {
+            if let Some(difference) = self.difference(record, &copies[nth]) {
+                differing.push(nth);
+                self.note(&difference);
+            }
         }
-        let copies = |nth: usize| held.get(&keys[nth]).map_or(&[][..], Vec::as_slice);
-        let differing: Vec<_> = (0..records.len())
-            .filter(|&nth| !matches!(copies(nth), [copy] if is_same(&records[nth], copy)))
-            .collect();
 
         let mut outcomes = vec![Outcome::Stored; records.len()];
-        if self.mode == Mode::Check {
-            for &nth in &differing {
-                self.note(&keys[nth], if copies(nth).is_empty() { "missing" } else { "different" });
-            }
-        } else {
+        if self.mode == Mode::Mend {
             let in_the_way =
-                differing.iter().flat_map(|&nth| copies(nth)).filter(|_| self.is_stream);
+                differing.iter().flat_map(|&nth| &copies[nth]).filter(|_| self.is_stream);
             let deletes = in_the_way.map(deletion).collect::<Result<Vec<_>>>()?;
             let deleted = self.send(&self.deletes, &deletes).await?;
             if let Some(failed) = deleted.into_iter().find(|outcome| *outcome != Outcome::Stored) {
@@ -149,27 +141,20 @@ impl Writer {
         Ok(outcomes)
     }
 
-    fn note(&self, key: &Key, difference: &str) {
-        let mut findings = self.findings.get();
-        findings.differing += 1;
-        if findings.first_differing.len() < NAMED {
-            findings.first_differing.push(format!("{:?} is {difference}", key.id));
-        }
-        self.differences.iter().for_each(|file| {
-            file.add(difference, &self.target.index, &key.id, key.routing.as_deref())
-        });
+    /// A second copy, which a data stream may hold in another backing index, is a difference too.
+    fn difference(&self, record: &Record, copies: &[Hit]) -> Option<Difference> {
+        let index = &self.target.index;
+        let extra =
+            || Difference::new(DifferenceKind::Extra, DocumentName::of(record, Some(index)));
+        difference_from(record, copies, index).or_else(|| (copies.len() > 1).then(extra))
     }
-}
 
-/// Byte for byte, but for the line breaks that no record has.
-fn is_same(record: &Record, copy: &Hit) -> bool {
-    let has_its_version = record.version().is_none_or(|version| copy.version == Some(version));
-    has_its_version
-        && copy.source.as_ref().is_some_and(|text| {
-            text == record.json()
-                || Record::from_document(text.clone())
-                    .is_ok_and(|copy| copy.json() == record.json())
-        })
+    fn note(&self, difference: &Difference) {
+        if self.mode == Mode::Check {
+            let first = || Differences::new(self.differences.clone());
+            self.findings.get().differences.get_or_insert_with(first).add(difference);
+        }
+    }
 }
 
 fn stored(outcomes: &[Outcome]) -> u64 {
@@ -207,7 +192,7 @@ impl Sink for Writer {
 
     async fn open(&mut self, context: &SinkContext) -> Result<()> {
         if matches!(self.mode, Mode::Mend | Mode::Check) {
-            self.parts = json!({ "_source": self.target.whole_source().await?, "version": true });
+            self.lookup = Some(Lookup::new(self.target.clone()).await?);
         }
         if matches!(self.mode, Mode::Write | Mode::Mend) {
             self.documents.open(context).await?;
@@ -232,14 +217,14 @@ impl Sink for Writer {
         if self.guards_keys && !records.iter().all(is_as_read) {
             return Err(changes_keys());
         }
-        match self.mode {
-            Mode::Write => self.store(records).await,
-            Mode::Mend | Mode::Check => self.compare(records).await,
-            Mode::Remove => {
-                let outcomes = self.send(&self.deletes, records).await?;
-                self.progress.update(|report| report.deleted += stored(&outcomes));
-                Ok(outcomes)
-            }
+        if self.mode == Mode::Remove {
+            let outcomes = self.send(&self.deletes, records).await?;
+            self.progress.update(|report| report.deleted += stored(&outcomes));
+            return Ok(outcomes);
+        }
+        match &self.lookup {
+            Some(lookup) => self.compare(lookup, records).await,
+            None => self.store(records).await,
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 
-use super::digest::Digest;
+use es_pipe_lifecycle::compare::Digest;
 
 pub(super) const COUNT: usize = 1024;
 const CHUNK_BYTES: usize = 8 << 10;
@@ -37,7 +37,8 @@ impl Buckets {
 
     /// Empties a bucket, in the order in which it was filled.
     pub(super) fn take(&mut self, number: usize) -> io::Result<Vec<Digest>> {
-        let (bucket, mut bytes) = (std::mem::take(&mut self.buckets[number]), Vec::new());
+        let bucket = std::mem::take(&mut self.buckets[number]);
+        let mut bytes = Vec::new();
         for (offset, length) in bucket.chunks {
             self.file.seek(SeekFrom::Start(offset))?;
             let start = bytes.len();

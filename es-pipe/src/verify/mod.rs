@@ -1,8 +1,8 @@
 //! Compares any two places that can be read, in little memory.
 
 mod buckets;
-mod digest;
-mod matching;
 mod read_back;
+mod spool;
 
 pub use read_back::ReadBack;
+pub(crate) use spool::Spool;

@@ -148,13 +148,15 @@ async fn the_proof_names_every_difference_that_nothing_else_could_see() {
     write(&sides.to, tampering).await;
 
     let cut_over = || mirror().args(["--cut-over", "--differences", "differences.ndjson"]);
-    cut_over().run().await.exits(1).says("is not equal").says("16 in all");
+    cut_over().run().await.exits(1).says("is not equal").says("15 different: ");
     let differences = documents(&sides.sandbox.read("differences.ndjson"));
     assert_eq!(differences.len(), 16);
     assert!(
         differences
             .contains(&json!({ "_index": sides.to.name(), "_id": "20", "difference": "missing" }))
     );
+    let changed = differences.iter().find(|line| line["_id"] == "3").unwrap();
+    assert_eq!((&changed["difference"], &changed["fields"]), (&json!("different"), &json!(["n"])));
     assert!(takes_writes(&sides).await);
 
     cut_over().run().await.exits(0);

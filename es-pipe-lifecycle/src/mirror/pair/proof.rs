@@ -43,19 +43,21 @@ impl Pair {
         };
         self.start_anew(journal);
         self.save(journal).await?;
-        self.config.differences.iter().try_for_each(|file| file.finish(0))?;
-        let (source, target) = (&self.original.name, &self.target.name);
+        if let Some(file) = &self.config.differences {
+            file.finish(0)?;
+        }
         let message = format!(
-            "{target} is not equal to {source}: {flaw}; run again, which compares both in full"
+            "{} is not equal to {}; run again, which compares both in full{flaw}",
+            self.target.name, self.original.name
         );
         Err(Error::new(ErrorKind::Output, message))
     }
 
+    /// How the two sides differ, if they do, in lines that each begin with their line break.
     async fn flaw(&self, writes: Writes) -> Result<Option<String>> {
         let findings = std::mem::take(&mut *self.findings.get());
-        if findings.differing > 0 {
-            let (first, all) = (findings.first_differing.join(", "), findings.differing);
-            return Ok(Some(format!("{first} ({all} in all)")));
+        if let Some(differences) = findings.differences {
+            return Ok(Some(differences.details()));
         }
         if writes == Writes::Allowed {
             return Ok(None);
@@ -66,9 +68,9 @@ impl Pair {
         let (ours, theirs, taken) =
             tokio::try_join!(source.count(), target.count(), self.target.writes(to))?;
         Ok(if taken != self.saved.target_writes {
-            Some("something else has written to it".into())
+            Some("\nsomething else has written to the output".into())
         } else {
-            (ours != theirs).then(|| format!("it holds {theirs} documents, not {ours}"))
+            (ours != theirs).then(|| format!("\nthe output holds {theirs} documents, not {ours}"))
         })
     }
 }
