@@ -128,14 +128,6 @@ enum Empty {
 }
 
 impl FileInputArgs {
-    pub(crate) fn has_format(&self) -> bool {
-        self.format.is_some()
-    }
-
-    pub(crate) fn builder(&self, inputs: &[String], session: &Session) -> FileSourceBuilder {
-        self.apply(FileSource::builder(inputs), session)
-    }
-
     pub(crate) fn change(&self, session: &Session) -> impl Change<FileSourceBuilder> + use<> {
         let args = self.clone();
         let session = session.clone();
@@ -223,16 +215,6 @@ impl FileInputArgs {
             builder = builder.exclude(rejects);
         }
         builder
-    }
-
-    /// Finds the files, and [checks](Self::check) the flags against them.
-    pub(crate) async fn build(
-        &self,
-        builder: FileSourceBuilder,
-        given: &Given,
-    ) -> Result<FileSource> {
-        let source = tokio::task::spawn_blocking(|| builder.build()).await??;
-        self.check(&source, given).map(|()| source)
     }
 
     /// Refuses flags that none of the input's files could use.

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Command, CommandFactory, FromArgMatches};
-use es_pipe::{EndpointOptions, Job};
+use es_pipe::{EndpointOptions, Job, LoadData};
 
 /// The tool that the binary stands in for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -122,11 +122,11 @@ impl Given {
     }
 
     /// Gives the job what the group `T` asks for. The job refuses it only if a flag was typed.
-    pub(crate) fn option<T: clap::Args, O: EndpointOptions>(
+    pub(crate) fn option<T: clap::Args, O: EndpointOptions, J: TakesOptions>(
         &self,
-        job: Job,
+        job: J,
         change: impl Change<O>,
-    ) -> Job {
+    ) -> J {
         match self.flags_of::<T>().next() {
             Some(flag) => job.option(flag, change),
             None => job.preset(change),
@@ -138,3 +138,29 @@ impl Given {
 pub(crate) trait Change<T>: FnOnce(T) -> T + Clone + Send + Sync + 'static {}
 
 impl<T, F: FnOnce(T) -> T + Clone + Send + Sync + 'static> Change<T> for F {}
+
+/// A job, or the data of a load: each hands options on to its endpoints.
+pub(crate) trait TakesOptions {
+    fn option<O: EndpointOptions>(self, name: &'static str, change: impl Change<O>) -> Self;
+    fn preset<O: EndpointOptions>(self, change: impl Change<O>) -> Self;
+}
+
+impl TakesOptions for Job {
+    fn option<O: EndpointOptions>(self, name: &'static str, change: impl Change<O>) -> Self {
+        self.option(name, change)
+    }
+
+    fn preset<O: EndpointOptions>(self, change: impl Change<O>) -> Self {
+        self.preset(change)
+    }
+}
+
+impl TakesOptions for LoadData {
+    fn option<O: EndpointOptions>(self, name: &'static str, change: impl Change<O>) -> Self {
+        self.option(name, change)
+    }
+
+    fn preset<O: EndpointOptions>(self, change: impl Change<O>) -> Self {
+        self.preset(change)
+    }
+}

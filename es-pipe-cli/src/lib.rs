@@ -15,6 +15,7 @@ mod loki;
 mod manual;
 mod migrate;
 mod pipe;
+mod query_input;
 mod run;
 mod status;
 mod units;

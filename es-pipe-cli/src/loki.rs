@@ -87,7 +87,7 @@ impl LokiArgs {
         }
         let extractor: Arc<dyn LabelExtractor> = Arc::new(self.extractor(base)?);
         let args = self.clone();
-        Ok(given.option::<Self, _>(job, move |mut loki: LokiSinkBuilder| {
+        Ok(given.option::<Self, _, _>(job, move |mut loki: LokiSinkBuilder| {
             let mut limits = LokiLimits::default();
             if let Some(max_line_bytes) = args.max_line_bytes {
                 limits = limits.with_line_bytes(max_line_bytes);

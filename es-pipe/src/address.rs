@@ -198,6 +198,12 @@ impl<I: Input> From<I> for InputAddress {
     }
 }
 
+impl From<Box<dyn Input>> for InputAddress {
+    fn from(input: Box<dyn Input>) -> Self {
+        Self(Given::Place(input))
+    }
+}
+
 impl<O: Output> From<O> for OutputAddress {
     fn from(output: O) -> Self {
         Self(Given::Place(Box::new(output)))

@@ -10,7 +10,7 @@ use es_pipe_client::store::Access;
 use es_pipe_core::{Checkpoint, Event, Pipeline, Record, Result, RetryPolicy, Shard, Transform};
 
 use crate::address::{Endpoint, InputAddress, OutputAddress};
-use crate::options::{Change, EndpointOptions, Options};
+use crate::options::{Change, EndpointOptions, Options, reusable};
 
 /// Everything that moves from one address to another, with the options of the `es-pipe` command.
 ///
@@ -78,11 +78,6 @@ pub(crate) enum Mode {
     MoveAndVerify,
     Verify,
     DryRun,
-}
-
-/// A job may read its input twice, so each use gets a clone of the closure.
-fn reusable<T>(change: impl FnOnce(T) -> T + Clone + Send + Sync + 'static) -> Change<T> {
-    Arc::new(move |value| change.clone()(value))
 }
 
 impl Job {

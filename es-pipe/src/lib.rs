@@ -16,7 +16,7 @@
 //! |---|---|
 //! | Load, export, copy, back up, verify or migrate to Loki | [`Job`] |
 //! | Keep indices equal to live ones, and cut over | [`Mirror`] |
-//! | Replace an index behind an alias | [`Load`] |
+//! | Replace an index behind an alias | [`Load`], with [`LoadData`] |
 //! | Give your own store an address | [`Endpoint`], [`Input`] and [`Output`] |
 //! | Join a source and a sink that you hold, as a service does | [`Pipeline`] and [`channel()`] |
 //!
@@ -44,6 +44,7 @@ mod checkpoint;
 mod endpoint;
 mod input;
 mod job;
+mod load_data;
 mod mirror;
 mod options;
 mod output;
@@ -66,6 +67,7 @@ pub use crate::endpoint::{
 };
 pub use crate::input::Input;
 pub use crate::job::Job;
+pub use crate::load_data::LoadData;
 pub use crate::mirror::Mirror;
 pub use crate::options::{EndpointOptions, Options, Scope};
 pub use crate::output::Output;

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use es_pipe_client::store::Access;
-use es_pipe_client::{ConnectionOptions, Target};
+use es_pipe_client::{Client, ConnectionOptions, Target};
 use es_pipe_core::{Error, Remedy, Result, RetryPolicy, Shard};
 
 /// The options of one kind of input or output, which [`Job::option`](crate::Job::option) changes.
@@ -36,6 +36,13 @@ impl EndpointOptions for WithDefinitions {
 
 pub(crate) type Change<T> = Arc<dyn Fn(T) -> T + Send + Sync>;
 
+/// A job may read its input twice, so each use gets a clone of the closure.
+pub(crate) fn reusable<T>(
+    change: impl FnOnce(T) -> T + Clone + Send + Sync + 'static,
+) -> Change<T> {
+    Arc::new(move |value| change.clone()(value))
+}
+
 /// What a job tells an [`Endpoint`](crate::Endpoint).
 #[derive(Default)]
 pub struct Options {
@@ -61,6 +68,8 @@ pub struct Options {
 pub(crate) enum Site {
     Local,
     Cluster(Box<Target>),
+    /// The cluster of a load, whose login only its client knows.
+    Load(Client),
     #[default]
     Elsewhere,
 }
@@ -130,6 +139,16 @@ impl Options {
         }
     }
 
+    /// The client for an input on `cluster`.
+    pub(crate) fn input_client(&self, cluster: &Target, login: Login) -> Result<Client> {
+        match &self.output_site {
+            Site::Load(own) if own.has_hosts_of(cluster) && self.input_connection.is_empty() => {
+                Ok(own.clone())
+            }
+            _ => Client::new(cluster, &self.input_connection(Some(cluster), login)),
+        }
+    }
+
     /// For an input on `cluster`, or on a server of files if that is `None`.
     ///
     /// The output's settings hold too if it is local or on the same hosts. Otherwise only its
@@ -142,7 +161,7 @@ impl Options {
         let is_shared = match &self.output_site {
             Site::Local => true,
             Site::Cluster(output) => cluster.is_some_and(|input| output.has_same_hosts(input)),
-            Site::Elsewhere => false,
+            Site::Load(_) | Site::Elsewhere => false,
         };
         let shared = match (is_shared, login) {
             (true, Login::Shared) => self.connection.clone(),

@@ -8,9 +8,9 @@ use es_pipe_client::{ConnectionOptions, Credentials};
 use es_pipe_core::{Error, Result, RetryPolicy};
 use es_pipe_lifecycle::{DataAction, Enrich};
 
+use super::data::DataArgs;
 use super::syntax::{INHERITED, boolean, duration, integer};
 use crate::connection::ConnectionArgs;
-use crate::file_input::FileInputArgs;
 use crate::invocation::Given;
 use crate::run::{EXIT_CODES, LogLevel, RunArgs};
 
@@ -67,7 +67,7 @@ pub(super) struct LoadArgs {
     #[arg(long, value_name = "FILE")]
     pub(super) transforms: Option<PathBuf>,
 
-    /// The documents: a file, a folder, a glob, a URL, an index, or - for stdin
+    /// The documents: a file, a folder, a glob, a URL, an index, a backup, - for stdin, or with -query, a database or Loki
     #[arg(long, value_name = "INPUT")]
     pub(super) data: Option<String>,
 
@@ -176,7 +176,7 @@ pub(super) struct LoadArgs {
     level: Option<LogLevel>,
 
     #[command(flatten)]
-    pub(super) file_input: FileInputArgs,
+    pub(super) data_input: DataArgs,
 
     #[command(flatten)]
     connection: ConnectionArgs,

@@ -7,10 +7,18 @@ use crate::wording;
 
 /// For a load that was refused before its first step.
 pub(super) fn refusal(failure: LoadError) -> Error {
-    let remedies: Vec<_> = failure.error().remedies().into_iter().map(as_flag).collect();
+    Error::new(failure.error().kind(), format!("{failure:#}{}", advice(failure.error())))
+}
+
+/// For data that could not be found.
+pub(super) fn of_data(error: Error) -> Error {
+    Error::new(error.kind(), format!("{error:#}{}", advice(&error)))
+}
+
+fn advice(error: &Error) -> String {
+    let remedies: Vec<_> = error.remedies().into_iter().map(as_flag).collect();
     // The flags of `load` are written with one dash.
-    let advice = wording::advice(&remedies).replace(" --", " -");
-    Error::new(failure.error().kind(), format!("{failure:#}{advice}"))
+    wording::advice(&remedies).replace(" --", " -")
 }
 
 pub(super) fn with_steps(failure: LoadError) -> Error {
@@ -22,7 +30,8 @@ pub(super) fn with_steps(failure: LoadError) -> Error {
     if report.steps_left().is_empty() || failure.error().kind() == ErrorKind::Usage {
         return refusal(failure);
     }
-    let (done, left) = (list(report.steps_done()), list(report.steps_left()));
+    let done = list(report.steps_done());
+    let left = list(report.steps_left());
     let error = refusal(failure);
     Error::new(error.kind(), format!("{error}\n  done: {done}\n  not done: {left}"))
 }

@@ -2,17 +2,17 @@
 
 mod args;
 mod config;
+mod data;
 mod failure;
-mod index_data;
 mod setting;
 mod syntax;
 
 use std::process::ExitCode;
 
 use es_pipe_client::{Client, Target};
-use es_pipe_core::{Error, Result, Source};
+use es_pipe_core::{Error, Result};
 use es_pipe_lifecycle::{Definition, Load, LoadError, LoadReport, Pass, Step};
-use es_pipe_sources::{FileSource, Format};
+use es_pipe_sources::FileSource;
 
 pub(crate) use self::args::command;
 use self::args::{Cli, LoadArgs};
@@ -41,20 +41,13 @@ async fn load(args: &LoadArgs, given: &Given, session: &Session) -> Result<()> {
         session.set_dry_run();
     }
     let index = args.index.as_deref().ok_or_else(|| Error::usage("name the index with -index"))?;
-    let cluster = Target::cluster(&args.url)?;
-    let client = Client::new(&cluster, &args.connection()?)?;
+    let client = Client::new(&Target::cluster(&args.url)?, &args.connection()?)?;
     session.set_index_target(format!("{client}/{index}"));
-    let mut load = describe(Load::new(client.clone(), index), args, session)?;
-    if let Some(path) = &args.data {
+    let mut load = describe(Load::new(client, index), args, session)?;
+    if let Some(address) = &args.data {
         load = match args.action()? {
             Some(_) => {
-                let retry = args.retry_policy(session.args());
-                let asking =
-                    index_data::source(path, &cluster, &client, &retry, args.allow_missing);
-                let load = match session.unless_stopped(asking).await? {
-                    Some(index) => load.data_from_index(index),
-                    None => with_files(load, data(path, args, given, session).await?),
-                };
+                let load = args.data_input.add_to(load, address, given, session).await?;
                 with_passes(load, session.clone())
             }
             // Only so that the plan can say that it is ignored.
@@ -87,40 +80,29 @@ fn describe(mut load: Load, args: &LoadArgs, session: &Session) -> Result<Load> 
         [Load::settings, Load::mappings, Load::pipelines, Load::policies, Load::transforms];
     session.add_inputs(files.into_iter().flatten())?;
     for (file, set) in files.into_iter().zip(setters) {
-        load = file.iter().map(Definition::file).fold(load, set);
+        if let Some(file) = file {
+            load = set(load, Definition::file(file));
+        }
     }
-    load = args.action()?.into_iter().fold(load, Load::action);
-    load = u32::try_from(args.replicas).into_iter().fold(load, Load::replicas);
-    load = args.min_docs.into_iter().fold(load, Load::min_docs);
-    load = args.max_shrink.into_iter().fold(load, Load::max_shrink);
-    load = session.args().max_rejects.into_iter().fold(load, Load::max_rejects);
-    load = args
-        .wait_transforms
-        .then_some(args.wait_transforms_timeout)
-        .into_iter()
-        .fold(load, Load::wait_for_transforms);
+    if let Some(action) = args.action()? {
+        load = load.action(action);
+    }
+    if let Ok(replicas) = u32::try_from(args.replicas) {
+        load = load.replicas(replicas);
+    }
+    if let Some(documents) = args.min_docs {
+        load = load.min_docs(documents);
+    }
+    if let Some(share) = args.max_shrink {
+        load = load.max_shrink(share);
+    }
+    if let Some(limit) = session.args().max_rejects {
+        load = load.max_rejects(limit);
+    }
+    if args.wait_transforms {
+        load = load.wait_for_transforms(args.wait_transforms_timeout);
+    }
     Ok(load.stop_when(session.stopped()))
-}
-
-async fn data(path: &str, args: &LoadArgs, given: &Given, session: &Session) -> Result<FileSource> {
-    let mut builder =
-        args.file_input.builder(&[path.to_owned()], session).default_format(Format::Json);
-    // es-bulk-loader reads its file as JSON, whatever the name.
-    if !args.file_input.has_format() && path.to_lowercase().ends_with(".txt") && !path.contains('*')
-    {
-        builder = builder.format(Format::Json);
-    }
-    let source = session.unless_stopped(args.file_input.build(builder, given)).await?;
-    session.add_inputs(source.paths())?;
-    Ok(source)
-}
-
-fn with_files(load: Load, source: FileSource) -> Load {
-    let is_local = source.paths().next().is_some();
-    match is_local && source.info().is_resumable() {
-        true => load.data_with(move || Ok(source.clone())),
-        false => load.data(source),
-    }
 }
 
 fn with_passes(load: Load, session: Session) -> Load {

@@ -5,12 +5,12 @@ use es_pipe::{Job, Result};
 use super::backup_output::BackupOutputArgs;
 use super::file_output::FileOutputArgs;
 use super::index_output::IndexOutputArgs;
-use super::query_input::{Language, LokiInputArgs};
 use crate::connection::{ConnectionArgs, InputConnectionArgs};
 use crate::file_input::FileInputArgs;
 use crate::index_input::IndexInputArgs;
 use crate::invocation::Given;
 use crate::loki::LokiArgs;
+use crate::query_input::{Language, LokiInputArgs};
 use crate::run::Session;
 
 #[derive(clap::Args)]
@@ -67,10 +67,10 @@ impl EndpointArgs {
             .input_connection(move |options| input_connection.apply(options))
             .fields(self.fields.iter().map(|field| field.trim()));
         job = self.time_field.iter().fold(job, Job::time_field);
-        job = given.option::<FileInputArgs, _>(job, self.file_input.change(session));
+        job = given.option::<FileInputArgs, _, _>(job, self.file_input.change(session));
         job = language.apply(job, (&self.index_input, &self.loki_input), given)?;
-        job = given.option::<FileOutputArgs, _>(job, self.file_output.change(session));
-        job = given.option::<BackupOutputArgs, _>(job, self.backup_output.change());
+        job = given.option::<FileOutputArgs, _, _>(job, self.file_output.change(session));
+        job = given.option::<BackupOutputArgs, _, _>(job, self.backup_output.change());
         job = self.index_output.apply(job, given)?;
         self.loki.apply(job, given, None)
     }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use es_pipe::Error;
 
-use super::query_input::Language;
+use crate::query_input::Language;
 
 const COMMANDS: [&str; 3] = ["load", "migrate", "status"];
 

@@ -7,7 +7,6 @@ mod index_output;
 mod job;
 mod mirror;
 mod mistakes;
-mod query_input;
 
 use std::process::ExitCode;
 
@@ -16,10 +15,10 @@ use es_pipe::{FileInput, FileSourceBuilder, Job};
 
 use self::job::EndpointArgs;
 use self::mirror::MirrorArgs;
-use self::query_input::Language;
 use crate::help;
 use crate::invocation::{Invocation, Program};
 use crate::manual::ManualArgs;
+use crate::query_input::Language;
 use crate::run::{self, EXIT_CODES, LogLevel, RunArgs, VerifyArgs};
 
 const ABOUT_PATHS: &str = "\

@@ -4,6 +4,7 @@ use es_pipe::{ConnectionOptions, Http, LokiSource, contract};
 use es_pipe_testkit::{Fault, LokiSetup, Proxy, Reply, Server, TestLoki, now_nanos};
 use serde_json::{Value, json};
 
+use crate::load::load;
 use crate::support::{Command, Sandbox, documents, sorted, with_kills};
 
 const MINUTE: i64 = 60_000_000_000;
@@ -199,4 +200,20 @@ async fn what_is_missing_or_does_not_apply_is_named() {
         let command = sandbox.command(["loki+http://127.0.0.1:1", "-"]).args(flags.split(' '));
         command.run().await.exits(2).says(advice);
     }
+}
+
+#[tokio::test]
+async fn a_load_takes_the_lines_of_a_query() {
+    let sandbox = Sandbox::new();
+    let loki = TestLoki::start();
+    let index = Server::shared().index("lines");
+    push(&loki, "a", lines(now_nanos() - MINUTE, 9)).await;
+    let flags = format!(
+        r#"-delete -data loki+{} -query {{app="x"}} -since now-1h -input-tenant {}"#,
+        loki.url(),
+        loki.tenant()
+    );
+    load(&sandbox, index.server().url(), index.name(), &flags).run().await.exits(0);
+    let stored = sandbox.run([&index.url(), "-"]).await.exits(0).documents();
+    assert_eq!((stored.len(), texts(&stored)), (9, all_texts(&loki).await));
 }

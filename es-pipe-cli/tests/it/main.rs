@@ -23,6 +23,7 @@ mod legacy_source;
 mod listings;
 mod load;
 mod load_alias;
+mod load_data;
 mod load_managed;
 mod load_races;
 mod load_reindex;

@@ -4,6 +4,7 @@ use es_pipe::{SqlSource, contract};
 use es_pipe_testkit::{Server, mysql_url, postgres_url, unique_name};
 use sqlx::{AssertSqlSafe, Connection, Executor};
 
+use crate::load::load;
 use crate::support::{Command, Sandbox, documents, sorted, with_kills};
 
 /// A table of its own, which statements call `TBL`.
@@ -205,4 +206,22 @@ async fn a_failure_among_the_rows_fails_the_run() {
     let query = "select 1 / (9000 - n) from generate_series(1, 9000) n";
     postgres.read(query, "out.ndjson").run().await.exits(1).says("division by zero");
     assert!(postgres.sandbox.files().is_empty());
+}
+
+#[tokio::test]
+async fn a_load_takes_the_rows_of_a_query_and_a_bad_query_replaces_nothing() {
+    for table in Table::in_each() {
+        let index = Server::shared().index("rows");
+        table.fill(5, 1).await;
+        let replace_with = |query: &str| {
+            let flags = format!("-delete -data {}", table.url);
+            let load = load(&table.sandbox, index.server().url(), index.name(), &flags);
+            load.args(["-query", &query.replace("TBL", &table.name)]).run()
+        };
+        replace_with("select n from TBL where n > 1").await.exits(0);
+        assert_eq!(index.count().await, 3);
+        assert_ne!(replace_with("select no_such_column from TBL").await.code, 0);
+        assert_eq!(index.count().await, 3);
+        table.run("drop table TBL").await;
+    }
 }

@@ -124,6 +124,11 @@ impl Http {
         self.0.aws
     }
 
+    /// Whether `target` has the same addresses, so that this login may be used for it.
+    pub fn has_hosts_of(&self, target: &Target) -> bool {
+        self.0.hosts.iter().map(shown).eq(target.hosts().iter().map(shown))
+    }
+
     /// Whether any request has had a reply, of whatever status.
     pub fn has_answered(&self) -> bool {
         self.0.answered.load(Ordering::Relaxed)

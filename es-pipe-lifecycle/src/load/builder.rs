@@ -64,6 +64,11 @@ impl Load {
         }
     }
 
+    /// The client of the cluster that it changes.
+    pub fn client(&self) -> &Client {
+        &self.cluster.client
+    }
+
     /// The settings for an index that the load creates: bare, or under `settings` or `index`.
     pub fn settings(mut self, settings: impl Into<Definition>) -> Self {
         self.definitions.settings = Some(settings.into());
@@ -108,7 +113,8 @@ impl Load {
         self
     }
 
-    /// The documents. If they must be read through first, they are kept in a temporary file.
+    /// The documents. If they must be read through first, they are kept in a temporary file. For
+    /// those at an address, such as a backup's or a database's, use `es_pipe::LoadData`.
     pub fn data(mut self, source: impl Source + 'static) -> Self {
         self.data.input = Some(Input::Once(Box::new(source)));
         self

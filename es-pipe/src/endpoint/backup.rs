@@ -146,13 +146,13 @@ async fn find(address: &str, options: &Options) -> Result<Option<Backup>> {
     Ok(None)
 }
 
-pub(super) struct BackupInput {
+pub(crate) struct BackupInput {
     backup: Backup,
     manifest: Option<PathBuf>,
 }
 
 impl BackupInput {
-    pub(super) fn of(input: &dyn Input) -> Option<&Backup> {
+    pub(crate) fn of(input: &dyn Input) -> Option<&Backup> {
         (input as &dyn Any).downcast_ref::<Self>().map(|input| &input.backup)
     }
 }

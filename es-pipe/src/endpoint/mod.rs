@@ -10,6 +10,7 @@ mod parquet;
 #[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
 mod sql;
 
+pub(crate) use backup::BackupInput;
 pub use backup::BackupOptions;
 pub use file::{FileInput, FileOutputOptions};
 pub use index::{IndexOutput, IndexOutputOptions};

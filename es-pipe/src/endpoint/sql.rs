@@ -10,11 +10,22 @@ use crate::address::Endpoint;
 use crate::address::database;
 use crate::input::Input;
 use crate::job::Job;
+use crate::load_data::LoadData;
 use crate::lock;
 use crate::options::{EndpointOptions, Options, Scope};
 use crate::output::Output;
 
 impl Job {
+    /// Gives a database its query, and changes how the rows are read.
+    pub fn read_sql(
+        self,
+        change: impl FnOnce(SqlSourceBuilder) -> SqlSourceBuilder + Clone + Send + Sync + 'static,
+    ) -> Self {
+        self.option("read_sql", change)
+    }
+}
+
+impl LoadData {
     /// Gives a database its query, and changes how the rows are read.
     pub fn read_sql(
         self,

@@ -99,3 +99,17 @@ async fn passing_faults_cost_nothing_and_a_lasting_one_keeps_the_last_backup() {
         .await;
     assert_eq!(read.exits(0).stdout, numbered(300));
 }
+
+#[tokio::test]
+async fn a_load_takes_a_backup_or_an_object_from_a_bucket() {
+    let cloud = Cloud::new();
+    let index = Server::shared().index("loaded");
+    for (address, count) in [("@nightly/", 7), ("@data.ndjson.gz", 9)] {
+        cloud.sandbox.write("a.ndjson", numbered(count));
+        cloud.command(["a.ndjson", address]).run().await.exits(0);
+        let url = index.server().url();
+        let load = ["load", "-url", url, "-index", index.name(), "-delete", "-data", address];
+        cloud.command(load).run().await.exits(0);
+        assert_eq!(index.count().await, count as u64);
+    }
+}

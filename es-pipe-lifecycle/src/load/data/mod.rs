@@ -125,7 +125,8 @@ impl Data {
         options: &Options,
         to: &Destination,
     ) -> Result<Stored> {
-        let (source, census) = (self.source()?, Arc::<Census>::default());
+        let source = self.source()?;
+        let census = Arc::<Census>::default();
         let sink =
             LoadSink::new(BulkSink::new(cluster.client.clone(), &to.index)?, to, census.clone());
         let pipeline = self.pipeline(source, sink, cluster, options, Pass::Store)?;
@@ -138,7 +139,8 @@ impl Data {
         };
         let has_ended = error.as_ref().is_none_or(|error| error.kind() == ErrorKind::Rejected);
         if has_ended && report.read() < self.checked {
-            let (then, now) = (self.checked, report.read());
+            let then = self.checked;
+            let now = report.read();
             let message =
                 format!("the data changed during the run: it had {then} records, now {now}");
             error = Some(Error::new(ErrorKind::Input, message));

@@ -68,7 +68,7 @@ async fn resolve(address: &str) -> Result<Target> {
 
 /// Asks without the login first, since a server of files must not get it.
 async fn answers_as_a_cluster(address: &str, target: &Target, options: &Options) -> Result<bool> {
-    let client = |login| Client::new(target, &options.input_connection(Some(target), login));
+    let client = |login| options.input_client(target, login);
     let (anonymous, retry) = (client(Login::Withheld)?, options.retry_policy());
     let extension = target.index().and_then(|name| Path::new(name).extension()?.to_str());
     let is_named_as_a_file = options.peek(FileSource::builder([address])).has_format()
@@ -113,7 +113,7 @@ impl Endpoint for Indices {
             }
             _ => return Ok(None),
         };
-        let client = Client::new(&target, &options.input_connection(Some(&target), Login::Shared))?;
+        let client = options.input_client(&target, Login::Shared)?;
         let builder = IndexSource::builder(client, target.require_index()?)
             .sort(options.time_order().map(SortKey::ascending));
         let builder =

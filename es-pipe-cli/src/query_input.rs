@@ -1,9 +1,9 @@
 //! Gives `--query` and its kin to the kind of input that there is, since each has its own language.
 
-use es_pipe::{Error, Job, JobPlan, LokiSourceBuilder, Result};
+use es_pipe::{Error, JobPlan, LokiSourceBuilder, Result};
 
 use crate::index_input::IndexInputArgs;
-use crate::invocation::Given;
+use crate::invocation::{Given, TakesOptions};
 use crate::run::Session;
 
 const LOKI_FLAGS: [&str; 5] = ["query", "since", "until", "page-size", "allow-missing"];
@@ -11,21 +11,21 @@ const SQL_FLAGS: [&str; 3] = ["query", "sort", "allow-missing"];
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Input from Loki")]
-pub(super) struct LokiInputArgs {
+pub(crate) struct LokiInputArgs {
     /// Tenant to read, sent as X-Scope-OrgID
     #[arg(long, value_name = "ID")]
     input_tenant: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Language {
+pub(crate) enum Language {
     LogQl,
     Sql,
     Search,
 }
 
 impl Language {
-    pub(super) fn of(inputs: &[String]) -> Self {
+    pub(crate) fn of(inputs: &[String]) -> Self {
         let scheme = inputs.iter().find_map(|input| input.split_once("://")).unwrap_or_default().0;
         match &*scheme.to_ascii_lowercase() {
             "loki+http" | "loki+https" => Self::LogQl,
@@ -34,14 +34,14 @@ impl Language {
         }
     }
 
-    pub(super) fn apply(
+    pub(crate) fn apply<J: TakesOptions>(
         self,
-        job: Job,
+        job: J,
         (args, loki): (&IndexInputArgs, &LokiInputArgs),
         given: &Given,
-    ) -> Result<Job> {
+    ) -> Result<J> {
         let tenant = loki.input_tenant.clone();
-        let job = given.option::<LokiInputArgs, _>(job, |loki: LokiSourceBuilder| {
+        let job = given.option::<LokiInputArgs, _, _>(job, |loki: LokiSourceBuilder| {
             tenant.into_iter().fold(loki, LokiSourceBuilder::tenant)
         });
         let refuse_all_but = |flags: &[&str], input: &str| {
@@ -50,13 +50,13 @@ impl Language {
             other.map_or(Ok(()), |flag| Err(Error::usage(refusal(flag))))
         };
         match self {
-            Self::Search => Ok(given.option::<IndexInputArgs, _>(job, args.change()?)),
+            Self::Search => Ok(given.option::<IndexInputArgs, _, _>(job, args.change()?)),
             Self::LogQl => refuse_all_but(&LOKI_FLAGS, "Loki").and_then(|()| for_loki(job, args)),
             Self::Sql => refuse_all_but(&SQL_FLAGS, "a database").and_then(|()| for_sql(job, args)),
         }
     }
 
-    pub(super) fn check_resumable(self, plan: &JobPlan, session: &Session) -> Result<()> {
+    pub(crate) fn check_resumable(self, plan: &JobPlan, session: &Session) -> Result<()> {
         let has_job = session.args().checkpoint.is_some();
         if self == Self::Sql && has_job && plan.input().sort().is_empty() {
             return Err(Error::usage("a query can resume only in an order; pass --sort COLUMN"));
@@ -65,9 +65,9 @@ impl Language {
     }
 }
 
-fn for_loki(job: Job, args: &IndexInputArgs) -> Result<Job> {
+fn for_loki<J: TakesOptions>(job: J, args: &IndexInputArgs) -> Result<J> {
     let (query, args) = (args.query_text()?, args.clone());
-    Ok(job.read_loki(move |mut loki| {
+    Ok(job.option("query", move |mut loki: LokiSourceBuilder| {
         loki = query.into_iter().fold(loki, LokiSourceBuilder::query);
         loki = args.since.into_iter().fold(loki, LokiSourceBuilder::since);
         loki = args.until.into_iter().fold(loki, LokiSourceBuilder::until);
@@ -78,12 +78,12 @@ fn for_loki(job: Job, args: &IndexInputArgs) -> Result<Job> {
 
 /// The job names the feature that is off.
 #[cfg(not(any(feature = "mysql", feature = "postgres", feature = "sqlite")))]
-fn for_sql(job: Job, _: &IndexInputArgs) -> Result<Job> {
+fn for_sql<J: TakesOptions>(job: J, _: &IndexInputArgs) -> Result<J> {
     Ok(job)
 }
 
 #[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
-fn for_sql(job: Job, args: &IndexInputArgs) -> Result<Job> {
+fn for_sql<J: TakesOptions>(job: J, args: &IndexInputArgs) -> Result<J> {
     use es_pipe::{SortKey, SqlSourceBuilder};
 
     let sort = args.sort.first().and_then(SortKey::field).map(String::from);
@@ -94,7 +94,7 @@ fn for_sql(job: Job, args: &IndexInputArgs) -> Result<Job> {
         )));
     }
     let (query, allow_missing) = (args.query_text()?, args.allow_missing);
-    Ok(job.read_sql(move |sql| {
+    Ok(job.option("query", move |sql: SqlSourceBuilder| {
         let sql = query.into_iter().fold(sql, SqlSourceBuilder::query);
         sort.into_iter().fold(sql, SqlSourceBuilder::sort).allow_missing(allow_missing)
     }))
