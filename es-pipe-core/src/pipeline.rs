@@ -63,6 +63,12 @@ impl Pipeline {
         self.parts.steps.iter().map(Step::identity).collect()
     }
 
+    /// The old and the new path of each [`Rename`](crate::transform::Rename) so far, in order.
+    #[doc(hidden)]
+    pub fn renames(&self) -> Vec<(String, String)> {
+        self.parts.steps.iter().filter_map(Step::rename).collect()
+    }
+
     /// Adds a transform that changes each record. An error rejects that record.
     pub fn map(self, mut change: impl FnMut(Record) -> Result<Record> + Send + 'static) -> Self {
         self.transform(move |record, out: &mut Vec<Record>| change(record).map(|new| out.push(new)))

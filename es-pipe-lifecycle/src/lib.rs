@@ -4,7 +4,6 @@
 //! - [`Load`] brings one index and what belongs to it to a declared state. It makes a [`Plan`]
 //!   first, and never lets a bad load replace good data.
 //! - [`Setup`] installs an index [`Template`] and an [`IngestPipeline`] ahead of a bulk sink.
-//! - [`IndexCopy`] creates a copy's targets like its sources.
 
 // The hidden modules are plumbing for the `es-pipe` crate, and no part of the API.
 #[doc(hidden)]
@@ -13,7 +12,8 @@ pub mod backup;
 #[doc(hidden)]
 #[allow(missing_debug_implementations)]
 pub mod compare;
-mod copy;
+#[doc(hidden)]
+pub mod copy;
 mod declared;
 #[doc(hidden)]
 #[allow(missing_debug_implementations)]
@@ -25,7 +25,6 @@ pub mod mirror;
 mod names;
 mod setup;
 
-pub use copy::IndexCopy;
 pub use declared::Definition;
 pub use load::{DataAction, Enrich, Load, LoadError, LoadErrorKind, LoadReport, Pass, Plan, Step};
 #[doc(inline)]

@@ -8,6 +8,7 @@ use es_pipe_client::store::Access;
 use es_pipe_core::{Error, Remedy, Result, RetryPolicy, Source};
 use es_pipe_lifecycle::Load;
 use es_pipe_lifecycle::backup::BackupSource;
+use es_pipe_lifecycle::definitions::Origin;
 use es_pipe_sources::{FileSourceBuilder, IndexSource, IndexSourceBuilder, LokiSourceBuilder};
 
 use crate::address::{Endpoint, InputAddress};
@@ -116,7 +117,7 @@ impl LoadData {
     /// # Errors
     /// Of kind [`Usage`](crate::ErrorKind::Usage) if the address or an option does not fit.
     /// Otherwise, if the input is missing or its server cannot be asked.
-    pub async fn add_to(self, load: Load) -> Result<Load> {
+    pub async fn add_to(self, mut load: Load) -> Result<Load> {
         let input = self.find(&load).await?;
         if input.is_endless() {
             let error = Error::usage("a load is complete only when its data ends");
@@ -128,6 +129,9 @@ impl LoadData {
         // A load may read its data twice. Backups and local files give the same records again, so
         // only other inputs need the load's temporary file.
         if let Some(backup) = BackupInput::of(&*input).cloned() {
+            if backup.has_definitions() {
+                load = load.data_origin(Origin::Backup(backup.clone()));
+            }
             return Ok(load.data_with(move || Ok(BackupSource::new(backup.clone()))));
         }
         if let Some(files) = FileInput::of(&*input).map(FileInput::files)

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use es_pipe_client::cluster::Cluster;
 use es_pipe_core::transform::KeepFields;
 use es_pipe_core::{Error, MemorySink, Pipeline, Remedy, Result, StreamSource};
-use es_pipe_lifecycle::definitions::Crossing;
+use es_pipe_lifecycle::copy::FieldChanges;
 use es_pipe_lifecycle::mirror::{MirrorConfig, MirrorPlan, MirrorReport, Progress};
 use es_pipe_sinks::RejectsFile;
 use es_pipe_sources::IndexSource;
@@ -205,12 +205,14 @@ impl Mirror {
             _ => None,
         };
         let transform = all_of(steps);
+        let field_changes = FieldChanges::of(&*transform);
         let empty = Pipeline::new(StreamSource::from_values([(); 0]), MemorySink::new());
         let mut identities = transform(empty).transform_identities();
         let transform = (!identities.is_empty()).then_some(transform);
         identities.extend(self.keep_versions.then(|| "keep versions".into()));
         Ok(MirrorConfig {
-            crossing: Crossing::between(old.flavor(), new),
+            field_changes,
+            paused: Default::default(),
             is_one_cluster,
             indices: source.indices().into(),
             names: output.index().clone(),

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use es_pipe_client::store::Access;
 use es_pipe_client::{Client, ConnectionOptions, Target};
 use es_pipe_core::{Error, Remedy, Result, RetryPolicy, Shard};
+use es_pipe_lifecycle::copy::FieldChanges;
 
 /// The options of one kind of input or output, which [`Job::option`](crate::Job::option) changes.
 pub trait EndpointOptions: 'static {
@@ -27,8 +28,9 @@ pub enum Scope {
     Either(&'static str),
 }
 
-/// Whether [`Job::with_definitions`](crate::Job::with_definitions) was called.
-pub(crate) struct WithDefinitions(pub(crate) bool);
+/// `true` after [`Job::with_definitions`](crate::Job::with_definitions), and `false` after
+/// [`Job::no_definitions`](crate::Job::no_definitions).
+pub(crate) struct WithDefinitions(pub(crate) Option<bool>);
 
 impl EndpointOptions for WithDefinitions {
     const SCOPE: Scope = Scope::Output("an index as the output, or a backup, whose name ends in /");
@@ -51,6 +53,8 @@ pub struct Options {
     pub(crate) shard: Shard,
     pub(crate) fields: Vec<String>,
     pub(crate) time_field: Option<String>,
+    /// What the job's transforms do to the fields, which a new target's mappings must follow.
+    pub(crate) field_changes: FieldChanges,
     /// The job's checkpoint and rejects, which a glob must not find.
     pub(crate) own_files: Vec<PathBuf>,
     pub(crate) connection: ConnectionOptions,

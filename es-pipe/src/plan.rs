@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering;
 use es_pipe_client::store::{Access, is_bucket};
 use es_pipe_core::{Checkpoint, Error, ErrorKind, Pipeline, Remedy, Result, Sink};
 use es_pipe_lifecycle::compare::DifferenceFile;
+use es_pipe_lifecycle::copy::FieldChanges;
 use es_pipe_sinks::RejectsFile;
 use es_pipe_sinks::bucket::ObjectSink;
 
@@ -72,6 +73,9 @@ impl Job {
         moving.buckets = options.buckets.clone();
         options.own_files = moving.files().map(|(_, path)| path.into()).collect();
 
+        options.field_changes = FieldChanges::of(|pipeline| {
+            steps.iter().fold(pipeline, |pipeline, step| step(pipeline))
+        });
         let output = output.resolve(&endpoints, &mut options).await?;
         options.refuse_leftovers(|scope| matches!(scope, Scope::Output(_)))?;
         if let Some(path) = output.path() {

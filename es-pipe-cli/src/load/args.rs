@@ -131,10 +131,6 @@ pub(super) struct LoadArgs {
     #[arg(long, value_name = "PERCENT", value_parser = share)]
     pub(super) max_shrink: Option<f64>,
 
-    /// Load from an index although some of its documents or fields cannot be read
-    #[arg(long)]
-    pub(super) allow_missing: bool,
-
     /// Print the steps and check the data, and change nothing
     #[arg(long)]
     pub(super) dry_run: bool,

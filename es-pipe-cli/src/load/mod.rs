@@ -11,6 +11,7 @@ use std::process::ExitCode;
 
 use es_pipe_client::{Client, Target};
 use es_pipe_core::{Error, Result};
+use es_pipe_lifecycle::copy::FieldChanges;
 use es_pipe_lifecycle::{Definition, Load, LoadError, LoadReport, Pass, Step};
 use es_pipe_sources::FileSource;
 
@@ -106,6 +107,7 @@ fn describe(mut load: Load, args: &LoadArgs, session: &Session) -> Result<Load> 
 }
 
 fn with_passes(load: Load, session: Session) -> Load {
+    let load = load.field_changes(FieldChanges::of(|pipeline| session.reread(pipeline)));
     load.configure(move |pipeline, pass| match pass {
         Pass::Store => session.configure(pipeline),
         _ if session.is_dry_run() => session.configure(pipeline),

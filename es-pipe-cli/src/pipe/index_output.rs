@@ -25,9 +25,13 @@ pub(super) struct IndexOutputArgs {
     #[arg(short = 'z', long)]
     uncompressed: bool,
 
-    /// Create the output with the mappings, settings and aliases of the input, an index or a backup
+    /// Give a new output the input's aliases and templates too, and its mappings even where a template matches
     #[arg(long)]
     with_definitions: bool,
+
+    /// Do not give a new output the mappings and settings of the input, an index or a backup
+    #[arg(long, conflicts_with = "with_definitions")]
+    no_definitions: bool,
 
     /// Install this ingest pipeline (JSON or YAML), and send the documents through it
     #[arg(long, value_name = "FILE")]
@@ -77,23 +81,33 @@ impl IndexOutputArgs {
             Conflict::Reject => OnConflict::Reject,
             Conflict::Skip => OnConflict::Skip,
         };
-        let (gzip, skips) =
-            (!self.uncompressed, self.pipeline_name.as_deref() == Some(NO_PIPELINE));
+        let gzip = !self.uncompressed;
+        let skips = self.pipeline_name.as_deref() == Some(NO_PIPELINE);
         // Presets, since espipe takes the first two with any output.
         job = job.preset(move |options: IndexOutputOptions| {
             options.action(action).gzip(gzip).on_conflict(on_conflict).skip_default_pipeline(skips)
         });
-        let is_harmless =
-            |flag: &&str| matches!(*flag, "uncompressed" | "action" | "with-definitions");
+        let is_harmless = |flag: &&str| {
+            matches!(*flag, "uncompressed" | "action" | "with-definitions" | "no-definitions")
+        };
         if let Some(flag) = given.flags_of::<Self>().find(|flag| !is_harmless(flag)) {
             let pipeline = self.pipeline()?;
             let template = self.template.as_deref().map(|file| self.template(file)).transpose()?;
-            job = job.option(flag, move |options: IndexOutputOptions| {
-                let options = pipeline.into_iter().fold(options, IndexOutputOptions::pipeline);
-                template.into_iter().fold(options, IndexOutputOptions::template)
+            job = job.option(flag, move |mut options: IndexOutputOptions| {
+                if let Some(pipeline) = pipeline {
+                    options = options.pipeline(pipeline);
+                }
+                if let Some(template) = template {
+                    options = options.template(template);
+                }
+                options
             });
         }
-        Ok(if self.with_definitions { job.with_definitions() } else { job })
+        Ok(match (self.with_definitions, self.no_definitions) {
+            (true, _) => job.with_definitions(),
+            (_, true) => job.no_definitions(),
+            _ => job,
+        })
     }
 
     fn pipeline(&self) -> Result<Option<IngestPipeline>> {
@@ -120,7 +134,10 @@ impl IndexOutputArgs {
             }
             _ => Template::from_file(file)?,
         };
-        let template = self.template_name.iter().fold(template, Template::with_name);
+        let template = match &self.template_name {
+            Some(name) => template.with_name(name),
+            None => template,
+        };
         Ok(template.with_overwrite(self.template_overwrite.unwrap_or(true)))
     }
 }

@@ -35,7 +35,8 @@ async fn a_copy_to_any_other_server_takes_its_definitions_and_verifies() {
             (&created["mappings"], &created["settings"]["index"]["refresh_interval"]),
             (&mappings, &json!("7s"))
         );
-        assert!(created["aliases"].get(&alias).is_some());
+        // Within one cluster, it would show each document twice.
+        assert_eq!(created["aliases"].get(&alias).is_some(), server.url() != index.server().url());
         assert_eq!(copy.documents().await, index.documents().await);
     }
 }

@@ -156,7 +156,7 @@ async fn a_time_series_index_is_copied_to_any_server() {
             let (copy, sandbox) = (target.index("series"), Sandbox::new());
             let ran =
                 sandbox.run([&index.url(), &copy.url(), "--with-definitions", "--verify"]).await;
-            assert_eq!(ran.exits(0).stderr.contains("without index.mode"), !has_them(version));
+            assert_eq!(ran.exits(0).stderr.contains("index.mode"), !has_them(version));
         }
     }
 }

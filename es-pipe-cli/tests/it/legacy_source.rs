@@ -47,7 +47,9 @@ async fn a_copy_takes_its_definitions_without_the_type() {
     for server in Server::all() {
         let copy = server.index("from-legacy");
         let ran = sandbox.run([&index.url(), &copy.url(), "--with-definitions", "--verify"]).await;
-        ran.exits(0).says("30 of 30 documents are the same").never_says("warning");
+        ran.exits(0)
+            .says("30 of 30 documents are the same")
+            .says("the mapping type _doc is dropped");
         let created = server.ok("GET", copy.name(), None).await[copy.name()].take();
         assert_eq!(created["mappings"], json!({ "dynamic": "false", "properties": properties() }));
     }

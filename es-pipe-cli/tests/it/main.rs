@@ -12,6 +12,7 @@ mod connections;
 mod contracts;
 mod copy;
 mod copy_guards;
+mod definitions;
 mod differences;
 mod export;
 mod file_jobs;

@@ -57,6 +57,12 @@ pub(crate) async fn run(parts: Parts) -> Result<Report, RunError> {
     }
     .await;
 
+    let result = match (result, run.sink.close().await) {
+        (Err(error), Err(unclosed)) => {
+            Err(error.context(format!("{unclosed:#}. The run had failed")))
+        }
+        (result, closed) => result.and(closed),
+    };
     let report = run.tally.report();
     run.observers.tell(Event::Progress(&report));
     match result.and_then(|()| check_nothing_rejected(&report)) {

@@ -9,6 +9,7 @@ use super::awaiting::AwaitingStage;
 use super::blocking::BlockingStage;
 use super::settings::RunSettings;
 use super::trip::Trip;
+use crate::transform::Rename;
 use crate::{AsyncTransform, Result, Transform};
 
 /// A transform as it was added.
@@ -18,6 +19,11 @@ pub(crate) enum Step {
 }
 
 impl Step {
+    pub(crate) fn rename(&self) -> Option<(String, String)> {
+        let Self::Blocking(transform) = self else { return None };
+        transform.as_stock()?.downcast_ref().map(Rename::paths)
+    }
+
     pub(crate) fn identity(&self) -> String {
         match self {
             Self::Blocking(transform) => transform.identity(),

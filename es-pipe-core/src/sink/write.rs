@@ -11,8 +11,9 @@ use crate::{Record, Result};
 ///
 /// The runner calls [`info`](Self::info) and [`open`](Self::open), then
 /// [`prepare`](Self::prepare) for each record and `write` for each request, with a
-/// [`flush`](Self::flush) before each save. [`finish`](Self::finish) comes last, and only if the
-/// input was read to its end; after any other ending the sink is just dropped.
+/// [`flush`](Self::flush) before each save. [`finish`](Self::finish) follows only if the
+/// input was read to its end. Last comes, however the run ends,
+/// [`close`](Self::close).
 ///
 /// ```
 /// use es_pipe_core::{Outcome, Pipeline, Record, Result, Sink, StreamSource, async_trait};
@@ -106,6 +107,15 @@ pub trait Sink: Send + Sync {
     async fn finish(&self) -> Result<()> {
         Ok(())
     }
+
+    /// Puts back what the sink changed only for the time of the run, such as a setting. It is
+    /// called once however the run ends, even if `open` failed or was never called.
+    ///
+    /// # Errors
+    /// Any error fails the run.
+    async fn close(&self) -> Result<()> {
+        Ok(())
+    }
 }
 
 #[async_trait]
@@ -132,5 +142,9 @@ impl<S: Sink + ?Sized> Sink for Box<S> {
 
     async fn finish(&self) -> Result<()> {
         (**self).finish().await
+    }
+
+    async fn close(&self) -> Result<()> {
+        (**self).close().await
     }
 }

@@ -164,6 +164,12 @@ impl Sink for Tee {
         }
         Ok(())
     }
+
+    async fn close(&self) -> Result<()> {
+        let first = self.branches[0].sink.close().await;
+        let second = self.branches[1].sink.close().await;
+        first.and(second)
+    }
 }
 
 impl fmt::Debug for Tee {

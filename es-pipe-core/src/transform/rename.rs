@@ -33,6 +33,10 @@ impl Rename {
         Self { from_metadata: metadata_at(&from), from, to: to.into() }
     }
 
+    pub(crate) fn paths(&self) -> (String, String) {
+        (self.from.clone(), self.to.clone())
+    }
+
     pub(super) fn names_metadata(&self) -> bool {
         metadata_at(&self.from).or(metadata_at(&self.to)).is_some()
     }

@@ -16,7 +16,7 @@ pub struct Backup {
     /// As it was typed, or empty for all.
     pub(super) expression: String,
     /// Each index to read, and the name that its documents go by: a backing index's stream.
-    pub(super) picked: BTreeMap<String, String>,
+    pub(crate) picked: BTreeMap<String, String>,
 }
 
 impl Backup {
@@ -67,6 +67,11 @@ impl Backup {
             return Err(Error::new(ErrorKind::Input, message));
         }
         Ok(Self { expression: expression.into(), ..self })
+    }
+
+    /// The picked indices. A data stream is there as its backing indices.
+    pub fn indices(&self) -> Vec<String> {
+        self.picked.keys().cloned().collect()
     }
 
     /// The names that its documents go by.

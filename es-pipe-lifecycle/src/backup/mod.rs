@@ -8,14 +8,11 @@ mod definitions;
 mod manifest;
 mod part;
 mod publication;
-mod restore;
 mod sink;
 mod source;
 
 pub use contents::Backup;
-pub use definitions::Origin;
 pub use manifest::{MANIFEST, is_id};
 pub use publication::Handover;
-pub use restore::Restore;
 pub use sink::BackupSink;
 pub use source::BackupSource;

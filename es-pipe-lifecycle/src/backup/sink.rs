@@ -14,12 +14,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
-use super::definitions::{Definitions, Origin};
 use super::manifest::{
     Index, Listed, MANIFEST, Manifest, Part, VERSION, check_present, folder_for, new_id,
 };
 use super::part::{OpenPart, recover};
 use super::publication::{Handover, Publication};
+use crate::definitions::{Carry, Origin, SourceDefinitions};
 
 /// The index of a record that came from none.
 const UNNAMED: &str = "documents";
@@ -31,6 +31,8 @@ pub struct BackupSink {
     store: Arc<dyn Store>,
     part_size: usize,
     origin: Option<Origin>,
+    /// Otherwise, a login that may not read the definitions costs only a note.
+    needs_definitions: bool,
     handover: Arc<Handover>,
     encoder: FileEncoder,
     context: SinkContext,
@@ -54,7 +56,7 @@ struct Run {
     /// In the name of each file, so that no run writes over another's.
     tag: String,
     previous: Option<Stored>,
-    definitions: Option<Definitions>,
+    definitions: Option<SourceDefinitions>,
     /// With their indices. The one that was written last is last.
     open: Vec<(String, OpenPart)>,
 }
@@ -64,13 +66,14 @@ impl BackupSink {
         store: Arc<dyn Store>,
         part_size: usize,
         origin: Option<Origin>,
+        needs_definitions: bool,
         handover: Arc<Handover>,
     ) -> Result<Self> {
         let lines =
             OutputFormat::ndjson().with_metadata([MetadataField::Id, MetadataField::Routing]);
         let encoder = FileEncoder::new("part.ndjson.gz", lines)?;
         let (context, run) = Default::default();
-        Ok(Self { store, part_size, origin, handover, encoder, context, run })
+        Ok(Self { store, part_size, origin, needs_definitions, handover, encoder, context, run })
     }
 
     /// Goes back to a save. What was written since is left for the sweep.
@@ -80,7 +83,7 @@ impl BackupSink {
         let closed = run.progress.closed.values().flatten();
         check_present(store, &found, closed.map(|part| &part.listed))?;
         if let Some(listed) = &run.progress.definitions {
-            run.definitions = Some(Definitions::read(listed, store).await?);
+            run.definitions = Some(listed.read_definitions(store).await?);
         }
         for (index, part) in std::mem::take(&mut run.progress.open) {
             if found.get(&part.listed.file) == Some(&part.listed.bytes) {
@@ -95,8 +98,19 @@ impl BackupSink {
     /// Stores the definitions if they have changed, and tells what they lack.
     async fn store_definitions(&self, run: &mut Run) -> Result<Vec<String>> {
         let Some(origin) = &self.origin else { return Ok(Vec::new()) };
-        let (newer, lacking) = origin.fetch().await?;
-        let Some(newer) = newer else { return Ok(lacking) };
+        let mut newer = match origin.definitions(Carry::Everything).await {
+            Err(error) if error.kind() == ErrorKind::Denied && !self.needs_definitions => {
+                return Ok(vec!["the definitions, which this login may not read".into()]);
+            }
+            found => found?,
+        };
+        // A stream's documents are read from a backup under its name, so its definitions go there.
+        if let Origin::Backup(backup) = origin {
+            let indices = std::mem::take(&mut newer.indices).into_iter();
+            newer.indices =
+                indices.map(|(index, all)| (backup.picked[&index].clone(), all)).collect();
+        }
+        let lacking = newer.unread();
         let definitions = run.definitions.get_or_insert_default();
         definitions.update(newer);
         let text = serde_json::to_string_pretty(definitions)? + "\n";

@@ -6,22 +6,27 @@ use es_pipe_client::Request;
 use es_pipe_client::cluster::Cluster;
 use es_pipe_client::cluster::expression;
 use es_pipe_core::{Error, Result};
+use es_pipe_sinks::IndexName;
 use serde_json::{Value, json};
 
-/// Fails if a target is also a source. Otherwise gives whether both are known to be in one cluster.
-pub(super) async fn refuse(
+/// Fails if a target is also a source, under any name or address.
+pub async fn refuse_overlap(
     from: &Cluster,
     to: &Cluster,
     sources: &BTreeSet<String>,
-    targets: &BTreeSet<String>,
-) -> Result<bool> {
-    let (ours, theirs) = (from.connect(&from.retry).await?, to.connect(&to.retry).await?);
+    names: &IndexName,
+) -> Result<()> {
+    // A name that takes fields from the documents may be any that fits its pattern.
+    let target = |source: &String| names.for_index(source).unwrap_or_else(|| names.wildcard());
+    let targets: &BTreeSet<_> = &sources.iter().map(target).collect();
+    let ours = from.about().await?;
+    let theirs = to.about().await?;
     let is_one_cluster = match ours.uuid().zip(theirs.uuid()) {
         _ if from.to_string() == to.to_string() => Some(true),
         uuids => uuids.map(|(ours, theirs)| ours == theirs),
     };
     if is_one_cluster == Some(false) {
-        return Ok(false);
+        return Ok(());
     }
 
     let mut written = targets.clone();
@@ -29,7 +34,7 @@ pub(super) async fn refuse(
         written.extend(to.visible_indices(&names).await?.into_iter().flatten());
     }
     let both = written.intersection(sources).next();
-    let is_one_cluster = match (is_one_cluster, both.or(sources.first())) {
+    let is_one_cluster = match (is_one_cluster, both) {
         (None, Some(index)) => is_one_index(from, to, index).await?,
         (known, _) => known,
     };
@@ -45,7 +50,7 @@ pub(super) async fn refuse(
         ),
         _ => {}
     }
-    Ok(is_one_cluster == Some(true))
+    Ok(())
 }
 
 /// For logins that may not ask which cluster they are in. `None` if there is no telling.
@@ -70,7 +75,8 @@ async fn compare(
     request: impl Fn(&Cluster) -> Request,
     place: impl Fn(&Value) -> &Value,
 ) -> Result<Option<bool>> {
-    let (ours, theirs) = (from.send(request(from)).await?, to.send(request(to)).await?);
+    let ours = from.send(request(from)).await?;
+    let theirs = to.send(request(to)).await?;
     if theirs.is_error("index_not_found_exception") {
         return Ok(Some(false));
     }

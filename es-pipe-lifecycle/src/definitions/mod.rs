@@ -1,11 +1,30 @@
-//! Brings an index's mappings and settings, and the templates and pipelines that it uses, to another
-//! cluster, vendor or version.
+//! Carries an index's mappings, settings and aliases, and the templates and pipelines that it
+//! uses, to another index, cluster, vendor or version. Every job does so in the same steps:
+//!
+//! 1. Read the [`SourceDefinitions`], from a cluster or a backup.
+//! 2. Observe the [`TargetCluster`].
+//! 3. Make a [`DefinitionPlan`] from the two, with no I/O.
+//! 4. Apply it.
+//!
+//! While the documents move, [`final_pipeline`] and [`strict`] keep the target from changing or
+//! refusing what the source has stored already.
 
-mod belongings;
+mod apply;
+mod dependencies;
 mod dialect;
+pub(crate) mod final_pipeline;
 mod index;
+pub(crate) mod mappings;
+mod plan;
+mod source;
+pub(crate) mod strict;
+mod target;
 
-pub(crate) use belongings::{Belonging, Belongings, Kept};
-pub use dialect::Crossing;
-pub(crate) use dialect::Notes;
-pub(crate) use index::{Definition, create_stream};
+pub(crate) use dependencies::Dependency;
+pub(crate) use dialect::flatten;
+pub(crate) use index::{DEFAULT_PIPELINE, FINAL_PIPELINE, IndexDefinition};
+pub use plan::Carry;
+pub(crate) use plan::{Creation, DefinitionPlan, PlannedTarget, Wanted};
+pub use source::Origin;
+pub(crate) use source::SourceDefinitions;
+pub(crate) use target::{TargetCluster, settings_behind};

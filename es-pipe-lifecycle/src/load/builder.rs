@@ -14,7 +14,9 @@ use super::error::LoadError;
 use super::options::{DataAction, Enrich, Options};
 use super::plan::Plan;
 use super::report::LoadReport;
+use crate::copy::FieldChanges;
 use crate::declared::{Definition, Definitions, Variables};
+use crate::definitions::Origin;
 
 /// Brings one index, and the resources that belong to it, to a declared state.
 ///
@@ -135,6 +137,9 @@ impl Load {
     /// That takes [alias mode](Self::alias) and [`DataAction::Delete`], and is refused otherwise.
     /// The alias then moves only if nothing was written to the old index meanwhile, and the new one
     /// holds as many documents, unless [`max_shrink`](Self::max_shrink) allows fewer.
+    ///
+    /// An index that the load creates starts from that index's mappings and settings, of which
+    /// [`mappings`](Self::mappings) and [`settings`](Self::settings) change what they name.
     pub fn data_from_index(mut self, source: IndexSource) -> Self {
         self.data.input = Some(Input::Index(Box::new(source)));
         self
@@ -147,6 +152,21 @@ impl Load {
         configure: impl FnMut(Pipeline, Pass) -> Result<Pipeline> + Send + 'static,
     ) -> Self {
         self.data.configure = Box::new(configure);
+        self
+    }
+
+    /// Says what the transforms of [`configure`](Self::configure) do to the fields, so that
+    /// inherited mappings follow.
+    #[doc(hidden)]
+    pub fn field_changes(mut self, changes: FieldChanges) -> Self {
+        self.options.field_changes = changes;
+        self
+    }
+
+    /// Says where the definitions of the data are, if that is not an index.
+    #[doc(hidden)]
+    pub fn data_origin(mut self, origin: Origin) -> Self {
+        self.data.origin = Some(origin);
         self
     }
 

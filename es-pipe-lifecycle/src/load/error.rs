@@ -41,6 +41,7 @@ impl LoadErrorKind {
             | Op::Flush { .. }
             | Op::CreateIndex { .. }
             | Op::CreateGeneration { .. }
+            | Op::KeepAsGeneration { .. }
             | Op::Refresh { .. }
             | Op::MoveAlias(_)
             | Op::Prune { .. }

@@ -5,6 +5,7 @@
 //!
 //! Names tell the order in which generations were live. One that goes live out of that order, as
 //! in a rollback, gets the alias `<alias>-live-YYYYMMDDHHMMSS`, whose time counts instead.
+//! So does an index of any other name that the alias leaves, which a rollback can then find.
 
 use jiff::civil::DateTime;
 use jiff::tz::Offset;
@@ -36,14 +37,29 @@ pub(super) struct Reorder {
 }
 
 impl Generation {
-    /// The generation that `index` is, if its name is one of this alias.
+    /// The generation that `index` is, if it is named as one of this alias, or has been live.
     pub(super) fn parse(alias: &str, index: &str, aliases: &[String]) -> Option<Self> {
         let mark = aliases.iter().find(|name| name.starts_with(&format!("{alias}{MARK}"))).cloned();
         let stamped = |name: &String| Some((time(&live_prefix(alias), name)?, Some(name.clone())));
-        let named = (time(alias, index)?, None);
-        let (live_at, live_alias) = aliases.iter().filter_map(stamped).max().unwrap_or(named);
+        let named = time(alias, index).map(|time| (time, None));
+        let (live_at, live_alias) = aliases.iter().filter_map(stamped).max().or(named)?;
         Some(Self { name: index.to_owned(), live_at, mark, live_alias })
     }
+
+    /// An index of another name, which is live now and has no place in the order yet.
+    pub(super) fn foreign(index: &str) -> Self {
+        Self { name: index.into(), live_at: Timestamp::MIN, mark: None, live_alias: None }
+    }
+
+    /// Whether a load has made it. No other is ever deleted for being old.
+    pub(super) fn is_ours(&self, alias: &str) -> bool {
+        time(alias, &self.name).is_some()
+    }
+}
+
+/// Whether `other` is a mark, or gives a generation's place in the order.
+pub(super) fn is_own_alias(alias: &str, other: &str) -> bool {
+    other.starts_with(&format!("{alias}{MARK}")) || time(&live_prefix(alias), other).is_some()
 }
 
 fn live_prefix(alias: &str) -> String {
@@ -66,6 +82,11 @@ pub(super) fn next_time(now: Timestamp, existing: &[Generation]) -> Timestamp {
     let near = |time: &Timestamp| time.duration_since(now).as_secs() < TRIES;
     let newest = existing.iter().map(|generation| generation.live_at).filter(near).max();
     newest.map_or(now, |newest| now.max(newest + SECOND))
+}
+
+/// The name for the index that was live just before `generation`.
+pub(super) fn predecessor(alias: &str, generation: &str) -> Option<String> {
+    Some(name(alias, time(alias, generation)?.checked_sub(SECOND).ok()?))
 }
 
 /// The changes after which these generations, given in the order of going live, sort that way.

@@ -6,6 +6,7 @@ mod builder;
 mod data;
 mod error;
 mod generation;
+mod inherited;
 mod observe;
 mod options;
 mod plan;

@@ -92,9 +92,12 @@ pub(super) async fn named(cluster: &Cluster, name: &str) -> Result<Named> {
     };
     let index = |(index, mut parts): (String, Object)| {
         let mut part = |key| object(parts.remove(key).unwrap_or_default());
+        let mut other_aliases = part("aliases");
+        let alias = object(other_aliases.remove(name).unwrap_or_default());
         Index {
             name: index,
-            alias: object(part("aliases").remove(name).unwrap_or_default()),
+            alias,
+            other_aliases,
             settings: settings::normalize(part("settings")),
             mappings: part("mappings"),
         }

@@ -6,6 +6,7 @@ use es_pipe_client::check_index_name;
 use es_pipe_core::{Error, Remedy, Result};
 
 use super::generation;
+use crate::copy::FieldChanges;
 use crate::declared::Definitions;
 use crate::names::check_name;
 
@@ -50,6 +51,7 @@ pub(super) struct Options {
     pub(super) min_docs: Option<u64>,
     pub(super) max_shrink: Option<f64>,
     pub(super) max_rejects: Option<u64>,
+    pub(super) field_changes: FieldChanges,
 }
 
 /// The longest index name, less what is added to it for a generation's mark or a trial.

@@ -9,12 +9,12 @@ use super::apply::Applier;
 use super::data::Data;
 use super::error::LoadError;
 use super::error::LoadErrorKind::{BulkFailure, InvalidOptions, Run};
-use super::observe;
 use super::options::Options;
 use super::report::LoadReport;
-use super::schedule::schedule;
+use super::schedule::{created_index, schedule};
 use super::size::SizeLimits;
 use super::step::{Op, Step};
+use super::{inherited, observe};
 use crate::declared::{Definitions, Variables};
 
 /// What a [`Load`](crate::Load) will do to the cluster as it was just observed.
@@ -59,7 +59,25 @@ impl Plan {
         warnings.into_iter().for_each(|warning| report.warn(warning));
 
         let source = data.index();
-        let observing = observe::state(&cluster, &options, &declared, source.as_ref());
+        let origin = data.origin(&cluster).filter(|_| options.action.is_some());
+        let observing = async {
+            let mut state = observe::state(&cluster, &options, &declared, source.as_ref()).await?;
+            if let Some(origin) = &origin {
+                let created = created_index(&options, &declared, &state);
+                let has_mappings = declared.mappings.is_some();
+                let changes = &options.field_changes;
+                state.inherited = inherited::plan(
+                    &cluster,
+                    origin,
+                    &state,
+                    created.as_deref(),
+                    has_mappings,
+                    changes,
+                )
+                .await?;
+            }
+            Ok(state)
+        };
         let state = data.stop.clone().unless_stopped(observing).await;
         let schedule = state
             .map_err(|error| LoadError::new(Run, error))

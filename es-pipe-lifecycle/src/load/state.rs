@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 
 use super::generation::Generation;
+use super::inherited::Inherited;
 use crate::declared::Object;
 
 /// A part that the options make irrelevant is left empty.
@@ -15,6 +16,7 @@ pub(super) struct ClusterState {
     pub(super) generations: Vec<Generation>,
     /// The indices that the data is read from, and the id of each if the login may see it.
     pub(super) sources: BTreeMap<String, Option<String>>,
+    pub(super) inherited: Option<Inherited>,
     /// The replicas for an index that declares none. `None` leaves it to the server.
     pub(super) replicas: Option<u32>,
     /// `None` if they were not read.
@@ -48,6 +50,8 @@ pub(super) struct Index {
     pub(super) name: String,
     /// The filter, routing and so on of the alias that led here.
     pub(super) alias: Object,
+    /// Its other aliases, with their options.
+    pub(super) other_aliases: Object,
     /// Normalized.
     pub(super) settings: Object,
     pub(super) mappings: Object,

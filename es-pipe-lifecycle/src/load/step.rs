@@ -7,6 +7,8 @@ use serde_json::Value;
 
 use super::generation::Reorder;
 use super::state::PipelineUse;
+use crate::declared::Object;
+use crate::definitions::Dependency;
 
 /// One step of a [`Plan`](crate::Plan). It prints as a line for people, such as `delete index users`.
 #[derive(Clone, PartialEq)]
@@ -59,6 +61,13 @@ pub(super) enum Op {
     PutPipeline {
         name: String,
         body: Value,
+    },
+    /// Creates a pipeline that inherited settings name.
+    CreateDependency(Dependency),
+    /// Clones an index that an alias is about to replace, so that a rollback can go back to it.
+    KeepAsGeneration {
+        index: String,
+        generation: String,
     },
     /// With `or_stream`, a template may make it a data stream, which takes no body.
     CreateIndex {
@@ -134,6 +143,12 @@ pub(super) struct Destination {
     pub(super) routing: Option<String>,
     /// A time-series index makes its own ids, and refuses others.
     pub(super) takes_ids: bool,
+    /// The documents have been through the index's default pipeline already.
+    pub(super) skips_default_pipeline: bool,
+    /// A final pipeline that the documents have been through already.
+    pub(super) past_final_pipeline: Option<String>,
+    /// The mappings of their source, if it may hold documents that those would now refuse.
+    pub(super) source_mappings: Option<Object>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -145,6 +160,8 @@ pub(super) struct AliasMove {
     /// Whether `to` is this run's own generation, as against one that was live before.
     pub(super) is_new: bool,
     pub(super) reorders: Vec<Reorder>,
+    /// Whether the other aliases of `from` move too.
+    pub(super) with_other_aliases: bool,
 }
 
 impl AliasMove {
@@ -214,6 +231,10 @@ impl fmt::Display for Step {
             Op::DeleteTransform { id } => write!(f, "delete transform {id}"),
             Op::Flush { index } => write!(f, "delete every document in {index}"),
             Op::PutPipeline { name, .. } => write!(f, "put pipeline {name}"),
+            Op::CreateDependency(dependency) => write!(f, "create {dependency}"),
+            Op::KeepAsGeneration { index, generation } => {
+                write!(f, "keep {index} as generation {generation}")
+            }
             Op::CreateIndex { name, .. } => write!(f, "create index {name}"),
             Op::CreateGeneration { name, .. } => write!(f, "create generation {name}"),
             Op::CreatePolicy { name, .. } => write!(f, "create enrich policy {name}"),

@@ -1,85 +1,102 @@
 //! Carries out a plan, so that each target exists, is marked, and has its source's definitions.
 
 use es_pipe_core::{Error, ErrorKind, Result};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::config::MirrorConfig;
 use super::plan::{MirrorPlan, Move};
 use super::safety::Step;
 use super::target::{Mark, Target};
-use crate::definitions::{self, Definition};
+use crate::definitions::strict::StrictTarget;
+use crate::definitions::{Creation, IndexDefinition};
 
-/// Returns each move with its target.
-pub(super) async fn apply(config: &MirrorConfig, plan: MirrorPlan) -> Result<Vec<(Move, Target)>> {
-    plan.check()?;
-    plan.notes.rewrites.iter().for_each(|note| config.warn_once(format!("rewritten: {note}")));
-    plan.notes.left_behind.iter().for_each(|note| config.warn_once(format!("left behind: {note}")));
-
-    // Indices come before templates, which would add to their definitions. Streams need theirs.
-    let (streams, indices): (Vec<_>, _) =
-        plan.moves.into_iter().partition(|each| each.original.is_stream);
-    let mut done = Vec::new();
-    for each in indices {
-        done.push(prepare(config, each).await?);
-    }
-    for belonging in &plan.belongings {
-        belonging.create(&config.to).await?.into_iter().for_each(|note| config.warn_once(note));
-        tracing::info!("Created {belonging}");
-    }
-    for each in streams {
-        done.push(prepare(config, each).await?);
-    }
-    Ok(done)
+/// A target that is ready for documents.
+pub(super) struct Prepared {
+    pub(super) planned: Move,
+    pub(super) target: Target,
+    /// Set if it has just taken strict mappings from its source.
+    pub(super) strict: Option<StrictTarget>,
+    /// It has rolled over since the last round, to an index whose final pipeline was on.
+    pub(super) has_run_pipeline: bool,
 }
 
-async fn prepare(config: &MirrorConfig, mut planned: Move) -> Result<(Move, Target)> {
-    let (to, original, name) = (&config.to, &planned.original, &planned.name);
+pub(super) async fn apply(
+    config: &MirrorConfig,
+    plan: MirrorPlan,
+    with_aliases: bool,
+) -> Result<Vec<Prepared>> {
+    plan.check()?;
+    let definitions: Vec<_> =
+        plan.moves.iter().map(|it| plan.definition_of(&it.name).cloned()).collect();
+    let MirrorPlan { moves, definitions: mut creations } = plan;
+    // An index comes into being with its mark, in one step. Its aliases come later.
+    for target in creations.targets.iter_mut().filter(|it| it.creation == Creation::Index) {
+        if let Some(planned) = moves.iter().find(|planned| planned.name == target.name) {
+            Mark::new(&planned.original, &planned.name, true)
+                .stamp(&mut target.definition.mappings);
+            target.definition.aliases.clear();
+        }
+    }
+    for warning in creations.apply(&config.to).await? {
+        config.warn_once(warning);
+    }
+    let mut prepared = Vec::new();
+    for (planned, definition) in moves.into_iter().zip(&definitions) {
+        prepared.push(prepare(config, planned, definition.as_ref()).await?);
+    }
+    if with_aliases {
+        align_aliases(config, &mut prepared, &definitions).await?;
+    }
+    Ok(prepared)
+}
+
+async fn prepare(
+    config: &MirrorConfig,
+    mut planned: Move,
+    definition: Option<&IndexDefinition>,
+) -> Result<Prepared> {
+    let to = &config.to;
     let is_created = planned.step == Step::Create;
-    let mut mark = Mark::new(original, name, is_created);
+    let mut mark = Mark::new(&planned.original, &planned.name, is_created);
     let mut target = match planned.target.take() {
         Some(target) => target,
-        None => create(config, &planned, &mark).await?,
+        None => just_created(config, &planned.name, &mark).await?,
     };
-    if let Some(old) = target.mark.clone().filter(|old| old.target == *name) {
-        (mark.held, mark.aliases) = (old.held, old.aliases);
+    if let Some(old) = target.mark.clone().filter(|old| old.target == planned.name) {
+        mark.held = old.held;
+        mark.aliases = old.aliases;
         mark.is_created |= old.is_created && planned.step == Step::Continue;
     }
-    let mappings = planned.definition.iter().filter(|_| !is_created || target.is_stream);
-    if let Some(mappings) = mappings.map(|definition| definition.mappings.clone()).next() {
-        match target.put_mappings(to, mappings, mark.clone()).await {
+    if let Some(definition) = definition.filter(|_| !is_created) {
+        match target.put_mappings(to, definition.mappings.clone(), mark.clone()).await {
             Err(error) if error.kind() == ErrorKind::Other => {
-                config.warn_once(format!(
-                    "left behind: {}: its newest mappings: {error}",
-                    original.name
-                ));
+                let source = &planned.original.name;
+                config.warn_once(format!("left behind: {source}: its newest mappings: {error}"));
             }
             other => other?,
         }
     }
     target.remark(to, |old| *old = mark).await?;
-    target.hold_final_pipeline(to).await?;
+    let has_run_pipeline = match target.note_final_pipeline(to).await? {
+        Some(pipeline) => config.paused.pause(to, &target.name, &pipeline).await?,
+        None => false,
+    };
     if is_created {
         target.hold_for_speed(to).await?;
     }
-    Ok((planned, target))
+    // A field that a transform adds must be refused, and not be stored unmapped.
+    let strict = definition
+        .filter(|_| !config.field_changes.has_others)
+        .and_then(|definition| StrictTarget::new(&target.name, &definition.mappings));
+    Ok(Prepared { planned, target, strict, has_run_pipeline })
 }
 
-async fn create(config: &MirrorConfig, planned: &Move, mark: &Mark) -> Result<Target> {
-    let (name, is_stream) = (&planned.name, planned.original.is_stream);
-    match planned.definition.as_ref().filter(|_| !is_stream) {
-        Some(definition) => {
-            // The index comes into being with its mark, in one step. Its aliases come later.
-            let mut marked = Definition { aliases: Default::default(), ..definition.clone() };
-            mark.stamp(&mut marked.mappings);
-            let warnings = marked.create_index(&config.to, name).await?;
-            warnings.into_iter().for_each(|note| config.warn_once(note));
-        }
-        None => definitions::create_stream(&config.to, name).await?,
-    }
+/// The target that the plan has created, unless something else was quicker.
+async fn just_created(config: &MirrorConfig, name: &str, mark: &Mark) -> Result<Target> {
     let created = Target::look(&config.to, name).await?;
     // A stream cannot be marked as it is made, so only its emptiness shows that it is new.
     let is_ours = match &created {
-        Some(stream) if is_stream => {
+        Some(stream) if stream.is_stream => {
             config.to.refresh(name).await?;
             stream.scope(&config.to).count().await? == 0
         }
@@ -91,33 +108,30 @@ async fn create(config: &MirrorConfig, planned: &Move, mark: &Mark) -> Result<Ta
 }
 
 /// Gives the targets their sources' aliases in one step, as a write index can only move so.
-pub(super) async fn align_aliases(
+async fn align_aliases(
     config: &MirrorConfig,
-    moves: &mut [(Move, Target)],
+    prepared: &mut [Prepared],
+    definitions: &[Option<IndexDefinition>],
 ) -> Result<()> {
+    let to = &config.to;
     let mut actions = Vec::new();
-    for (planned, target) in moves.iter_mut().filter(|(_, target)| !target.is_stream) {
-        let Some(definition) = &planned.definition else { continue };
-        target
-            .remark(&config.to, |mark| mark.aliases.extend(definition.aliases.keys().cloned()))
-            .await?;
+    for (Prepared { target, .. }, definition) in prepared.iter_mut().zip(definitions) {
+        let Some(definition) = definition.as_ref().filter(|_| !target.is_stream) else { continue };
+        target.remark(to, |mark| mark.aliases.extend(definition.aliases.keys().cloned())).await?;
         let ours = target.mark.iter().flat_map(|mark| mark.aliases.intersection(&target.aliases));
         for alias in ours.filter(|&alias| !definition.aliases.contains_key(alias)) {
             actions.push(json!({ "remove": { "index": target.name, "alias": alias } }));
         }
         for (alias, options) in &definition.aliases {
             let mut action = options.as_object().cloned().unwrap_or_default();
-            action.extend(
-                [("index", &target.name), ("alias", alias)]
-                    .map(|(key, name)| (key.into(), Value::from(&**name))),
-            );
+            action.insert("index".into(), target.name.as_str().into());
+            action.insert("alias".into(), alias.as_str().into());
             actions.push(json!({ "add": action }));
         }
     }
     if actions.is_empty() {
         return Ok(());
     }
-    let changed =
-        config.to.change(config.to.post(["_aliases"]).json(&json!({ "actions": actions }))).await;
+    let changed = to.change(to.post(["_aliases"]).json(&json!({ "actions": actions }))).await;
     changed.map_err(|error| error.context("cannot give the targets their sources' aliases"))
 }

@@ -10,7 +10,8 @@ use es_pipe_sinks::IndexName;
 
 use super::report::Progress;
 use crate::compare::DifferenceFile;
-use crate::definitions::Crossing;
+use crate::copy::FieldChanges;
+use crate::definitions::final_pipeline::PausedPipelines;
 
 /// Changes each pipeline that a mirror runs.
 pub type Configure = Arc<dyn Fn(Pipeline) -> Pipeline + Send + Sync>;
@@ -21,7 +22,8 @@ pub struct MirrorConfig {
     pub to: Cluster,
     pub names: IndexName,
     pub is_one_cluster: bool,
-    pub crossing: Crossing,
+    pub field_changes: FieldChanges,
+    pub paused: PausedPipelines,
     pub take_over: bool,
     pub start_over: bool,
     pub keep_versions: bool,

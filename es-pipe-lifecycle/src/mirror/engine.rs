@@ -10,10 +10,11 @@ use es_pipe_sources::IndexSource;
 use jiff::Timestamp;
 use tokio::time::Instant;
 
+use super::apply::Prepared;
 use super::config::MirrorConfig;
 use super::journal::Journal;
 use super::pair::{Pair, Round};
-use super::plan::{Acquaintance, MirrorPlan};
+use super::plan::{MirrorPlan, SourceChange};
 use super::safety::{self, Step};
 use super::state::State;
 use super::survey::{self, Original, Survey};
@@ -35,6 +36,16 @@ impl Engine {
     pub(super) async fn open(config: MirrorConfig) -> Result<Self> {
         let journal = config.from.unless_stopped(Journal::open(&config)).await?;
         Ok(Self { config: Arc::new(config), journal, pairs: BTreeMap::new(), allows_gaps: true })
+    }
+
+    /// Ends a run that came to `result`, and turns the targets' final pipelines on again.
+    pub(super) async fn close<T>(self, result: Result<T>) -> Result<T> {
+        match (result, self.config.paused.resume(&self.config.to.unstoppable()).await) {
+            (Err(error), Err(paused)) => {
+                Err(error.context(format!("{paused:#}. The run had failed")))
+            }
+            (result, resumed) => result.and_then(|value| resumed.map(|()| value)),
+        }
     }
 
     /// Goes on until the targets have every change from before the call.
@@ -128,25 +139,22 @@ impl Engine {
         originals: Vec<Original>,
         with_aliases: bool,
     ) -> Result<Vec<String>> {
-        let acquainted = |original: Original| {
+        let with_change = |original: Original| {
             let version = Some(&original.definitions_version).filter(|version| !version.is_empty());
-            let acquaintance = match self.pairs.get(&original.name) {
-                None => Acquaintance::New,
+            let change = match self.pairs.get(&original.name) {
+                None => SourceChange::New,
                 Some(pair) if version.is_some() && pair.definitions_version.as_ref() == version => {
-                    Acquaintance::Known
+                    SourceChange::DocumentsOnly
                 }
-                Some(_) => Acquaintance::Redefined,
+                Some(_) => SourceChange::Redefined,
             };
-            (original, acquaintance)
+            (original, change)
         };
-        let originals = originals.into_iter().map(acquainted).collect();
+        let originals = originals.into_iter().map(with_change).collect();
         let plan = MirrorPlan::make(&self.config, &self.journal.state, originals).await?;
-        let mut moves = apply::apply(&self.config, plan).await?;
-        if with_aliases {
-            apply::align_aliases(&self.config, &mut moves).await?;
-        }
+        let moves = apply::apply(&self.config, plan, with_aliases).await?;
         let mut names = Vec::new();
-        for (planned, target) in moves {
+        for Prepared { planned, target, strict, has_run_pipeline } in moves {
             let name = planned.original.name.clone();
             let version = planned.original.definitions_version.clone();
             if planned.step != Step::Continue {
@@ -163,6 +171,16 @@ impl Engine {
                     Pair::new(Arc::clone(&self.config), planned.original, target, saved).await?
                 }
             };
+            if strict.is_some() {
+                pair.strict = strict;
+            }
+            if has_run_pipeline {
+                tracing::info!(
+                    "{} has rolled over and run its final pipeline, so it is compared in full",
+                    pair.target.name
+                );
+                pair.start_anew(&self.journal);
+            }
             if with_aliases {
                 pair.definitions_version = Some(version);
             }
@@ -217,9 +235,12 @@ async fn deleted_sources(
 pub(super) async fn dry_run(config: &MirrorConfig, state: &State) -> Result<MirrorPlan> {
     let Survey { originals, left_out, .. } = look(config).await?;
     deleted_sources(config, state, &originals).await?;
-    let originals = originals.into_iter().map(|original| (original, Acquaintance::New)).collect();
+    let originals = originals.into_iter().map(|original| (original, SourceChange::New)).collect();
     let mut plan = MirrorPlan::make(config, state, originals).await?;
-    plan.notes.left_behind.extend(left_out.iter().map(|(index, why)| format!("{index}, as {why}")));
+    plan.definitions
+        .notes
+        .left_behind
+        .extend(left_out.iter().map(|(index, why)| format!("{index}, as {why}")));
     for planned in &mut plan.moves {
         planned.documents = planned.original.scope(&config.from).count().await?;
     }

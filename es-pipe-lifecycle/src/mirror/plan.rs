@@ -1,24 +1,28 @@
 //! What a mirror must do before documents can move. Making the plan changes nothing.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use es_pipe_client::cluster::expression;
-use es_pipe_core::{Error, ErrorKind, Result};
+use es_pipe_core::{Error, Result};
 
 use super::config::MirrorConfig;
 use super::safety::{self, Consent, Step};
 use super::state::State;
 use super::survey::Original;
 use super::target::Target;
-use crate::definitions::{Belonging, Belongings, Definition, Notes};
+use crate::definitions::{
+    Carry, DefinitionPlan, FINAL_PIPELINE, IndexDefinition, SourceDefinitions, TargetCluster,
+    Wanted,
+};
 
 /// What a mirror would do. It prints as a list: the indices with their sizes,
 /// what comes along, what is rewritten, and what is left behind.
 #[derive(Debug, Default)]
 pub struct MirrorPlan {
     pub(super) moves: Vec<Move>,
-    pub(super) belongings: Vec<Belonging>,
-    pub(super) notes: Notes,
+    /// For each target that is to take its source's definitions.
+    pub(super) definitions: DefinitionPlan,
 }
 
 /// One source, and what is to be done about its target.
@@ -28,19 +32,19 @@ pub(super) struct Move {
     pub(super) name: String,
     pub(super) target: Option<Target>,
     pub(super) step: Step,
-    /// The source's definitions, if the target is to take them.
-    pub(super) definition: Option<Definition>,
+
     /// Counted only for a dry run.
     pub(super) documents: u64,
 }
 
-/// What this run knows of an original so far.
+/// How a source has changed since this run last readied its target.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Acquaintance {
+pub(super) enum SourceChange {
+    /// This run has not seen it before.
     New,
     /// Its mappings or aliases may have changed.
     Redefined,
-    Known,
+    DocumentsOnly,
 }
 
 impl MirrorPlan {
@@ -48,12 +52,13 @@ impl MirrorPlan {
     pub(super) async fn make(
         config: &MirrorConfig,
         state: &State,
-        originals: Vec<(Original, Acquaintance)>,
+        originals: Vec<(Original, SourceChange)>,
     ) -> Result<Self> {
         let mut plan = Self::default();
-        let mut belongings = None;
-        for (original, acquaintance) in originals {
-            let is_new = acquaintance == Acquaintance::New;
+        let mut wanted = Vec::new();
+        let mut to_describe = Vec::new();
+        for (original, change) in originals {
+            let is_new = change == SourceChange::New;
             // What the user allowed is what they could see, and not what happens later in the run.
             let consent = Consent {
                 take_over: config.take_over && is_new,
@@ -64,59 +69,56 @@ impl MirrorPlan {
             let target = Target::look(&config.to, &name).await?;
             let step =
                 safety::step(&original, target.as_ref(), state.pairs.get(&original.name), consent)?;
-            let mut definition = None;
-            if step == Step::Create || acquaintance != Acquaintance::Known {
-                // A stream's definitions are its newest index's.
-                let newest = original.indices.keys().last().unwrap_or(&original.name);
-                let mut found = Definition::fetch(&config.from, newest, config.crossing).await?;
-                refuse_partial_alias(config, &original, &found)?;
+            if step == Step::Create || change != SourceChange::DocumentsOnly {
+                to_describe.push(original.name.clone());
                 let mark = target.as_ref().and_then(|target| target.mark.as_ref());
-                if step == Step::Create
-                    || (step == Step::Continue && mark.is_some_and(|mark| mark.is_created))
-                {
-                    plan.review(config, &original.name, &name, &mut found);
-                    if is_new && !config.is_one_cluster {
-                        let used = match &mut belongings {
-                            Some(used) => used,
-                            none => none.insert(Belongings::fetch(&config.from).await?),
-                        };
-                        used.add_pipelines(&found.settings);
-                        if name == original.name {
-                            used.add_templates(&name);
-                        }
-                    }
-                    definition = Some(found);
+                let is_ours = step == Step::Continue && mark.is_some_and(|mark| mark.is_created);
+                if step == Step::Create || is_ours {
+                    let sources = original.indices.keys().cloned().collect();
+                    wanted.push(Wanted { name: name.clone(), sources, exists: is_ours });
                 }
             }
-            plan.moves.push(Move { original, name, target, step, definition, documents: 0 });
+            plan.moves.push(Move { original, name, target, step, documents: 0 });
         }
-        if let Some(used) = belongings {
-            let (lacking, notes) = used.lacking(&config.to, config.crossing).await?;
-            plan.belongings = lacking;
-            plan.notes.append(notes);
+        if to_describe.is_empty() {
+            return Ok(plan);
+        }
+        let mut source =
+            SourceDefinitions::fetch(&config.from, expression::lists(&to_describe)).await?;
+        for (index, definition) in &source.indices {
+            refuse_partial_alias(
+                config,
+                definition.data_stream.as_ref().unwrap_or(index),
+                definition,
+            )?;
+        }
+        let creates = wanted.iter().any(|target| !target.exists);
+        if creates {
+            source.fetch_dependencies(&config.from, Carry::Everything).await?;
+        }
+        let cluster =
+            TargetCluster::observe(&config.to, &source, Carry::Everything, creates).await?;
+        let earlier = state.pairs.keys().filter_map(|source| config.names.for_index(source));
+        let others: BTreeSet<_> =
+            earlier.chain(plan.moves.iter().map(|it| it.name.clone())).collect();
+        let renames = &config.field_changes.renames;
+        plan.definitions =
+            DefinitionPlan::new(&source, &cluster, &wanted, &others, Carry::Everything, renames);
+        for target in &plan.definitions.targets {
+            if target.definition.pipeline(FINAL_PIPELINE).is_some() {
+                plan.definitions.notes.rewrites.push(format!(
+                    "{}: its final pipeline is off while a run lasts, as the documents have been through it",
+                    target.name
+                ));
+            }
         }
         Ok(plan)
     }
 
-    fn review(
-        &mut self,
-        config: &MirrorConfig,
-        source: &str,
-        target: &str,
-        definition: &mut Definition,
-    ) {
-        let mut notes = std::mem::take(&mut definition.notes);
-        definition.aliases.remove(target);
-        if config.is_one_cluster {
-            let aliases = std::mem::take(&mut definition.aliases).into_iter();
-            let both = |(alias, _)| format!("the alias {alias}, which would cover both sides");
-            notes.left_behind.extend(aliases.map(both));
-        }
-        if definition.settings.get("index.final_pipeline").is_some_and(|name| name != "_none") {
-            let note = "its final pipeline is off until the cut-over, as the documents have been through it";
-            notes.rewrites.push(note.into());
-        }
-        self.notes.add(source, notes);
+    /// The definitions that the target of this name is to take, if any.
+    pub(super) fn definition_of(&self, target: &str) -> Option<&IndexDefinition> {
+        let planned = self.definitions.targets.iter().find(|planned| planned.name == target);
+        planned.map(|planned| &planned.definition)
     }
 
     /// Whether it can be carried out.
@@ -124,22 +126,17 @@ impl MirrorPlan {
     /// # Errors
     /// One that names everything that cannot be carried, and that the documents need.
     pub fn check(&self) -> Result<()> {
-        match self.notes.obstacles.join("; ") {
-            none if none.is_empty() => Ok(()),
-            all => {
-                let advice =
-                    "Create the target as you want it and take it over, or leave that index out";
-                Err(Error::new(ErrorKind::Output, format!("cannot carry {all}. {advice}")))
-            }
-        }
+        self.definitions
+            .notes
+            .check("Create the target as you want it and take it over, or leave that index out")
     }
 }
 
 /// A mirror takes whole indices, which is more than such an alias shows.
 fn refuse_partial_alias(
     config: &MirrorConfig,
-    original: &Original,
-    definition: &Definition,
+    index: &str,
+    definition: &IndexDefinition,
 ) -> Result<()> {
     let is_partial = |alias: &serde_json::Value| {
         !alias["filter"].is_null() || !alias["search_routing"].is_null()
@@ -147,20 +144,18 @@ fn refuse_partial_alias(
     let mut named =
         definition.aliases.iter().filter(|(name, _)| expression::covers(&config.indices, name));
     match named.find(|(_, alias)| is_partial(alias)) {
-        Some((alias, _)) if !expression::covers(&config.indices, &original.name) => {
-            let index = &original.name;
-            Err(Error::usage(format!(
-                "the alias {alias} shows only a part of {index}; mirror {index} itself"
-            )))
-        }
+        Some((alias, _)) if !expression::covers(&config.indices, index) => Err(Error::usage(
+            format!("the alias {alias} shows only a part of {index}; mirror {index} itself"),
+        )),
         _ => Ok(()),
     }
 }
 
 impl fmt::Display for MirrorPlan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut comes_along: Vec<_> = self.belongings.iter().map(ToString::to_string).collect();
-        for Move { original, name, step, definition, documents, target } in &self.moves {
+        let mut comes_along: Vec<_> =
+            self.definitions.dependencies.iter().map(ToString::to_string).collect();
+        for Move { original, name, step, documents, target } in &self.moves {
             let verb = match step {
                 Step::Create => "Create",
                 Step::TakeOver => "Take over",
@@ -173,16 +168,19 @@ impl fmt::Display for MirrorPlan {
                 write!(f, ", {:.1} MiB", bytes as f64 / f64::from(1 << 20))?;
             }
             writeln!(f)?;
-            let aliases = definition.iter().flat_map(|definition| definition.aliases.keys());
+            let aliases = self
+                .definition_of(name)
+                .into_iter()
+                .flat_map(|definition| definition.aliases.keys());
             let new = aliases
                 .filter(|&alias| target.iter().all(|target| !target.aliases.contains(alias)));
             comes_along.extend(new.map(|alias| format!("the alias {alias} of {name}")));
         }
         let sections = [
             ("Comes along", &comes_along),
-            ("Rewritten", &self.notes.rewrites),
-            ("Left behind", &self.notes.left_behind),
-            ("Cannot be carried", &self.notes.obstacles),
+            ("Rewritten", &self.definitions.notes.rewrites),
+            ("Left behind", &self.definitions.notes.left_behind),
+            ("Cannot be carried", &self.definitions.notes.obstacles),
         ];
         for (heading, lines) in sections.into_iter().filter(|(_, lines)| !lines.is_empty()) {
             writeln!(f, "{heading}:")?;

@@ -17,30 +17,40 @@ impl MirrorConfig {
     }
 
     pub async fn run(self, verifies: bool) -> Result<MirrorReport> {
-        let mut engine = self.start().await?;
-        engine.catch_up(false).await?;
-        if verifies {
-            for pair in engine.pairs.values_mut() {
-                pair.prove(&mut engine.journal, Writes::Allowed).await?;
-            }
-        }
-        engine.journal.finish().await?;
-        Ok(engine.config.progress.update(|_| {}))
+        let mut engine = Engine::open(self).await?;
+        let result = catch_up(&mut engine, verifies).await;
+        engine.close(result).await
     }
 
     pub async fn follow(self) -> Result<Infallible> {
-        Err(follow::follow(&mut self.start().await?).await)
+        let mut engine = Engine::open(self).await?;
+        let error = match cut_over::undo(&mut engine).await {
+            Ok(()) => follow::follow(&mut engine).await,
+            Err(error) => error,
+        };
+        engine.close(Err(error)).await
     }
 
     pub async fn cut_over(self) -> Result<MirrorReport> {
-        let mut engine = self.start().await?;
-        let block = cut_over::cut_over(&mut engine).await?;
-        Ok(engine.config.progress.update(|report| report.block = Some(block)))
-    }
-
-    async fn start(self) -> Result<Engine> {
         let mut engine = Engine::open(self).await?;
-        cut_over::undo(&mut engine).await?;
-        Ok(engine)
+        let result = async {
+            cut_over::undo(&mut engine).await?;
+            let block = cut_over::cut_over(&mut engine).await?;
+            Ok(engine.config.progress.update(|report| report.block = Some(block)))
+        };
+        let result = result.await;
+        engine.close(result).await
     }
+}
+
+async fn catch_up(engine: &mut Engine, verifies: bool) -> Result<MirrorReport> {
+    cut_over::undo(engine).await?;
+    engine.catch_up(false).await?;
+    if verifies {
+        for pair in engine.pairs.values_mut() {
+            pair.prove(&mut engine.journal, Writes::Allowed).await?;
+        }
+    }
+    engine.journal.finish().await?;
+    Ok(engine.config.progress.update(|_| {}))
 }

@@ -11,11 +11,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::survey;
+use crate::definitions::FINAL_PIPELINE;
 
 /// The mark's place in the mappings' `_meta`.
 const MARK: &str = "es_pipe_mirror";
 const MARK_VERSION: u64 = 1;
-const FINAL_PIPELINE: &str = "index.final_pipeline";
 
 /// Says whose mirror a target is: a stored format. It is kept in the target itself, so that it
 /// comes into being with it, and needs no checkpoint.
@@ -40,6 +40,14 @@ impl Mark {
     pub(super) fn new(source: &survey::Original, target: &str, is_created: bool) -> Self {
         let (sources, source, target) = (source.identities(), source.name.clone(), target.into());
         Self { version: MARK_VERSION, source, sources, target, is_created, ..Self::default() }
+    }
+
+    /// Notes the value to put back in a setting.
+    fn hold(&mut self, setting: &str, value: Value) {
+        match self.held.iter_mut().find(|(name, _)| name == setting) {
+            Some((_, held)) => *held = value,
+            None => self.held.push((setting.into(), value)),
+        }
     }
 
     /// Puts the mark into `mappings`, beside whatever else their `_meta` holds.
@@ -160,13 +168,19 @@ impl Target {
         Ok(())
     }
 
-    /// Turns the final pipeline off, as the documents have been through it.
-    pub(super) async fn hold_final_pipeline(&mut self, cluster: &Cluster) -> Result<()> {
+    /// Its final pipeline, if it has one. The mark keeps the name, since a killed run leaves the
+    /// setting at `_none`.
+    pub(super) async fn note_final_pipeline(
+        &mut self,
+        cluster: &Cluster,
+    ) -> Result<Option<String>> {
         let mut pipelines = self.indices.values().filter_map(|each| each.text(FINAL_PIPELINE));
-        match pipelines.rfind(|&name| name != "_none").map(Value::from) {
-            Some(name) => self.hold(cluster, vec![(FINAL_PIPELINE, name, "_none")]).await,
-            None => Ok(()),
+        if let Some(name) = pipelines.rfind(|&name| name != "_none").map(Value::from) {
+            self.remark(cluster, |mark| mark.hold(FINAL_PIPELINE, name)).await?;
         }
+        let mut held = self.mark.iter().flat_map(|mark| &mark.held);
+        let found = held.find(|(setting, _)| setting == FINAL_PIPELINE);
+        Ok(found.and_then(|(_, name)| name.as_str()).map(Into::into))
     }
 
     /// Turns replicas and refresh off, for a first copy.
@@ -174,21 +188,17 @@ impl Target {
         if cluster.flavor().await? == Flavor::Serverless {
             return Ok(());
         }
-        let now = |name| self.indices.values().last().and_then(|each| each.text(name)).into();
-        let settings = [("index.number_of_replicas", "0"), ("index.refresh_interval", "-1")];
-        let changes = settings.map(|(name, meanwhile)| (name, now(name), meanwhile));
-        self.hold(cluster, changes.into()).await
-    }
-
-    /// Takes a name, the value to put back, and the value until then. The mark is first to know.
-    async fn hold(&mut self, cluster: &Cluster, changes: Vec<(&str, Value, &str)>) -> Result<()> {
+        let meanwhile = [("index.number_of_replicas", "0"), ("index.refresh_interval", "-1")];
+        let newest = self.indices.values().last().cloned().unwrap_or_default();
+        // The mark is first to know what to put back.
         self.remark(cluster, |mark| {
-            mark.held.retain(|(held, _)| changes.iter().all(|(name, ..)| name != held));
-            mark.held.extend(changes.iter().map(|(name, own, _)| (name.to_string(), own.clone())));
+            for (name, _) in meanwhile {
+                mark.hold(name, newest.text(name).into());
+            }
         })
         .await?;
-        let meanwhile = changes.into_iter().map(|(name, _, value)| (name.into(), value.into()));
-        self.put_settings(cluster, meanwhile.collect()).await
+        let settings = meanwhile.map(|(name, value)| (name.into(), value.into()));
+        self.put_settings(cluster, Map::from_iter(settings)).await
     }
 
     /// Puts back what was held for speed.

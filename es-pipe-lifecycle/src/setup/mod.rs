@@ -10,11 +10,10 @@ use serde_json::Value;
 
 pub use self::pipeline::IngestPipeline;
 pub use self::template::Template;
-use crate::IndexCopy;
-use crate::copy::PausedPipelines;
+use crate::copy::CopyTargets;
 use es_pipe_client::cluster::Cluster;
 
-/// A [`BulkSink`] that first installs a pipeline, a template or a copy's indices, in that order.
+/// A [`BulkSink`] that first installs an ingest pipeline, an index template, or both.
 ///
 /// It does so when the runner opens it, which is after the input has opened and never in a dry run.
 ///
@@ -32,8 +31,7 @@ pub struct Setup {
     sink: BulkSink,
     template: Option<Template>,
     pipeline: Option<IngestPipeline>,
-    copy: Option<IndexCopy>,
-    paused: Option<PausedPipelines>,
+    copy: Option<CopyTargets>,
 }
 
 impl Setup {
@@ -60,15 +58,13 @@ impl Setup {
             }
             _ => {}
         }
-        Ok(Self { sink, template, pipeline, copy: None, paused: None })
+        Ok(Self { sink, template, pipeline, copy: None })
     }
 
-    /// Also [creates the copy's targets](IndexCopy::create_targets).
-    ///
-    /// The documents have been through their index's `final_pipeline`, and no request can skip
-    /// one. So a target has that setting at `_none` until the run finishes.
+    /// Also readies the targets of a copy or a restore.
+    #[doc(hidden)]
     #[must_use]
-    pub fn with_definitions(mut self, copy: IndexCopy) -> Self {
+    pub fn with_targets(mut self, copy: CopyTargets) -> Self {
         self.copy = Some(copy);
         self
     }
@@ -95,8 +91,8 @@ impl Sink for Setup {
                 error.context(format!("cannot install template {}", template.name()))
             })?;
         }
-        if let Some(copy) = self.copy.take() {
-            self.paused = Some(copy.prepare_targets(context.shard()).await?);
+        if let Some(copy) = &mut self.copy {
+            copy.open(&self.sink).await?;
         }
         self.sink.open(context).await
     }
@@ -106,7 +102,10 @@ impl Sink for Setup {
     }
 
     async fn write(&self, records: &[Record]) -> Result<Vec<Outcome>> {
-        self.sink.write(records).await
+        match &self.copy {
+            Some(copy) => copy.write(&self.sink, records).await,
+            None => self.sink.write(records).await,
+        }
     }
 
     async fn flush(&self) -> Result<Option<Value>> {
@@ -114,9 +113,12 @@ impl Sink for Setup {
     }
 
     async fn finish(&self) -> Result<()> {
-        self.sink.finish().await?;
-        match &self.paused {
-            Some(paused) => paused.restore().await,
+        self.sink.finish().await
+    }
+
+    async fn close(&self) -> Result<()> {
+        match &self.copy {
+            Some(copy) => copy.close().await,
             None => Ok(()),
         }
     }

@@ -1,5 +1,6 @@
 //! Records to a request's body.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
@@ -14,6 +15,12 @@ use super::{IndexName, operation};
 const ACTION_LINE: usize = 64;
 /// A buffer that one outsized record has stretched is not kept.
 const LARGEST_KEPT: usize = 16 << 20;
+
+/// What an action line says of where its record goes, if the request's URL cannot say it.
+pub(super) struct Destinations {
+    pub(super) index: Arc<IndexName>,
+    pub(super) without_pipeline: Arc<HashSet<String>>,
+}
 
 /// Builds bodies on blocking threads, as many at once as there are cores.
 pub(super) struct Encoder {
@@ -30,22 +37,24 @@ impl Encoder {
         &self,
         records: &[Record],
         actions: &[Action],
-        index: &Arc<IndexName>,
+        destinations: Destinations,
         gzip: bool,
     ) -> Result<Bytes> {
         let turn = Arc::clone(&self.turns).acquire_owned().await.map_err(Error::other)?;
-        let (records, actions) = (records.to_vec(), actions.to_vec());
-        let (index, idle) = (Arc::clone(index), Arc::clone(&self.idle));
+        let records = records.to_vec();
+        let actions = actions.to_vec();
+        let idle = Arc::clone(&self.idle);
         let work = move || {
             let _turn = turn;
             if !gzip {
                 let mut body = Vec::new();
-                return write_body(&records, &actions, &index, &mut body).map(|()| body.into());
+                return write_body(&records, &actions, &destinations, &mut body)
+                    .map(|()| body.into());
             }
             let idle = || crate::lock(&idle);
             let kept = idle().pop();
             let mut gzip = kept.unwrap_or_else(Gzip::new);
-            write_body(&records, &actions, &index, &mut gzip.plain)?;
+            write_body(&records, &actions, &destinations, &mut gzip.plain)?;
             let body = gzip.compress();
             if gzip.plain.capacity() <= LARGEST_KEPT {
                 idle().push(gzip);
@@ -92,14 +101,17 @@ impl Gzip {
 fn write_body(
     records: &[Record],
     actions: &[Action],
-    index: &IndexName,
+    destinations: &Destinations,
     out: &mut Vec<u8>,
 ) -> Result<()> {
     out.reserve(records.iter().map(|record| record.json().len() + ACTION_LINE).sum());
-    let index = Some(index).filter(|index| index.fixed().is_none());
+    let index = Some(&*destinations.index).filter(|index| index.fixed().is_none());
     for (record, &action) in records.iter().zip(actions) {
         let destination = index.map(|index| operation::destination(record, index)).transpose()?;
-        write_action(record, action, destination.as_deref(), out)?;
+        let skips = destination
+            .as_ref()
+            .is_some_and(|name| destinations.without_pipeline.contains(&**name));
+        write_action(record, action, destination.as_deref(), skips.then_some("_none"), out)?;
         let (before, after): (&[u8], &[u8]) = match action {
             Action::Delete => continue,
             Action::Update => (b"{\"doc\":", b"}\n"),
@@ -117,13 +129,18 @@ fn write_action(
     record: &Record,
     action: Action,
     index: Option<&str>,
+    pipeline: Option<&str>,
     out: &mut Vec<u8>,
 ) -> Result<()> {
     out.extend_from_slice(b"{\"");
     out.extend_from_slice(operation::verb(action).as_bytes());
     out.extend_from_slice(b"\":{");
-    let members =
-        [("\"_index\":", index), ("\"_id\":", record.id()), ("\"routing\":", record.routing())];
+    let members = [
+        ("\"_index\":", index),
+        ("\"_id\":", record.id()),
+        ("\"routing\":", record.routing()),
+        ("\"pipeline\":", pipeline),
+    ];
     for (key, value) in members {
         let Some(value) = value else { continue };
         if out.last() != Some(&b'{') {

@@ -1,8 +1,11 @@
 //! One `_bulk` request, and the outcomes that its reply gives.
 
+use std::sync::Arc;
+
 use es_pipe_client::Request;
 use es_pipe_core::{Action, Error, ErrorKind, Outcome, Record, Result};
 
+use super::encode::Destinations;
 use super::item::{self, Item, Rules, Verdict};
 use super::replay::EarlierCopy;
 use super::{BulkSink, operation, reply};
@@ -42,7 +45,11 @@ impl BulkSink {
         ruled_out: Option<&[bool]>,
     ) -> Result<Vec<Outcome>> {
         let sent = records.len();
-        let body = self.encoder.encode(records, actions, &self.index, self.gzip).await?;
+        let destinations = Destinations {
+            index: Arc::clone(&self.index),
+            without_pipeline: Arc::clone(&crate::lock(&self.without_pipeline)),
+        };
+        let body = self.encoder.encode(records, actions, destinations, self.gzip).await?;
         let request = self.request(ruled_out.is_some()).body("application/x-ndjson", body);
         let reply = request.send().await?;
         if reply.status() == 403 && self.try_create_instead(records, actions)? {
@@ -84,6 +91,12 @@ impl BulkSink {
         let mut request = self.client.post(path).query("filter_path", filter);
         if let Some(pipeline) = &self.pipeline {
             request = request.query("pipeline", pipeline);
+        } else if self
+            .index
+            .fixed()
+            .is_some_and(|index| crate::lock(&self.without_pipeline).contains(index))
+        {
+            request = request.query("pipeline", "_none");
         }
         if self.gzip { request.header("content-encoding", "gzip") } else { request }
     }

@@ -1,6 +1,7 @@
 //! Index names that take parts of each record.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
@@ -32,6 +33,8 @@ use crate::name_part::{Part, write_date};
 pub struct IndexName {
     text: String,
     parts: Vec<Part>,
+    /// The data stream that `{_index}` stands for in place of each of these backing indices.
+    streams: BTreeMap<String, String>,
 }
 
 impl IndexName {
@@ -50,6 +53,13 @@ impl IndexName {
             _ => "*",
         });
         pieces.collect()
+    }
+
+    /// Lets `{_index}` stand for a data stream, given by the name of each backing index.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_streams(self, streams: BTreeMap<String, String>) -> Self {
+        Self { streams, ..self }
     }
 
     /// The index for every document of the index `source`, unless that depends on their fields.
@@ -71,6 +81,12 @@ impl IndexName {
         let bad = |why: String| Error::new(ErrorKind::BadRecord, why);
         let mut name = String::with_capacity(self.text.len() + 16);
         for part in &self.parts {
+            if matches!(part, Part::SourceIndex)
+                && let Some(stream) = record.index().and_then(|index| self.streams.get(index))
+            {
+                name += stream;
+                continue;
+            }
             part.write(record, &mut name)
                 .map_err(|why| bad(format!("cannot fill in the index name {self}: {why}")))?;
         }
@@ -113,7 +129,8 @@ impl FromStr for IndexName {
                  a date as {{@timestamp:%Y.%m}}, and a plain brace twice"
             ))
         };
-        let name = Self { text: text.to_owned(), parts: Part::all_in(text).ok_or_else(malformed)? };
+        let parts = Part::all_in(text).ok_or_else(malformed)?;
+        let name = Self { text: text.to_owned(), parts, streams: BTreeMap::new() };
         name.check().map(|()| name)
     }
 }

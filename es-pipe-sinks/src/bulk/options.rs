@@ -1,6 +1,7 @@
 //! The sink, and its options.
 
-use std::sync::Arc;
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex};
 
 use es_pipe_client::{Client, ConnectionOptions, Target};
 use es_pipe_core::{Action, Result, SinkContext};
@@ -37,6 +38,8 @@ pub struct BulkSink {
     pub(super) action: Action,
     pub(super) on_conflict: OnConflict,
     pub(super) pipeline: Option<String>,
+    /// The destinations whose default pipeline is skipped, unless `pipeline` is set.
+    pub(super) without_pipeline: Mutex<Arc<HashSet<String>>>,
     pub(super) gzip: bool,
     pub(super) encoder: Encoder,
     pub(super) create_only: CreateOnly,
@@ -51,19 +54,25 @@ impl BulkSink {
     /// # Errors
     /// If `index` can never be a legal name.
     pub fn new(client: Client, index: &str) -> Result<Self> {
-        Ok(Self {
+        Ok(Self::named(client, index.parse()?))
+    }
+
+    /// The same for a name that is parsed already.
+    pub fn named(client: Client, index: IndexName) -> Self {
+        Self {
             client,
-            index: Arc::new(index.parse()?),
+            index: Arc::new(index),
             action: Action::Index,
             on_conflict: OnConflict::default(),
             pipeline: None,
+            without_pipeline: Mutex::default(),
             gzip: true,
             encoder: Encoder::new(),
             create_only: CreateOnly::default(),
             baseline: None,
             context: SinkContext::default(),
             refusals: Refusals::default(),
-        })
+        }
     }
 
     /// A sink for the index that `target` names, with a client of its own.
@@ -96,6 +105,14 @@ impl BulkSink {
     pub fn with_pipeline(mut self, name: impl Into<String>) -> Self {
         self.pipeline = Some(name.into());
         self
+    }
+
+    /// Skips the default pipeline of one destination from now on. The job's identity stays the same.
+    #[doc(hidden)]
+    pub fn skip_default_pipeline_of(&self, index: &str) {
+        if self.pipeline.is_none() {
+            Arc::make_mut(&mut crate::lock(&self.without_pipeline)).insert(index.into());
+        }
     }
 
     /// Whether to gzip requests, which is the default.

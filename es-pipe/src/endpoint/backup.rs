@@ -4,14 +4,10 @@ use std::any::Any;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use es_pipe_client::cluster::Cluster;
 use es_pipe_client::store::is_bucket;
 use es_pipe_client::store::{self, Store};
 use es_pipe_core::{Error, ErrorKind, Remedy, Result, RetryPolicy, Sink, Source, async_trait};
-use es_pipe_lifecycle::backup::{
-    Backup, BackupSink, BackupSource, Handover, MANIFEST, Origin, is_id,
-};
-use es_pipe_sources::IndexSource;
+use es_pipe_lifecycle::backup::{Backup, BackupSink, BackupSource, Handover, MANIFEST, is_id};
 
 use crate::address::Endpoint;
 use crate::input::Input;
@@ -104,7 +100,7 @@ impl Endpoint for Backups {
         Ok(Some(Box::new(BackupOutput {
             store,
             part_size,
-            needs_definitions: options.take()(WithDefinitions(false)).0,
+            needs_definitions: options.take()(WithDefinitions(None)).0 == Some(true),
             own_files: options.own_files.clone(),
             retry: options.retry.clone(),
             handover: Arc::default(),
@@ -210,17 +206,6 @@ impl BackupOutput {
             _ => Ok(()),
         }
     }
-
-    fn origin(&self, input: &dyn Input) -> Option<Origin> {
-        let Some(source) = (input as &dyn Any).downcast_ref::<IndexSource>() else {
-            return BackupInput::of(input).cloned().map(Origin::Backup);
-        };
-        Some(Origin::Indices {
-            cluster: Cluster::new(source.client().clone(), self.retry.clone()),
-            expression: source.indices().into(),
-            is_required: self.needs_definitions,
-        })
-    }
 }
 
 #[async_trait]
@@ -230,7 +215,7 @@ impl Output for BackupOutput {
             let error = Error::usage("a backup is complete only when its input ends");
             return Err(error.with_remedy(Remedy::Unset("follow")));
         }
-        let origin = self.origin(input).filter(Origin::has_definitions);
+        let origin = super::index::origin_of(input, &self.retry);
         if self.needs_definitions && origin.is_none() {
             let error = Error::usage("the input has no definitions");
             return Err(error.with_remedy(Remedy::Unset("with_definitions")));
@@ -240,7 +225,13 @@ impl Output for BackupOutput {
             source.check_complete(&self.retry).await?;
         }
         let (store, handover) = (Arc::clone(&self.store), Arc::clone(&self.handover));
-        Ok(Box::new(BackupSink::new(store, self.part_size, origin, handover)?))
+        Ok(Box::new(BackupSink::new(
+            store,
+            self.part_size,
+            origin,
+            self.needs_definitions,
+            handover,
+        )?))
     }
 
     async fn verifier(&self, _: &dyn Input) -> Result<Box<dyn Verifier>> {

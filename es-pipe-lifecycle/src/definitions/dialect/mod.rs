@@ -1,10 +1,14 @@
 //! Rewrites mappings and settings for another vendor or version, where the meaning stays. No I/O.
 
+mod settings;
 #[cfg(test)]
 mod tests;
 
 use es_pipe_client::{ClusterInfo, Flavor, Version};
 use serde_json::{Map, Value, json};
+
+pub(crate) use self::settings::flatten;
+use self::settings::{drop_local, is_under};
 
 pub(crate) type Object = Map<String, Value>;
 
@@ -31,11 +35,11 @@ const ONLY_ELASTICSEARCH: [&str; 8] = [
 const ONLY_OPENSEARCH: [&str; 2] = ["derived", "semantic"];
 /// Settings that only one vendor knows, as the starts of their names.
 const ELASTICSEARCH_SETTINGS: [&str; 4] = ["mode", "time_series", "routing_path", "mapping.source"];
-const OPENSEARCH_SETTINGS: [&str; 3] = ["knn", "replication", "plugins"];
+const OPENSEARCH_SETTINGS: [&str; 4] = ["knn", "replication", "plugins", "search.default_pipeline"];
 
 /// What a definition goes through on its way.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Crossing {
+pub(crate) enum Crossing {
     /// It stays with one vendor, or we cannot tell.
     #[default]
     None,
@@ -79,7 +83,7 @@ pub(crate) struct Rewrite {
 }
 
 impl Crossing {
-    pub fn between(from: Flavor, to: &ClusterInfo) -> Self {
+    pub(crate) fn between(from: Flavor, to: &ClusterInfo) -> Self {
         match (from, to.flavor()) {
             (Flavor::Elasticsearch | Flavor::Serverless, Flavor::OpenSearch) => Self::ToOpenSearch,
             (Flavor::OpenSearch, Flavor::Elasticsearch | Flavor::Serverless) => {
@@ -253,7 +257,7 @@ impl Rewrite {
             let name = settings.get(policy).and_then(Value::as_str);
             self.notes.left_behind.extend(name.map(|name| format!("the lifecycle policy {name}")));
         }
-        crate::copy::drop_local_settings(&mut settings);
+        drop_local(&mut settings);
         settings.retain(|name, value| {
             let is_foreign = is_under(name, foreign);
             if is_foreign
@@ -270,10 +274,4 @@ impl Rewrite {
         }
         settings
     }
-}
-
-fn is_under(setting: &str, groups: &[&str]) -> bool {
-    let setting = setting.strip_prefix("index.").unwrap_or(setting);
-    let rests = groups.iter().filter_map(|group| setting.strip_prefix(group));
-    rests.into_iter().any(|rest| rest.is_empty() || rest.starts_with('.'))
 }

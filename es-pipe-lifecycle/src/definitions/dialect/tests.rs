@@ -79,3 +79,17 @@ fn a_mapping_type_is_dropped_and_a_lone_member_is_not_taken_for_one() {
         assert_eq!(rewritten(Crossing::None, untyped.clone(), json!({})).0, untyped);
     }
 }
+
+#[test]
+fn the_copy_of_a_mounted_snapshot_is_an_ordinary_index() {
+    let mounted = json!({
+        "index.store.type": "snapshot",
+        "index.store.snapshot.repository_name": "found-snapshots",
+        "index.recovery.type": "snapshot_prewarm",
+        "index.allocation.existing_shards_allocator": "searchable_snapshot_allocator",
+        "index.blocks.write": "true",
+        "index.codec": "best_compression",
+    });
+    let (_, settings, _) = rewritten(Crossing::None, json!({}), mounted);
+    assert_eq!(settings, json!({ "index.codec": "best_compression" }));
+}

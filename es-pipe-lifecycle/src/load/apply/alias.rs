@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use es_pipe_client::cluster::{ALREADY_EXISTS, Cluster};
+use es_pipe_client::cluster::{ALREADY_EXISTS, Cluster, is_withheld};
 use es_pipe_core::{Error, ErrorKind, Result};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
@@ -54,9 +54,14 @@ async fn has_alias(cluster: &Cluster, index: &str, alias: &str) -> Result<bool> 
 }
 
 /// Makes `to` the alias's only index in one request, unless another run has moved the alias.
-/// `mark` is that of this run's generation.
-pub(super) async fn point(cluster: &Cluster, the_move: &AliasMove, mark: &str) -> Result<()> {
-    let AliasMove { alias, from, to, is_new, reorders } = the_move;
+/// `mark` is that of this run's generation, and of the one that it has `kept`.
+pub(super) async fn point(
+    cluster: &Cluster,
+    the_move: &AliasMove,
+    mark: &str,
+    kept: Option<&str>,
+) -> Result<()> {
+    let AliasMove { alias, from, to, is_new, reorders, with_other_aliases } = the_move;
     if *is_new && !has_alias(cluster, to, mark).await? {
         return refused(format!("{to} was deleted or changed during the load; run it again"));
     }
@@ -69,9 +74,23 @@ pub(super) async fn point(cluster: &Cluster, the_move: &AliasMove, mark: &str) -
     let action =
         |verb: &str, index: &str, alias: &str| json!({ verb: { "index": index, "alias": alias } });
     let mut actions = Vec::from_iter(is_new.then(|| action("remove", to, mark)));
+    actions.extend(kept.map(|kept| action("remove", kept, mark)));
     for it in reorders {
         actions.extend(it.old_alias.iter().map(|old| action("remove", &it.generation, old)));
         actions.push(action("add", &it.generation, &it.new_alias));
+    }
+    for old in named.indices.iter().filter(|_| *with_other_aliases) {
+        let others = old.other_aliases.iter();
+        for (other, options) in others.filter(|(other, _)| !generation::is_own_alias(alias, other))
+        {
+            if !the_move.replaces_index() {
+                actions.push(action("remove", &old.name, other));
+            }
+            let mut add = options.clone();
+            add["index"] = to.as_str().into();
+            add["alias"] = other.as_str().into();
+            actions.push(json!({ "add": add }));
+        }
     }
     actions.extend(from.iter().map(|old| match the_move.replaces_index() {
         true => json!({ "remove_index": { "index": old } }),
@@ -90,6 +109,32 @@ pub(super) async fn point(cluster: &Cluster, the_move: &AliasMove, mark: &str) -
         now if now == *from => Err(error),
         _ => Err(overtaken()),
     }
+}
+
+/// Clones `index`, whose writes are blocked. Returns a warning if the cluster or the login cannot.
+pub(super) async fn keep_as_generation(
+    cluster: &Cluster,
+    index: &str,
+    generation: &str,
+    mark: &str,
+) -> Result<Option<String>> {
+    let named = observe::named(cluster, index).await?;
+    let own = |setting| named.indices.first().and_then(|it| it.settings.get(setting));
+    // A clone takes every setting of its source but those for replicas.
+    let settings = json!({
+        "index.blocks.write": null,
+        "index.number_of_replicas": own("number_of_replicas"),
+        "index.auto_expand_replicas": own("auto_expand_replicas"),
+    });
+    let body = json!({ "settings": settings, "aliases": { mark: {} } });
+    let reply = cluster.send(cluster.put([index, "_clone", generation]).json(&body)).await?;
+    if reply.is_error(ALREADY_EXISTS) && has_alias(cluster, generation, mark).await? {
+        return Ok(None);
+    } else if is_withheld(&reply) {
+        let cause = reply.to_error();
+        return Ok(Some(format!("there will be no rollback to {index} as it was: {cause}")));
+    }
+    index::started(reply).map(|()| None)
 }
 
 /// Deletes an old generation. Returns a warning if it stays.

@@ -9,6 +9,7 @@ use es_pipe_core::{Error, ErrorKind, Report, Result};
 use super::lock::{self, Lock};
 use super::writes::{self, LastWrites};
 use super::{alias, index};
+use crate::definitions::final_pipeline::PausedPipelines;
 use crate::load::data::{self, Data};
 use crate::load::error::refused;
 use crate::load::options::Options;
@@ -33,6 +34,9 @@ pub(in crate::load) struct Applier {
     pub(super) mark: String,
     /// The generation that this run has created and not yet tried to publish.
     pub(super) unpublished: Option<String>,
+    /// The clone of the index that this run replaces. It has the mark until the alias moves.
+    pub(super) kept_generation: Option<String>,
+    paused: PausedPipelines,
     /// The index whose writes this run has blocked.
     blocked: Option<String>,
     /// The source of a reindex, as it was before it was read.
@@ -57,6 +61,8 @@ impl Applier {
             lock: Lock::of(&cluster, &options.index),
             mark: generation::new_mark(&options.index),
             unpublished: None,
+            kept_generation: None,
+            paused: PausedPipelines::default(),
             blocked: None,
             last_writes: LastWrites::default(),
             loaded_uuid: None,
@@ -102,10 +108,14 @@ impl Applier {
             let stop = self.data.stop.clone();
             stop.unless_stopped(self.note_write_index(&mut to)).await?;
         }
+        if let Some(pipeline) = &to.past_final_pipeline {
+            self.paused.pause(&self.cluster, &to.index, pipeline).await?;
+        }
         let stored = tokio::select! {
             stored = self.data.store(&self.cluster, &self.options, &to) => stored?,
             never = alias::show_life(&self.cluster, self.unpublished.as_deref()) => match never {},
         };
+        self.paused.resume(&self.cluster).await?;
         self.expected_documents = stored.at_least;
         let report = self.report.documents.insert(stored.report);
         self.rejected = match stored.error {
@@ -181,7 +191,9 @@ impl Applier {
     pub(super) async fn move_alias(&mut self, the_move: &AliasMove) -> Result<()> {
         // From here on it may be live, whatever the server answers, unless another run came first.
         let unpublished = self.unpublished.take();
-        let moved = alias::point(&self.cluster, the_move, &self.mark).await;
+        let moved =
+            alias::point(&self.cluster, the_move, &self.mark, self.kept_generation.as_deref())
+                .await;
         match &moved {
             Ok(()) => self.blocked = None,
             Err(error) if error.kind() == ErrorKind::JobTaken => self.unpublished = unpublished,
@@ -193,6 +205,12 @@ impl Applier {
     /// Takes back what only this run needed. What stays does no harm to the next one.
     pub(super) async fn clean_up(&mut self) {
         let cluster = self.cluster.clone();
+        if !succeeds(self.paused.resume(&cluster)).await {
+            let index = &self.options.index;
+            self.report.warn(format!(
+                "the final pipeline of {index} may still be off; run the load again"
+            ));
+        }
         if let Some(name) = self.blocked.take()
             && !succeeds(write_block::lift(&cluster, std::slice::from_ref(&name))).await
         {

@@ -15,6 +15,8 @@ use es_pipe_sources::IndexSource;
 
 use super::options::Options;
 use super::step::Destination;
+use crate::definitions::Origin;
+use crate::definitions::strict::{StrictSink, StrictTarget};
 use sink::{Census, LoadSink};
 use spool::Spool;
 
@@ -39,6 +41,7 @@ pub(super) struct Data {
     pub(super) input: Option<Input>,
     pub(super) configure: Box<dyn FnMut(Pipeline, Pass) -> Result<Pipeline> + Send>,
     pub(super) stop: Stop,
+    pub(super) origin: Option<Origin>,
     /// The records that the check read.
     checked: u64,
 }
@@ -57,6 +60,7 @@ impl Default for Data {
             input: None,
             configure: Box::new(|pipeline, _| Ok(pipeline)),
             stop: Stop::default(),
+            origin: None,
             checked: 0,
         }
     }
@@ -67,6 +71,13 @@ impl Data {
     pub(super) fn index(&self) -> Option<IndexSource> {
         let Some(Input::Index(source)) = &self.input else { return None };
         Some(IndexSource::clone(source))
+    }
+
+    /// Where the data's definitions are, if it has any.
+    pub(super) fn origin(&self, target: &Cluster) -> Option<Origin> {
+        let Some(source) = self.index() else { return self.origin.clone() };
+        let cluster = Cluster::new(source.client().clone(), target.retry.clone());
+        Some(Origin::Indices { cluster, expression: source.indices().into() })
     }
 
     /// Finds a missing input before anything is changed, where that does not use the input up.
@@ -127,8 +138,13 @@ impl Data {
     ) -> Result<Stored> {
         let source = self.source()?;
         let census = Arc::<Census>::default();
+        let bulk = BulkSink::new(cluster.client.clone(), &to.index)?;
+        if to.skips_default_pipeline {
+            bulk.skip_default_pipeline_of(&to.index);
+        }
+        let strict = to.source_mappings.as_ref().and_then(|it| StrictTarget::new(&to.index, it));
         let sink =
-            LoadSink::new(BulkSink::new(cluster.client.clone(), &to.index)?, to, census.clone());
+            StrictSink::new(LoadSink::new(bulk, to, census.clone()), cluster.clone(), strict);
         let pipeline = self.pipeline(source, sink, cluster, options, Pass::Store)?;
         let (mut error, report) = match pipeline.run().await {
             Ok(report) => (None, report),

@@ -12,6 +12,13 @@ impl Planner<'_> {
         let (options, cluster) = (self.options, self.cluster);
         let history = cluster.history().into_iter().filter(|_| !options.nuke);
         let mut history: Vec<_> = history.cloned().collect();
+        if let [live] = &cluster.named.indices[..]
+            && cluster.named.kind == Kind::Alias
+            && !options.nuke
+            && history.iter().all(|it| it.name != live.name)
+        {
+            history.push(Generation::foreign(&live.name));
+        }
         let previous = history.iter().rposition(|it| !cluster.named.contains(&it.name));
         let incoming = match self.new_generation() {
             Some(name) => Generation::parse(&options.index, &name, &[]),
@@ -43,15 +50,31 @@ impl Planner<'_> {
         }
 
         let check = Op::CheckUnwritten { indices: from.join(",") };
-        let (is_reindex, is_plain) = (self.plan.size.is_reindex, cluster.named.kind == Kind::Index);
+        let is_reindex = self.plan.size.is_reindex;
+        let is_plain = cluster.named.kind == Kind::Index;
         // A write can land between the check and the move. A generation is looked at again after
         // it, but a plain index is gone by then.
         if is_reindex && is_plain {
             self.push(Op::BlockWrites { index: alias.clone() });
         }
         self.extend(is_reindex.then(|| check.clone()));
+        if is_reindex
+            && is_plain
+            && options.keep_last != 1
+            && let Some(generation) = generation::predecessor(&alias, &to)
+        {
+            self.push(Op::KeepAsGeneration { index: alias.clone(), generation });
+        }
+        let with_other_aliases = is_reindex || options.rollback;
         let reorders = generation::reorder(&alias, &Vec::from_iter(&history), cluster.now);
-        self.push(Op::MoveAlias(AliasMove { alias, from, to, is_new, reorders }));
+        self.push(Op::MoveAlias(AliasMove {
+            alias,
+            from,
+            to,
+            is_new,
+            reorders,
+            with_other_aliases,
+        }));
         self.extend((is_reindex && !is_plain).then_some(check));
         Ok(())
     }
@@ -63,7 +86,8 @@ impl Planner<'_> {
             return;
         }
         let moves = self.created.is_some() || options.rollback;
-        let history = self.history_after_move();
+        let mut history = self.history_after_move();
+        history.retain(|it| it.is_ours(&options.index));
         let kept = if options.keep_last == 0 { history.len() } else { options.keep_last };
         for Generation { name, .. } in &history[..history.len().saturating_sub(kept)] {
             let was_live = cluster.named.contains(name);

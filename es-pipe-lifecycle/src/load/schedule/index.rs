@@ -3,9 +3,13 @@
 use es_pipe_core::Remedy;
 use serde_json::{Value, json};
 
+use super::managed::Managed;
 use super::planner::{Planned, Planner, Removal, refuse};
-use crate::declared::{Object, mappings};
+use crate::declared::{Object, mappings, settings};
+use crate::definitions::mappings::overlay;
+use crate::definitions::{DEFAULT_PIPELINE, FINAL_PIPELINE, IndexDefinition, flatten};
 use crate::load::error::LoadErrorKind::IndexOperation;
+use crate::load::inherited::Inherited;
 use crate::load::options::DataAction;
 use crate::load::state::Kind;
 use crate::load::step::{Destination, Op};
@@ -111,19 +115,44 @@ impl Planner<'_> {
             return live.map(|index| index.settings.clone()).unwrap_or_default();
         }
         let mut settings = self.declared.settings.clone().unwrap_or_default();
+        if let Some(first) = self.declared.first_pipeline.as_ref().filter(|_| self.options.sync) {
+            settings.entry("default_pipeline").or_insert(first.as_str().into());
+        }
+        if let Some(base) = self.base() {
+            let given = flatten(&settings.into());
+            settings = settings::normalize(base.settings.clone());
+            settings.extend(given);
+        }
         let declared = ["number_of_replicas", "auto_expand_replicas"].map(|key| settings.get(key));
         let automatic = self.cluster.replicas.filter(|_| declared == [None, None]);
         if let Some(replicas) = self.options.replicas.or(automatic) {
             settings.insert("number_of_replicas".into(), replicas.into());
         }
-        if let Some(first) = self.declared.first_pipeline.as_ref().filter(|_| self.options.sync) {
-            settings.entry("default_pipeline").or_insert(first.as_str().into());
-        }
         settings
     }
 
+    /// The definitions that a new index starts from, if it takes those of the data's source.
+    fn base(&self) -> Option<&IndexDefinition> {
+        let inherited = self.cluster.inherited.as_ref()?;
+        inherited.is_base.then_some(&inherited.source)
+    }
+
+    pub(super) fn create_dependencies(&mut self, managed: &Managed) {
+        let Some(inherited) = &self.cluster.inherited else { return };
+        for warning in &inherited.warnings {
+            self.warn(warning.clone());
+        }
+        let lacking = inherited.dependencies.iter();
+        let undeclared = lacking.filter(|it| !managed.pipelines.contains_key(&it.name));
+        self.extend(undeclared.cloned().map(Op::CreateDependency));
+    }
+
     fn index_body(&self) -> Value {
-        let mappings = self.declared.mappings.clone().unwrap_or_default();
+        let mut mappings = self.declared.mappings.clone().unwrap_or_default();
+        if let Some(base) = self.base() {
+            let given = std::mem::replace(&mut mappings, base.mappings.clone());
+            overlay(&mut mappings, &given);
+        }
         json!({ "settings": self.write_settings(), "mappings": mappings })
     }
 
@@ -144,6 +173,7 @@ impl Planner<'_> {
             && !options.nuke
             && declared.settings.is_none()
             && declared.mappings.is_none()
+            && self.base().is_none()
             && body["settings"].get("default_pipeline").is_none();
         self.push(match options.alias {
             true => Op::CreateGeneration { name, body },
@@ -191,7 +221,31 @@ impl Planner<'_> {
         let routing = alias.get("index_routing").and_then(Value::as_str).map(str::to_owned);
         let routing = routing.filter(|_| generation.is_some() && !self.options.nuke);
         let takes_ids = self.write_settings().get("mode").is_none_or(|mode| mode != "time_series");
-        self.push(Op::Load(Destination { index: index.clone(), routing, takes_ids }));
+        let inherited = self.cluster.inherited.as_ref();
+        let past = |setting| inherited?.source.pipeline(setting);
+        // Where a template defines the index, its pipeline is most likely the source's too.
+        let own_default = self.write_settings().remove("default_pipeline");
+        let is_own_default = |past: &str| match &own_default {
+            Some(own) => own == past,
+            None => self.created.is_some(),
+        };
+        let may_be_older = |it: &&Inherited| {
+            it.is_base
+                && !it.may_add_fields
+                && self
+                    .declared
+                    .mappings
+                    .as_ref()
+                    .is_none_or(|given| !given.contains_key("dynamic"))
+        };
+        self.push(Op::Load(Destination {
+            index: index.clone(),
+            routing,
+            takes_ids,
+            skips_default_pipeline: past(DEFAULT_PIPELINE).is_some_and(is_own_default),
+            past_final_pipeline: past(FINAL_PIPELINE).map(Into::into),
+            source_mappings: inherited.filter(may_be_older).map(|it| it.source.mappings.clone()),
+        }));
 
         if action != DataAction::Add || generation.is_some() || self.options.nuke {
             self.push(Op::Refresh { index: index.clone() });

@@ -150,7 +150,9 @@ impl<'a> Planner<'a> {
         let Some(stored) = &self.cluster.pipelines else { return Ok(needed) };
         let find = |name: &String| {
             let kept = stored.get(name).filter(|_| !removal.pipelines.contains(name));
-            managed.pipelines.get(name).or(kept)
+            let inherited = self.cluster.inherited.iter().flat_map(|it| &it.dependencies);
+            let brought = inherited.filter(|it| it.name == *name).map(|it| &it.body).next();
+            managed.pipelines.get(name).or(kept).or(brought)
         };
         if let Some(name) = needed.iter().find(|name| find(name).is_none()) {
             let is_declared = self.declared.pipelines.contains_key(name);

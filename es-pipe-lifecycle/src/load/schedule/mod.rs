@@ -12,6 +12,7 @@ mod tests;
 use super::options::Options;
 use super::state::ClusterState;
 use crate::declared::Declared;
+pub(super) use planner::created_index;
 use planner::{Planned, Planner, Schedule};
 
 /// The steps that take the cluster to what the options and definitions ask for.
@@ -38,6 +39,7 @@ pub(super) fn schedule(
     }
     planner.extend(removal.ops.iter().cloned());
     planner.put_pipelines(before_index, &managed, &removal);
+    planner.create_dependencies(&managed);
     planner.create_index();
     planner.put_pipelines(before_load, &managed, &removal);
     planner.load();

@@ -46,26 +46,35 @@ pub(super) struct Planner<'a> {
     pub(super) plan: Schedule,
 }
 
+/// The index or generation that the load creates, if any.
+pub(in crate::load) fn created_index(
+    options: &Options,
+    declared: &Declared,
+    cluster: &ClusterState,
+) -> Option<String> {
+    let absent = options.nuke || cluster.named.kind == Kind::Absent;
+    let defined = declared.settings.is_some() || declared.mappings.is_some();
+    let creates = match options.action {
+        Some(DataAction::Delete) => true,
+        Some(_) => absent,
+        None => absent && options.sync && defined,
+    };
+    creates.then(|| match options.alias {
+        true => {
+            let time = generation::next_time(cluster.now, &cluster.generations);
+            generation::name(&options.index, time)
+        }
+        false => options.index.clone(),
+    })
+}
+
 impl<'a> Planner<'a> {
     pub(super) fn new(
         options: &'a Options,
         declared: &'a Declared,
         cluster: &'a ClusterState,
     ) -> Self {
-        let absent = options.nuke || cluster.named.kind == Kind::Absent;
-        let defined = declared.settings.is_some() || declared.mappings.is_some();
-        let creates = match options.action {
-            Some(DataAction::Delete) => true,
-            Some(_) => absent,
-            None => absent && options.sync && defined,
-        };
-        let created = creates.then(|| match options.alias {
-            true => {
-                let time = generation::next_time(cluster.now, &cluster.generations);
-                generation::name(&options.index, time)
-            }
-            false => options.index.clone(),
-        });
+        let created = created_index(options, declared, cluster);
         let plan = Schedule::default();
         Self { options, declared, cluster, created, plan }
     }

@@ -28,8 +28,12 @@ impl Planner<'_> {
             return Ok(removal);
         }
 
-        let mut indices: BTreeSet<_> =
-            cluster.generations.iter().map(|old| old.name.clone()).collect();
+        let mut indices: BTreeSet<_> = cluster
+            .generations
+            .iter()
+            .filter(|old| old.is_ours(&options.index))
+            .map(|old| old.name.clone())
+            .collect();
         for name in live {
             if indices.insert(name.clone()) && name != options.index {
                 self.warn(format!(

@@ -23,6 +23,7 @@ use super::state::{PairState, ShardState};
 use super::survey::Original;
 use super::target::Target;
 use super::writer::{self, Mode, SharedFindings, Writer};
+use crate::definitions::strict::{StrictSink, StrictTarget};
 
 const SAVE_EVERY: Duration = Duration::from_secs(1);
 
@@ -33,6 +34,7 @@ pub(super) struct Pair {
     pub(super) saved: PairState,
     /// The version of the source's definitions that the target has.
     pub(super) definitions_version: Option<String>,
+    pub(super) strict: Option<StrictTarget>,
     pub(super) can_refresh: bool,
     has_seq_nos: bool,
     whole_source: Value,
@@ -82,6 +84,7 @@ impl Pair {
             original: Original::default(),
             target,
             definitions_version: None,
+            strict: None,
             can_refresh,
             has_seq_nos,
             ledgers: BTreeMap::new(),
@@ -118,7 +121,7 @@ impl Pair {
     }
 
     /// Forgets what was read, so that the next round compares everything.
-    fn start_anew(&mut self, journal: &Journal) {
+    pub(super) fn start_anew(&mut self, journal: &Journal) {
         ledger::discard(&journal.ledger_folder(self.saved.ledger));
         self.saved = PairState {
             sources: self.original.identities(),
@@ -163,6 +166,8 @@ impl Pair {
 
     fn pipeline(&self, source: impl Source + 'static, mode: Mode) -> Result<Pipeline> {
         let writer = Writer::new(&self.config, &self.target, mode, self.findings.clone())?;
+        let strict = self.strict.clone().filter(|_| matches!(mode, Mode::Write | Mode::Mend));
+        let writer = StrictSink::new(writer, self.config.to.unstoppable(), strict);
         let mut pipeline = (self.config.configure)(Pipeline::new(source, writer));
         if let Some(transform) = self.config.transform.as_ref().filter(|_| mode != Mode::Remove) {
             pipeline = transform(pipeline.map(|mut record| {

@@ -5,15 +5,16 @@ mod output;
 mod verify;
 
 use std::path::Path;
+use std::sync::OnceLock;
 
 use es_pipe_client::store::scheme;
 use es_pipe_client::{Client, Target};
 use es_pipe_core::{Error, ErrorKind, Result, Source, async_trait};
 use es_pipe_sources::{FileSource, Format, IndexSource, IndexSourceBuilder, SortKey};
-use tokio::sync::OnceCell;
 
 pub use self::options::IndexOutputOptions;
 pub use self::output::IndexOutput;
+pub(crate) use self::output::origin_of;
 use crate::address::Endpoint;
 use crate::input::Input;
 use crate::job::Job;
@@ -37,11 +38,17 @@ impl Job {
         self.option("write_index", change)
     }
 
-    /// Creates each missing target with its source's mappings, settings and aliases. The documents
-    /// skip the default pipeline, since they have been through it. The input is an index or a
-    /// backup. With a backup as the output, this makes it an error that they cannot be read.
+    /// Gives each missing target all of its source's definitions: the aliases and templates too,
+    /// and the mappings and settings even where a template matches the target. The input is an index
+    /// or a backup. With a backup as the output, this makes it an error that they cannot be read.
     pub fn with_definitions(self) -> Self {
-        self.option("with_definitions", |_| WithDefinitions(true))
+        self.option("with_definitions", |_| WithDefinitions(Some(true)))
+    }
+
+    /// Leaves a missing target to its cluster, which guesses the mappings unless a template gives
+    /// them. By default, the target of a copy or a restore gets its source's mappings and settings.
+    pub fn no_definitions(self) -> Self {
+        self.option("no_definitions", |_| WithDefinitions(Some(false)))
     }
 }
 
@@ -133,7 +140,7 @@ impl Endpoint for Indices {
         if target.had_query() {
             tracing::warn!("the ?query in the output's URL is ignored");
         }
-        let WithDefinitions(definitions) = options.take()(WithDefinitions(false));
+        let WithDefinitions(definitions) = options.take()(WithDefinitions(None));
         let writing =
             options.take()(IndexOutputOptions { definitions, ..IndexOutputOptions::DEFAULT });
         let index = match target.index() {
@@ -147,15 +154,18 @@ impl Endpoint for Indices {
             }
         };
         let client = Client::new(&target, &options.connection)?;
-        let (index, host, retry) = (index.parse()?, target.host().into(), options.retry.clone());
+        let index = index.parse()?;
+        let host = target.host().into();
         options.output_site = Site::Cluster(Box::new(target));
         Ok(Some(Box::new(IndexOutput {
             client,
             index,
             host,
             writing,
-            retry,
-            copy: OnceCell::new(),
+            retry: options.retry.clone(),
+            field_changes: options.field_changes.clone(),
+            shard: options.shard,
+            planned_index: OnceLock::new(),
         })))
     }
 }

@@ -13,7 +13,7 @@ pub struct IndexOutputOptions {
     pub(super) action: Action,
     pub(super) on_conflict: OnConflict,
     pub(crate) gzip: bool,
-    pub(super) definitions: bool,
+    pub(super) definitions: Option<bool>,
     pub(super) skips_default_pipeline: bool,
     pub(super) pipeline: Option<IngestPipeline>,
     pub(super) template: Option<Template>,
@@ -28,7 +28,7 @@ impl IndexOutputOptions {
         action: Action::Index,
         on_conflict: OnConflict::Reject,
         gzip: true,
-        definitions: false,
+        definitions: None,
         skips_default_pipeline: false,
         pipeline: None,
         template: None,
@@ -40,6 +40,7 @@ impl IndexOutputOptions {
             && self.on_conflict == OnConflict::Reject
             && self.pipeline.is_none()
             && self.template.is_none()
+            && self.definitions != Some(false)
     }
 
     /// What to do with each document. The default is [`Action::Index`].

@@ -1,15 +1,16 @@
 //! An index as the output.
 
 use std::any::Any;
+use std::sync::OnceLock;
 
 use es_pipe_client::Client;
 use es_pipe_client::cluster::Cluster;
-use es_pipe_core::{Error, Remedy, Result, RetryPolicy, Sink, async_trait};
-use es_pipe_lifecycle::backup::Restore;
-use es_pipe_lifecycle::{IndexCopy, Setup};
+use es_pipe_core::{Error, Remedy, Result, RetryPolicy, Shard, Sink, async_trait};
+use es_pipe_lifecycle::Setup;
+use es_pipe_lifecycle::copy::{CopyOptions, CopyTargets, FieldChanges, refuse_overlap};
+use es_pipe_lifecycle::definitions::{Carry, Origin};
 use es_pipe_sinks::{BulkSink, IndexName};
 use es_pipe_sources::IndexSource;
-use tokio::sync::OnceCell;
 
 use super::IndexOutputOptions;
 use crate::endpoint::backup::BackupInput;
@@ -25,7 +26,10 @@ pub struct IndexOutput {
     pub(super) host: String,
     pub(crate) writing: IndexOutputOptions,
     pub(super) retry: RetryPolicy,
-    pub(super) copy: OnceCell<IndexCopy>,
+    pub(super) field_changes: FieldChanges,
+    pub(super) shard: Shard,
+    /// `index` as a copy fills it in, once that is planned.
+    pub(super) planned_index: OnceLock<IndexName>,
 }
 
 impl IndexOutput {
@@ -41,29 +45,67 @@ impl IndexOutput {
 
     /// Its name, or the pattern that gives each record's.
     pub fn index(&self) -> &IndexName {
-        &self.index
+        self.planned_index.get().unwrap_or(&self.index)
     }
 
-    pub(crate) fn bulk_sink(&self) -> Result<BulkSink> {
+    fn bulk_sink(&self) -> BulkSink {
         let writing = &self.writing;
-        let sink = BulkSink::new(self.client.clone(), &self.index.to_string())?
+        let sink = BulkSink::named(self.client.clone(), self.index().clone())
             .with_gzip(writing.gzip)
             .with_action(writing.action)
             .with_on_conflict(writing.on_conflict);
-        let is_plain_copy =
-            writing.definitions && writing.pipeline.is_none() && writing.template.is_none();
+        let is_plain_copy = writing.definitions == Some(true)
+            && writing.pipeline.is_none()
+            && writing.template.is_none();
         let skips = is_plain_copy || writing.skips_default_pipeline;
-        Ok(if skips { sink.with_pipeline("_none") } else { sink })
+        if skips { sink.with_pipeline("_none") } else { sink }
     }
 
-    /// If `input` is an index too: the copy, which is known not to write over it.
-    pub(crate) async fn copy_of(&self, input: &dyn Input) -> Result<Option<&IndexCopy>> {
-        let Some(source) = (input as &dyn Any).downcast_ref::<IndexSource>() else {
+    /// The targets of a copy or a restore, unless they are to get none of the input's definitions.
+    async fn plan_targets(&self, input: &dyn Input) -> Result<Option<CopyTargets>> {
+        let to = Cluster::new(self.client.clone(), self.retry.clone());
+        let origin = origin_of(input, &self.retry);
+        let sources = match &origin {
+            Some(Origin::Indices { cluster, expression }) => {
+                let sources = cluster.open_indices(expression).await?;
+                refuse_overlap(cluster, &to, &sources, &self.index).await?;
+                sources.into_iter().collect()
+            }
+            Some(Origin::Backup(backup)) => backup.indices(),
+            None => Vec::new(),
+        };
+        let carry = match self.writing.definitions {
+            Some(true) => Carry::Everything,
+            // A template that the job installs is meant to define the targets.
+            None if self.writing.template.is_none() => Carry::MappingsAndSettings,
+            _ => return Ok(None),
+        };
+        let Some(origin) = origin else {
+            if carry == Carry::Everything {
+                let error = Error::usage("the input holds no definitions");
+                return Err(error.with_remedy(Remedy::Unset("with_definitions")));
+            }
             return Ok(None);
         };
-        let sink = self.bulk_sink()?;
-        let check = || IndexCopy::check(source, &sink, self.retry.clone());
-        self.copy.get_or_try_init(check).await.map(Some)
+        let options =
+            CopyOptions { carry, field_changes: self.field_changes.clone(), shard: self.shard };
+        let targets = CopyTargets::plan(&origin, sources, to, self.index.clone(), options).await?;
+        self.planned_index.get_or_init(|| targets.names().clone());
+        Ok(Some(targets))
+    }
+}
+
+/// Where the definitions of `input` are, if it has any.
+pub(crate) fn origin_of(input: &dyn Input, retry: &RetryPolicy) -> Option<Origin> {
+    match (input as &dyn Any).downcast_ref::<IndexSource>() {
+        Some(source) => Some(Origin::Indices {
+            cluster: Cluster::new(source.client().clone(), retry.clone()),
+            expression: source.indices().into(),
+        }),
+        None => BackupInput::of(input)
+            .filter(|backup| backup.has_definitions())
+            .cloned()
+            .map(Origin::Backup),
     }
 }
 
@@ -73,19 +115,12 @@ impl Output for IndexOutput {
         if let Some(source) = (input as &dyn Any).downcast_ref::<IndexSource>() {
             source.check_complete(&self.retry).await?;
         }
-        let IndexOutputOptions { template, pipeline, definitions, .. } = self.writing.clone();
-        let setup = Setup::new(self.bulk_sink()?, template, pipeline)?;
-        if let Some(backup) = BackupInput::of(input).filter(|_| definitions) {
-            let to = Cluster::new(self.client.clone(), self.retry.clone());
-            return Ok(Box::new(Restore::plan(setup, backup, to, &self.index).await?));
-        }
-        Ok(Box::new(match self.copy_of(input).await? {
-            Some(copy) if definitions => setup.with_definitions(copy.clone()),
-            None if definitions => {
-                let error = Error::usage("the input has no definitions, as it is not an index");
-                return Err(error.with_remedy(Remedy::Unset("with_definitions")));
-            }
-            _ => setup,
+        let targets = self.plan_targets(input).await?;
+        let IndexOutputOptions { template, pipeline, .. } = self.writing.clone();
+        let setup = Setup::new(self.bulk_sink(), template, pipeline)?;
+        Ok(Box::new(match targets {
+            Some(targets) => setup.with_targets(targets),
+            None => setup,
         }))
     }
 

@@ -33,9 +33,9 @@ pub(super) async fn verifier(output: &IndexOutput, input: &dyn Input) -> Result<
         _ => BTreeSet::new(),
     };
     let to = Cluster::new(output.client.clone(), output.retry.clone());
-    let targets = Arc::new(Targets::new(to, &output.index, &sources));
+    let targets = Arc::new(Targets::new(to, output.index(), &sources));
     targets.check_rights().await?;
-    let by_reading = ByReading { index: output.index.clone(), targets };
+    let by_reading = ByReading { index: output.index().clone(), targets };
     Ok(match source {
         Some(source) => Box::new(ById { source: source.clone(), sources, by_reading }),
         None => Box::new(by_reading),

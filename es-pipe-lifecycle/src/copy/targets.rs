@@ -1,0 +1,307 @@
+//! The indices that a copy or a restore writes to: creating them, and holding their pipelines off.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use es_pipe_client::cluster::{Cluster, expression};
+use es_pipe_core::{Error, ErrorKind, Outcome, Record, Remedy, Result, Shard, Sink};
+use es_pipe_sinks::{BulkSink, IndexName};
+use tokio::sync::Mutex;
+
+use super::FieldChanges;
+use crate::definitions::final_pipeline::PausedPipelines;
+use crate::definitions::strict::{self, StrictTarget};
+use crate::definitions::{
+    Carry, Creation, DEFAULT_PIPELINE, DefinitionPlan, FINAL_PIPELINE, Origin, PlannedTarget,
+    SourceDefinitions, TargetCluster, Wanted, settings_behind,
+};
+
+/// What a job asks of its targets.
+#[derive(Debug, Clone)]
+pub struct CopyOptions {
+    pub carry: Carry,
+    pub field_changes: FieldChanges,
+    pub shard: Shard,
+}
+
+/// [`Setup`](crate::Setup) readies these when its sink is opened.
+#[derive(Debug)]
+pub struct CopyTargets {
+    to: Cluster,
+    names: IndexName,
+    options: CopyOptions,
+    /// The concrete indices of the input.
+    sources: Vec<String>,
+    /// Or why they cannot be read. That matters only if a target is missing.
+    definitions: Result<SourceDefinitions, String>,
+    /// For the targets whose names are known before any record is read.
+    first_plan: Option<Planned>,
+    /// The targets that are ready for documents.
+    ready: Mutex<BTreeMap<String, Option<StrictTarget>>>,
+    paused: PausedPipelines,
+}
+
+#[derive(Debug)]
+struct Planned {
+    definitions: DefinitionPlan,
+    /// The login may not look for some target, which may well exist.
+    is_blind: bool,
+}
+
+impl CopyTargets {
+    /// Looks at both sides, and changes nothing. `sources` are the concrete indices of `origin`.
+    pub async fn plan(
+        origin: &Origin,
+        sources: Vec<String>,
+        to: Cluster,
+        names: IndexName,
+        options: CopyOptions,
+    ) -> Result<Self> {
+        let definitions = match origin.definitions(options.carry).await {
+            Err(error)
+                if error.kind() == ErrorKind::Denied && options.carry != Carry::Everything =>
+            {
+                Err(format!("{error:#}"))
+            }
+            definitions => Ok(definitions?),
+        };
+        let streams = match (origin, &definitions) {
+            (Origin::Backup(backup), _) => backup.picked.clone(),
+            (Origin::Indices { expression, .. }, Ok(source)) => {
+                streams(&to, &names, expression, source).await?
+            }
+            (Origin::Indices { .. }, Err(_)) => BTreeMap::new(),
+        };
+        let mut copy = Self {
+            to,
+            names: names.with_streams(streams),
+            options,
+            sources,
+            definitions,
+            first_plan: None,
+            ready: Mutex::default(),
+            paused: PausedPipelines::default(),
+        };
+        let mut targets = BTreeMap::<_, Vec<_>>::new();
+        for source in &copy.sources {
+            if let Some(target) = copy.names.for_index(source) {
+                targets.entry(target).or_default().push(source.clone());
+            }
+        }
+        copy.first_plan = Some(copy.plan_for(targets).await?);
+        Ok(copy)
+    }
+
+    /// The output's name, in which `{_index}` stands for the stream of a backing index.
+    pub fn names(&self) -> &IndexName {
+        &self.names
+    }
+
+    /// `targets` gives the sources of each.
+    async fn plan_for(&self, targets: BTreeMap<String, Vec<String>>) -> Result<Planned> {
+        let mut wanted = Vec::new();
+        let mut is_blind = false;
+        for (name, sources) in targets {
+            let exists = match settings_behind(&self.to, &name).await? {
+                Some(indices) => Some(!indices.is_empty()),
+                None => self.to.visible_indices(&name).await?.map(|indices| !indices.is_empty()),
+            };
+            is_blind |= exists.is_none();
+            wanted.push(Wanted { name, sources, exists: exists == Some(true) });
+        }
+        let none = SourceDefinitions::default();
+        let source = self.definitions.as_ref().unwrap_or(&none);
+        let CopyOptions { carry, field_changes, shard } = &self.options;
+        let creates = wanted.iter().any(|target| !target.exists);
+        let cluster = TargetCluster::observe(&self.to, source, *carry, creates).await?;
+        let plan = DefinitionPlan::new(
+            source,
+            &cluster,
+            &wanted,
+            &BTreeSet::new(),
+            *carry,
+            &field_changes.renames,
+        );
+        let created = || {
+            plan.targets
+                .iter()
+                .filter(|it| matches!(it.creation, Creation::Index | Creation::Stream))
+        };
+        if let (Err(why), Some(target)) = (&self.definitions, created().next()) {
+            let message = format!(
+                "{} would be created with guessed mappings: {why}. Create it yourself first",
+                target.name
+            );
+            return Err(self.with_remedy(Error::new(ErrorKind::Denied, message)));
+        }
+        plan.notes
+            .check("Create the target yourself first")
+            .map_err(|error| self.with_remedy(error))?;
+        if let Some(target) = created().find(|it| it.definition.pipeline(FINAL_PIPELINE).is_some())
+            && !shard.is_whole()
+        {
+            return Err(shards_cannot_pause(&target.name));
+        }
+        Ok(Planned { definitions: plan, is_blind })
+    }
+
+    fn with_remedy(&self, error: Error) -> Error {
+        error.with_remedy(match self.options.carry {
+            Carry::MappingsAndSettings => Remedy::Set("no_definitions"),
+            Carry::Everything => Remedy::Unset("with_definitions"),
+        })
+    }
+
+    /// Readies the targets whose names are known. A second call does nothing.
+    pub(crate) async fn open(&mut self, sink: &BulkSink) -> Result<()> {
+        let Some(plan) = self.first_plan.take() else { return Ok(()) };
+        self.apply(plan, sink, &mut *self.ready.lock().await).await
+    }
+
+    async fn apply(
+        &self,
+        Planned { definitions: plan, is_blind }: Planned,
+        sink: &BulkSink,
+        ready: &mut BTreeMap<String, Option<StrictTarget>>,
+    ) -> Result<()> {
+        match plan.apply(&self.to).await {
+            Ok(warnings) => warnings.iter().for_each(|warning| tracing::warn!("{warning}")),
+            // Such a login can write only to an index that exists.
+            Err(error)
+                if error.kind() == ErrorKind::Denied
+                    && is_blind
+                    && self.options.carry != Carry::Everything =>
+            {
+                tracing::info!("the login may neither look for the output nor create it");
+            }
+            Err(error) => return Err(self.with_remedy(error)),
+        }
+        for target in &plan.targets {
+            if target.creation == Creation::None {
+                tracing::info!("{} exists, so it keeps its own definitions", target.name);
+            }
+            self.hold_pipelines_off(target, sink).await?;
+            // A field that a transform adds must be refused, and not be stored unmapped.
+            let strict = StrictTarget::new(&target.name, &target.definition.mappings);
+            ready.insert(
+                target.name.clone(),
+                strict.filter(|_| !self.options.field_changes.has_others),
+            );
+        }
+        Ok(())
+    }
+
+    /// The documents have been through their source's pipelines, so those must not run again.
+    async fn hold_pipelines_off(&self, target: &PlannedTarget, sink: &BulkSink) -> Result<()> {
+        let PlannedTarget { name, definition, .. } = target;
+        let default = definition.pipeline(DEFAULT_PIPELINE);
+        let last = definition.pipeline(FINAL_PIPELINE);
+        if default.or(last).is_none() {
+            return Ok(());
+        }
+        let indices = settings_behind(&self.to, name).await?;
+        let has = |setting: &str, pipeline: &str| {
+            indices.as_ref().is_none_or(|all| {
+                all.values().any(|own| own.get(setting).is_some_and(|own| own == pipeline))
+            })
+        };
+        if default.is_some_and(|pipeline| has(DEFAULT_PIPELINE, pipeline)) {
+            sink.skip_default_pipeline_of(name);
+        }
+        match last {
+            Some(pipeline) if indices.is_none() => {
+                let message = format!(
+                    "the documents have been through the final pipeline {pipeline}, and this login \
+                     may not see whether {name} would run it again"
+                );
+                Err(self.with_remedy(Error::new(ErrorKind::Denied, message)))
+            }
+            Some(pipeline) if self.options.shard.is_whole() => {
+                self.paused.pause(&self.to, name, pipeline).await.map(drop)
+            }
+            Some(pipeline) if has(FINAL_PIPELINE, pipeline) => Err(shards_cannot_pause(name)),
+            _ => Ok(()),
+        }
+    }
+
+    /// One attempt to store `records`, once each target that they name is ready.
+    pub(crate) async fn write(&self, sink: &BulkSink, records: &[Record]) -> Result<Vec<Outcome>> {
+        if self.names.fixed().is_none() {
+            self.ready_new_targets(sink, records).await?;
+        }
+        let mut outcomes = sink.write(records).await?;
+        let mut refused = BTreeMap::<_, Vec<_>>::new();
+        for (record, outcome) in records.iter().zip(&mut outcomes) {
+            if strict::is_refused(outcome) {
+                refused.entry(self.names.for_record(record)?).or_default().push(outcome);
+            }
+        }
+        for (name, outcomes) in refused {
+            if let Some(Some(target)) = self.ready.lock().await.get(&*name) {
+                target.admit(&self.to, outcomes).await?;
+            }
+        }
+        Ok(outcomes)
+    }
+
+    /// A name that comes from the documents may take those of any source.
+    async fn ready_new_targets(&self, sink: &BulkSink, records: &[Record]) -> Result<()> {
+        let names: BTreeSet<_> =
+            records.iter().filter_map(|record| self.names.for_record(record).ok()).collect();
+        let mut ready = self.ready.lock().await;
+        let new = names.into_iter().filter(|name| !ready.contains_key(&**name));
+        let new: BTreeMap<_, _> =
+            new.map(|name| (name.into_owned(), self.sources.clone())).collect();
+        if new.is_empty() {
+            return Ok(());
+        }
+        let mut plan = self.plan_for(new).await?;
+        // An alias can have only one write index.
+        plan.definitions.targets.iter_mut().for_each(|target| target.definition.aliases.clear());
+        self.apply(plan, sink, &mut ready).await
+    }
+
+    /// Gives the targets back what was changed for the time of the run.
+    pub(crate) async fn close(&self) -> Result<()> {
+        let mut result = self.paused.resume(&self.to).await;
+        for target in self.ready.lock().await.values().flatten() {
+            result = result.and(target.restore(&self.to).await);
+        }
+        result
+    }
+}
+
+/// The stream of each backing index that is copied as a part of its stream. It is not if the input
+/// names the index itself, or if an ordinary index is there to take its documents.
+async fn streams(
+    to: &Cluster,
+    names: &IndexName,
+    expression: &str,
+    source: &SourceDefinitions,
+) -> Result<BTreeMap<String, String>> {
+    let mut streams = BTreeMap::new();
+    let mut by_index = BTreeSet::new();
+    for (index, definition) in &source.indices {
+        let Some(stream) = &definition.data_stream else { continue };
+        if expression::names(expression, index) {
+            continue;
+        }
+        if let Some(own) = names.for_index(index).filter(|_| names.fixed().is_none()) {
+            let found = settings_behind(to, &own).await?.unwrap_or_default();
+            if found.values().any(|settings| !settings.contains_key("index.hidden")) {
+                by_index.insert(stream);
+            }
+        }
+        streams.insert(index.clone(), stream.clone());
+    }
+    streams.retain(|_, stream| !by_index.contains(stream));
+    Ok(streams)
+}
+
+fn shards_cannot_pause(target: &str) -> Error {
+    let message = format!(
+        "the documents have been through their final pipeline, and no shard can tell when to turn \
+         it on again in {target}. Create {target} with {FINAL_PIPELINE} at _none, and set that \
+         after the last shard"
+    );
+    Error::usage(message).with_remedy(Remedy::Unset("shard"))
+}
