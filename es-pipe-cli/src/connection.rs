@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
-use es_pipe::{AwsService, ConnectionOptions, Credentials};
+use es_pipe::client::AwsService;
+use es_pipe::{ConnectionOptions, Credentials};
 
 use crate::units;
 

@@ -1,6 +1,7 @@
 //! The flags for reading files, stdin and URLs.
 
-use es_pipe::{CellType, EmptyCells, Error, FileSource, FileSourceBuilder, Format, Policy, Result};
+use es_pipe::sources::{CellType, EmptyCells, FileSourceBuilder, Policy};
+use es_pipe::{Error, FileSource, Format, Result};
 
 use crate::invocation::{Change, Given, Program};
 use crate::run::Session;

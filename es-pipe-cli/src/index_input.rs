@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use es_pipe::{Error, IndexSourceBuilder, Query, Result, SortKey};
+use es_pipe::sources::IndexSourceBuilder;
+use es_pipe::{Error, Query, Result, SortKey};
 
 use crate::invocation::Change;
 use crate::{read_text, units};

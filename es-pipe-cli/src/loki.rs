@@ -3,10 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use es_pipe::{
-    Credentials, Error, FieldLabels, Job, LabelExtractor, Labels, LokiLimits, LokiSinkBuilder,
-    PushMode, Result,
-};
+use es_pipe::sinks::{FieldLabels, LokiLimits, LokiSinkBuilder, PushMode};
+use es_pipe::{Credentials, Error, Job, LabelExtractor, Labels, Result};
 
 use crate::invocation::Given;
 use crate::units;

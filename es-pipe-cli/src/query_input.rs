@@ -1,6 +1,7 @@
 //! Gives `--query` and its kin to the kind of input that there is, since each has its own language.
 
-use es_pipe::{Error, JobPlan, LokiSourceBuilder, Result};
+use es_pipe::sources::LokiSourceBuilder;
+use es_pipe::{Error, JobPlan, Result};
 
 use crate::index_input::IndexInputArgs;
 use crate::invocation::{Given, TakesOptions};
@@ -84,7 +85,8 @@ fn for_sql<J: TakesOptions>(job: J, _: &IndexInputArgs) -> Result<J> {
 
 #[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
 fn for_sql<J: TakesOptions>(job: J, args: &IndexInputArgs) -> Result<J> {
-    use es_pipe::{SortKey, SqlSourceBuilder};
+    use es_pipe::SortKey;
+    use es_pipe::sources::SqlSourceBuilder;
 
     let sort = args.sort.first().and_then(SortKey::field).map(String::from);
     if args.sort != Vec::from_iter(sort.iter().map(SortKey::ascending)) {

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::process::ExitCode;
 
-use es_pipe::{MirrorStatus, checkpoint_name, open_checkpoint};
+use es_pipe::checkpoint::{MirrorStatus, checkpoint_name, open_checkpoint};
 use es_pipe_core::{Error, ErrorKind, JobStatus, Result};
 use serde_json::{Value, json};
 

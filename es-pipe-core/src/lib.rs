@@ -82,7 +82,7 @@ pub use channel::{ChannelSource, Receipt, Sender, channel};
 #[cfg(any(feature = "sqlite", feature = "postgres", feature = "mysql"))]
 pub use checkpoint::SqlCheckpoint;
 pub use checkpoint::{Checkpoint, Claim, JobKey, JobStatus, MemoryCheckpoint, Saved};
-pub use checkpoint::{FileCheckpoint, checkpoint_name, open_checkpoint};
+pub use checkpoint::{FileCheckpoint, file_or_database};
 pub use counts::Counts;
 pub use error::{Error, ErrorKind, Result};
 pub use json::{Field, Members};

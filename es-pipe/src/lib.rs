@@ -20,7 +20,7 @@
 //! | Give your own store an address | [`Endpoint`], [`Input`] and [`Output`] |
 //! | Join a source and a sink that you hold, as a service does | [`Pipeline`] and [`channel()`] |
 //!
-//! This crate exports all of `es-pipe-core`, `-client`, `-sources`, `-sinks` and `-lifecycle` too.
+//! The root has the jobs, the traits and the adapters. Their options and reports are in the modules.
 //!
 //! # Features
 //!
@@ -40,7 +40,7 @@
 //! | `contract` | checks to run on your own source, sink or checkpoint | |
 
 mod address;
-mod checkpoint;
+pub mod checkpoint;
 mod endpoint;
 mod input;
 mod job;
@@ -54,17 +54,29 @@ mod report;
 mod verification;
 mod verify;
 
-pub use es_pipe_client::*;
-pub use es_pipe_core::*;
-pub use es_pipe_lifecycle::*;
-pub use es_pipe_sinks::*;
-pub use es_pipe_sources::*;
-
-pub use crate::address::{Endpoint, InputAddress, OutputAddress};
-pub use crate::checkpoint::{checkpoint_name, open_checkpoint};
-pub use crate::endpoint::{
-    BackupOptions, FileInput, FileOutputOptions, IndexOutput, IndexOutputOptions,
+pub use es_pipe_client::{Client, ConnectionOptions, Credentials, Target};
+#[cfg(feature = "contract")]
+pub use es_pipe_core::contract;
+pub use es_pipe_core::{
+    Action, AsyncTransform, Batch, Checkpoint, Error, ErrorKind, FileCheckpoint, Location,
+    MemorySink, MetadataField, Order, Outcome, Pipeline, Record, Remedy, Resend, Result,
+    RetryPolicy, Sender, Shard, Sink, SinkContext, SinkInfo, Source, SourceContext, SourceInfo,
+    StreamSource, Tee, Time, Transform, async_trait, channel, transform,
 };
+pub use es_pipe_lifecycle::{DataAction, Definition, Load, Setup};
+#[cfg(feature = "parquet")]
+pub use es_pipe_sinks::ParquetSink;
+pub use es_pipe_sinks::{
+    AppendSink, BulkSink, FileSink, LabelExtractor, Labels, LokiSink, NamedFiles, RejectsFile,
+    StdoutSink,
+};
+#[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
+pub use es_pipe_sources::SqlSource;
+pub use es_pipe_sources::{
+    FileSource, Format, IndexSource, LokiSource, Query, SortKey, SortedByTime,
+};
+
+pub use crate::address::Endpoint;
 pub use crate::input::Input;
 pub use crate::job::Job;
 pub use crate::load_data::LoadData;
@@ -76,6 +88,58 @@ pub use crate::reading::SecondReading;
 pub use crate::report::{JobError, JobReport};
 pub use crate::verification::{Verification, Verifier};
 pub use crate::verify::ReadBack;
+
+/// Reaching a cluster or another server.
+pub mod client {
+    #[cfg(feature = "aws")]
+    pub use es_pipe_client::AwsLogin;
+    pub use es_pipe_client::{
+        AwsService, ClusterInfo, Download, Flavor, Http, Method, Reply, Request, ServerError,
+        Version,
+    };
+}
+
+/// The built-in places of a [`Job`](crate::Job), and their options.
+pub mod endpoints {
+    pub use crate::address::{InputAddress, OutputAddress};
+    pub use crate::endpoint::{
+        BackupOptions, FileInput, FileOutputOptions, IndexOutput, IndexOutputOptions,
+    };
+}
+
+/// The options, plans and reports of a [`Load`](crate::Load), a [`Setup`](crate::Setup) and a
+/// [`Mirror`](crate::Mirror).
+pub mod lifecycle {
+    pub use es_pipe_lifecycle::{
+        Enrich, IngestPipeline, Lag, LoadError, LoadErrorKind, LoadReport, MirrorPlan,
+        MirrorReport, Pass, Plan, Step, Template, WriteBlock,
+    };
+}
+
+/// What a [`Pipeline`](crate::Pipeline) reports, and the parts of a [`Record`](crate::Record).
+pub mod pipeline {
+    pub use es_pipe_core::{
+        Bytes, ChannelSource, Counts, DryRun, Event, Field, Members, Receipt, Rejection, Report,
+        RunError,
+    };
+}
+
+/// The options of the built-in sinks.
+pub mod sinks {
+    pub use es_pipe_sinks::{
+        FieldLabels, FileName, IndexName, LokiLimits, LokiSinkBuilder, LokiSurvey,
+        LokiVerification, OnConflict, OutputFormat, PushMode,
+    };
+}
+
+/// The options of the built-in sources.
+pub mod sources {
+    #[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
+    pub use es_pipe_sources::SqlSourceBuilder;
+    pub use es_pipe_sources::{
+        CellType, EmptyCells, FileSourceBuilder, IndexSourceBuilder, LokiSourceBuilder, Policy,
+    };
+}
 
 /// Locks `mutex`. No lock here is held while its data is half changed, so poison is harmless.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -233,7 +233,7 @@ impl Moving {
 
     pub(crate) fn take_store(&mut self) -> Result<Option<Box<dyn Checkpoint>>> {
         match self.checkpoint.take() {
-            Some(Store::At(location)) => checkpoint::open_with(&location, &self.buckets).map(Some),
+            Some(Store::At(location)) => Ok(Some(checkpoint::open(&location, &self.buckets)?.0)),
             Some(Store::Given(store)) => Ok(Some(store)),
             None => Ok(None),
         }

@@ -1,6 +1,8 @@
 //! The flags for reading `-data`, which are those of the pipe's input.
 
-use es_pipe::{FileInput, FileSourceBuilder, Format, Load, LoadData, Result};
+use es_pipe::endpoints::FileInput;
+use es_pipe::sources::FileSourceBuilder;
+use es_pipe::{Format, Load, LoadData, Result};
 
 use super::failure;
 use crate::connection::InputConnectionArgs;

@@ -141,7 +141,7 @@ async fn warn_about_state(args: &MigrateArgs, session: &Session) -> Result<()> {
     // If the database cannot be read, the run will say so.
     #[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
     if let Some(checkpoint) = &session.args().checkpoint
-        && let Ok(database) = es_pipe::SqlCheckpoint::new(checkpoint)
+        && let Ok(database) = es_pipe::checkpoint::SqlCheckpoint::new(checkpoint)
         && let Ok(Some(time)) =
             database.es2loki_position(args.elastic_index.as_deref().unwrap_or_default()).await
     {

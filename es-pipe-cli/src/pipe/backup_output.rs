@@ -1,6 +1,6 @@
 //! A backup as the output.
 
-use es_pipe::BackupOptions;
+use es_pipe::endpoints::BackupOptions;
 
 use crate::invocation::Change;
 use crate::units;

@@ -1,6 +1,7 @@
 //! A file or stdout as the output.
 
-use es_pipe::{FileOutputOptions, MetadataField, Result};
+use es_pipe::endpoints::FileOutputOptions;
+use es_pipe::{MetadataField, Result};
 
 use crate::invocation::Change;
 use crate::run::Session;

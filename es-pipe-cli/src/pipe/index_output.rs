@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
-use es_pipe::{
-    Action, Error, IndexOutputOptions, IngestPipeline, Job, OnConflict, Result, Template,
-};
+use es_pipe::endpoints::IndexOutputOptions;
+use es_pipe::lifecycle::{IngestPipeline, Template};
+use es_pipe::sinks::OnConflict;
+use es_pipe::{Action, Error, Job, Result};
 
 use crate::invocation::Given;
 

@@ -11,7 +11,9 @@ mod mistakes;
 use std::process::ExitCode;
 
 use clap::{Command, CommandFactory, Parser};
-use es_pipe::{FileInput, FileSourceBuilder, Job};
+use es_pipe::Job;
+use es_pipe::endpoints::FileInput;
+use es_pipe::sources::FileSourceBuilder;
 
 use self::job::EndpointArgs;
 use self::mirror::MirrorArgs;

@@ -3,8 +3,9 @@
 use std::fmt::{Display, Write};
 use std::time::Duration;
 
-use es_pipe::MirrorReport;
-use es_pipe::{Error, ErrorKind, Report};
+use es_pipe::lifecycle::MirrorReport;
+use es_pipe::pipeline::Report;
+use es_pipe::{Error, ErrorKind};
 
 /// The upper bounds of the latency histogram, in seconds.
 const BUCKETS: [f64; 13] = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1., 2.5, 5., 10., 30., 60.];

@@ -4,7 +4,8 @@ use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use es_pipe::{Bytes, Error, ErrorKind, Result};
+use es_pipe::pipeline::Bytes;
+use es_pipe::{Error, ErrorKind, Result};
 use http_body_util::Full;
 use hyper::header::{CONTENT_TYPE, HeaderValue};
 use hyper::server::conn::http1;

@@ -2,7 +2,8 @@
 
 use std::convert::Infallible;
 
-use es_pipe::{Lag, Mirror, MirrorReport, Result, WriteBlock};
+use es_pipe::lifecycle::{Lag, MirrorReport, WriteBlock};
+use es_pipe::{Mirror, Result};
 use indicatif::ProgressBar;
 use serde_json::{Value, json};
 use tokio::time::Instant;

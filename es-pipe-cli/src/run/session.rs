@@ -39,7 +39,7 @@ pub(super) struct State {
     /// The latest, once a pipeline has begun.
     pub(super) report: Option<Report>,
     /// A mirror runs many pipelines, so this takes the place of their reports.
-    pub(super) mirror: Option<es_pipe::MirrorReport>,
+    pub(super) mirror: Option<es_pipe::lifecycle::MirrorReport>,
     pub(super) report_file: Option<ReportFile>,
     pub(super) report_members: Map<String, Value>,
     pub(super) target: Target,

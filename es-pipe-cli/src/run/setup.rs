@@ -1,9 +1,9 @@
 //! Applies the shared flags to a job, or to the pipelines of a load.
 
-use es_pipe::{
-    Error, Event, IndexOutput, Job, JobError, JobPlan, JobReport, Pipeline, RejectsFile, Result,
-    open_checkpoint,
-};
+use es_pipe::checkpoint::open_checkpoint;
+use es_pipe::endpoints::IndexOutput;
+use es_pipe::pipeline::Event;
+use es_pipe::{Error, Job, JobError, JobPlan, JobReport, Pipeline, RejectsFile, Result};
 use serde_json::{Map, Value};
 
 use super::console::print;

@@ -1,7 +1,8 @@
 //! Our adapters keep the contracts that we ask of other people's.
 
+use es_pipe::checkpoint::open_checkpoint;
 use es_pipe_client::{Client, ConnectionOptions, Http, Target};
-use es_pipe_core::{contract, open_checkpoint};
+use es_pipe_core::contract;
 use es_pipe_sinks::{BulkSink, FieldLabels, FileSink, LokiSink};
 use es_pipe_sources::{IndexSource, SortKey};
 use es_pipe_testkit::{Server, TestLoki, mysql_url, postgres_url};

@@ -1,6 +1,7 @@
 //! Loki as the input.
 
-use es_pipe::{ConnectionOptions, Http, LokiSource, contract};
+use es_pipe::client::Http;
+use es_pipe::{ConnectionOptions, LokiSource, contract};
 use es_pipe_testkit::{Fault, LokiSetup, Proxy, Reply, Server, TestLoki, now_nanos};
 use serde_json::{Value, json};
 

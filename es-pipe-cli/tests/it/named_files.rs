@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use es_pipe::{NamedFiles, OutputFormat, contract};
+use es_pipe::sinks::OutputFormat;
+use es_pipe::{NamedFiles, contract};
 use serde_json::json;
 
 use crate::support::{BINARY, Sandbox, numbered, with_kills};

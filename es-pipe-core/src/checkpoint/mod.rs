@@ -11,7 +11,7 @@ mod store;
 
 pub use file::FileCheckpoint;
 pub use memory::MemoryCheckpoint;
-pub use open::{checkpoint_name, open_checkpoint};
+pub use open::file_or_database;
 #[cfg(any(feature = "sqlite", feature = "postgres", feature = "mysql"))]
 pub use sql::SqlCheckpoint;
 pub use state::JobStatus;

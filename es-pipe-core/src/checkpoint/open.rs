@@ -5,27 +5,10 @@ use crate::{Error, Result};
 
 const FORMS: &str = "write a file's path, or a sqlite://, postgres:// or mysql:// URL";
 
-/// The store that `location` names: a file's path, or a `sqlite://`, `postgres://` or `mysql://`
-/// URL. Nothing is touched until the store is used.
-///
-/// ```
-/// assert!(es_pipe_core::open_checkpoint("jobs.json").is_ok());
-/// assert!(es_pipe_core::open_checkpoint("redis://localhost").is_err());
-/// ```
-///
-/// # Errors
-/// Of kind [`Usage`](crate::ErrorKind::Usage) if the URL is malformed, or its database's feature is
-/// off. No message repeats the URL.
-pub fn open_checkpoint(location: &str) -> Result<Box<dyn Checkpoint>> {
-    Ok(open(location)?.0)
-}
-
-/// What messages may call the store at `location`: no user, password or parameter is in it.
-pub fn checkpoint_name(location: &str) -> String {
-    open(location).map_or_else(|_| "the checkpoint".to_owned(), |(_, name)| name)
-}
-
-fn open(location: &str) -> Result<(Box<dyn Checkpoint>, String)> {
+/// The store at a file's path, or at a `sqlite://`, `postgres://` or `mysql://` URL, and what
+/// messages may call it. No error repeats the URL. It is plumbing for the `es-pipe` crate.
+#[doc(hidden)]
+pub fn file_or_database(location: &str) -> Result<(Box<dyn Checkpoint>, String)> {
     match Database::of(location) {
         None => open_file(location),
         #[cfg(any(feature = "sqlite", feature = "postgres", feature = "mysql"))]

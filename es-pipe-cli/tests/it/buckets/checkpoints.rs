@@ -1,6 +1,7 @@
 //! Checkpoints and rejects in a bucket.
 
-use es_pipe::{contract, open_checkpoint};
+use es_pipe::checkpoint::open_checkpoint;
+use es_pipe::contract;
 use es_pipe_testkit::TestBucket;
 
 use super::Cloud;

@@ -58,7 +58,7 @@ pub(crate) async fn with_kills(
     seed: u64,
 ) -> Ran {
     let (mut random, store) =
-        (fastrand::Rng::with_seed(seed), es_pipe_core::open_checkpoint(checkpoint).unwrap());
+        (fastrand::Rng::with_seed(seed), es_pipe::checkpoint::open_checkpoint(checkpoint).unwrap());
     let job = format!("job-{seed}-{}", std::process::id());
     let command = || command().args(["--checkpoint", checkpoint, "--job", &job]);
     let key = es_pipe_core::JobKey::new(&job, 0);
