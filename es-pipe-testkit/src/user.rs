@@ -71,6 +71,11 @@ impl User {
             }
             assert!(began.elapsed().as_secs() < 120, "the server did not take {role}: {rights}");
             tokio::time::sleep(Duration::from_millis(100)).await;
+            // A look that comes while the files are being read can be remembered as "no rights".
+            admin.ok("POST", &format!("_security/role/{name}/_clear_cache"), None).await;
+            admin
+                .ok("POST", &format!("_security/realm/*/_clear_cache?usernames={name}"), None)
+                .await;
         }
     }
 
