@@ -57,14 +57,29 @@ impl IndexInputArgs {
             if !args.sort.is_empty() {
                 builder = builder.sort(args.sort);
             }
-            builder = query.into_iter().fold(builder, IndexSourceBuilder::query);
+            if let Some(query) = query {
+                builder = builder.query(query);
+            }
             builder = builder.allow_missing(args.allow_missing);
-            builder = args.since.into_iter().fold(builder, IndexSourceBuilder::since);
-            builder = args.until.into_iter().fold(builder, IndexSourceBuilder::until);
-            builder = args.limit.into_iter().fold(builder, IndexSourceBuilder::limit);
-            builder = args.page_size.into_iter().fold(builder, IndexSourceBuilder::page_size);
-            builder = args.slices.into_iter().fold(builder, IndexSourceBuilder::slices);
-            args.keep_alive.into_iter().fold(builder, IndexSourceBuilder::keep_alive)
+            if let Some(since) = args.since {
+                builder = builder.since(since);
+            }
+            if let Some(until) = args.until {
+                builder = builder.until(until);
+            }
+            if let Some(limit) = args.limit {
+                builder = builder.limit(limit);
+            }
+            if let Some(page_size) = args.page_size {
+                builder = builder.page_size(page_size);
+            }
+            if let Some(slices) = args.slices {
+                builder = builder.slices(slices);
+            }
+            if let Some(keep_alive) = args.keep_alive {
+                builder = builder.keep_alive(keep_alive);
+            }
+            builder
         })
     }
 

@@ -31,7 +31,8 @@ impl ManualArgs {
             return None;
         }
         Some(run::main(invocation, RunArgs::default(), async |_| {
-            let (mut command, mut text) = (whole(), Vec::new());
+            let mut command = whole();
+            let mut text = Vec::new();
             command = command.version(env!("CARGO_PKG_VERSION")).disable_help_subcommand(true);
             match self.completions {
                 Some(shell) => {
@@ -52,7 +53,8 @@ fn write_man_page(command: Command, out: &mut Vec<u8>) -> io::Result<()> {
     page.render_synopsis_section(out)?;
     page.render_options_section(out)?;
     for subcommand in command.get_subcommands() {
-        let (page, mut text) = (Man::new(subcommand.clone()), Vec::new());
+        let page = Man::new(subcommand.clone());
+        let mut text = Vec::new();
         page.render_description_section(&mut text)?;
         page.render_options_section(&mut text)?;
         writeln!(out, ".SH \"THE {} COMMAND\"", subcommand.get_name().to_uppercase())?;

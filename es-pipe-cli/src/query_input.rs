@@ -42,9 +42,11 @@ impl Language {
         given: &Given,
     ) -> Result<J> {
         let tenant = loki.input_tenant.clone();
-        let job = given.option::<LokiInputArgs, _, _>(job, |loki: LokiSourceBuilder| {
-            tenant.into_iter().fold(loki, LokiSourceBuilder::tenant)
-        });
+        let job =
+            given.option::<LokiInputArgs, _, _>(job, |loki: LokiSourceBuilder| match tenant {
+                Some(tenant) => loki.tenant(tenant),
+                None => loki,
+            });
         let refuse_all_but = |flags: &[&str], input: &str| {
             let other = given.flags_of::<IndexInputArgs>().find(|flag| !flags.contains(flag));
             let refusal = |flag| format!("--{flag} does not apply to {input}; leave it out");
@@ -67,12 +69,21 @@ impl Language {
 }
 
 fn for_loki<J: TakesOptions>(job: J, args: &IndexInputArgs) -> Result<J> {
-    let (query, args) = (args.query_text()?, args.clone());
+    let query = args.query_text()?;
+    let args = args.clone();
     Ok(job.option("query", move |mut loki: LokiSourceBuilder| {
-        loki = query.into_iter().fold(loki, LokiSourceBuilder::query);
-        loki = args.since.into_iter().fold(loki, LokiSourceBuilder::since);
-        loki = args.until.into_iter().fold(loki, LokiSourceBuilder::until);
-        loki = args.page_size.into_iter().fold(loki, LokiSourceBuilder::page_size);
+        if let Some(query) = query {
+            loki = loki.query(query);
+        }
+        if let Some(since) = args.since {
+            loki = loki.since(since);
+        }
+        if let Some(until) = args.until {
+            loki = loki.until(until);
+        }
+        if let Some(page_size) = args.page_size {
+            loki = loki.page_size(page_size);
+        }
         loki.allow_missing(args.allow_missing)
     }))
 }
@@ -95,9 +106,15 @@ fn for_sql<J: TakesOptions>(job: J, args: &IndexInputArgs) -> Result<J> {
             "for a database, --sort is one column, ascending; {advice}"
         )));
     }
-    let (query, allow_missing) = (args.query_text()?, args.allow_missing);
-    Ok(job.option("query", move |sql: SqlSourceBuilder| {
-        let sql = query.into_iter().fold(sql, SqlSourceBuilder::query);
-        sort.into_iter().fold(sql, SqlSourceBuilder::sort).allow_missing(allow_missing)
+    let query = args.query_text()?;
+    let allow_missing = args.allow_missing;
+    Ok(job.option("query", move |mut sql: SqlSourceBuilder| {
+        if let Some(query) = query {
+            sql = sql.query(query);
+        }
+        if let Some(sort) = sort {
+            sql = sql.sort(sort);
+        }
+        sql.allow_missing(allow_missing)
     }))
 }

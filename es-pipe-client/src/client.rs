@@ -114,7 +114,8 @@ impl Client {
         let mut attempts = 0_u32;
         let judged = || {
             attempts += 1;
-            let (attempt, attempts) = (attempt(), attempts);
+            let attempt = attempt();
+            let attempts = attempts;
             async move {
                 attempt.await.map_err(|error| match hopeless(error.kind(), attempts) {
                     true => error.with_kind(ErrorKind::Connection),

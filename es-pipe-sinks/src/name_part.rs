@@ -15,7 +15,9 @@ pub(crate) enum Part {
 impl Part {
     /// The parts of a name, or `None` if a brace is out of place.
     pub(crate) fn all_in(text: &str) -> Option<Vec<Self>> {
-        let (mut parts, mut literal, mut rest) = (Vec::new(), String::new(), text);
+        let mut parts = Vec::new();
+        let mut literal = String::new();
+        let mut rest = text;
         while let Some(at) = rest.find(['{', '}']) {
             let (brace, after) = rest[at..].split_at(1);
             literal += &rest[..at];

@@ -35,10 +35,11 @@ pub async fn find_files(
         Some(slash) => address.split_at(slash + 1),
         None => (address, "**"),
     };
-    let (bucket, glob) = (access.folder(folder)?, Vec::from_iter(glob.split('/')));
+    let bucket = access.folder(folder)?;
+    let glob = Vec::from_iter(glob.split('/'));
     let is_wanted = |object: &Object| {
-        let (steps, whole) =
-            (Vec::from_iter(object.name.split('/')), format!("{bucket}{}", object.name));
+        let steps = Vec::from_iter(object.name.split('/'));
+        let whole = format!("{bucket}{}", object.name);
         let is_own = |own: &PathBuf| Path::new(&whole).starts_with(own);
         // An empty object often stands for a folder.
         object.size > 0

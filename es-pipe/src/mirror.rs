@@ -183,9 +183,10 @@ impl Mirror {
         }
 
         let cluster = |client| Cluster { client, retry: options.retry.clone(), stop: stop.clone() };
-        let (from, to) = (cluster(source.client().clone()), cluster(output.client.clone()));
-        let (old, new) =
-            (from.with_retries(|| from.info()).await?, to.with_retries(|| to.info()).await?);
+        let from = cluster(source.client().clone());
+        let to = cluster(output.client.clone());
+        let old = from.with_retries(|| from.info()).await?;
+        let new = to.with_retries(|| to.info()).await?;
         let is_one_cluster = (old.uuid().is_some() && old.uuid() == new.uuid())
             || from.to_string() == to.to_string();
 
@@ -223,7 +224,7 @@ impl Mirror {
             gzip: output.writing.gzip,
             store: moving.take_store()?.map(Arc::from),
             job: moving.name.unwrap_or_else(|| "default".into()),
-            ledgers: self.ledger.or(beside_checkpoint).unwrap_or_else(std::env::temp_dir),
+            id_logs: self.ledger.or(beside_checkpoint).unwrap_or_else(std::env::temp_dir),
             differences: None,
             transforms: xxhash_rust::xxh3::xxh3_64(identities.join("\0").as_bytes()),
             transform,

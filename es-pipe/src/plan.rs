@@ -16,7 +16,7 @@ use crate::input::Input;
 use crate::job::{Job, Mode, Moving, Store};
 use crate::options::{Scope, Site};
 use crate::output::{Output, cannot_verify};
-use crate::reading::{Reading, SecondReading};
+use crate::reading::{JobInput, SecondReading};
 use crate::report::{JobError, JobReport};
 use crate::verification::Verifier;
 use crate::{checkpoint, endpoint};
@@ -27,7 +27,7 @@ const BATCH_FOR_SEVERAL_FILES: usize = 500;
 /// A [`Job`] whose addresses are resolved and whose options are checked. Nothing is touched yet.
 #[must_use = "a plan does nothing until it is run"]
 pub struct JobPlan {
-    pub(crate) reading: Reading,
+    pub(crate) reading: JobInput,
     pub(crate) output: Box<dyn Output>,
     pub(crate) sink: Box<dyn Sink>,
     verifier: Option<Box<dyn Verifier>>,
@@ -99,9 +99,11 @@ impl Job {
             Mode::MoveAndVerify | Mode::Verify => Some(output.verifier(&*input).await?),
             Mode::Move | Mode::DryRun => None,
         };
-        let (time_order, fields) = (options.time_order, options.fields);
-        let (retry, shard) = (options.retry, options.shard);
-        let reading = Reading { input, time_order, steps, fields, retry, shard, stop };
+        let time_order = options.time_order;
+        let fields = options.fields;
+        let retry = options.retry;
+        let shard = options.shard;
+        let reading = JobInput { input, time_order, steps, fields, retry, shard, stop };
         Ok(JobPlan { reading, output, sink, verifier, moving, mode })
     }
 }
@@ -241,7 +243,7 @@ impl Moving {
 
     fn apply(
         mut self,
-        reading: &Reading,
+        reading: &JobInput,
         mut pipeline: Pipeline,
         is_dry: bool,
     ) -> Result<Pipeline> {
@@ -261,7 +263,9 @@ impl Moving {
         if !is_dry && let Some(store) = self.take_store()? {
             pipeline = pipeline.checkpoint(store);
         }
-        pipeline = self.name.into_iter().fold(pipeline, Pipeline::job);
+        if let Some(job) = self.name {
+            pipeline = pipeline.job(job);
+        }
         Ok(self.tuning.iter().fold(pipeline, |pipeline, change| change(pipeline)))
     }
 }

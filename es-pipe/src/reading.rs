@@ -15,7 +15,7 @@ use crate::input::Input;
 use crate::options::Change;
 
 #[derive(Clone)]
-pub(crate) struct Reading {
+pub(crate) struct JobInput {
     pub(crate) input: Arc<dyn Input>,
     pub(crate) time_order: Option<String>,
     pub(crate) steps: Vec<Change<Pipeline>>,
@@ -25,7 +25,7 @@ pub(crate) struct Reading {
     pub(crate) stop: Stop,
 }
 
-impl Reading {
+impl JobInput {
     /// The input, in the order that the output needs, joined to `sink`.
     pub(crate) async fn join(&self, sink: impl Sink + 'static) -> Result<Pipeline> {
         let source = self.input.source().await?;
@@ -58,7 +58,7 @@ impl Reading {
 
 /// A job's input, for a [`Verifier`](crate::Verifier) to read again.
 pub struct SecondReading {
-    pub(crate) reading: Reading,
+    pub(crate) reading: JobInput,
     /// What the output's sink does with a record that it has already.
     pub(crate) resend: Resend,
     pub(crate) differences: Option<DifferenceFile>,

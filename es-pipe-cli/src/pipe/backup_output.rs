@@ -16,6 +16,9 @@ pub(super) struct BackupOutputArgs {
 impl BackupOutputArgs {
     pub(super) fn change(&self) -> impl Change<BackupOptions> + use<> {
         let size = self.part_size;
-        move |options| size.into_iter().fold(options, BackupOptions::part_size)
+        move |options: BackupOptions| match size {
+            Some(size) => options.part_size(size),
+            None => options,
+        }
     }
 }

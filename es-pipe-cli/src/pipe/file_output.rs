@@ -46,8 +46,14 @@ impl FileOutputArgs {
         let metadata = self.meta.clone().map(|Metadata(fields)| fields);
         let kept = session.args().transforms.kept().to_vec();
         move |options: FileOutputOptions| {
-            let options = format.into_iter().fold(options.columns(kept), FileOutputOptions::format);
-            metadata.into_iter().fold(options, FileOutputOptions::metadata)
+            let mut options = options.columns(kept);
+            if let Some(format) = format {
+                options = options.format(format);
+            }
+            if let Some(metadata) = metadata {
+                options = options.metadata(metadata);
+            }
+            options
         }
     }
 }

@@ -10,7 +10,8 @@ use crate::run::{Session, printable};
 /// Refuses a file that no output would be named like, and on a terminal asks about any other.
 pub(super) async fn check_output_is_meant(plan: &JobPlan, session: &Session) -> Result<()> {
     let Some(output) = plan.output().path().filter(|path| path.is_file()) else { return Ok(()) };
-    let (inputs, name) = (plan.input().paths(), printable(&output.to_string_lossy()));
+    let inputs = plan.input().paths();
+    let name = printable(&output.to_string_lossy());
     let end = extension(output);
     // Parquet is made of other files, but among its own kind it is more likely one more input.
     let is_converted = end == "parquet" && inputs.iter().any(|input| extension(input) != end);

@@ -66,7 +66,9 @@ impl EndpointArgs {
             .connection(|_| self.connection.options())
             .input_connection(move |options| input_connection.apply(options))
             .fields(self.fields.iter().map(|field| field.trim()));
-        job = self.time_field.iter().fold(job, Job::time_field);
+        if let Some(time_field) = &self.time_field {
+            job = job.time_field(time_field);
+        }
         job = given.option::<FileInputArgs, _, _>(job, self.file_input.change(session));
         job = language.apply(job, (&self.index_input, &self.loki_input), given)?;
         job = given.option::<FileOutputArgs, _, _>(job, self.file_output.change(session));

@@ -68,10 +68,12 @@ impl MirrorArgs {
             )));
         }
         let rejects = session.clone();
-        let mirror = Mirror::new(job.tune(move |pipeline| rejects.keep_rejects(pipeline)))
+        let mut mirror = Mirror::new(job.tune(move |pipeline| rejects.keep_rejects(pipeline)))
             .take_over(self.take_over)
             .keep_versions(self.keep_versions);
-        let mirror = self.ledger.iter().fold(mirror, Mirror::ledger);
+        if let Some(ledger) = &self.ledger {
+            mirror = mirror.ledger(ledger);
+        }
         if session.is_dry_run() {
             let plan = mirror.plan().await?;
             run::print(run::printable(&plan.to_string()))?;

@@ -84,7 +84,8 @@ fn command(name: &str, program: Program) -> Command {
 }
 
 pub(crate) fn main(invocation: &Invocation, subcommands: fn() -> Vec<Command>) -> ExitCode {
-    let (name, program) = (invocation.name(), invocation.program());
+    let name = invocation.name();
+    let program = invocation.program();
     let has_commands = program == Program::EsPipe;
     let first = invocation.args().first().and_then(|first| first.to_str()).filter(|_| has_commands);
     if let Some(advice) = first.and_then(|first| mistakes::mistyped_command(name, first)) {

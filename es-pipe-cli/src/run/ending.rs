@@ -121,7 +121,8 @@ impl Session {
         if self.args().quiet || !has_begun {
             return;
         }
-        let (target, dry_run) = (&state.target, state.dry_run);
+        let target = &state.target;
+        let dry_run = state.dry_run;
         let as_espipe = self.program() == Program::Espipe && !self.console().is_json();
         let shortfall = match outcome {
             Outcome::Failed | Outcome::Usage => Some("but the run failed"),

@@ -44,7 +44,8 @@ impl Metrics {
     }
 
     pub(super) fn render(&self, report: &Report) -> String {
-        let (mut page, counts) = (Page::default(), report.counts());
+        let mut page = Page::default();
+        let counts = report.counts();
         for (name, help, count) in [
             ("records_read", "Records read from the input", counts.read()),
             ("records_emitted", "Extra records made by transforms", counts.emitted()),

@@ -20,7 +20,8 @@ impl Session {
         mirror: Mirror,
         work: impl AsyncFnOnce(Mirror) -> Result<MirrorReport>,
     ) -> Result<()> {
-        let (began, session) = (Instant::now(), self.clone());
+        let began = Instant::now();
+        let session = self.clone();
         self.state().mirror = Some(MirrorReport::default());
         let mirror = mirror.watch(move |report| session.state().mirror = Some(report.clone()));
         let result = tokio::select! {
@@ -29,7 +30,8 @@ impl Session {
         };
         self.console().set_bar(None);
 
-        let (report, seconds) = (self.mirror_report(), began.elapsed().as_secs_f64());
+        let report = self.mirror_report();
+        let seconds = began.elapsed().as_secs_f64();
         let rejected = self.state().rejects_seen;
         self.add_to_report("mirror", members(&report));
         self.add_to_report("read", report.written() + report.compared() + rejected);

@@ -23,7 +23,9 @@ pub(super) async fn show(session: Session) {
     if session.args().quiet {
         return;
     }
-    let (mut pace, mut last_line, mut bar) = (Pace::default(), Duration::ZERO, None);
+    let mut pace = Pace::default();
+    let mut last_line = Duration::ZERO;
+    let mut bar = None;
     loop {
         tokio::time::sleep(TICK).await;
         let (report, shares_screen, dry_run) = {
@@ -121,7 +123,8 @@ impl Pace {
     }
 
     fn span(&self) -> Option<(Sample, Sample, f64)> {
-        let (first, last) = (*self.samples.front()?, *self.samples.back()?);
+        let first = *self.samples.front()?;
+        let last = *self.samples.back()?;
         (last.at > first.at).then(|| (first, last, (last.at - first.at).as_secs_f64()))
     }
 
@@ -133,7 +136,8 @@ impl Pace {
 
     fn time_left(&self) -> Option<Duration> {
         let (first, last, seconds) = self.span()?;
-        let (from, to) = (first.fraction.unwrap_or_default(), last.fraction?);
+        let from = first.fraction.unwrap_or_default();
+        let to = last.fraction?;
         Duration::try_from_secs_f64((1.0 - to) * seconds / (to - from)).ok()
     }
 

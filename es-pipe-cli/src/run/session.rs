@@ -59,7 +59,8 @@ impl Session {
     pub(super) fn new(program: Program, args: RunArgs) -> Self {
         let console = Console::new(args.log_format);
         console.capture_logs(args.level());
-        let (signal, state) = (watch::Sender::new(None), Mutex::default());
+        let signal = watch::Sender::new(None);
+        let state = Mutex::default();
         Self(Arc::new(Shared { program, args, console, signal, state }))
     }
 
@@ -158,7 +159,8 @@ impl Session {
             Event::Progress(_) if self.state().mirror.is_some() => {}
             Event::Progress(report) => self.state().report = Some(report.clone()),
             Event::Rejected(rejection) => {
-                let (place, reason) = (rejection.location(), rejection.reason());
+                let place = rejection.location();
+                let reason = rejection.reason();
                 let details =
                     json!({ "input": place.input(), "line": place.line(), "reason": reason });
                 let seen = {
@@ -189,7 +191,8 @@ impl Session {
 
     /// Now and then, so that a run that stands still says why.
     fn tell_of_retry(&self, error: &Error) {
-        let (mut state, now) = (self.state(), Instant::now());
+        let mut state = self.state();
+        let now = Instant::now();
         if state.retry_told_at.is_none_or(|at| now - at >= RETRIES_TOLD_EVERY) {
             state.retry_told_at = Some(now);
             drop(state);

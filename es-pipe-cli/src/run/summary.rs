@@ -28,7 +28,8 @@ pub(super) struct Summary<'a> {
 impl Summary<'_> {
     /// Scripts written for espipe parse this, so its wording is fixed.
     pub(super) fn headline(&self) -> String {
-        let (report, counts) = (self.report, self.report.counts());
+        let report = self.report;
+        let counts = self.report.counts();
         if let Some(before) =
             report.finished_before().filter(|_| self.is_done && report.read() == 0)
         {

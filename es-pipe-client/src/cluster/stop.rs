@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use es_pipe_core::{Error, ErrorKind, Result};
+use es_pipe_core::{Result, plumbing};
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
 
@@ -22,11 +22,7 @@ impl Stop {
 
     /// Runs `work`, and drops it at the signal. This is for steps that have nothing to drain.
     pub async fn unless_stopped<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        tokio::select! {
-            biased;
-            () = self.signal() => Err(Error::new(ErrorKind::Stopped, "stopped before the end")),
-            result = work => result,
-        }
+        plumbing::unless_stopped(self.signal(), work).await
     }
 }
 

@@ -85,7 +85,8 @@ impl Request {
         method: Method,
         path: impl IntoIterator<Item: AsRef<str>>,
     ) -> Self {
-        let (mut encoded, mut flaw) = (String::new(), None);
+        let mut encoded = String::new();
+        let mut flaw = None;
         for segment in path {
             let segment = segment.as_ref();
             // No encoding keeps these from being read as another path.

@@ -21,7 +21,8 @@ impl ServerError {
             return Some(Self { error_type: None, reason: reason.to_owned(), causes: Vec::new() });
         }
         let text = |error: &Value, key| error.get(key).and_then(Value::as_str).map(str::to_owned);
-        let (error_type, reason) = (text(error, "type"), text(error, "reason"));
+        let error_type = text(error, "type");
+        let reason = text(error, "reason");
         let roots = error["root_cause"].as_array().into_iter().flatten();
         let chain = std::iter::successors(error.get("caused_by"), |cause| cause.get("caused_by"));
         let causes = roots.chain(chain).filter_map(|cause| {

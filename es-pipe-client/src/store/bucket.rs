@@ -121,7 +121,8 @@ pub fn ranges(
     length: u64,
 ) -> impl Stream<Item = Result<Bytes>> + Send + Unpin {
     let read = move |start: u64| {
-        let (bucket, object) = (Arc::clone(&bucket), object.clone());
+        let bucket = Arc::clone(&bucket);
+        let object = object.clone();
         async move { bucket.read(&object, start..length.min(start + RANGE)).await }
     };
     Box::pin(stream::iter((0..length).step_by(RANGE as usize)).then(read))

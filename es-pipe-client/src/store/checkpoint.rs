@@ -37,7 +37,8 @@ impl BucketCheckpoint {
     }
 
     async fn read(&self, job: &JobKey) -> Result<Option<(Saved, Stored)>> {
-        let (folder, name) = (&self.folder, name_of(job));
+        let folder = &self.folder;
+        let name = name_of(job);
         let Some(stored) = folder.get(&name).await.map_err(ours)? else { return Ok(None) };
         let flaw = |what| Error::new(ErrorKind::Checkpoint, format!("{folder}{name} {what}"));
         let entry: Entry<'_> = serde_json::from_slice(&stored.bytes)
@@ -61,10 +62,12 @@ impl Checkpoint for BucketCheckpoint {
             None => self.read(job).await?.map(|(saved, stored)| (saved.generation(), stored)),
             seen => seen,
         };
-        let (generation, state) = (replaces + 1, serde_json::from_str(state)?);
+        let generation = replaces + 1;
+        let state = serde_json::from_str(state)?;
         let entry = Entry { version: VERSION, generation, nonce: fastrand::u32(..), state };
         if old.as_ref().map_or(0, |(generation, _)| *generation) == replaces {
-            let (old, new) = (old.map(|(_, stored)| stored), serde_json::to_vec(&entry)?);
+            let old = old.map(|(_, stored)| stored);
+            let new = serde_json::to_vec(&entry)?;
             let stored = self.folder.replace(&name_of(job), old.as_ref(), new.into()).await;
             if let Some(stored) = stored.map_err(ours)? {
                 lock(&self.seen).insert(job.clone(), (generation, stored));

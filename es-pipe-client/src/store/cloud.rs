@@ -92,15 +92,18 @@ impl Cloud {
     fn build(&self, aws: Option<&AwsLogin>, patience: Duration) -> Result<Box<dyn Backend>, Fault> {
         let backoff = BackoffConfig { max_backoff: Duration::from_secs(5), ..Default::default() };
         let retry = RetryConfig { backoff, max_retries: usize::MAX, retry_timeout: patience };
-        let (limit, timeout) = (ClientConfigKey::Timeout, self.access.timeout);
+        let limit = ClientConfigKey::Timeout;
+        let timeout = self.access.timeout;
         let timeout = format!("{}ms", timeout.as_millis());
         Ok(match aws {
             Some(login) => {
-                let builder = AmazonS3Builder::from_env().with_bucket_name(&self.bucket);
-                let builder =
-                    login.region().into_iter().fold(builder, AmazonS3Builder::with_region);
-                let builder =
-                    login.endpoint().into_iter().fold(builder, AmazonS3Builder::with_endpoint);
+                let mut builder = AmazonS3Builder::from_env().with_bucket_name(&self.bucket);
+                if let Some(region) = login.region() {
+                    builder = builder.with_region(region);
+                }
+                if let Some(endpoint) = login.endpoint() {
+                    builder = builder.with_endpoint(endpoint);
+                }
                 let builder = builder.with_config(AmazonS3ConfigKey::Client(limit), timeout);
                 check(&builder)?;
                 // Plain HTTP is used only where the user has written an endpoint with it.
@@ -157,7 +160,8 @@ impl Store for Cloud {
         let (backend, key) = self.at(name).await?;
         let get = async {
             let found = backend.get(&key).await?;
-            let (e_tag, generation) = (found.meta.e_tag.clone(), found.meta.version.clone());
+            let e_tag = found.meta.e_tag.clone();
+            let generation = found.meta.version.clone();
             Ok(Stored { bytes: found.bytes().await?, e_tag, generation })
         };
         if_found(get.await).map_err(|fault| self.failed("read", name, &fault))
@@ -247,9 +251,11 @@ impl Bucket for Cloud {
     }
 
     async fn read(&self, object: &Object, range: Range<u64>) -> Result<Bytes> {
-        let (name, length) = (&object.name, range.end - range.start);
+        let name = &object.name;
+        let length = range.end - range.start;
         let (backend, key) = self.at(name).await?;
-        let (if_match, range) = (object.e_tag.clone(), Some(range.into()));
+        let if_match = object.e_tag.clone();
+        let range = Some(range.into());
         let options = GetOptions { if_match, range, ..GetOptions::default() };
         match async { backend.get_opts(&key, options).await?.bytes().await }.await {
             Ok(bytes) if bytes.len() as u64 == length => Ok(bytes),
@@ -345,7 +351,8 @@ fn cause<T: std::error::Error + 'static>(fault: &Fault) -> Option<&T> {
 
 /// Of a server's reply only the code and the message, since the rest may repeat a session's token.
 fn words(fault: &Fault) -> String {
-    let (all, root) = (fault.to_string(), chain(fault).last().map(ToString::to_string));
+    let all = fault.to_string();
+    let root = chain(fault).last().map(ToString::to_string);
     let inside = |tag: &str| Some(all.split_once(&format!("<{tag}>"))?.1.split_once('<')?.0);
     let words = match (inside("Code"), inside("Message"), root) {
         (Some(code), message, _) => format!("{code}: {}", message.unwrap_or_default()),

@@ -62,7 +62,8 @@ impl Backup {
             const NAMED: usize = 20;
             let names = Vec::from_iter(BTreeSet::from_iter(all.into_values()));
             let more = if names.len() > NAMED { ", …" } else { "" };
-            let (store, names) = (&self.store, names[..names.len().min(NAMED)].join(", "));
+            let store = &self.store;
+            let names = names[..names.len().min(NAMED)].join(", ");
             let message = format!("the backup {store} has no {unknown}; it holds {names}{more}");
             return Err(Error::new(ErrorKind::Input, message));
         }

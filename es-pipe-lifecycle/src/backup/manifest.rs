@@ -85,7 +85,8 @@ impl Listed {
     }
 
     pub(super) async fn matches(&self, bytes: &Bytes) -> Result<bool> {
-        let (file, bytes) = (self.file.clone(), bytes.clone());
+        let file = self.file.clone();
+        let bytes = bytes.clone();
         Ok(tokio::task::spawn_blocking(move || Self::new(file, &bytes)).await? == *self)
     }
 

@@ -23,7 +23,8 @@ pub(super) struct OpenPart {
 
 impl OpenPart {
     pub(super) fn new(file: String) -> Self {
-        let (chunks, pieces) = (Vec::new(), Vec::new());
+        let chunks = Vec::new();
+        let pieces = Vec::new();
         Self { file, chunks, documents: 0, hash: Sha256::new(), pieces, saved: 0 }
     }
 
@@ -39,7 +40,8 @@ impl OpenPart {
     }
 
     pub(super) fn so_far(&self) -> Part {
-        let (file, sha256) = (self.file.clone(), hex(self.hash.clone()));
+        let file = self.file.clone();
+        let sha256 = hex(self.hash.clone());
         Part {
             listed: Listed { file, bytes: self.len() as u64, sha256 },
             documents: self.documents,
@@ -76,7 +78,8 @@ pub(super) async fn recover(
     found: &BTreeMap<String, u64>,
     saved: &Listed,
 ) -> Result<Bytes> {
-    let (length, is_whole) = (saved.bytes as usize, found.contains_key(&saved.file));
+    let length = saved.bytes as usize;
+    let is_whole = found.contains_key(&saved.file);
     let mut bytes = Vec::new();
     while bytes.len() < length {
         let name = if is_whole { saved.file.clone() } else { piece(&saved.file, bytes.len()) };

@@ -130,7 +130,9 @@ impl Run {
             Some(at) => self.open.remove(at).1,
             None => {
                 let number = self.progress.closed.get(&index).map_or(0, Vec::len) + 1;
-                let (id, folder, tag) = (&self.progress.id, folder_for(&index), &self.tag);
+                let id = &self.progress.id;
+                let folder = folder_for(&index);
+                let tag = &self.tag;
                 OpenPart::new(format!("{id}/{folder}/{number:06}-{tag}.ndjson.gz"))
             }
         };
@@ -238,7 +240,8 @@ impl Sink for BackupSink {
     }
 
     async fn finish(&self) -> Result<()> {
-        let (store, mut run) = (Arc::clone(&self.store), self.run.lock().await);
+        let store = Arc::clone(&self.store);
+        let mut run = self.run.lock().await;
         if self.context.has_rejections() {
             let message =
                 format!("{store} is left as it was, since the new backup lacks the rejects");

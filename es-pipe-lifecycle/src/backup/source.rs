@@ -49,7 +49,8 @@ impl BackupSource {
 
     fn fetch_next(&mut self) {
         self.fetching = self.unread.front().map(|next| {
-            let (listed, store) = (next.part.listed.clone(), Arc::clone(&self.backup.store));
+            let listed = next.part.listed.clone();
+            let store = Arc::clone(&self.backup.store);
             tokio::spawn(async move { listed.read(&*store).await })
         });
     }
@@ -95,7 +96,8 @@ impl Source for BackupSource {
             for part in &manifest.indices[index].parts {
                 let done = read.saturating_sub(before);
                 if done < part.documents {
-                    let (index, part) = (index.clone(), part.clone());
+                    let index = index.clone();
+                    let part = part.clone();
                     self.unread.push_back(Unread { index, part, before, done });
                 }
                 before += part.documents;
@@ -115,7 +117,8 @@ impl Source for BackupSource {
             some => some,
         };
         let Some(mut lines) = current else { return Ok(None) };
-        let (bytes, records) = (self.context.read_ahead_bytes() / 8, self.context.batch_records());
+        let bytes = self.context.read_ahead_bytes() / 8;
+        let records = self.context.batch_records();
         let work = move || (lines.batch(bytes, records), lines);
         let (batch, lines) = tokio::task::spawn_blocking(work).await?;
         let Unread { index, part, before, .. } = &lines.of;
@@ -147,7 +150,8 @@ struct Lines {
 
 impl Lines {
     fn batch(&mut self, most_bytes: usize, most_records: usize) -> io::Result<Batch> {
-        let (mut buffer, mut ends) = (Vec::with_capacity(most_bytes + (16 << 10)), Vec::new());
+        let mut buffer = Vec::with_capacity(most_bytes + (16 << 10));
+        let mut ends = Vec::new();
         while self.count < self.of.done {
             self.read_line(&mut buffer)?;
             buffer.clear();
@@ -164,7 +168,8 @@ impl Lines {
         }
 
         buffer.shrink_to_fit();
-        let (buffer, mut start) = (Bytes::from(buffer), 0);
+        let buffer = Bytes::from(buffer);
+        let mut start = 0;
         let records = ends.into_iter().zip(first..).map(|(end, number)| {
             let line = buffer.slice(std::mem::replace(&mut start, end)..end - 1);
             let location = Location::new(Arc::clone(&self.file), number);

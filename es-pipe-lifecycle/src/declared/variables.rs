@@ -21,7 +21,8 @@ impl Variables {
     pub(crate) fn expand(&self, text: &str, index: &str) -> (String, BTreeSet<String>) {
         let mut out = String::with_capacity(text.len());
         let mut unknown = BTreeSet::new();
-        let (mut in_string, mut escaped) = (false, false);
+        let mut in_string = false;
+        let mut escaped = false;
         let mut rest = text;
         while let Some(next) = rest.chars().next() {
             if let Some((name, after)) = reference(rest) {

@@ -91,7 +91,8 @@ pub(super) fn predecessor(alias: &str, generation: &str) -> Option<String> {
 
 /// The changes after which these generations, given in the order of going live, sort that way.
 pub(super) fn reorder(alias: &str, history: &[&Generation], now: Timestamp) -> Vec<Reorder> {
-    let (mut changes, mut latest) = (Vec::new(), Timestamp::MIN);
+    let mut changes = Vec::new();
+    let mut latest = Timestamp::MIN;
     for generation in history {
         if generation.live_at.as_second() > latest.as_second() {
             latest = generation.live_at;

@@ -32,7 +32,7 @@ pub(super) async fn apply(
     // An index comes into being with its mark, in one step. Its aliases come later.
     for target in creations.targets.iter_mut().filter(|it| it.creation == Creation::Index) {
         if let Some(planned) = moves.iter().find(|planned| planned.name == target.name) {
-            Mark::new(&planned.original, &planned.name, true)
+            Mark::new(&planned.source_index, &planned.name, true)
                 .stamp(&mut target.definition.mappings);
             target.definition.aliases.clear();
         }
@@ -57,7 +57,7 @@ async fn prepare(
 ) -> Result<Prepared> {
     let to = &config.to;
     let is_created = planned.step == Step::Create;
-    let mut mark = Mark::new(&planned.original, &planned.name, is_created);
+    let mut mark = Mark::new(&planned.source_index, &planned.name, is_created);
     let mut target = match planned.target.take() {
         Some(target) => target,
         None => just_created(config, &planned.name, &mark).await?,
@@ -70,7 +70,7 @@ async fn prepare(
     if let Some(definition) = definition.filter(|_| !is_created) {
         match target.put_mappings(to, definition.mappings.clone(), mark.clone()).await {
             Err(error) if error.kind() == ErrorKind::Other => {
-                let source = &planned.original.name;
+                let source = &planned.source_index.name;
                 config.warn_once(format!("left behind: {source}: its newest mappings: {error}"));
             }
             other => other?,

@@ -15,7 +15,7 @@ use es_pipe_core::{
 };
 use serde_json::{Value, json};
 
-use super::ledger::Ledger;
+use super::id_log::IdLog;
 
 /// A lane reads up to this many documents past the global checkpoint, where a document that is
 /// updated all the time always is. The next round reads them again, so it is left any more.
@@ -47,7 +47,7 @@ pub(super) struct Lane {
     scope: Scope,
     seq_nos: Range<u64>,
     /// Where the ids are recorded. A lane that has a log reads on past the end of `seq_nos`.
-    ledger: Option<Ledger>,
+    id_log: Option<IdLog>,
     read_ahead: u64,
     /// The sequence numbers per live document in the last page. Updates and deletes raise it.
     seq_nos_per_hit: u64,
@@ -55,9 +55,9 @@ pub(super) struct Lane {
 }
 
 impl Lane {
-    pub(super) fn new(scope: Scope, seq_nos: Range<u64>, ledger: Option<Ledger>) -> Self {
+    pub(super) fn new(scope: Scope, seq_nos: Range<u64>, id_log: Option<IdLog>) -> Self {
         let delivery = Arc::new(Delivery { next: seq_nos.start.into(), ..Delivery::default() });
-        Self { scope, seq_nos, ledger, read_ahead: 0, seq_nos_per_hit: 1, delivery }
+        Self { scope, seq_nos, id_log, read_ahead: 0, seq_nos_per_hit: 1, delivery }
     }
 
     pub(super) fn delivery(&self) -> Arc<Delivery> {
@@ -86,7 +86,7 @@ impl Lane {
         }
         let wanted = self.seq_nos_per_hit.saturating_mul(size as u64).div_ceil(page.total.max(1));
         self.seq_nos_per_hit = wanted.clamp(1, self.seq_nos_per_hit.saturating_mul(16));
-        !self.seq_nos.is_empty() || self.ledger.is_some()
+        !self.seq_nos.is_empty() || self.id_log.is_some()
     }
 }
 
@@ -167,8 +167,8 @@ impl Source for Changes {
                 );
                 Error::new(ErrorKind::Input, message)
             })?;
-        if let Some(ledger) = &lane.ledger {
-            let enter = ledger.with(move |lists| match end {
+        if let Some(id_log) = &lane.id_log {
+            let enter = id_log.with(move |lists| match end {
                 Some(_) => lists.copied.add(entries.iter().map(|(seq_no, key)| (*seq_no, key))),
                 None => lists.add_unsettled(entries.iter().map(|(_, key)| key)),
             });

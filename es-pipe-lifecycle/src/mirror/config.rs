@@ -32,8 +32,8 @@ pub struct MirrorConfig {
     pub gzip: bool,
     pub store: Option<Arc<dyn Checkpoint>>,
     pub job: String,
-    /// The folder in which the job makes one for its ledgers.
-    pub ledgers: PathBuf,
+    /// The folder in which the job makes one for its id logs.
+    pub id_logs: PathBuf,
     pub differences: Option<DifferenceFile>,
     /// Adds the job's transforms to a pipeline, if it has any.
     pub transform: Option<Configure>,

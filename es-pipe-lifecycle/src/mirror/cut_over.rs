@@ -15,7 +15,7 @@ use super::engine::Engine;
 use super::pair::Writes;
 use super::report::WriteBlock;
 use super::state::CutOver;
-use super::survey::{self, Original};
+use super::survey::{self, SourceIndex};
 
 /// Writes are blocked once a pass has compared no more than this, so that the block is short.
 const FEW_DOCUMENTS: u64 = 5000;
@@ -28,9 +28,9 @@ pub(super) async fn cut_over(engine: &mut Engine) -> Result<WriteBlock> {
     engine.allows_gaps = engine.config.allow_missing;
     prove_ahead(engine).await?;
 
-    let indices = engine.pairs.values().flat_map(|pair| &pair.original.indices);
+    let indices = engine.pairs.values().flat_map(|pair| &pair.source_index.indices);
     let names: Vec<_> = indices.map(|(name, _)| name.clone()).collect();
-    let listed = survey::list(&engine.config.from, &engine.config.indices).await?.originals;
+    let listed = survey::list(&engine.config.from, &engine.config.indices).await?.source_indices;
     let blocked: Vec<_> =
         unblocked(&listed).filter(|&index| names.contains(index)).cloned().collect();
     let began = engine.journal.state.unfinished_cut_over().unwrap_or_else(Timestamp::now);
@@ -40,7 +40,7 @@ pub(super) async fn cut_over(engine: &mut Engine) -> Result<WriteBlock> {
     tracing::info!("Blocking writes to the source");
     match under_the_block(engine, &blocked, began).await {
         Ok(millis) => {
-            engine.journal.discard_ledgers();
+            engine.journal.discard_id_logs();
             Ok(block_report(engine, millis))
         }
         Err(error) => {
@@ -87,7 +87,7 @@ async fn prove_ahead(engine: &mut Engine) -> Result<()> {
                     "a cut-over must refresh {name} to prove anything, and this login may not"
                 );
                 return Err(Error::new(ErrorKind::Denied, message));
-            } else if pair.original.shards.is_empty() {
+            } else if pair.source_index.shards.is_empty() {
                 engine
                     .config
                     .warn_once(format!("all of {name} must be compared while writes are blocked"));
@@ -112,10 +112,11 @@ async fn under_the_block(engine: &mut Engine, indices: &[String], began: Timesta
     for pair in engine.pairs.values_mut() {
         pair.prove(&mut engine.journal, Writes::Blocked).await?;
     }
-    let now = survey::survey(&config.from, &config.indices).await?.originals;
-    let is_as_proved = |original: &Original| {
-        engine.pairs.get(&original.name).is_some_and(|pair| {
-            pair.original.shards.is_empty() || original.is_unchanged_since(&pair.original)
+    let now = survey::survey(&config.from, &config.indices).await?.source_indices;
+    let is_as_proved = |source_index: &SourceIndex| {
+        engine.pairs.get(&source_index.name).is_some_and(|pair| {
+            pair.source_index.shards.is_empty()
+                || source_index.is_unchanged_since(&pair.source_index)
         })
     };
     if let Some(name) = first_changed(&now, is_as_proved) {
@@ -135,12 +136,12 @@ async fn under_the_block(engine: &mut Engine, indices: &[String], began: Timesta
 
 /// Checks that the source has not changed since a finished cut-over.
 async fn confirm(engine: &Engine) -> Result<()> {
-    let now = survey::survey(&engine.config.from, &engine.config.indices).await?.originals;
-    let is_as_saved = |original: &Original| {
-        engine.journal.state.pairs.get(&original.name).is_some_and(|saved| {
+    let now = survey::survey(&engine.config.from, &engine.config.indices).await?.source_indices;
+    let is_as_saved = |source_index: &SourceIndex| {
+        engine.journal.state.pairs.get(&source_index.name).is_some_and(|saved| {
             let end_of = |name| saved.shards.get(&name).map(|known| known.end);
-            saved.sources == original.identities()
-                && original
+            saved.sources == source_index.identities()
+                && source_index
                     .shards
                     .iter()
                     .all(|shard| end_of(shard.name()).is_none_or(|end| end == shard.end()))
@@ -158,15 +159,15 @@ async fn confirm(engine: &Engine) -> Result<()> {
 
 /// The name of a source that takes writes, or that fails `is_unchanged`.
 fn first_changed(
-    originals: &[Original],
-    is_unchanged: impl Fn(&Original) -> bool,
+    source_indices: &[SourceIndex],
+    is_unchanged: impl Fn(&SourceIndex) -> bool,
 ) -> Option<&String> {
-    let changed = originals.iter().find(|each| !is_unchanged(each));
-    unblocked(originals).next().or(changed.map(|each| &each.name))
+    let changed = source_indices.iter().find(|each| !is_unchanged(each));
+    unblocked(source_indices).next().or(changed.map(|each| &each.name))
 }
 
-fn unblocked(originals: &[Original]) -> impl Iterator<Item = &String> {
-    let indices = originals.iter().flat_map(|original| &original.indices);
+fn unblocked(source_indices: &[SourceIndex]) -> impl Iterator<Item = &String> {
+    let indices = source_indices.iter().flat_map(|source_index| &source_index.indices);
     indices.filter(|(_, settings)| !settings.is_on(write_block::SETTING)).map(|(name, _)| name)
 }
 

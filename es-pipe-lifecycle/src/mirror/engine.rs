@@ -17,8 +17,8 @@ use super::pair::{Pair, Round};
 use super::plan::{MirrorPlan, SourceChange};
 use super::safety::{self, Step};
 use super::state::State;
-use super::survey::{self, Original, Survey};
-use super::{apply, ledger};
+use super::survey::{self, SourceIndex, Survey};
+use super::{apply, id_log};
 
 /// Survey an index again before it is read if its statistics are older than this.
 const OLDEST_SURVEY: Duration = Duration::from_secs(5);
@@ -58,7 +58,7 @@ impl Engine {
     pub(super) async fn round(&mut self, writes_are_blocked: bool) -> Result<Round> {
         let began = Timestamp::now();
         let clock = Instant::now();
-        let Survey { mut originals, left_out, refusal } = look(&self.config).await?;
+        let Survey { mut source_indices, left_out, refusal } = look(&self.config).await?;
         for (index, why) in left_out {
             self.config.warn_once(format!("left behind: {index}, as {why}"));
         }
@@ -67,16 +67,19 @@ impl Engine {
                 "the source does not tell its sequence numbers, so each round compares both sides in full: {refusal}"
             ));
         }
-        for name in deleted_sources(&self.config, &self.journal.state, &originals).await? {
+        for name in deleted_sources(&self.config, &self.journal.state, &source_indices).await? {
             tracing::warn!("{name} was deleted from the source; its target stays as it is");
             self.forget(&name);
         }
-        originals.retain(|original| {
-            !self.pairs.get(&original.name).is_some_and(|pair| pair.is_caught_up_with(original))
+        source_indices.retain(|source_index| {
+            !self
+                .pairs
+                .get(&source_index.name)
+                .is_some_and(|pair| pair.is_caught_up_with(source_index))
         });
-        if let Some(new) = originals
+        if let Some(new) = source_indices
             .iter()
-            .find(|original| writes_are_blocked && !self.pairs.contains_key(&original.name))
+            .find(|source_index| writes_are_blocked && !self.pairs.contains_key(&source_index.name))
         {
             return Err(Error::new(
                 ErrorKind::Input,
@@ -84,18 +87,18 @@ impl Engine {
             ));
         }
 
-        self.check_for_gaps(&originals).await?;
+        self.check_for_gaps(&source_indices).await?;
 
         let mut round = Round::Complete;
         let mut rejected = None;
-        for name in self.prepare(originals, true).await? {
+        for name in self.prepare(source_indices, true).await? {
             if let Some(pair) = self
                 .pairs
                 .get(&name)
                 .filter(|_| !writes_are_blocked && clock.elapsed() > OLDEST_SURVEY)
             {
-                let original = survey::again(&self.config.from, &pair.original).await?;
-                self.prepare(vec![original], false).await?;
+                let source_index = survey::again(&self.config.from, &pair.source_index).await?;
+                self.prepare(vec![source_index], false).await?;
             }
             let Some(pair) = self.pairs.get_mut(&name) else { continue };
             match pair.catch_up(&mut self.journal, writes_are_blocked).await {
@@ -121,9 +124,9 @@ impl Engine {
     }
 
     /// Checks that the sources which are new to this run can be read whole.
-    async fn check_for_gaps(&self, originals: &[Original]) -> Result<()> {
+    async fn check_for_gaps(&self, source_indices: &[SourceIndex]) -> Result<()> {
         let from = &self.config.from;
-        let names = originals.iter().map(|original| &original.name);
+        let names = source_indices.iter().map(|source_index| &source_index.name);
         for list in expression::lists(names.filter(|name| !self.pairs.contains_key(*name))) {
             let builder = IndexSource::builder(from.client.clone(), list);
             let reader = builder.allow_missing(self.allows_gaps).build()?;
@@ -136,39 +139,40 @@ impl Engine {
     /// changed only for a whole round's sources at once, as an alias may move between two of them.
     async fn prepare(
         &mut self,
-        originals: Vec<Original>,
+        source_indices: Vec<SourceIndex>,
         with_aliases: bool,
     ) -> Result<Vec<String>> {
-        let with_change = |original: Original| {
-            let version = Some(&original.definitions_version).filter(|version| !version.is_empty());
-            let change = match self.pairs.get(&original.name) {
+        let with_change = |source_index: SourceIndex| {
+            let version =
+                Some(&source_index.definitions_version).filter(|version| !version.is_empty());
+            let change = match self.pairs.get(&source_index.name) {
                 None => SourceChange::New,
                 Some(pair) if version.is_some() && pair.definitions_version.as_ref() == version => {
                     SourceChange::DocumentsOnly
                 }
                 Some(_) => SourceChange::Redefined,
             };
-            (original, change)
+            (source_index, change)
         };
-        let originals = originals.into_iter().map(with_change).collect();
-        let plan = MirrorPlan::make(&self.config, &self.journal.state, originals).await?;
+        let source_indices = source_indices.into_iter().map(with_change).collect();
+        let plan = MirrorPlan::make(&self.config, &self.journal.state, source_indices).await?;
         let moves = apply::apply(&self.config, plan, with_aliases).await?;
         let mut names = Vec::new();
         for Prepared { planned, target, strict, has_run_pipeline } in moves {
-            let name = planned.original.name.clone();
-            let version = planned.original.definitions_version.clone();
+            let name = planned.source_index.name.clone();
+            let version = planned.source_index.definitions_version.clone();
             if planned.step != Step::Continue {
                 self.forget(&name);
             }
             let mut pair = match self.pairs.remove(&name) {
                 Some(mut pair) => {
                     pair.target = target;
-                    pair.update_source(planned.original);
+                    pair.update_source(planned.source_index);
                     pair
                 }
                 None => {
                     let saved = self.journal.state.pairs.get(&name).cloned();
-                    Pair::new(Arc::clone(&self.config), planned.original, target, saved).await?
+                    Pair::new(Arc::clone(&self.config), planned.source_index, target, saved).await?
                 }
             };
             if strict.is_some() {
@@ -194,7 +198,7 @@ impl Engine {
     fn forget(&mut self, name: &str) {
         self.pairs.remove(name);
         if let Some(saved) = self.journal.state.pairs.remove(name) {
-            ledger::discard(&self.journal.ledger_folder(saved.ledger));
+            id_log::discard(&self.journal.id_log_folder(saved.id_log));
         }
     }
 }
@@ -202,7 +206,7 @@ impl Engine {
 /// Surveys the source, and checks that each index can have a target of its own.
 pub(super) async fn look(config: &MirrorConfig) -> Result<Survey> {
     let survey = survey::survey(&config.from, &config.indices).await?;
-    let sources = || survey.originals.iter().map(|original| original.name.as_str());
+    let sources = || survey.source_indices.iter().map(|source_index| source_index.name.as_str());
     let targets = sources().map(|source| config.target_of(source)).collect::<Result<Vec<_>>>()?;
     let beside = config.is_one_cluster.then_some(config.indices.as_str());
     safety::check_names(sources().zip(targets.iter().map(String::as_str)), beside)?;
@@ -213,13 +217,14 @@ pub(super) async fn look(config: &MirrorConfig) -> Result<Survey> {
 async fn deleted_sources(
     config: &MirrorConfig,
     state: &State,
-    originals: &[Original],
+    source_indices: &[SourceIndex],
 ) -> Result<Vec<String>> {
     let mut deleted = Vec::new();
-    let is_listed = |name: &&String| originals.binary_search_by(|each| each.name.cmp(name)).is_ok();
+    let is_listed =
+        |name: &&String| source_indices.binary_search_by(|each| each.name.cmp(name)).is_ok();
     for name in state.pairs.keys().filter(|name| !is_listed(name)) {
         let found = survey::list(&config.from, name).await?;
-        if !found.originals.is_empty() || !found.left_out.is_empty() {
+        if !found.source_indices.is_empty() || !found.left_out.is_empty() {
             let indices = &config.indices;
             let message = format!(
                 "{name} was mirrored so far, and is now closed or no longer in {indices}; undo that"
@@ -233,16 +238,17 @@ async fn deleted_sources(
 
 /// What the first round would do.
 pub(super) async fn dry_run(config: &MirrorConfig, state: &State) -> Result<MirrorPlan> {
-    let Survey { originals, left_out, .. } = look(config).await?;
-    deleted_sources(config, state, &originals).await?;
-    let originals = originals.into_iter().map(|original| (original, SourceChange::New)).collect();
-    let mut plan = MirrorPlan::make(config, state, originals).await?;
+    let Survey { source_indices, left_out, .. } = look(config).await?;
+    deleted_sources(config, state, &source_indices).await?;
+    let source_indices =
+        source_indices.into_iter().map(|source_index| (source_index, SourceChange::New)).collect();
+    let mut plan = MirrorPlan::make(config, state, source_indices).await?;
     plan.definitions
         .notes
         .left_behind
         .extend(left_out.iter().map(|(index, why)| format!("{index}, as {why}")));
     for planned in &mut plan.moves {
-        planned.documents = planned.original.scope(&config.from).count().await?;
+        planned.documents = planned.source_index.scope(&config.from).count().await?;
     }
     Ok(plan)
 }

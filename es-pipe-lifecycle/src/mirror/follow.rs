@@ -28,7 +28,7 @@ pub(super) async fn follow(engine: &mut Engine) -> Error {
             Err(error) => return error,
             Ok(()) => {}
         }
-        let next = match engine.pairs.values().any(|pair| pair.original.shards.is_empty()) {
+        let next = match engine.pairs.values().any(|pair| pair.source_index.shards.is_empty()) {
             true => Instant::now() + began.elapsed().max(REST_AFTER_COMPARING),
             false => began + ROUND_EVERY,
         };

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use es_pipe_core::{Checkpoint, Claim, Error, ErrorKind, JobKey, Remedy, Result, RetryPolicy};
 
 use super::config::MirrorConfig;
-use super::ledger;
+use super::id_log;
 use super::report::Progress;
 use super::state::State;
 
@@ -16,7 +16,7 @@ pub(super) struct Journal {
     key: JobKey,
     retry: RetryPolicy,
     progress: Progress,
-    ledgers: PathBuf,
+    id_logs: PathBuf,
     generation: u64,
     /// The changes of earlier runs.
     earlier_changes: u64,
@@ -42,28 +42,28 @@ impl Journal {
             key,
             retry: retry.clone(),
             progress: config.progress.clone(),
-            ledgers: config.ledgers.clone(),
+            id_logs: config.id_logs.clone(),
             generation,
             unconfirmed: Vec::new(),
             _claim: claim,
         };
         if let Some(token) = dropped {
-            ledger::discard(&journal.folder_of(token));
+            id_log::discard(&journal.folder_of(token));
         }
         Ok(journal)
     }
 
     fn folder_of(&self, token: u64) -> PathBuf {
-        self.ledgers.join(format!("es-pipe-ledger-{token:016x}"))
+        self.id_logs.join(format!("es-pipe-ledger-{token:016x}"))
     }
 
-    /// Where the ledgers of one pair are.
-    pub(super) fn ledger_folder(&self, pair_token: u64) -> PathBuf {
+    /// Where the id logs of one pair are.
+    pub(super) fn id_log_folder(&self, pair_token: u64) -> PathBuf {
         self.folder_of(self.state.token).join(format!("{pair_token:016x}"))
     }
 
-    pub(super) fn discard_ledgers(&self) {
-        ledger::discard(&self.folder_of(self.state.token));
+    pub(super) fn discard_id_logs(&self) {
+        id_log::discard(&self.folder_of(self.state.token));
     }
 
     /// Tells the watchers the present lag.
@@ -108,7 +108,7 @@ impl Journal {
 impl Drop for Journal {
     fn drop(&mut self) {
         if self.store.is_none() {
-            self.discard_ledgers();
+            self.discard_id_logs();
         }
     }
 }

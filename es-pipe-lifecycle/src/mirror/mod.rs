@@ -2,7 +2,7 @@
 //!
 //! The `engine` goes in rounds. Each takes a `survey` of the source, makes a `plan` for the targets
 //! and has it applied, and then catches each `pair` up: `changes` reads what was written, the
-//! `writer` stores it, and the `ledger` tells which documents may have been deleted. `safety`
+//! `writer` stores it, and the `id_log` tells which documents may have been deleted. `safety`
 //! decides with no I/O.
 
 mod apply;
@@ -11,8 +11,8 @@ mod config;
 mod cut_over;
 mod engine;
 mod follow;
+mod id_log;
 mod journal;
-mod ledger;
 mod pair;
 mod plan;
 mod report;

@@ -9,7 +9,7 @@ use es_pipe_core::{Error, Result};
 use super::config::MirrorConfig;
 use super::safety::{self, Consent, Step};
 use super::state::State;
-use super::survey::Original;
+use super::survey::SourceIndex;
 use super::target::Target;
 use crate::definitions::{
     Carry, DefinitionPlan, FINAL_PIPELINE, IndexDefinition, SourceDefinitions, TargetCluster,
@@ -28,7 +28,7 @@ pub struct MirrorPlan {
 /// One source, and what is to be done about its target.
 #[derive(Debug)]
 pub(super) struct Move {
-    pub(super) original: Original,
+    pub(super) source_index: SourceIndex,
     pub(super) name: String,
     pub(super) target: Option<Target>,
     pub(super) step: Step,
@@ -52,12 +52,12 @@ impl MirrorPlan {
     pub(super) async fn make(
         config: &MirrorConfig,
         state: &State,
-        originals: Vec<(Original, SourceChange)>,
+        source_indices: Vec<(SourceIndex, SourceChange)>,
     ) -> Result<Self> {
         let mut plan = Self::default();
         let mut wanted = Vec::new();
         let mut to_describe = Vec::new();
-        for (original, change) in originals {
+        for (source_index, change) in source_indices {
             let is_new = change == SourceChange::New;
             // What the user allowed is what they could see, and not what happens later in the run.
             let consent = Consent {
@@ -65,20 +65,24 @@ impl MirrorPlan {
                 start_over: config.start_over && is_new,
                 unfinished_cut_over: state.unfinished_cut_over(),
             };
-            let name = config.target_of(&original.name)?;
+            let name = config.target_of(&source_index.name)?;
             let target = Target::look(&config.to, &name).await?;
-            let step =
-                safety::step(&original, target.as_ref(), state.pairs.get(&original.name), consent)?;
+            let step = safety::step(
+                &source_index,
+                target.as_ref(),
+                state.pairs.get(&source_index.name),
+                consent,
+            )?;
             if step == Step::Create || change != SourceChange::DocumentsOnly {
-                to_describe.push(original.name.clone());
+                to_describe.push(source_index.name.clone());
                 let mark = target.as_ref().and_then(|target| target.mark.as_ref());
                 let is_ours = step == Step::Continue && mark.is_some_and(|mark| mark.is_created);
                 if step == Step::Create || is_ours {
-                    let sources = original.indices.keys().cloned().collect();
+                    let sources = source_index.indices.keys().cloned().collect();
                     wanted.push(Wanted { name: name.clone(), sources, exists: is_ours });
                 }
             }
-            plan.moves.push(Move { original, name, target, step, documents: 0 });
+            plan.moves.push(Move { source_index, name, target, step, documents: 0 });
         }
         if to_describe.is_empty() {
             return Ok(plan);
@@ -155,16 +159,16 @@ impl fmt::Display for MirrorPlan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut comes_along: Vec<_> =
             self.definitions.dependencies.iter().map(ToString::to_string).collect();
-        for Move { original, name, step, documents, target } in &self.moves {
+        for Move { source_index, name, step, documents, target } in &self.moves {
             let verb = match step {
                 Step::Create => "Create",
                 Step::TakeOver => "Take over",
                 Step::Continue => "Catch up",
             };
-            let kind = if original.is_stream { "the data stream " } else { "" };
-            write!(f, "{verb} {name} from {kind}{}: {documents} documents", original.name)?;
-            if !original.shards.is_empty() {
-                let bytes: u64 = original.shards.iter().map(|shard| shard.bytes).sum();
+            let kind = if source_index.is_stream { "the data stream " } else { "" };
+            write!(f, "{verb} {name} from {kind}{}: {documents} documents", source_index.name)?;
+            if !source_index.shards.is_empty() {
+                let bytes: u64 = source_index.shards.iter().map(|shard| shard.bytes).sum();
                 write!(f, ", {:.1} MiB", bytes as f64 / f64::from(1 << 20))?;
             }
             writeln!(f)?;

@@ -7,7 +7,7 @@ use es_pipe_core::{Error, ErrorKind, Remedy, Result};
 use jiff::Timestamp;
 
 use super::state::PairState;
-use super::survey::Original;
+use super::survey::SourceIndex;
 use super::target::Target;
 
 /// What is to be done about a target before documents move.
@@ -28,16 +28,16 @@ pub(super) struct Consent {
 }
 
 pub(super) fn step(
-    original: &Original,
+    source_index: &SourceIndex,
     target: Option<&Target>,
     saved: Option<&PairState>,
     consent: Consent,
 ) -> Result<Step> {
     let Some(target) = target else { return Ok(Step::Create) };
-    let source_name = &original.name;
+    let source_name = &source_index.name;
     let name = &target.name;
     let is_source =
-        |identity: String| !identity.is_empty() && original.identities().contains(&identity);
+        |identity: String| !identity.is_empty() && source_index.identities().contains(&identity);
     if is_source(target.identity()) {
         return Err(onto_itself(name));
     }
@@ -53,9 +53,9 @@ pub(super) fn step(
         let remedy = if consent.start_over { Remedy::Set("take_over") } else { Remedy::StartOver };
         return Err(Error::new(ErrorKind::Output, message).with_remedy(remedy));
     }
-    saved.map_or(Ok(()), |saved| check_history(original, saved))?;
+    saved.map_or(Ok(()), |saved| check_history(source_index, saved))?;
     match mark.filter(|mark| mark.source == *source_name) {
-        Some(mark) if consent.start_over || shares_an_index(original, &mark.sources) => {
+        Some(mark) if consent.start_over || shares_an_index(source_index, &mark.sources) => {
             Ok(Step::Continue)
         }
         Some(_) => Err(replaced(source_name)),
@@ -92,25 +92,28 @@ pub(super) fn check_names<'a>(
 }
 
 /// Refuses a source that is not the one whose changes were followed so far.
-pub(super) fn check_history(original: &Original, saved: &PairState) -> Result<()> {
-    let was_rewound = original.shards.iter().any(|shard| {
+pub(super) fn check_history(source_index: &SourceIndex, saved: &PairState) -> Result<()> {
+    let was_rewound = source_index.shards.iter().any(|shard| {
         let known = saved.shards.get(&shard.name());
         known.is_some_and(|known| !shard.position.continues(&known.position()))
     });
-    match was_rewound || !shares_an_index(original, &saved.sources) {
-        true => Err(replaced(&original.name)),
+    match was_rewound || !shares_an_index(source_index, &saved.sources) {
+        true => Err(replaced(&source_index.name)),
         false => Ok(()),
     }
 }
 
-fn shares_an_index(original: &Original, earlier: &[String]) -> bool {
-    original.identities().iter().any(|identity| earlier.contains(identity))
+fn shares_an_index(source_index: &SourceIndex, earlier: &[String]) -> bool {
+    source_index.identities().iter().any(|identity| earlier.contains(identity))
 }
 
 /// Why reading on from the saved sequence numbers may miss a change, if it may.
-pub(super) fn reason_to_compare(original: &Original, saved: &PairState) -> Option<&'static str> {
+pub(super) fn reason_to_compare(
+    source_index: &SourceIndex,
+    saved: &PairState,
+) -> Option<&'static str> {
     let positions: BTreeMap<_, _> =
-        original.shards.iter().map(|shard| (shard.name(), &shard.position)).collect();
+        source_index.shards.iter().map(|shard| (shard.name(), &shard.position)).collect();
     saved.shards.iter().find_map(|(name, known)| match positions.get(name) {
         None => Some("one of the source's indices is gone"),
         // A failover undoes the writes that only the old primary had, and leaves no trace of them.
@@ -121,7 +124,7 @@ pub(super) fn reason_to_compare(original: &Original, saved: &PairState) -> Optio
     })
 }
 
-/// Whether a target's count fits what the ledgers say: it holds the documents that are `settled`,
+/// Whether a target's count fits what the id logs say: it holds the documents that are `settled`,
 /// and perhaps some of the `unsettled`.
 pub(super) fn count_fits(count: u64, settled: u64, unsettled: u64) -> bool {
     (settled..=settled + unsettled).contains(&count)

@@ -18,7 +18,7 @@ const VERSION: u64 = 1;
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(super) struct State {
     version: u64,
-    /// Random. It names the folder of the job's ledgers.
+    /// Random. It names the folder of the job's id logs.
     pub(super) token: u64,
     pub(super) input: String,
     pub(super) output: String,
@@ -43,9 +43,10 @@ pub(super) struct PairState {
     /// The target's count of writes when the last round ended, to notice other writers. It is
     /// `None` while a round writes.
     pub(super) target_writes: Option<u64>,
-    /// Random. It names the folder of the shards' ledgers, and changes when they are begun anew.
-    pub(super) ledger: u64,
-    /// The target may hold documents that the ledgers lack.
+    /// Random. It names the folder of the shards' id logs, and changes when they are begun anew.
+    #[serde(rename = "ledger")]
+    pub(super) id_log: u64,
+    /// The target may hold documents that the id logs lack.
     pub(super) is_comparing: bool,
     pub(super) shards: BTreeMap<String, ShardState>,
 }
@@ -60,7 +61,7 @@ pub(super) struct ShardState {
     pub(super) next: u64,
     /// The sequence number of the source's next write, at the last survey.
     pub(super) end: u64,
-    /// How far the ledger's two lists had come.
+    /// How far the id log's two lists had come.
     pub(super) listed: [u64; 2],
 }
 

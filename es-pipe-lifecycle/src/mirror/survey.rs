@@ -28,7 +28,7 @@ pub(super) fn scope(
 
 /// An index or a data stream to mirror.
 #[derive(Debug, Clone, Default)]
-pub(super) struct Original {
+pub(super) struct SourceIndex {
     pub(super) name: String,
     pub(super) is_stream: bool,
     /// The index itself, or the stream's backing indices.
@@ -39,7 +39,7 @@ pub(super) struct Original {
     pub(super) definitions_version: String,
 }
 
-impl Original {
+impl SourceIndex {
     pub(super) fn identities(&self) -> Vec<String> {
         self.indices.values().map(IndexSettings::identity).collect()
     }
@@ -65,7 +65,7 @@ impl Original {
 
 #[derive(Debug, Default)]
 pub(super) struct Survey {
-    pub(super) originals: Vec<Original>,
+    pub(super) source_indices: Vec<SourceIndex>,
     /// What the expression matches but a mirror does not take, and why.
     pub(super) left_out: Vec<(String, &'static str)>,
     /// Why there are no sequence numbers, if there are none.
@@ -85,7 +85,7 @@ pub(super) async fn list(cluster: &Cluster, expression: &str) -> Result<Survey> 
         request.query("flat_settings", true).query("filter_path", "*.settings,*.data_stream");
     let listed: BTreeMap<String, Listed> = cluster.found(request).await?.unwrap_or_default();
 
-    let mut originals = BTreeMap::<String, Original>::new();
+    let mut source_indices = BTreeMap::<String, SourceIndex>::new();
     let mut left_out = Vec::new();
     for (index, Listed { settings, data_stream }) in listed {
         let stream = data_stream.filter(|_| !expression::names(expression, &index));
@@ -95,20 +95,20 @@ pub(super) async fn list(cluster: &Cluster, expression: &str) -> Result<Survey> 
         } else if settings.is_on("index.verified_before_close") {
             left_out.push((index, "it is closed"));
         } else {
-            let original = originals.entry(name.clone()).or_default();
-            original.name = name.clone();
-            original.is_stream = stream.is_some();
-            original.indices.insert(index, settings);
+            let source_index = source_indices.entry(name.clone()).or_default();
+            source_index.name = name.clone();
+            source_index.is_stream = stream.is_some();
+            source_index.indices.insert(index, settings);
         }
     }
-    Ok(Survey { originals: originals.into_values().collect(), left_out, refusal: None })
+    Ok(Survey { source_indices: source_indices.into_values().collect(), left_out, refusal: None })
 }
 
 /// The same, with the shards if the cluster tells of them.
 pub(super) async fn survey(cluster: &Cluster, expression: &str) -> Result<Survey> {
     let attempt = || async {
         let mut survey = list(cluster, expression).await?;
-        if survey.originals.is_empty() {
+        if survey.source_indices.is_empty() {
             let closed =
                 survey.left_out.iter().map(|(name, why)| format!(" ({name}: {why})")).next();
             let cluster = &cluster.client;
@@ -117,7 +117,7 @@ pub(super) async fn survey(cluster: &Cluster, expression: &str) -> Result<Survey
                 format!("{cluster} has no index to mirror in {expression}{why}; check the name");
             return Err(Error::new(ErrorKind::Input, message));
         }
-        match add_shards(cluster, expression, &mut survey.originals).await {
+        match add_shards(cluster, expression, &mut survey.source_indices).await {
             Err(error) if error.kind() == ErrorKind::Denied => {
                 survey.refusal = Some(error.to_string())
             }
@@ -129,19 +129,23 @@ pub(super) async fn survey(cluster: &Cluster, expression: &str) -> Result<Survey
 }
 
 /// Surveys one source again.
-pub(super) async fn again(cluster: &Cluster, original: &Original) -> Result<Original> {
-    let mut found = survey(cluster, &original.name).await?.originals;
-    let mut now = found.pop().filter(|now| now.name == original.name).ok_or_else(|| {
-        Error::new(ErrorKind::Input, format!("{} has become an alias", original.name))
+pub(super) async fn again(cluster: &Cluster, source_index: &SourceIndex) -> Result<SourceIndex> {
+    let mut found = survey(cluster, &source_index.name).await?.source_indices;
+    let mut now = found.pop().filter(|now| now.name == source_index.name).ok_or_else(|| {
+        Error::new(ErrorKind::Input, format!("{} has become an alias", source_index.name))
     })?;
-    if original.shards.is_empty() {
+    if source_index.shards.is_empty() {
         now.shards.clear();
     }
     Ok(now)
 }
 
 /// One attempt. The error is of kind `Denied` if the cluster withholds what it takes.
-async fn add_shards(cluster: &Cluster, expression: &str, originals: &mut [Original]) -> Result<()> {
+async fn add_shards(
+    cluster: &Cluster,
+    expression: &str,
+    source_indices: &mut [SourceIndex],
+) -> Result<()> {
     let statistics = cluster.shard_statistics_once(expression).await?;
     // Asked second, so that the mappings' version covers every write that was counted.
     let wanted = ["primary_terms", "mapping_version", "aliases_version"];
@@ -152,17 +156,17 @@ async fn add_shards(cluster: &Cluster, expression: &str, originals: &mut [Origin
         return Err(reply.to_error().with_kind(ErrorKind::Denied));
     }
     let state: Value = reply.success()?.json()?;
-    for original in originals {
-        for (index, settings) in &original.indices {
+    for source_index in source_indices {
+        for (index, settings) in &source_index.indices {
             let metadata = &state["metadata"]["indices"][index];
             for mut shard in statistics.primaries(index, settings)? {
                 let term = metadata["primary_terms"][shard.number.to_string()].as_u64();
                 let term =
                     term.ok_or_else(|| unavailable(format!("{index} has no primary terms")))?;
                 shard.position.primary_term = Some(term);
-                original.shards.push(shard);
+                source_index.shards.push(shard);
             }
-            original.definitions_version +=
+            source_index.definitions_version +=
                 &format!("{}.{} ", metadata["mapping_version"], metadata["aliases_version"]);
         }
     }

@@ -37,8 +37,10 @@ pub(super) struct Mark {
 }
 
 impl Mark {
-    pub(super) fn new(source: &survey::Original, target: &str, is_created: bool) -> Self {
-        let (sources, source, target) = (source.identities(), source.name.clone(), target.into());
+    pub(super) fn new(source: &survey::SourceIndex, target: &str, is_created: bool) -> Self {
+        let sources = source.identities();
+        let source = source.name.clone();
+        let target = target.into();
         Self { version: MARK_VERSION, source, sources, target, is_created, ..Self::default() }
     }
 

@@ -50,7 +50,8 @@ impl Setup {
             (Some(template), Some(pipeline))
                 if template.default_pipeline() != Some(pipeline.name()) =>
             {
-                let (template, pipeline) = (template.name(), pipeline.name());
+                let template = template.name();
+                let pipeline = pipeline.name();
                 return Err(Error::usage(format!(
                     "template {template} must set index.default_pipeline to {pipeline}, or that \
                      pipeline would never run"
@@ -79,7 +80,8 @@ impl Sink for Setup {
     async fn open(&mut self, context: &SinkContext) -> Result<()> {
         let cluster = Cluster::new(self.sink.client().clone(), context.retry_policy().clone());
         // Each is taken, since a source that loses its snapshot has the sink opened again.
-        let (template, pipeline) = (self.template.take(), self.pipeline.take());
+        let template = self.template.take();
+        let pipeline = self.pipeline.take();
         match (&pipeline, template.as_ref().and_then(Template::default_pipeline)) {
             (Some(pipeline), _) => pipeline.install(&cluster).await?,
             (None, Some(name)) => pipeline::require(&cluster, name).await?,

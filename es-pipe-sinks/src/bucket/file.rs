@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use es_pipe_client::store::{Access, Bucket, Object, ranges};
+use es_pipe_core::plumbing::name_for_shard;
 use es_pipe_core::{
     Bytes, Error, ErrorKind, Outcome, Record, Remedy, Resend, Result, Shard, Sink, SinkContext,
     SinkInfo, async_trait,
@@ -71,7 +72,7 @@ impl Draft {
 
 impl ObjectSink {
     pub fn new(address: &str, format: OutputFormat, shard: Shard, access: &Access) -> Result<Self> {
-        let own = address.replace("{shard}", &shard.index().to_string());
+        let own = name_for_shard(address, shard).unwrap_or_else(|| address.into());
         let (bucket, name) = access.split(&own)?;
         if name.is_empty() {
             return Err(Error::usage(format!("{bucket} is a folder; name a file in it")));
@@ -80,7 +81,8 @@ impl ObjectSink {
             let advice = "put {shard} in its name, as in out-{shard}.ndjson";
             return Err(Error::usage(format!("every shard would write {address}; {advice}")));
         }
-        let (encoder, (context, draft)) = (FileEncoder::new(&own, format)?, Default::default());
+        let encoder = FileEncoder::new(&own, format)?;
+        let (context, draft) = Default::default();
         Ok(Self { bucket, name: name.into(), encoder, is_log: false, context, draft })
     }
 
@@ -102,7 +104,8 @@ impl ObjectSink {
     async fn go_back_to(&self, draft: &mut Draft, length: u64) -> Result<()> {
         let mut pieces = self.pieces().await?;
         self.remove(pieces.split_off(&length)).await?;
-        let (mut start, mut chain) = (length, Vec::new());
+        let mut start = length;
+        let mut chain = Vec::new();
         while let Some((offset, piece)) = pieces.pop_last()
             && offset + piece.size == start
         {
@@ -165,7 +168,8 @@ impl Sink for ObjectSink {
 
     async fn open(&mut self, context: &SinkContext) -> Result<()> {
         self.context = context.clone();
-        let (bucket, name) = (&self.bucket, &self.name);
+        let bucket = &self.bucket;
+        let name = &self.name;
         let mut draft = Draft {
             upload: Upload::new(Arc::clone(bucket), name.clone()).await?,
             length: 0,
@@ -206,8 +210,8 @@ impl Sink for ObjectSink {
     }
 
     async fn write(&self, records: &[Record]) -> Result<Vec<Outcome>> {
-        let (bytes, mut draft) =
-            (self.encoder.encode(records.to_vec()).await?, self.draft().await?);
+        let bytes = self.encoder.encode(records.to_vec()).await?;
+        let mut draft = self.draft().await?;
         draft.has_records = true;
         self.append(&mut draft, bytes).await?;
         Ok(vec![Outcome::Stored; records.len()])
@@ -223,7 +227,9 @@ impl Sink for ObjectSink {
     }
 
     async fn finish(&self) -> Result<()> {
-        let (bucket, name, mut draft) = (&self.bucket, &self.name, self.draft().await?);
+        let bucket = &self.bucket;
+        let name = &self.name;
+        let mut draft = self.draft().await?;
         if draft.published == Some(draft.length) || (self.is_log && !draft.has_records) {
             draft.upload.abort().await?;
         } else if !draft.has_records

@@ -46,7 +46,8 @@ impl Staged {
         let mut upload = Upload::new(Arc::clone(&self.bucket), name.into()).await?;
         let file = Arc::new(File::open(path)?);
         loop {
-            let (file, mut chunk) = (Arc::clone(&file), Vec::new());
+            let file = Arc::clone(&file);
+            let mut chunk = Vec::new();
             let read = move || file.take(CHUNK).read_to_end(&mut chunk).map(|_| chunk);
             match tokio::task::spawn_blocking(read).await?? {
                 chunk if chunk.is_empty() => return upload.complete().await,

@@ -165,8 +165,9 @@ mod tests {
 
     fn body(line: &'static str, action: Action, index: &str) -> String {
         let mut out = Vec::new();
-        write_body(&[Record::parse(line).unwrap()], &[action], &index.parse().unwrap(), &mut out)
-            .unwrap();
+        let index = Arc::new(index.parse().unwrap());
+        let destinations = Destinations { index, without_pipeline: Arc::default() };
+        write_body(&[Record::parse(line).unwrap()], &[action], &destinations, &mut out).unwrap();
         String::from_utf8(out).unwrap()
     }
 
@@ -200,7 +201,8 @@ mod tests {
         let mut gzip = Gzip::new();
         for text in ["long ".repeat(1000), "short".into(), "longer ".repeat(9000)] {
             gzip.plain.extend_from_slice(text.as_bytes());
-            let (packed, mut plain) = (gzip.compress().unwrap(), String::new());
+            let packed = gzip.compress().unwrap();
+            let mut plain = String::new();
             flate2::read::MultiGzDecoder::new(&packed[..]).read_to_string(&mut plain).unwrap();
             assert_eq!(plain, text);
         }

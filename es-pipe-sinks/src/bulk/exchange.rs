@@ -61,7 +61,8 @@ impl BulkSink {
             return Err(Error::new(ErrorKind::BadRecord, items[0].reason()));
         }
 
-        let (mut outcomes, mut taken_ids) = (Vec::with_capacity(sent), Vec::new());
+        let mut outcomes = Vec::with_capacity(sent);
+        let mut taken_ids = Vec::new();
         for (at, (item, record)) in items.iter().zip(records).enumerate() {
             let may_have_copy = record.is_replayed() && ruled_out.is_some_and(|it| !it[at]);
             outcomes.push(match self.outcome(item, record, actions[at])? {
@@ -134,7 +135,8 @@ impl BulkSink {
                 self.try_create_instead(std::slice::from_ref(record), &[action])?;
             }
             Verdict::Outage(kind, advice) => {
-                let (cluster, reason) = (&self.client, self.client.quote(&item.reason()));
+                let cluster = &self.client;
+                let reason = self.client.quote(&item.reason());
                 let message = format!("cannot write to {cluster}/{}: {reason}; {advice}", index()?);
                 return Err(Error::new(kind, message));
             }

@@ -102,7 +102,8 @@ mod tests {
     #[test]
     fn an_id_is_limited_in_bytes_and_needed_to_change_a_document() {
         let check = |id, action| prepare(&mut record(id), action, &"i".parse().unwrap());
-        let (longest, too_long) = ("é".repeat(256), "é".repeat(257));
+        let longest = "é".repeat(256);
+        let too_long = "é".repeat(257);
         assert_eq!(check(Some(&longest), Action::Index), Ok(()));
         assert!(check(Some(&too_long), Action::Index).unwrap_err().contains("514 bytes"));
         assert!(check(Some(""), Action::Create).unwrap_err().contains("empty"));

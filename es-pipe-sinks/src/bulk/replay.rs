@@ -47,7 +47,8 @@ impl BulkSink {
         records: &[Record],
         actions: &[Action],
     ) -> Result<Vec<EarlierCopy>> {
-        let (mut by_destination, mut uses) = (BTreeMap::<_, Vec<_>>::new(), HashMap::new());
+        let mut by_destination = BTreeMap::<_, Vec<_>>::new();
+        let mut uses = HashMap::new();
         for (at, record) in records.iter().enumerate() {
             *uses.entry(record.id()).or_insert(0) += 1;
             let may_add = !matches!(actions[at], Action::Delete | Action::Update);
@@ -61,7 +62,8 @@ impl BulkSink {
             let Some(indices) = self.indices_to_search(&destination).await? else { continue };
             let replays: Vec<_> = places.iter().map(|&at| &records[at]).collect();
             for (at, found) in places.into_iter().zip(self.search(&indices, &replays).await?) {
-                let (record, action) = (&records[at], actions[at]);
+                let record = &records[at];
+                let action = actions[at];
                 // Leaving out one of several records of an id could let an earlier one win.
                 let is_whole =
                     matches!(action, Action::Index | Action::Create) && uses[&record.id()] == 1;

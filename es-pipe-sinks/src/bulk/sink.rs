@@ -15,7 +15,8 @@ impl Sink for BulkSink {
     fn info(&self) -> SinkInfo {
         let name = format!("{}/{}", self.client, self.index);
         // Stored in checkpoints as a hash, so the form must not change.
-        let (action, pipeline) = (serde_json::json!(self.action), serde_json::json!(self.pipeline));
+        let action = serde_json::json!(self.action);
+        let pipeline = serde_json::json!(self.pipeline);
         let identity = format!("bulk {name} {action} {pipeline}");
         let ids_may_repeat =
             operation::may_overtake(self.action, self.action) && !self.takes_only_create();
@@ -28,7 +29,8 @@ impl Sink for BulkSink {
     async fn open(&mut self, context: &SinkContext) -> Result<()> {
         self.create_only.ask(&self.client, &self.index.wildcard(), context.retry_policy()).await?;
         if self.takes_only_create() && !matches!(self.action, Action::Index | Action::Create) {
-            let (index, verb) = (&self.index, operation::verb(self.action));
+            let index = &self.index;
+            let verb = operation::verb(self.action);
             return Err(Error::usage(format!(
                 "{index} is a data stream, which only takes new documents; to {verb} one, \
                  write to its backing index"

@@ -66,7 +66,8 @@ fn typed<T: DeserializeOwned>(item: Result<Record, Rejection>) -> Result<(String
     match serde_json::from_slice(record.json()) {
         Ok(value) => Ok((id, value)),
         Err(cause) => {
-            let (index, name) = (record.index().unwrap_or_default(), std::any::type_name::<T>());
+            let index = record.index().unwrap_or_default();
+            let name = std::any::type_name::<T>();
             let message = format!("{id:?} in {index} is not a {name}");
             Err(Error::new(ErrorKind::Rejected, message).with_source(cause))
         }

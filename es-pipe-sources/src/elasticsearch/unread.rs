@@ -170,7 +170,8 @@ impl UnreadFilter {
 impl IndexCoverage {
     /// The last write that `read` covers in a shard, if the shard has had another since.
     fn last_read(&self, read: &Coverage, shard: Option<u32>) -> Option<i64> {
-        let (last, now) = (read.seq_nos.as_ref()?, self.seq_nos.as_ref()?);
+        let last = read.seq_nos.as_ref()?;
+        let now = self.seq_nos.as_ref()?;
         Some(seq_no_of(last, shard?)).filter(|&last| Some(last) < shard.map(|n| seq_no_of(now, n)))
     }
 }

@@ -6,8 +6,10 @@ use std::sync::Arc;
 
 use es_pipe_client::store::is_bucket;
 use es_pipe_client::store::{self, Store};
+use es_pipe_core::plumbing::name_for_shard;
 use es_pipe_core::{Error, ErrorKind, Remedy, Result, RetryPolicy, Sink, Source, async_trait};
 use es_pipe_lifecycle::backup::{Backup, BackupSink, BackupSource, Handover, MANIFEST, is_id};
+use es_pipe_sources::IndexSource;
 
 use crate::address::Endpoint;
 use crate::input::Input;
@@ -80,7 +82,7 @@ impl Endpoint for Backups {
         if !address.ends_with(std::path::is_separator) {
             return Ok(None);
         }
-        let folder = address.replace("{shard}", &options.shard.index().to_string());
+        let folder = name_for_shard(address, options.shard).unwrap_or_else(|| address.into());
         let Some(store) = folder_at(&folder, options)? else { return Ok(None) };
         if folder == address && !options.shard.is_whole() {
             return Err(Error::usage(format!(
@@ -224,7 +226,8 @@ impl Output for BackupOutput {
         if let Some(source) = (input as &dyn Any).downcast_ref::<IndexSource>() {
             source.check_complete(&self.retry).await?;
         }
-        let (store, handover) = (Arc::clone(&self.store), Arc::clone(&self.handover));
+        let store = Arc::clone(&self.store);
+        let handover = Arc::clone(&self.handover);
         Ok(Box::new(BackupSink::new(
             store,
             self.part_size,
@@ -244,7 +247,8 @@ impl Output for BackupOutput {
 #[async_trait]
 impl Verifier for BackupOutput {
     async fn verify(&self, input: &SecondReading) -> Result<Verification> {
-        let (store, new) = (&self.store, self.handover.take());
+        let store = &self.store;
+        let new = self.handover.take();
         let backup = match &new {
             Some(new) => Some(new.backup()),
             None => Backup::find(store).await?,

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use es_pipe_client::store::{Access, Bucket, is_bucket};
+use es_pipe_core::plumbing::SHARD_PLACEHOLDER;
 use es_pipe_core::{Error, Remedy, Result, Shard, Sink, Source, async_trait};
 use es_pipe_sinks::bucket::{ObjectSink, Staged, also_an_input};
 use es_pipe_sources::FileSource;
@@ -37,7 +38,7 @@ impl Endpoint for Objects {
             return Err(error.with_remedy(Remedy::SetTo("rejects", "ANOTHER-FILE".into())));
         }
         options.output_site = Site::Local;
-        let has_fields = address.replace("{shard}", "").contains('{');
+        let has_fields = address.replace(SHARD_PLACEHOLDER, "").contains('{');
         if has_fields || Layout::is_made_last(address.as_ref(), options)? {
             return Ok(Some(Box::new(StagedOutput::new(address, options).await?)));
         }
@@ -112,7 +113,8 @@ impl StagedOutput {
 impl Output for StagedOutput {
     async fn sink(&self, input: &dyn Input) -> Result<Box<dyn Sink>> {
         let inputs = FileInput::of(input).map(|files| files.objects.clone()).unwrap_or_default();
-        let (folder, bucket) = (Arc::clone(&self.folder), Arc::clone(&self.bucket));
+        let folder = Arc::clone(&self.folder);
+        let bucket = Arc::clone(&self.bucket);
         let sink = self.local.sink(input).await?;
         Ok(Box::new(Staged::new(sink, folder, bucket, self.address.clone(), inputs)))
     }

@@ -7,7 +7,10 @@ use std::sync::Mutex;
 use es_pipe_client::store::is_bucket;
 use es_pipe_client::store::local_path;
 use es_pipe_client::store::scheme;
-use es_pipe_core::{Error, MetadataField, Record, Remedy, Result, Sink, Source, async_trait};
+use es_pipe_core::plumbing::name_for_shard;
+use es_pipe_core::{
+    Error, MetadataField, Record, Remedy, Result, Shard, Sink, Source, async_trait,
+};
 use es_pipe_sinks::{FileSink, OutputFormat, StdoutSink};
 use es_pipe_sources::bucket::find_files;
 use es_pipe_sources::{FileSource, FileSourceBuilder, Format};
@@ -98,7 +101,8 @@ impl Endpoint for Files {
         let builder = FileSource::builder(addresses);
         let builder = builder.connection(options.input_connection(None, Login::Withheld));
         let builder = options.own_files.iter().fold(builder, FileSourceBuilder::exclude);
-        let (mut builder, mut objects) = (options.take()(builder), Vec::new());
+        let mut builder = options.take()(builder);
+        let mut objects = Vec::new();
         for address in addresses.iter().filter(|address| is_bucket(address)) {
             let files = find_files(address, &options.own_files, &options.buckets).await?;
             objects.extend(files.iter().map(|file| file.address()));
@@ -126,7 +130,8 @@ impl Endpoint for Files {
             let metadata = options.take()(FileOutputOptions::default()).metadata;
             return parquet::output(path, metadata).map(Some);
         }
-        let (layout, shard) = (Layout::take(&path, options)?, options.shard.index());
+        let layout = Layout::take(&path, options)?;
+        let shard = options.shard;
         Ok(Some(Box::new(FileOutput { path, layout, shard })))
     }
 }
@@ -157,7 +162,7 @@ impl Layout {
             return Err(Error::usage("a Parquet file cannot take its name from the records"));
         }
         let columns = if options.fields.is_empty() { &columns } else { &options.fields };
-        let format = match format {
+        let mut format = match format {
             None => OutputFormat::for_path(path, columns)?,
             Some(Format::Ndjson) => OutputFormat::ndjson(),
             Some(Format::Csv) => OutputFormat::csv(columns)?,
@@ -167,7 +172,10 @@ impl Layout {
                 return Err(error.with_remedy(Remedy::Unset("format")));
             }
         };
-        let format = metadata.clone().into_iter().fold(format, OutputFormat::with_metadata);
+
+        if let Some(metadata) = metadata.clone() {
+            format = format.with_metadata(metadata);
+        }
         Ok(Self { format, metadata, has_columns: !columns.is_empty() })
     }
 
@@ -249,7 +257,7 @@ impl Input for FileInput {
 struct FileOutput {
     path: PathBuf,
     layout: Layout,
-    shard: u32,
+    shard: Shard,
 }
 
 impl FileOutput {
@@ -265,7 +273,8 @@ impl FileOutput {
 #[async_trait]
 impl Output for FileOutput {
     async fn sink(&self, input: &dyn Input) -> Result<Box<dyn Sink>> {
-        let (format, inputs) = (self.layout.format.clone(), input.paths());
+        let format = self.layout.format.clone();
+        let inputs = input.paths();
         if !self.is_stream() {
             refuse_endless(input)?;
         }
@@ -283,7 +292,8 @@ impl Output for FileOutput {
         if self.is_stream() {
             return Err(cannot_verify("stdout, a pipe or a device cannot be read back"));
         }
-        let path = self.path.to_string_lossy().replace("{shard}", &self.shard.to_string());
+        let path = self.path.to_string_lossy();
+        let path = name_for_shard(&path, self.shard).unwrap_or_else(|| path.into());
         Ok(Box::new(ReadBack::new(WrittenLines(path)).expecting(self.layout.as_stored()?)))
     }
 

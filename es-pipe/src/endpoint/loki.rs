@@ -90,7 +90,8 @@ impl Endpoint for Loki {
         }
         let http = Http::new(base_url(address), &options.connection)?;
         let time_field = options.time_field().unwrap_or("@timestamp").to_owned();
-        let (change, field) = (options.take(), time_field.clone());
+        let change = options.take();
+        let field = time_field.clone();
         let sink = move || change(LokiSink::builder(http.clone())).time_field(&field).build();
         let dry_survey = LokiSurvey::new(sink());
         Ok(Some(Box::new(LokiOutput { sink: Box::new(sink), dry_survey, time_field })))

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use es_pipe_client::store::local_path;
 use es_pipe_client::store::scheme;
+use es_pipe_core::plumbing::SHARD_PLACEHOLDER;
 use es_pipe_core::{Result, Shard, Sink, Source, StreamSource, async_trait};
 use es_pipe_sinks::{FileName, NamedFiles};
 use es_pipe_sources::FileSource;
@@ -34,7 +35,7 @@ impl Endpoint for Names {
         let (plain, rest) =
             path.to_str().unwrap_or_default().split_at(existing.map_or(0, str::len));
         let is_local = scheme(address).is_none_or(|scheme| scheme == "file");
-        if !is_local || !rest.replace("{shard}", "").contains('{') {
+        if !is_local || !rest.replace(SHARD_PLACEHOLDER, "").contains('{') {
             return Ok(None);
         }
         Ok(Some(Box::new(NamedOutput {
@@ -64,7 +65,9 @@ impl Output for NamedOutput {
     }
 
     async fn verifier(&self, _: &dyn Input) -> Result<Box<dyn Verifier>> {
-        let (name, shard, as_stored) = (self.name.clone(), self.shard, self.layout.as_stored()?);
+        let name = self.name.clone();
+        let shard = self.shard;
+        let as_stored = self.layout.as_stored()?;
         let named = Named::default();
         Ok(Box::new(ReadBack::new(named.clone()).expecting(move |record| {
             lock(&named.0).insert(name.for_record(&record, shard)?);

@@ -50,7 +50,10 @@ pub(super) fn output(
                 return Err(error.with_remedy(Remedy::Unset("follow")));
             }
             let sink = ParquetSink::new(&self.path).with_inputs(input.paths());
-            Ok(Box::new(self.metadata.clone().into_iter().fold(sink, ParquetSink::with_metadata)))
+            Ok(Box::new(match self.metadata.clone() {
+                Some(fields) => sink.with_metadata(fields),
+                None => sink,
+            }))
         }
 
         async fn verifier(&self, _: &dyn Input) -> Result<Box<dyn Verifier>> {

@@ -53,8 +53,10 @@ impl Endpoint for Databases {
             [url] => url,
             _ => return Err(Error::usage("a database must be the only input")),
         };
-        let builder = SqlSource::builder(url);
-        let builder = options.time_order().into_iter().fold(builder, SqlSourceBuilder::sort);
+        let mut builder = SqlSource::builder(url);
+        if let Some(sort) = options.time_order() {
+            builder = builder.sort(sort);
+        }
         let source = options.take()(builder).build()?;
         let sort = Vec::from_iter(source.sort_column().map(SortKey::ascending));
         let paths = Vec::from_iter(source.path().map(PathBuf::from));

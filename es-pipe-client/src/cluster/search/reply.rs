@@ -50,7 +50,7 @@ impl Key {
 }
 
 /// A document that a search found. It has the optional parts that the search asked for.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Hit {
     pub index: String,
     pub key: Key,

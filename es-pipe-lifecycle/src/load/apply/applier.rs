@@ -152,7 +152,8 @@ impl Applier {
     }
 
     pub(super) async fn count(&mut self, index: &str, exact: bool) -> Result<()> {
-        let (found, expected) = (self.cluster.count(index).await?, self.expected_documents);
+        let found = self.cluster.count(index).await?;
+        let expected = self.expected_documents;
         if exact && found < expected {
             return refused(format!(
                 "it holds {found} documents, but {expected} were stored; see whether a pipeline \

@@ -97,7 +97,8 @@ async fn enrich_index(cluster: &Cluster, name: &str) -> Result<Option<String>> {
 
 /// While a policy is being executed, the server answers 429, which may outlast any retry policy.
 async fn in_turn(cluster: &Cluster, request: Request) -> Result<Reply> {
-    let (polling, request) = (Polling::for_up_to(LONGEST_QUEUE), &request);
+    let polling = Polling::for_up_to(LONGEST_QUEUE);
+    let request = &request;
     let attempt = || async move {
         let reply = request.send().await?;
         if reply.is_transient() && !is_busy(&reply) { Err(reply.to_error()) } else { Ok(reply) }

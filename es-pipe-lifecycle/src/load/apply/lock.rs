@@ -60,7 +60,8 @@ pub(super) fn overtaken() -> Error {
 
 impl Lock {
     pub(super) fn of(cluster: &Cluster, index: &str) -> Self {
-        let (index, run) = (format!("{index}-es_pipe_lock"), format!("{:016x}", fastrand::u64(..)));
+        let index = format!("{index}-es_pipe_lock");
+        let run = format!("{:016x}", fastrand::u64(..));
         Self { cluster: cluster.clone(), index, run, role: Arc::new(Mutex::new(Role::None)) }
     }
 

@@ -34,7 +34,8 @@ impl Applier {
             probed.map_err(|error| LoadError::new(LoadErrorKind::BulkFailure, error))?;
         }
         let executes = |step: &Step| matches!(step.0, Op::ExecutePolicy { .. });
-        let (mut failure, lock) = (None, self.lock.clone());
+        let mut failure = None;
+        let lock = self.lock.clone();
         let mut lock_lost = std::pin::pin!(lock.lost());
         while let Some(mut step) = self.steps.pop_front() {
             let taking = async {
@@ -72,7 +73,8 @@ impl Applier {
     }
 
     async fn take(&mut self, step: &mut Step) -> Result<()> {
-        let (cluster, alias) = (&self.cluster.clone(), &self.options.index.clone());
+        let cluster = &self.cluster.clone();
+        let alias = &self.options.index.clone();
         match &step.0.clone() {
             Op::ReadData => self.read_data().await?,
             Op::Load(destination) => self.load(destination).await?,

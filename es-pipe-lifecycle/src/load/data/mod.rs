@@ -199,7 +199,8 @@ pub(super) fn check_rejects(
     options: &Options,
     first: Option<&String>,
 ) -> Result<()> {
-    let (records, inputs) = (report.rejected(), report.counts().rejected_inputs());
+    let records = report.rejected();
+    let inputs = report.counts().rejected_inputs();
     let first = first.map(|first| format!(" (the first: {first})")).unwrap_or_default();
     if inputs > 0 {
         let message =

@@ -78,15 +78,18 @@ impl Source for Recorder {
 
 /// The batch's lines, and the batch without its wish to hear of delivery: a check delivers nothing.
 fn encode(batch: Batch) -> Result<(Vec<u8>, Batch)> {
-    let (mut text, mut copy) = (Vec::new(), Batch::new());
+    let mut text = Vec::new();
+    let mut copy = Batch::new();
     copy.reject_inputs_of(&batch);
     for item in batch {
         let (record, reason) = match &item {
             Ok(record) => (Cow::Borrowed(record), None),
             Err(rejection) => (Cow::Owned(rejection.to_entry()), Some(rejection.reason().into())),
         };
-        let (input, line) = (record.location().input().map(Cow::from), record.location().line());
-        let (id, routing) = (record.id().map(Cow::from), record.routing().map(Cow::from));
+        let input = record.location().input().map(Cow::from);
+        let line = record.location().line();
+        let id = record.id().map(Cow::from);
+        let routing = record.routing().map(Cow::from);
         serde_json::to_writer(&mut text, &Head(input, line, id, routing, record.action(), reason))?;
         for part in [b"\n", record.json(), b"\n"] {
             text.extend_from_slice(part);
@@ -121,7 +124,9 @@ impl Source for Spool {
 }
 
 fn decode(reader: &mut impl BufRead) -> Result<Batch> {
-    let (mut batch, mut bytes, mut head) = (Batch::new(), 0, Vec::new());
+    let mut batch = Batch::new();
+    let mut bytes = 0;
+    let mut head = Vec::new();
     while bytes < BATCH_BYTES && reader.read_until(b'\n', &mut head)? > 0 {
         let mut text = Vec::new();
         bytes += head.len() + reader.read_until(b'\n', &mut text)?;

@@ -9,7 +9,8 @@ use crate::load::step::{AliasMove, Op};
 impl Planner<'_> {
     /// The generations in the order in which they will have been live, once the alias has moved.
     fn history_after_move(&self) -> Vec<Generation> {
-        let (options, cluster) = (self.options, self.cluster);
+        let options = self.options;
+        let cluster = self.cluster;
         let history = cluster.history().into_iter().filter(|_| !options.nuke);
         let mut history: Vec<_> = history.cloned().collect();
         if let [live] = &cluster.named.indices[..]
@@ -29,8 +30,10 @@ impl Planner<'_> {
     }
 
     pub(super) fn publish(&mut self) -> Planned<()> {
-        let (options, cluster) = (self.options, self.cluster);
-        let (alias, is_new) = (options.index.clone(), self.new_generation().is_some());
+        let options = self.options;
+        let cluster = self.cluster;
+        let alias = options.index.clone();
+        let is_new = self.new_generation().is_some();
         if !is_new && !options.rollback {
             return Ok(());
         }
@@ -80,7 +83,8 @@ impl Planner<'_> {
     }
 
     pub(super) fn prune(&mut self) {
-        let (options, cluster) = (self.options, self.cluster);
+        let options = self.options;
+        let cluster = self.cluster;
         // With nothing live, the generations are all that is left.
         if !options.alias || options.nuke || !self.ends_with_index() {
             return;

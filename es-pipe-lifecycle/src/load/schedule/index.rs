@@ -17,7 +17,8 @@ use crate::load::step::{Destination, Op};
 impl Planner<'_> {
     /// Refuses what cannot work on the index as it is, a drifted mapping included.
     pub(super) fn check_index(&mut self) -> Planned<()> {
-        let (options, named) = (self.options, &self.cluster.named);
+        let options = self.options;
+        let named = &self.cluster.named;
         let name = &options.index;
         let deletes = options.nuke || options.action == Some(DataAction::Delete);
         let appends = options.action.is_some() && self.created.is_none();
@@ -60,7 +61,8 @@ impl Planner<'_> {
         for index in adds_to.map_or(&named.indices[..], std::slice::from_ref) {
             let drift = mappings::drift(declared, &index.mappings);
             if !drift.conflicts.is_empty() {
-                let (index, conflicts) = (&index.name, drift.conflicts.join("; "));
+                let index = &index.name;
+                let conflicts = drift.conflicts.join("; ");
                 let message = format!(
                     "the mapping of {index} has drifted: {conflicts}. Mend the mappings, or build \
                      the index again"
@@ -79,7 +81,8 @@ impl Planner<'_> {
     /// Refuses to change an index while the data is read from it. A copy in a temporary file would
     /// not do: a crash, or a document that the new mapping refuses, would lose the only one.
     pub(super) fn check_source(&mut self, removal: &Removal) -> Planned<()> {
-        let (options, cluster) = (self.options, self.cluster);
+        let options = self.options;
+        let cluster = self.cluster;
         let mut changed = Vec::new();
         for op in &removal.ops {
             match op {
@@ -168,7 +171,8 @@ impl Planner<'_> {
     pub(super) fn create_index(&mut self) {
         let Some(name) = self.created.clone() else { return };
         let body = self.index_body();
-        let (options, declared) = (self.options, self.declared);
+        let options = self.options;
+        let declared = self.declared;
         let or_stream = options.action == Some(DataAction::Add)
             && !options.nuke
             && declared.settings.is_none()
@@ -193,7 +197,8 @@ impl Planner<'_> {
     /// Counts what the data replaces, and reads it through if a fault in it would otherwise show
     /// only after harm is done.
     pub(super) fn weigh_data(&mut self, removal: &Removal) {
-        let (options, cluster) = (self.options, self.cluster);
+        let options = self.options;
+        let cluster = self.cluster;
         let Some(action) = options.action else { return };
         let exists = cluster.named.kind != Kind::Absent;
         let had_data = exists || (options.nuke && !cluster.generations.is_empty());

@@ -42,7 +42,9 @@ type Names = Vec<String>;
 
 impl<'a> Planner<'a> {
     pub(super) fn managed(&mut self) -> Planned<Managed<'a>> {
-        let (options, declared, cluster) = (self.options, self.declared, self.cluster);
+        let options = self.options;
+        let declared = self.declared;
+        let cluster = self.cluster;
         let index = &options.index;
         let mut managed = Managed::default();
         let mut pipelines = declared.pipelines.clone();
@@ -91,7 +93,8 @@ impl<'a> Planner<'a> {
     }
 
     fn check_managed(&self, managed: &Managed) -> Planned<()> {
-        let (declared, index) = (self.declared, &self.options.index);
+        let declared = self.declared;
+        let index = &self.options.index;
         let independent = !declared.pipelines.is_empty() || !declared.policies.is_empty();
         let dependent = !managed.inside.is_empty() || !managed.transforms.is_empty();
         if !self.ends_with_index() && (dependent || !independent) {

@@ -72,7 +72,8 @@ impl Planner<'_> {
     }
 
     pub(super) fn enrich(&mut self, managed: &Managed, removal: &Removal) -> Planned<()> {
-        let (options, declared) = (self.options, &self.declared.policies);
+        let options = self.options;
+        let declared = &self.declared.policies;
         let stored = match (&options.enrich, &self.cluster.policies) {
             (Enrich::Off, _) => return Ok(()),
             _ if !self.ends_with_index() => {

@@ -14,7 +14,8 @@ use crate::load::step::Op;
 
 impl Planner<'_> {
     pub(super) fn removal(&mut self, managed: &Managed) -> Planned<Removal> {
-        let (options, cluster) = (self.options, self.cluster);
+        let options = self.options;
+        let cluster = self.cluster;
         let live = cluster.named.indices.iter().map(|index| index.name.clone());
         let mut removal = Removal::default();
         let rebuilds = options.action == Some(DataAction::Delete) && !options.alias;
@@ -78,7 +79,8 @@ impl Planner<'_> {
         deleted_indices: &BTreeSet<String>,
         removal: &mut Removal,
     ) -> Planned<()> {
-        let (nuke, cluster) = (self.options.nuke, self.cluster);
+        let nuke = self.options.nuke;
+        let cluster = self.cluster;
         for (name, body) in cluster.pipelines.iter().flatten() {
             let declared = self.declared.pipelines.contains_key(name);
             let held =

@@ -27,7 +27,8 @@ fn plans() -> Vec<(Options, &'static str, Vec<Step>)> {
         for action in [DataAction::Add, DataAction::Flush, DataAction::Delete].map(Some) {
             for bits in 0..32 {
                 let [alias, nuke, sync] = [1, 2, 4].map(|bit| bits & bit != 0);
-                let (index, keep_last) = ("a".into(), bits / 8);
+                let index = "a".into();
+                let keep_last = bits / 8;
                 let options =
                     Options { index, action, alias, nuke, sync, keep_last, ..Options::default() };
                 if let Ok(plan) = schedule(&options, &Declared::default(), &cluster(kind, live)) {
@@ -68,7 +69,8 @@ fn the_live_generation_is_pruned_only_after_the_alias_has_left_it() {
 
 #[test]
 fn a_default_pipeline_is_never_guessed_from_an_order_that_was_lost() {
-    let (index, action) = ("a".into(), Some(DataAction::Delete));
+    let index = "a".into();
+    let action = Some(DataAction::Delete);
     let options = Options { index, action, sync: true, ..Options::default() };
     let pipelines = ["b", "a"].map(|name| (name.to_owned(), serde_json::json!({})));
     let mut declared =

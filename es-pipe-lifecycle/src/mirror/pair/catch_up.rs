@@ -5,8 +5,8 @@ use es_pipe_sources::IndexSource;
 
 use super::Pair;
 use crate::mirror::changes::Lane;
+use crate::mirror::id_log::IdLog;
 use crate::mirror::journal::Journal;
-use crate::mirror::ledger::Ledger;
 use crate::mirror::writer::Mode;
 use crate::mirror::{safety, survey};
 
@@ -34,22 +34,24 @@ impl Pair {
         writes_are_blocked: bool,
     ) -> Result<Round> {
         let writes = self.target.writes(&self.config.to).await?;
-        if self.config.keep_versions && (self.original.shards.is_empty() || self.target.is_stream) {
+        if self.config.keep_versions
+            && (self.source_index.shards.is_empty() || self.target.is_stream)
+        {
             let message = "versions can be kept only with the source's sequence numbers, and not in a data stream";
             return Err(Error::usage(message).with_remedy(Remedy::Unset("keep_versions")));
-        } else if self.original.shards.is_empty() {
+        } else if self.source_index.shards.is_empty() {
             self.start_anew(journal);
         } else if let Some(reason) = self.reason_to_compare(journal, writes).await? {
             self.schedule_comparison(reason, journal, writes_are_blocked).await?;
         }
-        self.open_ledgers(journal).await?;
+        self.open_id_logs(journal).await?;
         // After a kill from here on, the next run cannot tell our writes from another's.
         self.saved.target_writes = None;
         self.save(journal).await?;
         self.findings.get().sent = 0;
 
         let was_comparing = self.saved.is_comparing;
-        let (round, reason) = match self.original.shards.is_empty() {
+        let (round, reason) = match self.source_index.shards.is_empty() {
             true => (Round::Complete, self.compare_in_full(journal).await?),
             false => self.copy_changes(journal).await?,
         };
@@ -58,7 +60,7 @@ impl Pair {
         let has_other_writer =
             writes.zip(writes_now).is_some_and(|(before, now)| now > before + sent);
         // A failover or a restore meanwhile makes all of it unreliable, whatever else was found.
-        let now = survey::again(&self.config.from, &self.original).await?;
+        let now = survey::again(&self.config.from, &self.source_index).await?;
         safety::check_history(&now, &self.saved)?;
         if let Some(reason) = safety::reason_to_compare(&now, &self.saved) {
             self.update_source(now);
@@ -92,20 +94,20 @@ impl Pair {
         if writes.zip(self.saved.target_writes).is_some_and(|(now, before)| now != before) {
             return Ok(Some(OTHER_WRITER));
         }
-        let is_whole = self.open_ledgers(journal).await?;
-        let reason = safety::reason_to_compare(&self.original, &self.saved);
+        let is_whole = self.open_id_logs(journal).await?;
+        let reason = safety::reason_to_compare(&self.source_index, &self.saved);
         Ok(reason.or((!is_whole).then_some("the ledger is missing or incomplete")))
     }
 
-    /// Whether each ledger that was not open has come as far as the last save says.
-    async fn open_ledgers(&mut self, journal: &Journal) -> Result<bool> {
+    /// Whether each id log that was not open has come as far as the last save says.
+    async fn open_id_logs(&mut self, journal: &Journal) -> Result<bool> {
         let mut is_whole = true;
         for (name, known) in &self.saved.shards {
-            if !self.ledgers.contains_key(name) {
-                let ledger = Ledger::open(journal.ledger_folder(self.saved.ledger), name).await?;
+            if !self.id_logs.contains_key(name) {
+                let id_log = IdLog::open(journal.id_log_folder(self.saved.id_log), name).await?;
                 is_whole &=
-                    ledger.sync().await?.iter().zip(known.listed).all(|(&now, then)| now >= then);
-                self.ledgers.insert(name.clone(), ledger);
+                    id_log.sync().await?.iter().zip(known.listed).all(|(&now, then)| now >= then);
+                self.id_logs.insert(name.clone(), id_log);
             }
         }
         Ok(is_whole)
@@ -121,7 +123,7 @@ impl Pair {
     ) -> Result<()> {
         self.start_anew(journal);
         self.save(journal).await?;
-        let source = &self.original.name;
+        let source = &self.source_index.name;
         let target = &self.target.name;
         let cause = if self.failed_comparisons >= MOST_FAILED_COMPARISONS {
             ". Let nothing else write to it or delete from it. If one id is there under several \
@@ -162,16 +164,16 @@ impl Pair {
         let mode = self.mode().await?;
         self.saved.is_comparing = mode == Mode::Mend;
         // The refresh comes after the survey, so that searches show every write that it counted.
-        self.config.from.refresh(&self.original.name).await?;
+        self.config.from.refresh(&self.source_index.name).await?;
         let mut lanes = Vec::new();
         self.deliveries.clear();
-        for shard in self.original.shards.clone() {
+        for shard in self.source_index.shards.clone() {
             let name = shard.name();
             let next = self.next_of(&shard);
             if next < shard.end() {
-                let scope = self.original.scope_of(&shard, &self.config.from);
+                let scope = self.source_index.scope_of(&shard, &self.config.from);
                 let lane =
-                    Lane::new(scope, next..shard.durable_end(), self.ledgers.get(&name).cloned());
+                    Lane::new(scope, next..shard.durable_end(), self.id_logs.get(&name).cloned());
                 self.deliveries.insert(name, lane.delivery());
                 lanes.push(lane);
             }
@@ -194,8 +196,8 @@ impl Pair {
         }
         let mut settled = 0;
         let mut unsettled = 0;
-        for ledger in self.ledgers.values() {
-            let live = ledger.with(|lists| {
+        for id_log in self.id_logs.values() {
+            let live = id_log.with(|lists| {
                 lists.copied.compact()?;
                 lists.unsettled.compact()?;
                 Ok((lists.copied.live(), lists.unsettled.live()))
@@ -213,7 +215,7 @@ impl Pair {
     }
 
     pub(super) fn snapshot(&self) -> Result<IndexSource> {
-        IndexSource::builder(self.config.from.client.clone(), &self.original.name).build()
+        IndexSource::builder(self.config.from.client.clone(), &self.source_index.name).build()
     }
 
     async fn compare_in_full(&mut self, journal: &mut Journal) -> Result<ReasonToCompare> {
@@ -224,7 +226,7 @@ impl Pair {
         // The sweep may have removed documents that were deleted from the source during the copy.
         let count = self.target.scope(&self.config.to).count().await?;
         let is_short = count + swept < read
-            || (count < read && self.original.scope(&self.config.from).count().await? == read);
+            || (count < read && self.source_index.scope(&self.config.from).count().await? == read);
         Ok(is_short.then_some(WRONG_COUNT))
     }
 }

@@ -10,8 +10,8 @@ use es_pipe_sources::IndexSource;
 use serde_json::json;
 
 use super::Pair;
-use crate::mirror::ledger::{
-    KeyList, Ledger, Lists, Narrowing, RangeCount, Slot, UnknownDocuments, split,
+use crate::mirror::id_log::{
+    IdLog, KeyList, Lists, Narrowing, RangeCount, Slot, UnknownDocuments, split,
 };
 use crate::mirror::safety;
 use crate::mirror::survey;
@@ -24,13 +24,13 @@ const CANDIDATES_AT_ONCE: usize = 5000;
 const BRANCHES_AMONG_BLOCKS: usize = 4000;
 const BRANCHES_IN_A_BLOCK: usize = 23;
 
-/// WhichLists one of a ledger's lists.
+/// WhichLists one of an id log's lists.
 type WhichList = fn(&mut Lists) -> &mut KeyList;
 
-/// Entries of a ledger whose documents were updated or deleted. Only a lookup tells which.
+/// Entries of an id log whose documents were updated or deleted. Only a lookup tells which.
 struct Candidates<'a> {
     shard: &'a Shard,
-    ledger: &'a Ledger,
+    id_log: &'a IdLog,
     list: WhichList,
     slots: Vec<Slot>,
 }
@@ -40,31 +40,31 @@ impl Pair {
     /// target unless it was only updated.
     pub(super) async fn apply_deletes(&self) -> Result<Result<(), UnknownDocuments>> {
         let mut waiting = Vec::new();
-        for shard in &self.original.shards {
-            let Some(ledger) = self.ledgers.get(&shard.name()) else { continue };
-            let scope = self.original.scope_of(shard, &self.config.from);
+        for shard in &self.source_index.shards {
+            let Some(id_log) = self.id_logs.get(&shard.name()) else { continue };
+            let scope = self.source_index.scope_of(shard, &self.config.from);
             let next = self.next_of(shard);
-            let (unsettled, blocks) = ledger
+            let (unsettled, blocks) = id_log
                 .with(move |lists| {
                     Ok((lists.unsettled.live_blocks(), lists.copied.block_counts(next)))
                 })
                 .await?;
             for block in unsettled {
-                let slots = ledger.with(move |lists| lists.unsettled.slots(block)).await?;
+                let slots = id_log.with(move |lists| lists.unsettled.slots(block)).await?;
                 let list: WhichList = |lists| &mut lists.unsettled;
-                self.queue(&mut waiting, Candidates { shard, ledger, list, slots }).await?;
+                self.queue(&mut waiting, Candidates { shard, id_log, list, slots }).await?;
             }
             let whole = split(0..blocks.len(), 1).collect();
             let Ok(shrunk) = narrow(&scope, &blocks, whole, BRANCHES_AMONG_BLOCKS).await? else {
                 return Ok(Err(UnknownDocuments));
             };
             for blocks in shrunk.chunks(BLOCKS_AT_ONCE) {
-                let Ok(missing) = missing_from(&scope, ledger, blocks.to_vec()).await? else {
+                let Ok(missing) = missing_from(&scope, id_log, blocks.to_vec()).await? else {
                     return Ok(Err(UnknownDocuments));
                 };
                 for slots in missing.chunks(CANDIDATES_AT_ONCE).map(Vec::from) {
                     let list: WhichList = |lists| &mut lists.copied;
-                    self.queue(&mut waiting, Candidates { shard, ledger, list, slots }).await?;
+                    self.queue(&mut waiting, Candidates { shard, id_log, list, slots }).await?;
                 }
             }
         }
@@ -88,17 +88,18 @@ impl Pair {
     /// as removed last, so that a kill before that only repeats the work.
     async fn delete_if_gone(&self, waiting: Vec<Candidates<'_>>) -> Result<()> {
         let mut gone = Vec::new();
-        for &Candidates { shard, ledger, list, ref slots } in &waiting {
+        for &Candidates { shard, id_log, list, ref slots } in &waiting {
             let slots = slots.clone();
-            let keys = ledger.with(move |lists| list(lists).keys(&slots)).await?;
+            let keys = id_log.with(move |lists| list(lists).keys(&slots)).await?;
             // A key has one shard in an index, but may turn up in any index of a stream.
             gone.extend(
-                self.not_in_source(keys, Some(shard).filter(|_| !self.original.is_stream)).await?,
+                self.not_in_source(keys, Some(shard).filter(|_| !self.source_index.is_stream))
+                    .await?,
             );
         }
         self.remove(gone).await?;
-        for Candidates { ledger, list, slots, .. } in waiting {
-            ledger.with(move |lists| list(lists).remove(&slots)).await?;
+        for Candidates { id_log, list, slots, .. } in waiting {
+            id_log.with(move |lists| list(lists).remove(&slots)).await?;
         }
         Ok(())
     }
@@ -107,20 +108,21 @@ impl Pair {
     /// entered as unsettled, as it may be deleted before that.
     async fn not_in_source(&self, mut keys: Vec<Key>, home: Option<&Shard>) -> Result<Vec<Key>> {
         let from = &self.config.from;
-        if self.original.shards.is_empty() {
-            let hits = self.original.scope(from).find(&keys, &json!({ "_source": false })).await?;
+        if self.source_index.shards.is_empty() {
+            let hits =
+                self.source_index.scope(from).find(&keys, &json!({ "_source": false })).await?;
             let found: HashSet<_> = hits.into_iter().map(|hit| hit.key).collect();
             keys.retain(|key| !found.contains(key));
         }
         let parts = json!({ "_source": false, "seq_no_primary_term": true });
-        for shard in home.map_or(&self.original.shards[..], std::slice::from_ref) {
-            let hits = self.original.scope_of(shard, from).find(&keys, &parts).await?;
+        for shard in home.map_or(&self.source_index.shards[..], std::slice::from_ref) {
+            let hits = self.source_index.scope_of(shard, from).find(&keys, &parts).await?;
             let found: HashMap<_, _> = hits.into_iter().map(|hit| (hit.key, hit.seq_no)).collect();
             let mut unsettled: Vec<_> =
                 keys.extract_if(.., |key| found.contains_key(key)).collect();
             unsettled.retain(|key| found[key].is_none_or(|seq_no| seq_no >= self.next_of(shard)));
-            if let Some(ledger) = self.ledgers.get(&shard.name()) {
-                ledger.with(move |lists| lists.add_unsettled(&unsettled)).await?;
+            if let Some(id_log) = self.id_logs.get(&shard.name()) {
+                id_log.with(move |lists| lists.add_unsettled(&unsettled)).await?;
             }
         }
         Ok(keys)
@@ -137,7 +139,7 @@ impl Pair {
             return Ok(0);
         }
         // Asked after the lookups, as a source that was replaced meanwhile would lack everything.
-        let now = survey::again(&self.config.from, &self.original).await?;
+        let now = survey::again(&self.config.from, &self.source_index).await?;
         safety::check_history(&now, &self.saved)?;
         if !self.may_be_empty && now.scope(&self.config.from).count().await? == 0 {
             return Err(safety::emptied(&now.name, &self.target.name));
@@ -175,10 +177,10 @@ impl Pair {
 /// The entries of these blocks whose sequence numbers no document has any more.
 async fn missing_from(
     scope: &Scope,
-    ledger: &Ledger,
+    id_log: &IdLog,
     blocks: Vec<usize>,
 ) -> Result<Result<Vec<Slot>, UnknownDocuments>> {
-    let read = ledger.with(|lists| {
+    let read = id_log.with(|lists| {
         let mut slots = Vec::new();
         let mut runs = Vec::new();
         for block in blocks {

@@ -17,10 +17,10 @@ pub(super) use self::catch_up::Round;
 pub(super) use self::proof::Writes;
 use super::changes::{Changes, Delivery, Lane};
 use super::config::MirrorConfig;
+use super::id_log::{self, IdLog};
 use super::journal::Journal;
-use super::ledger::{self, Ledger};
 use super::state::{PairState, ShardState};
-use super::survey::Original;
+use super::survey::SourceIndex;
 use super::target::Target;
 use super::writer::{self, Mode, SharedFindings, Writer};
 use crate::definitions::strict::{StrictSink, StrictTarget};
@@ -29,7 +29,7 @@ const SAVE_EVERY: Duration = Duration::from_secs(1);
 
 pub(super) struct Pair {
     config: Arc<MirrorConfig>,
-    pub(super) original: Original,
+    pub(super) source_index: SourceIndex,
     pub(super) target: Target,
     pub(super) saved: PairState,
     /// The version of the source's definitions that the target has.
@@ -39,7 +39,7 @@ pub(super) struct Pair {
     has_seq_nos: bool,
     whole_source: Value,
     /// By the name of the shard.
-    ledgers: BTreeMap<String, Ledger>,
+    id_logs: BTreeMap<String, IdLog>,
     deliveries: BTreeMap<String, Arc<Delivery>>,
     /// For each shard, the sequence number below which every document was read back from the target.
     proven: BTreeMap<String, u64>,
@@ -56,12 +56,12 @@ impl Pair {
     /// Finds out how the source can be read. `saved` is `None` if the target is new to the job.
     pub(super) async fn new(
         config: Arc<MirrorConfig>,
-        original: Original,
+        source_index: SourceIndex,
         target: Target,
         saved: Option<PairState>,
     ) -> Result<Self> {
-        let scope = original.scope(&config.from);
-        let name = &original.name;
+        let scope = source_index.scope(&config.from);
+        let name = &source_index.name;
         let can_refresh = config.from.refresh_if_allowed(name).await?;
         let has_seq_nos = can_refresh && scope.has_seq_nos().await?;
         if !can_refresh {
@@ -75,68 +75,68 @@ impl Pair {
             ));
         }
         let fresh =
-            || PairState { is_comparing: true, ledger: fastrand::u64(..), ..Default::default() };
+            || PairState { is_comparing: true, id_log: fastrand::u64(..), ..Default::default() };
         let mut pair = Self {
             whole_source: scope.whole_source().await?,
             saved: saved.unwrap_or_else(|| PairState { target: target.identity(), ..fresh() }),
             may_be_empty: config.start_over,
             config,
-            original: Original::default(),
+            source_index: SourceIndex::default(),
             target,
             definitions_version: None,
             strict: None,
             can_refresh,
             has_seq_nos,
-            ledgers: BTreeMap::new(),
+            id_logs: BTreeMap::new(),
             deliveries: BTreeMap::new(),
             proven: BTreeMap::new(),
             findings: SharedFindings::default(),
             is_caught_up: false,
             failed_comparisons: 0,
         };
-        pair.update_source(original);
+        pair.update_source(source_index);
         Ok(pair)
     }
 
     /// Takes a newer survey of the source. The caller has checked that it was not restored.
-    pub(super) fn update_source(&mut self, mut original: Original) {
+    pub(super) fn update_source(&mut self, mut source_index: SourceIndex) {
         if !self.has_seq_nos {
-            original.shards.clear();
+            source_index.shards.clear();
         }
-        self.saved.sources = original.identities();
-        for shard in &original.shards {
+        self.saved.sources = source_index.identities();
+        for shard in &source_index.shards {
             let known =
                 self.saved.shards.entry(shard.name()).or_insert_with(|| ShardState::unread(shard));
             known.end = shard.end();
         }
-        self.original = original;
+        self.source_index = source_index;
         self.is_caught_up = false;
     }
 
     /// Whether a survey shows nothing for this pair to do.
-    pub(super) fn is_caught_up_with(&self, original: &Original) -> bool {
+    pub(super) fn is_caught_up_with(&self, source_index: &SourceIndex) -> bool {
         self.is_caught_up
-            && original.is_unchanged_since(&self.original)
-            && self.definitions_version.as_ref() == Some(&original.definitions_version)
+            && source_index.is_unchanged_since(&self.source_index)
+            && self.definitions_version.as_ref() == Some(&source_index.definitions_version)
     }
 
     /// Forgets what was read, so that the next round compares everything.
     pub(super) fn start_anew(&mut self, journal: &Journal) {
-        ledger::discard(&journal.ledger_folder(self.saved.ledger));
+        id_log::discard(&journal.id_log_folder(self.saved.id_log));
         self.saved = PairState {
-            sources: self.original.identities(),
+            sources: self.source_index.identities(),
             target: self.target.identity(),
             target_writes: None,
-            ledger: fastrand::u64(..),
+            id_log: fastrand::u64(..),
             is_comparing: true,
             shards: self
-                .original
+                .source_index
                 .shards
                 .iter()
                 .map(|shard| (shard.name(), ShardState::unread(shard)))
                 .collect(),
         };
-        self.ledgers.clear();
+        self.id_logs.clear();
         self.deliveries.clear();
         self.proven.clear();
         self.is_caught_up = false;
@@ -147,20 +147,20 @@ impl Pair {
         self.saved.shards.get(&shard.name()).map_or(0, |known| known.next)
     }
 
-    /// The ledgers are made durable first, so that they cover whatever the save says has arrived.
+    /// The id logs are made durable first, so that they cover whatever the save says has arrived.
     async fn save(&mut self, journal: &mut Journal) -> Result<()> {
         for (name, known) in &mut self.saved.shards {
             known.next = self.deliveries.get(name).map_or(known.next, |delivery| delivery.next());
-            if let Some(ledger) = self.ledgers.get(name) {
-                known.listed = ledger.sync().await?;
+            if let Some(id_log) = self.id_logs.get(name) {
+                known.listed = id_log.sync().await?;
             }
         }
-        journal.state.pairs.insert(self.original.name.clone(), self.saved.clone());
+        journal.state.pairs.insert(self.source_index.name.clone(), self.saved.clone());
         journal.save().await
     }
 
     fn changes(&self, lanes: Vec<Lane>) -> Changes {
-        let name = format!("{}/{}", self.config.from.client, self.original.name);
+        let name = format!("{}/{}", self.config.from.client, self.source_index.name);
         Changes::new(name, lanes, self.whole_source.clone(), self.config.keep_versions)
     }
 

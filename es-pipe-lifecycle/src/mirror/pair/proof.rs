@@ -26,13 +26,13 @@ impl Pair {
     ) -> Result<u64> {
         let mut ends = self.proven.clone();
         let mut lanes = Vec::new();
-        for shard in &self.original.shards {
+        for shard in &self.source_index.shards {
             let end = if writes == Writes::Blocked { shard.end() } else { self.next_of(shard) };
             let start = ends.insert(shard.name(), end).unwrap_or(0);
-            let scope = self.original.scope_of(shard, &self.config.from);
+            let scope = self.source_index.scope_of(shard, &self.config.from);
             lanes.extend((start < end).then(|| Lane::new(scope, start..end, None)));
         }
-        let read = match (self.original.shards.is_empty(), lanes.is_empty()) {
+        let read = match (self.source_index.shards.is_empty(), lanes.is_empty()) {
             (true, _) => self.deliver(journal, self.snapshot()?, Mode::Check).await?.read(),
             (false, true) => 0,
             (false, false) => self.deliver(journal, self.changes(lanes), Mode::Check).await?.read(),
@@ -48,7 +48,7 @@ impl Pair {
         }
         let message = format!(
             "{} is not equal to {}; run again, which compares both in full{flaw}",
-            self.target.name, self.original.name
+            self.target.name, self.source_index.name
         );
         Err(Error::new(ErrorKind::Output, message))
     }
@@ -63,8 +63,10 @@ impl Pair {
             return Ok(None);
         }
         // The target holds all that the source does, so with equal counts it holds nothing else.
-        let (from, to) = (&self.config.from, &self.config.to);
-        let (source, target) = (self.original.scope(from), self.target.scope(to));
+        let from = &self.config.from;
+        let to = &self.config.to;
+        let source = self.source_index.scope(from);
+        let target = self.target.scope(to);
         let (ours, theirs, taken) =
             tokio::try_join!(source.count(), target.count(), self.target.writes(to))?;
         Ok(if taken != self.saved.target_writes {

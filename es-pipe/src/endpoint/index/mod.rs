@@ -76,7 +76,8 @@ async fn resolve(address: &str) -> Result<Target> {
 /// Asks without the login first, since a server of files must not get it.
 async fn answers_as_a_cluster(address: &str, target: &Target, options: &Options) -> Result<bool> {
     let client = |login| options.input_client(target, login);
-    let (anonymous, retry) = (client(Login::Withheld)?, options.retry_policy());
+    let anonymous = client(Login::Withheld)?;
+    let retry = options.retry_policy();
     let extension = target.index().and_then(|name| Path::new(name).extension()?.to_str());
     let is_named_as_a_file = options.peek(FileSource::builder([address])).has_format()
         || extension
@@ -121,10 +122,11 @@ impl Endpoint for Indices {
             _ => return Ok(None),
         };
         let client = options.input_client(&target, Login::Shared)?;
-        let builder = IndexSource::builder(client, target.require_index()?)
+        let mut builder = IndexSource::builder(client, target.require_index()?)
             .sort(options.time_order().map(SortKey::ascending));
-        let builder =
-            options.time_field().into_iter().fold(builder, IndexSourceBuilder::time_field);
+        if let Some(time_field) = options.time_field() {
+            builder = builder.time_field(time_field);
+        }
         Ok(Some(Box::new(options.take()(builder).build()?)))
     }
 

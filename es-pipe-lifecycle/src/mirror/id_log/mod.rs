@@ -1,5 +1,5 @@
 //! A log on disk of which id had which sequence number, to name the documents that were deleted.
-//! The manual and the flags call it the LEDGER.
+//! The manual and the flags call it the ledger.
 //!
 //! An id is logged before its document is sent, so the target holds none that the log lacks. The
 //! log only says where to look: a document is deleted once a lookup in the source has not found it,
@@ -18,9 +18,9 @@ use es_pipe_core::{Error, ErrorKind, Remedy, Result};
 pub(super) use self::list::{KeyList, Slot};
 pub(super) use self::narrow::{Narrowing, RangeCount, UnknownDocuments, split};
 
-/// The ledger of one shard. Clones share it.
+/// The id log of one shard. Clones share it.
 #[derive(Debug, Clone)]
-pub(super) struct Ledger {
+pub(super) struct IdLog {
     folder: Arc<Path>,
     lists: Arc<Mutex<Lists>>,
 }
@@ -42,8 +42,8 @@ impl Lists {
     }
 }
 
-impl Ledger {
-    /// The ledger of the shard with this name. It is empty if `folder` has none.
+impl IdLog {
+    /// The id log of the shard with this name. It is empty if `folder` has none.
     pub(super) async fn open(folder: PathBuf, shard: &str) -> Result<Self> {
         let stem = folder.join(format!("{:016x}", xxhash_rust::xxh3::xxh3_64(shard.as_bytes())));
         let folder: Arc<Path> = folder.into();
@@ -94,7 +94,7 @@ async fn on_disk<T: Send + 'static>(
     tokio::task::spawn_blocking(work).await?
 }
 
-/// Deletes ledgers that nothing refers to any more. One that stays only takes room.
+/// Deletes id logs that nothing refers to any more. One that stays only takes room.
 pub(super) fn discard(folder: &Path) {
     let _ = fs::remove_dir_all(folder);
 }
