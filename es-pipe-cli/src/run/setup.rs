@@ -85,17 +85,19 @@ impl Session {
             Some(_) => plan.run().await,
             None => plan.tune(move |pipeline| session.keep_rejects(pipeline)).run().await,
         };
-        let shown = self.show(result.as_ref().unwrap_or_else(JobError::report));
+        let shown = self.show(result.as_ref().unwrap_or_else(JobError::report), result.is_ok());
         result?;
         shown
     }
 
-    fn show(&self, report: &JobReport) -> Result<()> {
+    fn show(&self, report: &JobReport, has_succeeded: bool) -> Result<()> {
         if let Some(found) = report.verification() {
             let counts = found.counts().iter().map(|&(name, count)| (name.into(), count.into()));
             self.add_to_report("verify", counts.collect::<Map<String, Value>>());
-            if found.is_same() {
+            if has_succeeded {
                 tracing::info!("Verified: {found}");
+            } else if found.is_same() {
+                tracing::info!("Apart from what was rejected, {found}");
             }
         }
         report.preview().map_or(Ok(()), print)

@@ -124,7 +124,8 @@ async fn verify_does_not_pass_over_documents_that_a_copy_rejects() {
             .run([&from.url(), &to.url(), flag])
             .await
             .exits(3)
-            .says("1 of the input's records or files were rejected");
+            .says("Apart from what was rejected, 1 of 1")
+            .never_says("Verified");
     }
 }
 

@@ -23,7 +23,7 @@ async fn put(index: &TestIndex, path: &str, document: Value) {
 async fn every_job_writes_its_differences_in_one_format() {
     let sandbox = Sandbox::new();
     let from = Server::shared().index("from");
-    put(&from, "same", json!({ "a": 1, "b": 2 })).await;
+    put(&from, "same", json!({ "a": 1, "z": 2 })).await;
     put(&from, "changed?routing=r", json!({ "a": 1, "b": { "c": 1, "d": 1 } })).await;
     put(&from, "lost%22?refresh", json!({})).await;
     for output in ["from/", "from.ndjson"] {
@@ -41,7 +41,7 @@ async fn every_job_writes_its_differences_in_one_format() {
     };
     for server in Server::all() {
         let to = server.index("to");
-        to.load_with_ids([("same", r#"{"b":2, "a":1}"#), ("stray", "{}")]).await;
+        to.load_with_ids([("same", r#"{"z":2, "a":1}"#), ("stray", "{}")]).await;
         put(&to, "changed?routing=r", json!({ "a": 1, "b": { "c": 1, "d": 2 }, "e": 0 })).await;
         for input in [&from.url(), "from/", "from.ndjson"] {
             let found = differences(&sandbox, input, &to.url(), &[]).await;
@@ -75,7 +75,7 @@ async fn a_record_without_an_id_counts_only_in_its_own_index_and_is_named_by_its
         differences(&sandbox, "in.ndjson", &format!("{}/{name}-{{to}}", server.url()), &[]).await,
         [
             json!({ "difference": "extra", "_index": wrong.name(), "_id": "1" }),
-            json!({ "difference": "missing", "_index": format!("{name}-a"), "record": "in.ndjson:1" }),
+            json!({ "difference": "missing", "_index": format!("{name}-a"), "record": "in.ndjson, line 1" }),
         ]
     );
 }

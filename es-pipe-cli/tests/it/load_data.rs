@@ -49,7 +49,7 @@ async fn only_the_cluster_of_the_load_is_shown_its_login() {
     let other = guarded("ApiKey other");
     let downloads = Proxy::start(server.url(), |request| match &*request.path {
         "/data" | "/data.txt" => Fault::reply(200, numbered(2)),
-        _ => Fault::status(404),
+        _ => Fault::reply(404, "no such file"),
     });
     for (data, count) in [
         (own.url_of(&from), 4),
