@@ -267,7 +267,8 @@ impl Pipeline {
     /// Dropping the future abandons the run as a crash would, and the last save stands.
     /// [`stop_when`](Self::stop_when) is the clean way.
     pub async fn run(self) -> Result<Report, RunError> {
-        runner::run(self.parts).await
+        // Boxed, so that a caller's future stays small enough for any thread's stack.
+        Box::pin(runner::run(self.parts)).await
     }
 }
 

@@ -181,3 +181,55 @@ async fn mappings_are_not_guessed_for_a_login_that_may_not_read_them() {
     copy().run().await.exits(0);
     assert_eq!(to.count().await, 1);
 }
+
+#[tokio::test]
+async fn a_template_that_has_only_settings_leaves_the_mappings_to_the_source() {
+    let server = Server::shared();
+    let from = server.index("from");
+    let to = server.index("to");
+    from.create(json!({ "settings": { "refresh_interval": "7s" }, "mappings": { "properties": { "price": { "type": "double" } } } })).await;
+    from.load([r#"{"price":1}"#]).await;
+    let template = format!("_index_template/{}", to.name());
+    let body = json!({ "index_patterns": [to.name()], "template": { "settings": { "refresh_interval": "9s" } } });
+    server.ok("PUT", &template, Some(body)).await;
+    Sandbox::new().run([&from.url(), &to.url()]).await.exits(0);
+    let (_, copy) = described(&to).await;
+    assert_eq!(copy["mappings"]["properties"]["price"]["type"], "double");
+    assert_eq!(copy["settings"]["index.refresh_interval"], "9s");
+    server.ok("DELETE", &template, None).await;
+}
+
+#[tokio::test]
+async fn what_would_change_the_answers_is_refused_before_anything_is_written() {
+    let sandbox = Sandbox::new();
+    let server = Server::shared();
+    let pipeline = stamping(&server, "default").await;
+    let dated = |format| json!({ "properties": { "day": { "type": "date", "format": format } } });
+    let [first, second, piped, to] =
+        ["first", "second", "piped", "to"].map(|hint| server.index(hint));
+    let public = json!({ unique_name("public"): { "filter": { "exists": { "field": "day" } } } });
+    first.create(json!({ "mappings": dated("dd/MM/yyyy"), "aliases": public })).await;
+    second.create(json!({ "mappings": dated("MM/dd/yyyy") })).await;
+    piped.create(json!({ "settings": { "default_pipeline": pipeline } })).await;
+    for (other, why) in [(&second, "different mappings for day"), (&piped, "have not")] {
+        let both = format!("{},{}", first.url(), other.name());
+        sandbox.run([&both, &to.url()]).await.exits(1).says(why);
+    }
+    assert!(!to.exists().await);
+
+    let flags = format!("-alias -delete -rename day=date -data {}", first.url());
+    load(&sandbox, server.url(), first.name(), &flags)
+        .run()
+        .await
+        .exits(1)
+        .says("renamed field day");
+    sandbox.write("pipelines.json", json!({ &pipeline: { "processors": [] } }).to_string());
+    let flags = format!("-alias -delete -pipelines pipelines.json -data {}", piped.url());
+    load(&sandbox, server.url(), piped.name(), &flags)
+        .run()
+        .await
+        .exits(1)
+        .says("which this load changes");
+    drop(piped);
+    delete_pipeline(&server, &pipeline).await;
+}

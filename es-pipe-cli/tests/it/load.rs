@@ -131,7 +131,12 @@ async fn a_dry_run_prints_the_steps_and_only_reads() {
             && plan.matches("destructive").count() == 1,
         "{plan}"
     );
-    assert!(proxy.requests().iter().all(|request| request.method == "GET"));
+    assert!(
+        proxy
+            .requests()
+            .iter()
+            .all(|request| request.method == "GET" || request.path.ends_with("/_search"))
+    );
 }
 
 #[tokio::test]

@@ -48,7 +48,8 @@ async fn only_the_cluster_of_the_load_is_shown_its_login() {
     let own = guarded("ApiKey own");
     let other = guarded("ApiKey other");
     let downloads = Proxy::start(server.url(), |request| match &*request.path {
-        "/data" | "/data.txt" => Fault::reply(200, numbered(2)),
+        "/data" => Fault::json(200, serde_json::json!([{ "n": 1 }, { "n": 2 }])),
+        "/data.txt" => Fault::reply(200, numbered(2)),
         _ => Fault::reply(404, "no such file"),
     });
     for (data, count) in [

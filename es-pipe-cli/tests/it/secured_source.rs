@@ -53,7 +53,10 @@ async fn document_level_security_gets_a_warning_in_an_export_and_stops_a_copy_or
         ran.exits(1).says("document-level security").says("--allow-missing");
     }
     assert!(!copy.exists().await);
-    sandbox.run([&user.url_of(&index), &copy.url(), "--allow-missing"]).await.exits(0);
+    sandbox
+        .run([&user.url_of(&index), &copy.url(), "--allow-missing", "--no-definitions"])
+        .await
+        .exits(0);
     assert_eq!(copy.count().await, 4);
 }
 

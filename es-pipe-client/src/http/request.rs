@@ -168,7 +168,9 @@ impl Request {
         let mut errors = Vec::new();
         for index in (first..hosts.len()).chain(0..first) {
             let host = &hosts[index];
-            let attempt = tokio::time::timeout(self.timeout, self.exchange(host)).await;
+            // Boxed, since this large future would be a part of every caller's.
+            let exchange = Box::pin(self.exchange(host));
+            let attempt = tokio::time::timeout(self.timeout, exchange).await;
             match attempt
                 .unwrap_or_else(|_| Err(fault::timed_out(shown(host), self.timeout).into()))
             {

@@ -11,9 +11,6 @@ use serde::Deserialize;
 
 use crate::lock;
 
-/// A stock server's `max_result_window`.
-const DEFAULT_WINDOW: usize = 10_000;
-
 pub struct Targets {
     cluster: Cluster,
     /// The names so far, and a pattern if they depend on the records. They need not exist.
@@ -49,7 +46,10 @@ impl Targets {
             _ => Ok(()),
         };
         for names in self.lists() {
-            require(self.scope(&names).count().await.map(drop), "read the output (`read`)")?;
+            require(
+                Scope::new(&self.cluster, &names).count().await.map(drop),
+                "read the output (`read`)",
+            )?;
             let right = "refresh the output (`maintenance`, or indices:admin/refresh*)";
             require(self.refresh(&names).await.map(drop), right)?;
         }
@@ -97,11 +97,7 @@ impl Targets {
         expression::lists(&*lock(&self.names))
     }
 
-    fn scope(&self, names: &str) -> Scope {
-        let cluster = self.cluster.clone();
-        Scope { cluster, index: names.into(), preference: None, window: DEFAULT_WINDOW }
-    }
-
+    /// Unlike `Cluster::refresh`, this takes a pattern that matches nothing yet.
     async fn refresh(&self, names: &str) -> Result<Scope> {
         #[derive(Deserialize)]
         struct Refreshed {
@@ -114,6 +110,6 @@ impl Targets {
             let message = format!("not every shard of {names} could refresh");
             return Err(Error::new(ErrorKind::Output, message));
         }
-        Ok(self.scope(names))
+        Ok(Scope::new(&self.cluster, names))
     }
 }

@@ -15,6 +15,8 @@ use crate::definitions::{
     SourceDefinitions, TargetCluster, Wanted, settings_behind,
 };
 
+const ADVICE: &str = "Create the target yourself first, or else leave its mappings to its cluster";
+
 /// What a job asks of its targets.
 #[derive(Debug, Clone)]
 pub struct CopyOptions {
@@ -127,15 +129,17 @@ impl CopyTargets {
                 .filter(|it| matches!(it.creation, Creation::Index | Creation::Stream))
         };
         if let (Err(why), Some(target)) = (&self.definitions, created().next()) {
-            let message = format!(
-                "{} would be created with guessed mappings: {why}. Create it yourself first",
-                target.name
-            );
+            let message =
+                format!("{} would be created with guessed mappings: {why}. {ADVICE}", target.name);
             return Err(self.with_remedy(Error::new(ErrorKind::Denied, message)));
         }
-        plan.notes
-            .check("Create the target yourself first")
-            .map_err(|error| self.with_remedy(error))?;
+        plan.notes.check(ADVICE).map_err(|error| self.with_remedy(error))?;
+        if *carry == Carry::MappingsAndSettings {
+            for target in &wanted {
+                check_pipelines(source, &cluster, target)
+                    .map_err(|error| self.with_remedy(error))?;
+            }
+        }
         if let Some(target) = created().find(|it| it.definition.pipeline(FINAL_PIPELINE).is_some())
             && !shard.is_whole()
         {
@@ -295,6 +299,34 @@ async fn streams(
     }
     streams.retain(|_, stream| !by_index.contains(stream));
     Ok(streams)
+}
+
+/// Refuses where it is unclear whether the documents should skip one of the target's pipelines.
+fn check_pipelines(
+    source: &SourceDefinitions,
+    cluster: &TargetCluster,
+    target: &Wanted,
+) -> Result<()> {
+    let definitions = || target.sources.iter().filter_map(|index| source.indices.get(index));
+    let is_one_stream = definitions().all(|index| index.data_stream.is_some());
+    for setting in [DEFAULT_PIPELINE, FINAL_PIPELINE] {
+        let pipelines = BTreeSet::from_iter(definitions().map(|index| index.pipeline(setting)));
+        for name in pipelines.iter().flatten() {
+            let why = if cluster.has_other_pipeline(source, name) {
+                format!("the cluster of {} has another pipeline of that name", target.name)
+            } else if pipelines.len() > 1 && !is_one_stream {
+                format!("others that go to {} have not", target.name)
+            } else {
+                continue;
+            };
+            let message = format!(
+                "documents have been through the pipeline {name}, and {why}. Make the pipelines \
+                 agree, or else let the target run its own on every document"
+            );
+            return Err(Error::new(ErrorKind::Output, message));
+        }
+    }
+    Ok(())
 }
 
 fn shards_cannot_pause(target: &str) -> Error {

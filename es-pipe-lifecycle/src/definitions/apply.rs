@@ -128,6 +128,6 @@ fn makes_streams_only(reply: &Reply) -> bool {
 
 fn refused(cause: Error, what: &str) -> Error {
     let kind = if cause.kind() == ErrorKind::Other { ErrorKind::Output } else { cause.kind() };
-    let message = format!("cannot create {what} as the source has it; create it yourself first");
+    let message = format!("cannot create {what} as the source has it, so create it yourself first");
     cause.context(message).with_kind(kind)
 }

@@ -154,6 +154,17 @@ pub(super) fn templates_for<'a>(all: &'a Bodies, index: &str) -> Vec<(Kind, &'a 
     }
 }
 
+/// What those templates and their components give the index: objects with `settings` and `mappings`.
+pub(super) fn template_parts<'a>(all: &'a Bodies, index: &str) -> Vec<&'a Value> {
+    let mut parts = Vec::new();
+    for (.., body) in templates_for(all, index) {
+        let components =
+            texts(&body["composed_of"]).filter_map(|name| all.get(&Kind::Component)?.get(name));
+        parts.extend(components.chain([body]).map(|body| body.get("template").unwrap_or(body)));
+    }
+    parts
+}
+
 /// A body as it was read, in a form that can be stored.
 pub(super) fn portable(kind: Kind, body: &Value, crossing: Crossing) -> (Value, Notes) {
     let mut body = body.as_object().cloned().unwrap_or_default();

@@ -7,6 +7,11 @@ use super::index::IndexDefinition;
 
 const TIME_SERIES_PARAMETERS: [&str; 2] = ["time_series_dimension", "time_series_metric"];
 
+const INTEGERS: [&str; 4] = ["byte", "short", "integer", "long"];
+const FRACTIONS: [&str; 4] = ["half_float", "float", "double", "scaled_float"];
+/// Two fields that differ in one of these read the same text as different values or terms.
+const MEANING: [&str; 5] = ["format", "locale", "analyzer", "search_analyzer", "normalizer"];
+
 fn type_of(field: &Value) -> &str {
     field["type"].as_str().unwrap_or("object")
 }
@@ -16,15 +21,15 @@ fn members<'a>(parent: &'a mut Object, key: &str) -> Option<&'a mut Object> {
     parent.entry(key).or_insert_with(|| json!({})).as_object_mut()
 }
 
-/// Adds the fields that `mappings` lacks, and gives the paths of those that have another type in
-/// `more`. These keep the type that they have.
+/// Adds the fields that `mappings` lacks, and gives the paths of those that have another type,
+/// format or analyser in `more`. These stay as they are.
 pub(crate) fn add_missing(mappings: &mut Object, more: &Object) -> Vec<String> {
     let mut conflicts = Vec::new();
     let Some(fields) = more.get("properties").and_then(Value::as_object) else { return conflicts };
     let Some(own_fields) = members(mappings, "properties") else { return conflicts };
     for (name, field) in fields {
         let own = own_fields.entry(name).or_insert_with(|| field.clone());
-        if type_of(own) != type_of(field) {
+        if type_of(own) != type_of(field) || MEANING.iter().any(|key| own[key] != field[key]) {
             conflicts.push(name.clone());
         } else if let (Value::Object(own), Value::Object(field)) = (own, field) {
             let inner = add_missing(own, field);
@@ -32,6 +37,49 @@ pub(crate) fn add_missing(mappings: &mut Object, more: &Object) -> Vec<String> {
         }
     }
     conflicts
+}
+
+/// Where the two give a field different kinds of number, gives it one that holds both, in each.
+pub(super) fn widen_numbers(mappings: &mut Object, other: &mut Object) {
+    let own_fields = mappings.get_mut("properties").and_then(Value::as_object_mut);
+    for (name, own) in own_fields.into_iter().flatten() {
+        let Some(field) = other.get_mut("properties").and_then(|all| all.get_mut(name)) else {
+            continue;
+        };
+        let types = [type_of(own), type_of(field)];
+        let is_number = |kind: &&str| INTEGERS.contains(kind) || FRACTIONS.contains(kind);
+        if types[0] != types[1] && types.iter().all(is_number) {
+            let wide =
+                if types.iter().all(|kind| INTEGERS.contains(kind)) { "long" } else { "double" };
+            *own = json!({ "type": wide });
+            *field = own.clone();
+        } else if let (Value::Object(own), Value::Object(field)) = (own, field) {
+            widen_numbers(own, field);
+        }
+    }
+}
+
+/// Says which alias has a filter that may name a renamed field, and so would show other documents.
+pub(crate) fn stale_filter<'a>(
+    aliases: impl IntoIterator<Item = (&'a String, &'a Value)>,
+    renames: &[(String, String)],
+) -> Option<String> {
+    aliases.into_iter().find_map(|(alias, options)| {
+        let filter = options.get("filter")?.to_string();
+        let mut words = filter.split(|c: char| !c.is_alphanumeric() && !"_.@".contains(c));
+        let renamed = |word: &str| {
+            renames.iter().find(|(from, _)| {
+                below(word, from).is_some() || from.contains(['-', ' ']) && filter.contains(from)
+            })
+        };
+        let (field, _) = words.find_map(renamed)?;
+        Some(format!("the alias {alias}, whose filter names the renamed field {field}"))
+    })
+}
+
+/// What follows `field` in `path`, if that is the field or lies under it.
+fn below<'a>(path: &'a str, field: &str) -> Option<&'a str> {
+    path.strip_prefix(field).filter(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 
 /// Changes what `given` names, and keeps the rest. A field that holds no others is replaced whole.
@@ -78,6 +126,12 @@ fn take(mappings: &mut Object, path: &str) -> Option<Value> {
 /// Moves a field's mapping to its new path, along with everything that refers to it.
 pub(super) fn rename(definition: &mut IndexDefinition, from: &str, to: &str) {
     let Some(field) = take(&mut definition.mappings, from) else { return };
+    // A rename passes over the objects in an array, and any object may be one. So the old path stays.
+    if from.contains('.')
+        && let Some((siblings, name)) = parent_of(&mut definition.mappings, from)
+    {
+        siblings.insert(name.into(), field.clone());
+    }
     // These are a record's metadata, and no fields.
     if !["_id", "_routing", "_index"].contains(&to)
         && let Some((siblings, name)) = parent_of(&mut definition.mappings, to)
@@ -95,7 +149,16 @@ pub(super) fn rename(definition: &mut IndexDefinition, from: &str, to: &str) {
 fn rename_references(mapping: &mut Object, from: &str, to: &str) {
     for (key, value) in mapping {
         match (key.as_str(), value) {
-            ("copy_to" | "path", paths) => rename_paths(paths, from, to),
+            ("copy_to" | "path" | "path_match" | "path_unmatch", paths) => {
+                rename_paths(paths, from, to)
+            }
+            ("dynamic_templates", Value::Array(named)) => {
+                let templates =
+                    named.iter_mut().filter_map(Value::as_object_mut).flat_map(Object::values_mut);
+                for template in templates.filter_map(Value::as_object_mut) {
+                    rename_references(template, from, to);
+                }
+            }
             ("properties", Value::Object(fields)) => {
                 for field in fields.values_mut().filter_map(Value::as_object_mut) {
                     rename_references(field, from, to);
@@ -110,9 +173,7 @@ fn rename_paths(paths: &mut Value, from: &str, to: &str) {
     match paths {
         Value::Array(paths) => paths.iter_mut().for_each(|path| rename_paths(path, from, to)),
         Value::String(path) => {
-            if let Some(rest) =
-                path.strip_prefix(from).filter(|rest| rest.is_empty() || rest.starts_with('.'))
-            {
+            if let Some(rest) = below(path, from) {
                 *path = format!("{to}{rest}");
             }
         }
@@ -177,6 +238,16 @@ mod tests {
             Value::from(mappings),
             json!({ "dynamic": "strict", "properties": { "user": user } })
         );
+    }
+
+    #[test]
+    fn numbers_of_two_kinds_become_one_that_holds_both() {
+        let fields =
+            |a, b| object(json!({ "properties": { "a": { "type": a }, "b": { "type": b } } }));
+        let mut newer = fields("long", "short");
+        let mut older = fields("float", "integer");
+        widen_numbers(&mut newer, &mut older);
+        assert_eq!([newer, older], [fields("double", "long"), fields("double", "long")]);
     }
 
     #[test]

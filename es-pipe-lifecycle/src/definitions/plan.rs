@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::dependencies::{Dependency, Kind, Needs, portable, templates_for};
-use super::dialect::{Crossing, Notes};
+use super::dependencies::{Dependency, Kind, Needs, portable, template_parts, templates_for};
+use super::dialect::{Crossing, Notes, flatten};
 use super::index::{IndexDefinition, SEARCH_PIPELINE};
 use super::mappings;
 use super::source::SourceDefinitions;
@@ -15,7 +15,7 @@ use super::target::TargetCluster;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Carry {
     /// The mappings and settings with the pipelines that they name, unless a template on the
-    /// target's cluster matches the target.
+    /// target's cluster gives the target mappings.
     MappingsAndSettings,
     /// Those whatever template matches, and the aliases and templates too.
     Everything,
@@ -80,6 +80,14 @@ impl DefinitionPlan {
                 mappings::rename(&mut definition, from, to);
             }
             let creation = creation(target, &definition, cluster, carry);
+            if carry == Carry::MappingsAndSettings {
+                // A template that has only settings still decides those.
+                for part in template_parts(&cluster.bodies, &target.name) {
+                    for setting in flatten(&part["settings"]).keys() {
+                        definition.settings.remove(setting);
+                    }
+                }
+            }
             match carry {
                 Carry::Everything => {
                     leave_taken_aliases(&mut definition, cluster, &all_targets, &mut notes)
@@ -87,6 +95,7 @@ impl DefinitionPlan {
                 Carry::MappingsAndSettings => definition.aliases.clear(),
             }
             if matches!(creation, Creation::Index | Creation::Stream) {
+                notes.obstacles.extend(mappings::stale_filter(&definition.aliases, renames));
                 leave_unknown_search_pipeline(&mut definition, source, cluster, &mut notes);
                 needs.add_pipelines(&source.uses, &definition.settings);
                 if target.name == source_name
@@ -172,22 +181,30 @@ fn merged(
     let (mut definition, rewritten) = definition.clone().portable(crossing);
     notes.append(rewritten);
     for (index, older) in sources.into_iter().rev() {
-        let (older, older_notes) = older.clone().portable(crossing);
+        let (mut older, older_notes) = older.clone().portable(crossing);
         notes.obstacles.extend(older_notes.obstacles);
-        let conflicts = mappings::add_missing(&mut definition.mappings, &older.mappings);
-        // Within a stream, a field's newest type is the one that its owner means.
-        let is_one_stream =
-            older.data_stream.is_some() && older.data_stream == definition.data_stream;
-        if let Some(field) = conflicts.first().filter(|_| !is_one_stream) {
-            notes.obstacles.push(format!(
-                "{index} has different mappings for {field}, and both go to {}",
-                target.name
-            ));
-        }
+        mappings::widen_numbers(&mut definition.mappings, &mut older.mappings);
+        let mut conflicts = mappings::add_missing(&mut definition.mappings, &older.mappings);
         // The analysers that its fields name.
         for (name, value) in older.settings {
-            if name.starts_with("index.analysis.") {
-                definition.settings.entry(name).or_insert(value);
+            if name.starts_with("index.analysis.")
+                && *definition.settings.entry(&name).or_insert(value.clone()) != value
+            {
+                conflicts.push(name);
+            }
+        }
+        let is_one_stream =
+            older.data_stream.is_some() && older.data_stream == definition.data_stream;
+        for what in conflicts {
+            if is_one_stream {
+                notes.rewrites.push(format!(
+                    "{what} is as in the newest backing index, and not as in {index}"
+                ));
+            } else {
+                notes.obstacles.push(format!(
+                    "{index} has different mappings for {what}, and both go to {}",
+                    target.name
+                ));
             }
         }
     }
@@ -204,14 +221,19 @@ fn creation(
 ) -> Creation {
     let templates = templates_for(&cluster.bodies, &target.name);
     let makes_stream = templates.iter().any(|(.., body)| body.get("data_stream").is_some());
+    let is_empty =
+        |mappings: &Value| mappings.as_object().is_none_or(|mappings| mappings.is_empty());
+    let parts = template_parts(&cluster.bodies, &target.name);
+    let is_left_to_template = carry == Carry::MappingsAndSettings
+        && parts.iter().any(|part| !is_empty(&part["mappings"]));
     let stream = definition.data_stream.as_ref();
     if target.exists {
         Creation::None
     } else if stream == Some(&target.name)
-        || (makes_stream && (stream.is_some() || carry == Carry::Everything))
+        || (makes_stream && (stream.is_some() || !is_left_to_template))
     {
         Creation::Stream
-    } else if !templates.is_empty() && carry == Carry::MappingsAndSettings {
+    } else if is_left_to_template {
         Creation::ByTemplate
     } else {
         Creation::Index

@@ -6,6 +6,7 @@ use es_pipe_client::Flavor;
 use es_pipe_client::cluster::Cluster;
 use es_pipe_core::{Error, ErrorKind, Result};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::dependencies::{Bodies, Kind, Needs};
 use super::index::IndexDefinition;
@@ -120,6 +121,12 @@ impl SourceDefinitions {
             needs.add_templates(&self.uses, definition.data_stream.as_ref().unwrap_or(index));
         }
         needs
+    }
+
+    /// Whether its ingest pipeline of this name does something else than `other`.
+    pub(crate) fn pipeline_differs(&self, name: &str, other: &Value) -> bool {
+        let own = self.uses.get(&Kind::Pipeline).and_then(|all| all.get(name));
+        own.is_some_and(|own| own["processors"] != other["processors"])
     }
 
     /// A note for each kind of dependency that could not be read.

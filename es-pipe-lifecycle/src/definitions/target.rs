@@ -30,12 +30,15 @@ impl TargetCluster {
     ) -> Result<Self> {
         let crossing = Crossing::between(source.flavor(), to.about().await?);
         let mut cluster = Self { crossing, ..Self::default() };
+        let mut kinds = BTreeSet::from_iter(source.needs().0.into_iter().map(|(kind, _)| kind));
         if creates {
-            let needed = source.needs().0.into_iter().map(|(kind, _)| kind);
-            for kind in BTreeSet::from_iter(needed.chain(Kind::TEMPLATES)) {
-                if let Some(bodies) = kind.all(to).await? {
-                    cluster.bodies.insert(kind, bodies);
-                }
+            kinds.extend(Kind::TEMPLATES.into_iter().chain([Kind::Component]));
+        } else {
+            kinds.retain(|&kind| kind == Kind::Pipeline && source.uses.contains_key(&kind));
+        }
+        for kind in kinds {
+            if let Some(bodies) = kind.all(to).await? {
+                cluster.bodies.insert(kind, bodies);
             }
         }
         if carry == Carry::Everything {
@@ -46,6 +49,12 @@ impl TargetCluster {
             }
         }
         Ok(cluster)
+    }
+
+    /// Whether its ingest pipeline of this name does something else than the source's.
+    pub(crate) fn has_other_pipeline(&self, source: &SourceDefinitions, name: &str) -> bool {
+        let theirs = self.bodies.get(&Kind::Pipeline).and_then(|all| all.get(name));
+        theirs.is_some_and(|theirs| source.pipeline_differs(name, theirs))
     }
 
     /// Plans as if no template matched a target.

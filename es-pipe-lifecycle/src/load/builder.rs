@@ -269,7 +269,8 @@ impl Load {
     /// If the options or definitions are invalid, the cluster cannot be observed, or the load
     /// cannot work on it as it is.
     pub async fn plan(self) -> Result<Plan, LoadError> {
-        Plan::of(self.cluster, self.options, self.definitions, self.variables, self.data).await
+        Box::pin(Plan::of(self.cluster, self.options, self.definitions, self.variables, self.data))
+            .await
     }
 
     /// [Plans](Self::plan) the load and [applies](Plan::apply) the plan.

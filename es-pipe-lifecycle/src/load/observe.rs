@@ -121,27 +121,17 @@ pub(super) async fn aliases(
     Ok(found.into_iter().map(|(name, it)| (name, it.aliases.keys().cloned().collect())).collect())
 }
 
-/// The indices behind `names`. One on a remote state goes by its bare name, as it may be ours.
+/// The indices behind `names`. One on a remote cluster goes by its bare name, as it may be ours.
 async fn sources(cluster: &Cluster, names: &str) -> Result<BTreeMap<String, Option<String>>> {
-    #[derive(Deserialize)]
-    struct Capabilities {
-        indices: Option<Vec<String>>,
-    }
-    let request = cluster.get([names, "_field_caps"]).query("fields", "_id");
-    let listed = cluster.send(request).await?.success()?.json::<Capabilities>()?.indices;
+    let indices = cluster.field_caps(names, &["_id"]).await?.indices;
     let request = cluster.get([names, "_settings", "index.uuid"]).query("flat_settings", true);
     let reply = cluster.send(request).await?;
-    // Before 7.2, only the settings list the indices.
-    let settings: Object = if listed.is_none() || reply.is_success() {
-        reply.success()?.json()?
-    } else {
-        Object::new()
-    };
+    let settings: Object = if reply.is_success() { reply.json()? } else { Object::new() };
     let identify = |name: String| {
         let uuid = settings.get(&name).and_then(|it| it["settings"]["index.uuid"].as_str());
         (name.rsplit(':').next().unwrap_or_default().to_owned(), uuid.map(Into::into))
     };
-    Ok(listed.into_iter().flatten().chain(settings.keys().cloned()).map(identify).collect())
+    Ok(indices.into_iter().chain(settings.keys().cloned()).map(identify).collect())
 }
 
 async fn generations(cluster: &Cluster, alias: &str) -> Result<Vec<Generation>> {

@@ -67,7 +67,8 @@ impl Options {
         self.check_names()?;
         self.check_work(has_data)?;
         let rolls = self.alias && self.action == Some(DataAction::Delete);
-        let implies_sync = rolls && !self.sync;
+        let managed = [&definitions.pipelines, &definitions.policies, &definitions.transforms];
+        let implies_sync = rolls && !self.sync && managed.iter().any(|it| it.is_some());
         self.sync |= rolls;
         let warnings = [
             (

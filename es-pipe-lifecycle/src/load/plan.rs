@@ -64,14 +64,14 @@ impl Plan {
             let mut state = observe::state(&cluster, &options, &declared, source.as_ref()).await?;
             if let Some(origin) = &origin {
                 let created = created_index(&options, &declared, &state);
-                let has_mappings = declared.mappings.is_some();
+
                 let changes = &options.field_changes;
                 state.inherited = inherited::plan(
                     &cluster,
                     origin,
                     &state,
                     created.as_deref(),
-                    has_mappings,
+                    &declared,
                     changes,
                 )
                 .await?;
@@ -109,7 +109,8 @@ impl Plan {
     /// # Cancellation
     /// Dropping the future abandons the run as a crash would. The same load then converges.
     pub async fn apply(self) -> Result<LoadReport, LoadError> {
-        Applier::new(self.cluster, self.options, self.data, self.size, self.report).run().await
+        let applier = Applier::new(self.cluster, self.options, self.data, self.size, self.report);
+        Box::pin(applier.run()).await
     }
 
     /// Reads the data through in place of applying the plan, and sends nothing. Gives its counts,

@@ -70,13 +70,9 @@ async fn one_index_is_picked_out_and_a_difference_shows_in_both_directions() {
     let all = format!("{}/{name}-*", server.url());
     sandbox.run([&all, "nightly/"]).await.exits(0);
     let (target, picked) = (server.index("restored"), format!("nightly/{name}-a"));
-    sandbox
-        .command(["nightly/", &target.url()])
-        .args(FLAGS)
-        .run()
-        .await
-        .exits(2)
-        .says("different mappings");
+    // Two of the indices share an id, so one target cannot hold both.
+    let merged = server.index("merged");
+    sandbox.command(["nightly/", &merged.url()]).args(FLAGS).run().await.exits(1);
     sandbox.command([&picked, &target.url()]).args(FLAGS).run().await.exits(0).says("5 of 5");
     assert_eq!(stored(&target).await, stored(&sources[0]).await);
 

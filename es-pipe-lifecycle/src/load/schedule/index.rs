@@ -47,7 +47,9 @@ impl Planner<'_> {
         }
         if named.kind == Kind::Index && options.alias {
             self.warn(match deletes {
-                true => format!("{name} is an index and not an alias, and none of it will be kept"),
+                true => {
+                    format!("{name} is an index and not an alias, so an alias will take its place")
+                }
                 false => {
                     format!("{name} is an index and not an alias, so it is used as the target")
                 }
@@ -235,8 +237,7 @@ impl Planner<'_> {
             None => self.created.is_some(),
         };
         let may_be_older = |it: &&Inherited| {
-            it.is_base
-                && !it.may_add_fields
+            !it.may_add_fields
                 && self
                     .declared
                     .mappings
