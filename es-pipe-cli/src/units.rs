@@ -44,6 +44,14 @@ pub(crate) fn counted(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { "s" })
 }
 
+/// The sign is needed, since 0.2 could mean a fifth or a five-hundredth.
+pub(crate) fn share(text: &str) -> Result<f64, &'static str> {
+    let number = text.trim().strip_suffix('%').or((text == "0").then_some(text));
+    let percent = number.and_then(|number| number.trim().parse::<f64>().ok());
+    let percent = percent.filter(|percent| (0.0..=100.0).contains(percent));
+    percent.map(|percent| percent / 100.0).ok_or("write 0% to 100%, with the sign")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -23,6 +23,8 @@ mod load;
 #[allow(missing_debug_implementations)]
 pub mod mirror;
 mod names;
+#[doc(hidden)]
+pub mod replace;
 mod setup;
 
 pub use declared::Definition;

@@ -161,6 +161,13 @@ impl Job {
         self
     }
 
+    /// The largest share of its documents, from 0 to 1, that a backup or a mirror's target may lose
+    /// in one run. By default, one that holds 100 or more may lose half.
+    pub fn max_shrink(mut self, share: f64) -> Self {
+        self.options.max_shrink = Some(share);
+        self
+    }
+
     /// How passing faults are retried.
     pub fn retry(mut self, policy: RetryPolicy) -> Self {
         self.options.retry = policy;

@@ -53,6 +53,7 @@ pub struct Options {
     pub(crate) shard: Shard,
     pub(crate) fields: Vec<String>,
     pub(crate) time_field: Option<String>,
+    pub(crate) max_shrink: Option<f64>,
     /// What the job's transforms do to the fields, which a new target's mappings must follow.
     pub(crate) field_changes: FieldChanges,
     /// The job's checkpoint and rejects, which a glob must not find.

@@ -128,7 +128,7 @@ pub(super) struct LoadArgs {
     pub(super) min_docs: Option<u64>,
 
     /// Largest share of the documents that a replacement may lose, such as 20%
-    #[arg(long, value_name = "PERCENT", value_parser = share)]
+    #[arg(long, value_name = "PERCENT", value_parser = crate::units::share)]
     pub(super) max_shrink: Option<f64>,
 
     /// Print the steps and check the data, and change nothing
@@ -203,14 +203,6 @@ pub(crate) fn command() -> Command {
         let is_hidden = NOT_FOR_LOAD.contains(&flag.get_id().as_str());
         flag.hide(is_hidden)
     })
-}
-
-/// The sign is needed, since 0.2 could mean a fifth or a five-hundredth.
-fn share(text: &str) -> Result<f64, &'static str> {
-    let number = text.trim().strip_suffix('%').or((text == "0").then_some(text));
-    let percent = number.and_then(|number| number.trim().parse::<f64>().ok());
-    let percent = percent.filter(|percent| (0.0..=100.0).contains(percent));
-    percent.map(|percent| percent / 100.0).ok_or("write 0% to 100%, with the sign")
 }
 
 impl LoadArgs {

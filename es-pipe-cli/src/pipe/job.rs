@@ -12,6 +12,7 @@ use crate::invocation::Given;
 use crate::loki::LokiArgs;
 use crate::query_input::{Language, LokiInputArgs};
 use crate::run::Session;
+use crate::units;
 
 #[derive(clap::Args)]
 #[command(about = None, long_about = None)]
@@ -23,6 +24,10 @@ pub(super) struct EndpointArgs {
     /// Field for --since and --until, and for the time of a line in Loki [default: @timestamp]
     #[arg(long, value_name = "PATH")]
     time_field: Option<String>,
+
+    /// Largest share of its documents that a backup or a mirror's target may lose [default: 50%]
+    #[arg(long, value_name = "PERCENT", value_parser = units::share)]
+    max_shrink: Option<f64>,
 
     #[command(flatten)]
     pub(super) file_input: FileInputArgs,
@@ -68,6 +73,9 @@ impl EndpointArgs {
             .fields(self.fields.iter().map(|field| field.trim()));
         if let Some(time_field) = &self.time_field {
             job = job.time_field(time_field);
+        }
+        if let Some(share) = self.max_shrink {
+            job = job.max_shrink(share);
         }
         job = given.option::<FileInputArgs, _, _>(job, self.file_input.change(session));
         job = language.apply(job, (&self.index_input, &self.loki_input), given)?;
