@@ -20,6 +20,20 @@ pub fn path_for_shard(path: &Path, shard: Shard) -> Option<PathBuf> {
     name_for_shard(path.to_str()?, shard).map(PathBuf::from)
 }
 
+/// Whether a table's cell is written with an apostrophe before it, and so read without one.
+///
+/// That is text which a spreadsheet would run, and the same after apostrophes of its own. A
+/// spreadsheet runs nothing for a negative number, which is text in a CSV input.
+pub fn needs_apostrophe(text: &str) -> bool {
+    let digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
+    let is_negative_number =
+        || text.strip_prefix('-').is_some_and(|number| number.splitn(2, '.').all(digits));
+    let bare = text.trim_start_matches('\'');
+    let starts_formula = bare.starts_with(['\t', '\r', '\n'])
+        || bare.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
+    starts_formula && !is_negative_number()
+}
+
 /// The error of a run that was asked to stop.
 pub fn stopped() -> Error {
     Error::new(ErrorKind::Stopped, "the run was stopped before its end")

@@ -31,6 +31,8 @@ mod loki;
 mod sorted;
 #[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
 mod sql;
+#[doc(hidden)]
+pub mod table;
 #[cfg(any(feature = "loki", feature = "mysql", feature = "postgres", feature = "sqlite"))]
 mod versioned;
 

@@ -2,9 +2,11 @@
 
 use std::any::Any;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use es_pipe_core::{Result, Source, async_trait};
 use es_pipe_sources::SortKey;
+use es_pipe_sources::table::Table;
 
 /// A place that records come from. Only [`source`](Self::source) is required.
 ///
@@ -33,5 +35,11 @@ pub trait Input: Any + Send + Sync {
     /// verified.
     fn is_endless(&self) -> bool {
         false
+    }
+
+    /// Its rows, if it is a table for which a new index should be mapped.
+    #[doc(hidden)]
+    fn table(&self) -> Option<Arc<dyn Table>> {
+        None
     }
 }

@@ -126,6 +126,9 @@ impl LoadData {
         if let Some(index) = (&*input as &dyn Any).downcast_ref::<IndexSource>() {
             return Ok(load.data_from_index(index.clone()));
         }
+        if let Some(table) = input.table() {
+            load = load.data_table(table);
+        }
         // A load may read its data twice. Backups and local files give the same records again, so
         // only other inputs need the load's temporary file.
         if let Some(backup) = BackupInput::of(&*input).cloned() {

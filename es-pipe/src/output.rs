@@ -2,8 +2,10 @@
 
 use std::any::Any;
 use std::path::Path;
+use std::sync::Arc;
 
-use es_pipe_core::{DryRun, Error, Remedy, Result, Sink, async_trait};
+use es_pipe_core::{DryRun, Error, Pipeline, Remedy, Result, Sink, async_trait};
+use es_pipe_sources::table::Table;
 
 use crate::input::Input;
 use crate::verification::Verifier;
@@ -45,6 +47,18 @@ pub trait Output: Any + Send + Sync {
     /// [look at](Sink::prepare) each record.
     fn dry_sink(&self, sink: Box<dyn Sink>) -> Box<dyn Sink> {
         Box::new(DryRun::new(sink))
+    }
+
+    /// `sink`, made ready for the rows of a table. `shape` gives a pipeline the job's transforms.
+    #[doc(hidden)]
+    async fn for_table(
+        &self,
+        sink: Box<dyn Sink>,
+        _table: Arc<dyn Table>,
+        _shape: Box<dyn FnOnce(Pipeline) -> Pipeline + Send>,
+        _is_dry: bool,
+    ) -> Result<Box<dyn Sink>> {
+        Ok(sink)
     }
 
     /// What there is to show once a dry run has ended.

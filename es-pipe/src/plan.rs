@@ -161,6 +161,7 @@ impl JobPlan {
         let mut ending = Ok(());
         if mode != Mode::Verify {
             let is_dry = mode == Mode::DryRun;
+            let sink = reading.fit(&*output, sink, is_dry).await?;
             let sink = if is_dry { output.dry_sink(sink) } else { sink };
             let pipeline = moving.apply(&reading, reading.join(sink).await?, is_dry)?;
             let (error, moved) = match pipeline.run().await {

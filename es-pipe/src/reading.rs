@@ -13,6 +13,7 @@ use es_pipe_sources::SortedByTime;
 
 use crate::input::Input;
 use crate::options::Change;
+use crate::output::Output;
 
 #[derive(Clone)]
 pub(crate) struct JobInput {
@@ -43,6 +44,19 @@ impl JobInput {
             }
             _ => Pipeline::new(source, sink),
         })
+    }
+
+    /// `sink` as `output` wants it for the input, if that is a table.
+    pub(crate) async fn fit(
+        &self,
+        output: &dyn Output,
+        sink: Box<dyn Sink>,
+        is_dry: bool,
+    ) -> Result<Box<dyn Sink>> {
+        let Some(table) = self.input.table() else { return Ok(sink) };
+        let reading = self.clone();
+        let shape = Box::new(move |pipeline| reading.shape(pipeline));
+        self.stop.unless_stopped(output.for_table(sink, table, shape, is_dry)).await
     }
 
     pub(crate) fn shape(&self, pipeline: Pipeline) -> Pipeline {

@@ -110,6 +110,7 @@ fn with_passes(load: Load, session: Session) -> Load {
     let load = load.field_changes(FieldChanges::of(|pipeline| session.reread(pipeline)));
     load.configure(move |pipeline, pass| match pass {
         Pass::Store => session.configure(pipeline),
+        Pass::Survey => Ok(session.reread(pipeline)),
         _ if session.is_dry_run() => session.configure(pipeline),
         // Rejections that are allowed come again when the data is stored.
         _ if session.args().max_rejects > Some(0) => Ok(session.reread(pipeline)),

@@ -30,7 +30,7 @@ pub(super) struct IndexOutputArgs {
     #[arg(long)]
     with_definitions: bool,
 
-    /// Do not give a new output the mappings and settings of the input, an index or a backup
+    /// Do not give a new output the mappings and settings of an index or a backup, or mappings for a table's rows
     #[arg(long, conflicts_with = "with_definitions")]
     no_definitions: bool,
 

@@ -50,4 +50,5 @@ mod shards;
 mod signing;
 mod sql_input;
 mod support;
+mod tables;
 mod templates;

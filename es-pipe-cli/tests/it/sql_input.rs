@@ -6,6 +6,7 @@ use sqlx::{AssertSqlSafe, Connection, Executor};
 
 use crate::load::load;
 use crate::support::{Command, Sandbox, documents, sorted, with_kills};
+use crate::tables::{metric, types};
 
 /// A table of its own, which statements call `TBL`.
 struct Table {
@@ -82,7 +83,10 @@ async fn each_servers_own_types_do_too() {
     let query = "select 12345678901234567890.123456789::numeric d, array[1, null] a, 'NaN'::float f, \
         '2025-03-01 10:00+01'::timestamptz t";
     let expected = r#"{"d":12345678901234567890.123456789,"a":[1,null],"f":"NaN","t":"2025-03-01T09:00:00+00:00"}"#;
-    assert_eq!(postgres.read(query, "-").run().await.exits(0).stdout.trim(), expected);
+    assert_eq!(
+        postgres.read(query, "-").env("PGTZ", "UTC").run().await.exits(0).stdout.trim(),
+        expected
+    );
 
     mysql.run("create table TBL (d decimal(30,9), u bigint unsigned, z int(4) zerofill, b bit(9), \
         s varchar(9) collate utf8mb4_bin, t timestamp); insert into TBL values \
@@ -224,4 +228,91 @@ async fn a_load_takes_the_rows_of_a_query_and_a_bad_query_replaces_nothing() {
         assert_eq!(index.count().await, 3);
         table.run("drop table TBL").await;
     }
+}
+
+#[tokio::test]
+async fn a_new_index_takes_every_row_with_its_declared_type() {
+    let own = [
+        ("boolean", "'infinity'", "true"),
+        ("tinyint(1)", "'0000-00-00'", "2"),
+        ("boolean", "''", "2"),
+    ];
+    for (table, (boolean, odd_date, odd_flag)) in Table::in_each().into_iter().zip(own) {
+        let lenient = if table.url.starts_with("my") { "set sql_mode = '';" } else { "" };
+        table.run(&format!(
+            "{lenient} create table TBL (day date, flag {boolean}, price decimal(9,2), x double precision, zip text);
+             insert into TBL values ({odd_date}, true, 10, 1, '7'), ('2025-03-01', {odd_flag}, 0.75, 2, '8'),
+               (null, false, 2.5, 3, '9')"
+        )).await;
+        // Only the first query needs its rows looked at.
+        for (columns, more) in [("*", "price:double "), ("day, flag, x, zip", "")] {
+            let index = Server::shared().index("typed");
+            table.read(&format!("select {columns} from TBL"), &index.url()).run().await.exits(0);
+            let flag = if odd_flag == "2" { "long" } else { "boolean" };
+            assert_eq!(
+                types(&index).await,
+                format!("day:date flag:{flag} {more}x:double zip:text")
+            );
+            assert_eq!(index.count().await, 3);
+            assert_eq!(metric(&index, "value_count", "day").await, 1);
+            if columns == "*" {
+                assert_eq!(metric(&index, "sum", "price").await, 13.25);
+            }
+            if odd_flag == "2" {
+                assert_eq!(metric(&index, "sum", "flag").await, 3.0);
+            }
+        }
+        table.run("drop table TBL").await;
+    }
+}
+
+#[tokio::test]
+async fn a_query_runs_in_the_zone_of_the_databases_own_client() {
+    let [postgres, mysql, _] = Table::in_each();
+    postgres.run("create role TBL login; alter role TBL set timezone = 'Asia/Tokyo'; alter role TBL set datestyle = 'SQL, DMY'").await;
+    let (_, place) = postgres.url.split_once('@').unwrap();
+    let url = format!("postgres://{}@{place}", postgres.name);
+    let query = "select '2025-03-01 20:00Z'::timestamptz::date as day, '05/01/2025'::date as typed";
+    let read = || postgres.sandbox.command([&url, "-", "--query", query]);
+    let usual = read().run().await;
+    let told = read().env("PGTZ", "America/Lima").run().await;
+    postgres.run("drop role TBL").await;
+    assert_eq!(usual.exits(0).stdout.trim(), r#"{"day":"2025-03-02","typed":"2025-01-05"}"#);
+    assert_eq!(told.exits(0).documents()[0]["day"], "2025-03-01");
+
+    mysql.run("create table TBL (t timestamp(3) null); insert into TBL values ('2025-03-01 20:00:00.25')").await;
+    let url = format!("{}?timezone=%2B09:00", mysql.url);
+    let query = format!("select t, date(t) as day from {}", mysql.name);
+    let read = || {
+        mysql.sandbox.run([
+            &url,
+            "-",
+            "--query",
+            &query,
+            "--sort",
+            "t",
+            "--checkpoint",
+            "jobs.json",
+        ])
+    };
+    assert_eq!(
+        read().await.exits(0).stdout.trim(),
+        r#"{"t":"2025-03-01T20:00:00.250Z","day":"2025-03-02"}"#
+    );
+    mysql.run("insert into TBL values ('2025-03-01 20:00:00.251')").await;
+    read().await.exits(0).says("Piped 1 of 1");
+    mysql.run("drop table TBL").await;
+}
+
+#[tokio::test]
+async fn a_job_that_was_saved_in_utc_stays_in_it() {
+    let [Table { sandbox, url, .. }, ..] = Table::in_each();
+    let query =
+        "select n, '2025-03-01 20:00Z'::timestamptz::date as day from generate_series(1, 2) n";
+    let flags = ["--query", query, "--sort", "n", "--checkpoint", "jobs.json"];
+    let read = || sandbox.command([&url, "-"]).args(flags).env("PGTZ", "Asia/Tokyo").run();
+    assert_eq!(read().await.exits(0).documents()[0]["day"], "2025-03-02");
+    let saved = sandbox.read("jobs.json").replace(r#""version":2"#, r#""version":1"#);
+    sandbox.write("jobs.json", saved.replace(r#",{"last":{"text":"2"},"rows":1}"#, ""));
+    assert_eq!(read().await.exits(0).stdout.trim(), r#"{"n":2,"day":"2025-03-01"}"#);
 }

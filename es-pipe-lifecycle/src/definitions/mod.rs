@@ -1,7 +1,7 @@
 //! Carries an index's mappings, settings and aliases, and the templates and pipelines that it
 //! uses, to another index, cluster, vendor or version. Every job does so in the same steps:
 //!
-//! 1. Read the [`SourceDefinitions`], from a cluster or a backup.
+//! 1. Read the [`SourceDefinitions`], from a cluster, a backup or the rows of a [`table`].
 //! 2. Observe the [`TargetCluster`].
 //! 3. Make a [`DefinitionPlan`] from the two, with no I/O.
 //! 4. Apply it.
@@ -18,6 +18,7 @@ pub(crate) mod mappings;
 mod plan;
 mod source;
 pub(crate) mod strict;
+pub mod table;
 mod target;
 
 pub(crate) use dependencies::Dependency;

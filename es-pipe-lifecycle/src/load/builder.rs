@@ -170,6 +170,13 @@ impl Load {
         self
     }
 
+    /// Says that the data is this table, whose rows give a new index its mappings.
+    #[doc(hidden)]
+    pub fn data_table(mut self, table: std::sync::Arc<dyn es_pipe_sources::table::Table>) -> Self {
+        self.data.table = Some(table);
+        self
+    }
+
     /// What to do with the data. Without an action, the data is not read.
     pub fn action(mut self, action: DataAction) -> Self {
         self.options.action = Some(action);

@@ -16,6 +16,7 @@ mod schedule;
 mod size;
 mod state;
 mod step;
+mod table;
 
 pub use builder::Load;
 pub use data::Pass;

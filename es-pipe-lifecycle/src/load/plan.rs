@@ -14,7 +14,7 @@ use super::report::LoadReport;
 use super::schedule::{created_index, schedule};
 use super::size::SizeLimits;
 use super::step::{Op, Step};
-use super::{inherited, observe};
+use super::{inherited, observe, table};
 use crate::declared::{Definitions, Variables};
 
 /// What a [`Load`](crate::Load) will do to the cluster as it was just observed.
@@ -46,7 +46,7 @@ impl Plan {
         mut options: Options,
         definitions: Definitions,
         variables: Variables,
-        data: Data,
+        mut data: Data,
     ) -> Result<Self, LoadError> {
         let invalid = |error| LoadError::new(InvalidOptions, error);
         let mut warnings = options.settle(&definitions, data.input.is_some()).map_err(invalid)?;
@@ -60,6 +60,7 @@ impl Plan {
 
         let source = data.index();
         let origin = data.origin(&cluster).filter(|_| options.action.is_some());
+        let stop = data.stop.clone();
         let observing = async {
             let mut state = observe::state(&cluster, &options, &declared, source.as_ref()).await?;
             if let Some(origin) = &origin {
@@ -75,10 +76,13 @@ impl Plan {
                     changes,
                 )
                 .await?;
+            } else if let Some(created) = created_index(&options, &declared, &state) {
+                state.inherited =
+                    table::plan(&cluster, &mut data, &created, &options, &declared).await?;
             }
             Ok(state)
         };
-        let state = data.stop.clone().unless_stopped(observing).await;
+        let state = stop.unless_stopped(observing).await;
         let schedule = state
             .map_err(|error| LoadError::new(Run, error))
             .and_then(|state| schedule(&options, &declared, &state))

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::io;
 
+use es_pipe_core::plumbing::needs_apostrophe;
 use es_pipe_core::{Field, Record};
 
 pub(super) fn write_header(columns: &[String], delimiter: u8, out: &mut Vec<u8>) -> io::Result<()> {
@@ -71,21 +72,13 @@ fn find_through_arrays<'a>(value: Field<'a>, path: &str, found: &mut Vec<&'a [u8
 
 /// Puts an apostrophe before text that a spreadsheet would run.
 pub(super) fn as_text(text: Cow<'_, str>) -> Cow<'_, [u8]> {
-    let starts_formula = text.starts_with(['\t', '\r', '\n'])
-        || text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
-    if starts_formula && !is_negative_number(&text) {
+    if needs_apostrophe(&text) {
         return [b"'", text.as_bytes()].concat().into();
     }
     match text {
         Cow::Borrowed(text) => text.as_bytes().into(),
         Cow::Owned(text) => text.into_bytes().into(),
     }
-}
-
-/// Such strings are what a CSV input's numbers are, and a spreadsheet runs nothing for them.
-fn is_negative_number(text: &str) -> bool {
-    let digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
-    text.strip_prefix('-').is_some_and(|number| number.splitn(2, '.').all(digits))
 }
 
 #[cfg(test)]

@@ -273,6 +273,6 @@ impl FileSourceBuilder {
         if options.follows {
             follow::check(&found, &options)?;
         }
-        Ok(FileSource::from_parts(found, options))
+        Ok(FileSource::from_parts(Arc::new(found), Arc::new(options)))
     }
 }

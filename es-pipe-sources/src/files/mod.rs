@@ -46,4 +46,4 @@ pub use format::Format;
 pub use options::Policy;
 pub use remote::RemoteFile;
 pub use source::FileSource;
-pub use table::{CellType, EmptyCells};
+pub use table::{CellType, EmptyCells, infinity, is_missing, is_number, may_have_thousands};

@@ -8,6 +8,7 @@ use serde_json::json;
 
 use super::format::Format;
 use super::lines::LineOptions;
+use super::position::VERSION;
 use super::remote::RemoteFile;
 use super::table::{Manner, TableOptions};
 
@@ -56,6 +57,8 @@ pub(super) struct Options {
     pub(super) follows: bool,
     /// The job was begun with positions of version 1, so files must be cut up as they were then.
     pub(super) is_version_1: bool,
+    /// The version of the positions that the job was begun with.
+    pub(super) version: u32,
     pub(super) table: TableOptions,
     pub(super) lines: LineOptions,
     pub(super) sheet: Option<String>,
@@ -85,6 +88,7 @@ impl Options {
             sorts_by_path: false,
             follows: false,
             is_version_1: false,
+            version: VERSION,
             table: TableOptions::default(),
             lines: LineOptions::default(),
             sheet: None,
@@ -100,13 +104,22 @@ impl Options {
         }
     }
 
-    pub(super) fn for_version_1(&self) -> Self {
-        Self { is_version_1: true, inspects: false, sorts_by_path: true, ..self.clone() }
+    pub(super) fn for_version(&self, version: u32) -> Self {
+        let options = Self { version, ..self.clone() };
+        match version {
+            1 => Self { is_version_1: true, inspects: false, sorts_by_path: true, ..options },
+            _ => options,
+        }
     }
 
     pub(super) fn table_manner(&self) -> Manner {
         let Self { keeps_whitespace, inspects, is_version_1, .. } = *self;
-        Manner { keeps_whitespace, inspects, is_version_1 }
+        Manner {
+            keeps_whitespace,
+            inspects,
+            is_version_1,
+            interprets: inspects && self.version > 2,
+        }
     }
 
     /// Saved jobs depend on this text, so a new option may appear in it only when it is set.

@@ -13,7 +13,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use super::frame::{Frame, Kind};
 
 /// It rises when files are cut into other frames. A job stays with the version that it began with.
-pub(super) const VERSION: u32 = 2;
+pub(super) const VERSION: u32 = 3;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct FilePosition {
@@ -72,8 +72,8 @@ pub(super) struct Tracker {
 }
 
 impl Tracker {
-    pub(super) fn new(saved: FilePosition, is_version_1: bool) -> Self {
-        Self { saved, version: (!is_version_1).then_some(VERSION), ..Self::default() }
+    pub(super) fn new(saved: FilePosition, version: u32) -> Self {
+        Self { saved, version: (version > 1).then_some(version), ..Self::default() }
     }
 
     /// Whether the frame is past the saved position.

@@ -248,7 +248,7 @@ impl Reader {
             .and_then(|bundle| Ids::new(bundle, &input.address, folder, is_version_1));
         let converter = Converter::new(input, unread.partition, format, ids, folder, options);
         let tracker =
-            self.context.is_checkpointed().then(|| Tracker::new(unread.saved, is_version_1));
+            self.context.is_checkpointed().then(|| Tracker::new(unread.saved, options.version));
         self.packer().start_file(converter, tracker, unread.first_shard);
     }
 }

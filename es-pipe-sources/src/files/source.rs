@@ -17,7 +17,9 @@ use super::members::read_archive;
 use super::options::Options;
 use super::packer::{Conversion, Message, Packer};
 use super::reader::Reader;
+use super::table::FileTable;
 use super::{follow, position};
+use crate::table::Table;
 
 /// How long the reader may stay silent before a part-filled bundle is taken from it.
 const IDLE: Duration = Duration::from_millis(100);
@@ -75,8 +77,8 @@ impl Drop for OpenFiles {
 }
 
 impl FileSource {
-    pub(super) fn from_parts(found: Found, options: Options) -> Self {
-        Self { found: Arc::new(found), options: Arc::new(options), reading: None, followed: None }
+    pub(super) fn from_parts(found: Arc<Found>, options: Arc<Options>) -> Self {
+        Self { found, options, reading: None, followed: None }
     }
 
     /// The local files that it reads, in order, with `-` for stdin.
@@ -96,6 +98,19 @@ impl FileSource {
     /// Whether it [follows](super::FileSourceBuilder::follow) its files, and so never ends.
     pub fn is_following(&self) -> bool {
         self.options.follows
+    }
+
+    /// Its rows, if it has a table, can be read twice, and may be inspected.
+    #[doc(hidden)]
+    pub fn table(&self) -> Option<Arc<dyn Table>> {
+        let is_table = |format: Option<Format>| {
+            matches!(format, Some(Format::Csv | Format::Tsv | Format::Sheet | Format::Parquet))
+        };
+        let can_look = self.options.inspects && !self.options.follows && !self.has_stream();
+        if !can_look || !self.formats().any(is_table) {
+            return None;
+        }
+        Some(Arc::new(FileTable::new(Arc::clone(&self.found), Arc::clone(&self.options))))
     }
 
     fn has_stream(&self) -> bool {
@@ -134,10 +149,7 @@ impl Source for FileSource {
     }
 
     async fn open(&mut self, context: &SourceContext) -> Result<()> {
-        let options = match position::version_of(context)? {
-            1 => Arc::new(self.options.for_version_1()),
-            _ => Arc::clone(&self.options),
-        };
+        let options = Arc::new(self.options.for_version(position::version_of(context)?));
         if options.follows {
             self.followed = Some(follow::start(self.found.arguments.clone(), options, context)?);
             return Ok(());

@@ -11,6 +11,7 @@ mod position;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod reading;
+mod schema;
 mod session;
 mod source;
 #[cfg(feature = "sqlite")]

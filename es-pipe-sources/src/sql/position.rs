@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::cell::Cell;
 
-const VERSION: u32 = 1;
+/// A job stays with the version that it began with. Version 1 runs its query in UTC, and gives 0 and
+/// 1 as booleans whatever else their column holds.
+const VERSION: u32 = 2;
 const MOST_STRETCHES: usize = 128;
 
 #[derive(Serialize, Deserialize)]
@@ -18,6 +20,9 @@ pub(super) struct Position {
     pub(super) nulls: Option<u64>,
     /// In order. Each holds the rows past the one before it, up to and with its `last`.
     pub(super) stretches: Vec<Stretch>,
+    /// The columns of a boolean type that held other numbers too when the job began.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) numbers: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -35,8 +40,13 @@ pub(super) struct Change {
 
 impl Position {
     pub(super) fn of(context: &SourceContext) -> Result<Self> {
-        let start = || Self { version: VERSION, nulls: None, stretches: Vec::new() };
+        let start =
+            || Self { version: VERSION, nulls: None, stretches: Vec::new(), numbers: Vec::new() };
         Ok(crate::versioned::position(context, VERSION)?.unwrap_or_else(start))
+    }
+
+    pub(super) fn is_version_1(&self) -> bool {
+        self.version == 1
     }
 
     /// Moves past all the rows that have this sort value.

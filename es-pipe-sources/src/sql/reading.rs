@@ -7,14 +7,14 @@ use std::time::Duration;
 use es_pipe_core::{
     Batch, Error, ErrorKind, Location, Record, Rejection, Remedy, Result, SourceContext,
 };
-use futures::StreamExt;
+use futures::{StreamExt, TryStreamExt};
 use serde_json::json;
 use tokio::sync::mpsc;
 
 use super::address::Address;
 use super::cell::Cell;
 use super::position::{Change, Position};
-use super::session::{Column, Session, explain};
+use super::session::{Column, Session, Zone, explain};
 use super::statements::{Statements, unsortable};
 
 const CONNECT_WITHIN: Duration = Duration::from_secs(30);
@@ -25,6 +25,8 @@ pub(super) struct SqlOptions {
     pub(super) query: String,
     pub(super) sort: Option<String>,
     pub(super) allow_missing: bool,
+    /// The URL sets the time zone of a session with MySQL.
+    pub(super) names_zone: bool,
 }
 
 /// `None` once every row is read.
@@ -45,9 +47,15 @@ async fn read(
     to: &mpsc::Sender<Message>,
 ) -> Result<()> {
     let SqlOptions { name, query, sort, .. } = options;
-    let mut session = context.retry_policy().run(|| connect(options)).await?;
-    let columns = session.columns(query).await.map_err(|cause| explain(name, cause))?;
+    let mut position = Position::of(context)?;
+    let in_utc = position.is_version_1();
+    let mut session = context.retry_policy().run(|| connect(options, in_utc)).await?;
+    let mut columns = session.columns(query).await.map_err(|cause| explain(name, cause))?;
     check_names(&columns)?;
+    if position.nulls.is_none() {
+        position.numbers = find_numbers(&mut *session, options, &columns).await?;
+    }
+    columns.iter_mut().for_each(|column| column.read_as_number_if_in(&position.numbers));
     let key = |column: &Column| format!("{}:", json!(column.name));
     let mut reader = RowReader {
         options,
@@ -60,7 +68,7 @@ async fn read(
         rows: 0,
     };
     match sort {
-        Some(sort) => reader.sorted(&mut *session, find(&columns, sort)?).await,
+        Some(sort) => reader.sorted(&mut *session, find(&columns, sort)?, position).await,
         None => {
             reader.take_all(&mut *session, reader.statements.unsorted()).await?;
             reader.send(None).await
@@ -68,10 +76,40 @@ async fn read(
     }
 }
 
-async fn connect(SqlOptions { address, name, .. }: &SqlOptions) -> Result<Box<dyn Session>> {
+pub(super) async fn connect(options: &SqlOptions, in_utc: bool) -> Result<Box<dyn Session>> {
+    let SqlOptions { address, name, names_zone, .. } = options;
+    let connecting = async {
+        let mut session = address.connect().await?;
+        session
+            .begin(match (in_utc, *names_zone) {
+                (true, _) => Zone::Utc,
+                (false, true) => Zone::OfUrl,
+                (false, false) => Zone::Usual,
+            })
+            .await?;
+        Ok(session)
+    };
     let silent = |_| Error::new(ErrorKind::Unavailable, format!("{name} does not answer"));
-    let session = tokio::time::timeout(CONNECT_WITHIN, address.connect()).await.map_err(silent)?;
+    let session = tokio::time::timeout(CONNECT_WITHIN, connecting).await.map_err(silent)?;
     session.map_err(|cause| explain(name, cause))
+}
+
+/// The columns of a boolean type that hold another number than 0 and 1 in some row.
+pub(super) async fn find_numbers(
+    session: &mut dyn Session,
+    SqlOptions { name, query, .. }: &SqlOptions,
+    columns: &[Column],
+) -> Result<Vec<String>> {
+    let dialect = session.dialect();
+    let booleans = Vec::from_iter(columns.iter().filter(|column| dialect.is_loose_boolean(column)));
+    if booleans.is_empty() {
+        return Ok(Vec::new());
+    }
+    let statement = Statements { dialect, query, columns }.other_numbers(&booleans);
+    let rows: Result<Vec<_>, _> = session.rows(statement, &[]).try_collect().await;
+    let counts = rows.map_err(|cause| explain(name, cause))?.concat();
+    let found = booleans.iter().zip(counts).filter(|(_, count)| count.as_count() > Some(0));
+    Ok(found.map(|(column, _)| column.name.clone()).collect())
 }
 
 fn check_names(columns: &[Column]) -> Result<()> {
@@ -108,8 +146,12 @@ struct RowReader<'a> {
 }
 
 impl RowReader<'_> {
-    async fn sorted(&mut self, session: &mut dyn Session, sort: &Column) -> Result<()> {
-        let mut position = Position::of(self.context)?;
+    async fn sorted(
+        &mut self,
+        session: &mut dyn Session,
+        sort: &Column,
+        mut position: Position,
+    ) -> Result<()> {
         let after = position.stretches.last().map(|stretch| &stretch.last);
         let statement = self.statements.sorted(sort, after)?;
         if position.nulls.is_some() {

@@ -5,6 +5,7 @@ use es_pipe_core::{Error, ErrorKind};
 use futures::stream::BoxStream;
 
 use super::cell::Cell;
+use crate::CellType;
 
 pub(super) struct Column {
     pub(super) name: String,
@@ -12,17 +13,45 @@ pub(super) struct Column {
     pub(super) kind: String,
 }
 
+/// What a column's type says of its values.
+pub(super) enum Declared {
+    #[cfg_attr(not(any(feature = "mysql", feature = "postgres")), expect(dead_code))]
+    Always(CellType),
+    /// They may ask for another type, as the digits of a decimal may.
+    Usually(CellType),
+    Nothing,
+}
+
 impl Column {
     pub(super) fn of(column: &impl sqlx::Column) -> Self {
         use sqlx::TypeInfo;
         Self { name: column.name().into(), kind: column.type_info().name().to_ascii_uppercase() }
     }
+
+    pub(super) fn read_as_number_if_in(&mut self, numbers: &[String]) {
+        if numbers.contains(&self.name) {
+            self.kind = "TINYINT".into();
+        }
+    }
 }
 
-/// A connection that can change nothing, and sees one snapshot from its first row on.
+/// The time zone that a query runs in.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Zone {
+    /// The one that the database's own client gets.
+    Usual,
+    /// The one that the driver took from the URL.
+    OfUrl,
+    Utc,
+}
+
+/// A connection that, once begun, can change nothing and sees one snapshot from its first row on.
 #[async_trait]
 pub(super) trait Session: Send {
     fn dialect(&self) -> &'static dyn Dialect;
+
+    /// Starts its one transaction.
+    async fn begin(&mut self, zone: Zone) -> sqlx::Result<()>;
 
     /// Runs nothing.
     async fn columns(&mut self, query: &str) -> sqlx::Result<Vec<Column>>;
@@ -46,6 +75,19 @@ pub(super) trait Dialect: Sync {
     /// What to select for a record's field, unless that is the column as it stands.
     fn field(&self, _value: &str, _column: &Column) -> Option<String> {
         None
+    }
+
+    /// What a column is sorted and compared by, unless that is the column as it stands.
+    fn sort_value(&self, _value: &str, _column: &Column) -> Option<String> {
+        None
+    }
+
+    /// The type that a column declares.
+    fn declared(&self, column: &Column) -> Declared;
+
+    /// Whether the column's type is boolean in name, and holds any small number.
+    fn is_loose_boolean(&self, column: &Column) -> bool {
+        matches!(&*column.kind, "BOOL" | "BOOLEAN")
     }
 
     /// What to select for a value that is saved, and later compared with its column. `None` for a

@@ -12,6 +12,8 @@ use tokio::task::JoinSet;
 
 use super::address::Address;
 use super::reading::{self, Message, SqlOptions};
+use super::schema::QueryTable;
+use crate::table::Table;
 
 /// Streams the rows of a query as objects, from one snapshot, on a connection that cannot write.
 /// Each database needs its feature: `postgres`, `mysql` or `sqlite`.
@@ -55,6 +57,16 @@ impl SqlSource {
     /// like with `mysql://`. A [`query`](SqlSourceBuilder::query) is required.
     pub fn builder(url: impl Into<String>) -> SqlSourceBuilder {
         SqlSourceBuilder { url: url.into(), query: String::new(), sort: None, allow_missing: false }
+    }
+
+    pub(super) fn of(options: Arc<SqlOptions>) -> Self {
+        Self { options, running: None }
+    }
+
+    /// Its rows and the types of their columns.
+    #[doc(hidden)]
+    pub fn table(&self) -> Arc<dyn Table> {
+        Arc::new(QueryTable(Arc::clone(&self.options)))
     }
 
     /// The database's file, if it is one.
@@ -102,15 +114,19 @@ impl SqlSourceBuilder {
         }
         let name = address.name().into();
         let query = query.into();
-        let options = SqlOptions { address, name, query, sort, allow_missing };
-        Ok(SqlSource { options: Arc::new(options), running: None })
+        let is_zone = |parameter: &str| {
+            parameter.starts_with("timezone=") || parameter.starts_with("time-zone=")
+        };
+        let names_zone = url.split(['?', '&']).skip(1).any(is_zone);
+        let options = SqlOptions { address, name, query, sort, allow_missing, names_zone };
+        Ok(SqlSource::of(Arc::new(options)))
     }
 }
 
 /// A clone has the same query, and has not been opened.
 impl Clone for SqlSource {
     fn clone(&self) -> Self {
-        Self { options: Arc::clone(&self.options), running: None }
+        Self::of(Arc::clone(&self.options))
     }
 }
 

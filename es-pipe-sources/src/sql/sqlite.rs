@@ -10,18 +10,21 @@ use sqlx::{
 };
 
 use super::cell::Cell;
-use super::session::{Column, Dialect, Session};
+use super::session::{Column, Declared, Dialect, Session, Zone};
+use crate::CellType;
 
 pub(super) async fn connect(options: &SqliteConnectOptions) -> sqlx::Result<SqliteConnection> {
-    let mut connection = options.clone().read_only(true).create_if_missing(false).connect().await?;
-    connection.execute("BEGIN").await?;
-    Ok(connection)
+    options.clone().read_only(true).create_if_missing(false).connect().await
 }
 
 #[async_trait]
 impl Session for SqliteConnection {
     fn dialect(&self) -> &'static dyn Dialect {
         &Sqlite
+    }
+
+    async fn begin(&mut self, _: Zone) -> sqlx::Result<()> {
+        self.execute("BEGIN").await.map(drop)
     }
 
     /// Only a view tells the types as they were declared, such as `JSON`.
@@ -89,6 +92,18 @@ struct Sqlite;
 impl Dialect for Sqlite {
     fn text(&self, text: &str) -> String {
         format!("'{}'", text.replace('\'', "''"))
+    }
+
+    /// Text is also where dates are kept.
+    fn declared(&self, column: &Column) -> Declared {
+        let has = |names: &[&str]| names.iter().any(|name| column.kind.contains(name));
+        Declared::Usually(match &*column.kind {
+            "BOOL" | "BOOLEAN" => CellType::Bool,
+            "DATE" | "DATETIME" | "TIMESTAMP" => CellType::Date,
+            _ if has(&["INT"]) => CellType::Int,
+            _ if has(&["REAL", "FLOA", "DOUB", "NUM", "DEC"]) => CellType::Float,
+            _ => return Declared::Nothing,
+        })
     }
 
     fn key(&self, value: &str, _: &Column) -> Option<String> {

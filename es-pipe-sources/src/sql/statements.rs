@@ -22,6 +22,11 @@ impl Statements<'_> {
         format!("q.{}", self.dialect.name(&column.name))
     }
 
+    fn sort_value(&self, column: &Column) -> String {
+        let value = self.value(column);
+        self.dialect.sort_value(&value, column).unwrap_or(value)
+    }
+
     fn fields(&self) -> String {
         let field = |column| {
             let value = self.value(column);
@@ -56,7 +61,7 @@ impl Statements<'_> {
     pub(super) fn without_value(&self, sort: &Column) -> String {
         let fields = self.fields();
         let table = self.table();
-        let value = self.value(sort);
+        let value = self.sort_value(sort);
         format!(
             "SELECT {fields} FROM {table} WHERE {value} IS NULL ORDER BY {}",
             self.tie_breakers()
@@ -67,7 +72,7 @@ impl Statements<'_> {
     pub(super) fn sorted(&self, sort: &Column, after: Option<&Cell>) -> Result<String> {
         let fields = self.fields();
         let table = self.table();
-        let value = self.value(sort);
+        let value = self.sort_value(sort);
         let key = self.dialect.key(&value, sort).ok_or_else(|| unsortable(sort))?;
         let condition = match after {
             Some(after) => format!("> {}", self.literal(after)?),
@@ -80,9 +85,21 @@ impl Statements<'_> {
         ))
     }
 
+    /// Gives one row, which counts each column's values other than 0 and 1.
+    pub(super) fn other_numbers(&self, columns: &[&Column]) -> String {
+        let count = |column: &&Column| {
+            format!("COUNT(CASE WHEN {} NOT IN (0, 1) THEN 1 END)", self.value(column))
+        };
+        format!(
+            "SELECT {} FROM {}",
+            Vec::from_iter(columns.iter().map(count)).join(", "),
+            self.table()
+        )
+    }
+
     /// Gives a number, which is 0 for the nulls and then counts the stretches, and its rows.
     pub(super) fn counts(&self, sort: &Column, stretches: &[Stretch]) -> Result<String> {
-        let value = self.value(sort);
+        let value = self.sort_value(sort);
         let mut part = format!("CASE WHEN {value} IS NULL THEN 0");
         for (stretch, number) in stretches.iter().zip(1_usize..) {
             part += &format!(" WHEN {value} <= {} THEN {number}", self.literal(&stretch.last)?);

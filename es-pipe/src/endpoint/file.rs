@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use es_pipe_client::store::is_bucket;
 use es_pipe_client::store::local_path;
@@ -13,6 +13,7 @@ use es_pipe_core::{
 };
 use es_pipe_sinks::{FileSink, OutputFormat, StdoutSink};
 use es_pipe_sources::bucket::find_files;
+use es_pipe_sources::table::Table;
 use es_pipe_sources::{FileSource, FileSourceBuilder, Format};
 
 use super::parquet;
@@ -251,6 +252,10 @@ impl Input for FileInput {
 
     fn is_endless(&self) -> bool {
         lock(&self.unopened).is_following()
+    }
+
+    fn table(&self) -> Option<Arc<dyn Table>> {
+        lock(&self.unopened).table()
     }
 }
 

@@ -1,9 +1,10 @@
 //! Queries to a database, at `postgres://`, `mysql://` and `sqlite://`.
 
 use std::path::PathBuf;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use es_pipe_core::{Error, Result, Source, async_trait};
+use es_pipe_sources::table::Table;
 use es_pipe_sources::{SortKey, SqlSource, SqlSourceBuilder};
 
 use crate::address::Endpoint;
@@ -89,5 +90,9 @@ impl Input for Rows {
 
     fn paths(&self) -> &[PathBuf] {
         &self.paths
+    }
+
+    fn table(&self) -> Option<Arc<dyn Table>> {
+        Some(lock(&self.source).table())
     }
 }

@@ -12,6 +12,7 @@ use es_pipe_core::{
 };
 use es_pipe_sinks::BulkSink;
 use es_pipe_sources::IndexSource;
+use es_pipe_sources::table::Table;
 
 use super::options::Options;
 use super::step::Destination;
@@ -29,6 +30,8 @@ pub enum Pass {
     Check,
     /// To store it.
     Store,
+    /// To find the mapping that fits every row of a table. Its rejections come again.
+    Survey,
 }
 
 pub(super) enum Input {
@@ -42,6 +45,7 @@ pub(super) struct Data {
     pub(super) configure: Box<dyn FnMut(Pipeline, Pass) -> Result<Pipeline> + Send>,
     pub(super) stop: Stop,
     pub(super) origin: Option<Origin>,
+    pub(super) table: Option<Arc<dyn Table>>,
     /// The records that the check read.
     checked: u64,
 }
@@ -61,6 +65,7 @@ impl Default for Data {
             configure: Box::new(|pipeline, _| Ok(pipeline)),
             stop: Stop::default(),
             origin: None,
+            table: None,
             checked: 0,
         }
     }

@@ -10,6 +10,9 @@ use super::options::{Manner, TableOptions};
 use crate::files::complaint::{advise, flaw, rejection};
 use crate::files::frame::{Emit, Frame, Kind};
 
+/// How much memory the rows may take that wait for a later one to show what their cells mean.
+const MOST_HELD_BYTES: usize = 16 << 20;
+
 pub(super) struct Body<'a> {
     name: &'a str,
     layout: Layout,
@@ -19,6 +22,9 @@ pub(super) struct Body<'a> {
     json: Vec<u8>,
     /// For each of a sheet's columns, the kinds of cell that it has had.
     kinds: Vec<Vec<CellKind>>,
+    held: Vec<(Frame, Cells)>,
+    /// How many more bytes may be held.
+    room: usize,
 }
 
 impl<'a> Body<'a> {
@@ -45,7 +51,14 @@ impl<'a> Body<'a> {
             columns: None,
             json: Vec::new(),
             kinds: Vec::new(),
+            held: Vec::new(),
+            room: MOST_HELD_BYTES,
         })
+    }
+
+    /// A stream may stay silent, so only the rows above a cell can show what it means.
+    pub(super) fn never_hold_rows(&mut self) {
+        self.room = 0;
     }
 
     /// How many cells the header has, once it is read.
@@ -56,7 +69,7 @@ impl<'a> Body<'a> {
     #[inline]
     pub(super) fn push(&mut self, row: Frame, cells: &Cells, emit: Emit<'_>) -> Result<()> {
         if !row.is_json() {
-            return emit(row);
+            return self.hold_or_write(row, &Cells::new(), emit);
         }
         if cells.is_blank() || row.line < self.layout.header_line {
             return Ok(());
@@ -66,6 +79,39 @@ impl<'a> Body<'a> {
             return if is_data { self.push(row, cells, emit) } else { Ok(()) };
         };
         warn_of_mixed_columns(self.name, columns, &mut self.kinds, cells);
+        columns.learn(cells);
+        self.hold_or_write(row, cells, emit)
+    }
+
+    #[inline]
+    fn hold_or_write(&mut self, row: Frame, cells: &Cells, emit: Emit<'_>) -> Result<()> {
+        if let Some(columns) = self.columns.as_mut().filter(|it| it.awaits_a_convention()) {
+            let size = size_of::<(Frame, Cells)>() + 2 * row.text.len() + 8 * cells.count;
+            if let Some(room) = self.room.checked_sub(size) {
+                self.room = room;
+                self.held.push((row, cells.compact()));
+                return Ok(());
+            }
+            columns.stop_waiting();
+        }
+        self.write_held(emit)?;
+        self.write(row, cells, emit)
+    }
+
+    #[inline]
+    fn write_held(&mut self, emit: Emit<'_>) -> Result<()> {
+        for (row, cells) in std::mem::take(&mut self.held) {
+            self.room = MOST_HELD_BYTES;
+            self.write(row, &cells, emit)?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn write(&mut self, row: Frame, cells: &Cells, emit: Emit<'_>) -> Result<()> {
+        let Some(columns) = self.columns.as_mut().filter(|_| row.is_json()) else {
+            return emit(row);
+        };
         self.json.clear();
         let result = columns.write(cells, &mut self.json);
         let text = Bytes::copy_from_slice(&self.json);
@@ -97,7 +143,8 @@ impl<'a> Body<'a> {
         Ok(given.count > 0 && self.options.header_line.is_none() && !repeats_the_names)
     }
 
-    pub(super) fn finish(self) -> Result<()> {
+    pub(super) fn finish(mut self, emit: Emit<'_>) -> Result<()> {
+        self.write_held(emit)?;
         match (self.columns, self.options.header_line) {
             (None, Some(line)) => Err(flaw(format!("it ends before its header at line {line}"))
                 .with_remedy(Remedy::Set("header_row"))),

@@ -5,8 +5,8 @@ use std::str::FromStr;
 
 use es_pipe_core::{Error, Remedy, Result};
 
-use super::date;
 use super::number::{self, Decimals};
+use super::{convention, date};
 use crate::files::frame::push_string;
 
 /// How a table spells its values.
@@ -17,11 +17,29 @@ pub(super) struct Spelling {
     pub(super) has_kibana_dates: bool,
 }
 
+/// Whether this is how R, pandas, a spreadsheet or a database writes that a number or a date has no
+/// value.
+pub fn is_missing(cell: &str) -> bool {
+    const MARKS: [&str; 10] =
+        ["NA", "N/A", "#N/A", "<NA>", "NaN", "NaT", "null", "None", "\\N", "-"];
+    let cell = cell.trim();
+    MARKS.iter().any(|mark| mark.eq_ignore_ascii_case(cell)) || cell.starts_with("0000-00-00")
+}
+
+/// `inf` in any program's spelling, as the text that a query or a Parquet file gives for it.
+pub fn infinity(cell: &str) -> Option<&'static str> {
+    let (sign, word) = number::unsigned(cell.trim());
+    let is_infinite = word.eq_ignore_ascii_case("inf") || word.eq_ignore_ascii_case("infinity");
+    is_infinite.then_some(if sign.is_empty() { "Infinity" } else { "-Infinity" })
+}
+
 /// What would mend a cell, given why [`CellType::write`] refused it.
 pub(super) fn remedy(why: &str, column: &str) -> Option<Remedy> {
     match why {
-        number::AMBIGUOUS => Some(Remedy::Set("decimal_mark")),
-        date::AMBIGUOUS => Some(Remedy::SetTo("column_type", format!("{column}=date:%d/%m/%Y"))),
+        number::AMBIGUOUS | convention::OTHER_MARK => Some(Remedy::Set("decimal_mark")),
+        date::AMBIGUOUS | convention::OTHER_ORDER => {
+            Some(Remedy::SetTo("column_type", format!("{column}=date:%d/%m/%Y")))
+        }
         _ => None,
     }
 }

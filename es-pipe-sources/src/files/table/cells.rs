@@ -28,6 +28,16 @@ impl Cells {
         Self { text: vec![0; 256], ends: vec![0; 16], count: 0, kinds: Vec::new() }
     }
 
+    /// The same cells, with no room for more.
+    pub(super) fn compact(&self) -> Self {
+        Self {
+            text: self.text[..self.start_of(self.count)].to_vec(),
+            ends: self.ends[..self.count].to_vec(),
+            count: self.count,
+            kinds: self.kinds.clone(),
+        }
+    }
+
     pub(super) fn clear(&mut self) {
         self.count = 0;
         self.kinds.clear();

@@ -1,11 +1,14 @@
 //! A header, and the JSON object that it makes of a row.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::atomic::Ordering;
 
+use es_pipe_core::plumbing::needs_apostrophe;
 use es_pipe_core::{Error, Remedy, Result};
 
 use super::cell::{self, CellType, EmptyCells, Spelling};
 use super::cells::{CellKind, Cells};
+use super::convention::Convention;
 use super::number::Decimals;
 use super::options::{Manner, TableOptions};
 use crate::files::complaint::{NAME_THE_ENCODING, NOT_UTF8, flaw};
@@ -26,8 +29,11 @@ pub(super) struct Columns {
     names: Vec<Option<String>>,
     /// `None` leaves a cell the type that it has.
     types: Vec<Option<CellType>>,
+    /// One for each column whose cells may have two meanings.
+    conventions: Vec<Option<Convention>>,
     members: Vec<Member>,
     empty: EmptyCells,
+    interprets: bool,
     spelling: Spelling,
     /// The header has a space after each delimiter, so such a space is no part of a cell.
     is_spaced: bool,
@@ -50,7 +56,7 @@ impl Columns {
         header: &Cells,
         options: &TableOptions,
         delimiter: u8,
-        Manner { keeps_whitespace, is_version_1, .. }: Manner,
+        Manner { keeps_whitespace, is_version_1, interprets, .. }: Manner,
     ) -> Result<Self> {
         let mut names = Vec::new();
         let mut seen = HashSet::new();
@@ -64,6 +70,7 @@ impl Columns {
             })?;
             let name = if is_spaced { unspaced(name) } else { name };
             let name = if keeps_whitespace { name } else { name.trim() };
+            let name = if interprets && header.kinds.is_empty() { unguarded(name) } else { name };
             // Data frames leave the name of their first column empty.
             let name = Some(name).filter(|name| !name.is_empty() || names.is_empty());
             if let Some(name) = name.filter(|&name| !seen.insert(name)) {
@@ -72,6 +79,15 @@ impl Columns {
                     .with_remedy(Remedy::Set("header_row")));
             }
             names.push(name.map(str::to_owned));
+        }
+
+        // No index takes a field without a name.
+        if interprets && seen.contains("") {
+            let mut name = String::from("index");
+            while seen.contains(&*name) {
+                name.push('_');
+            }
+            names[0] = Some(name);
         }
 
         let mut types = vec![None; names.len()];
@@ -93,15 +109,21 @@ impl Columns {
             names.iter().enumerate().filter_map(|(index, name)| Some((name.as_deref()?, index)));
         let members = members(named.collect(), if options.expand_dots { MAX_NESTING } else { 0 })?;
         let usual = if delimiter == b';' { Decimals::Unknown } else { Decimals::LikelyPoint };
+        let decimals = options.decimal_mark.map_or(usual, Decimals::After);
+        if matches!(decimals, Decimals::Unknown | Decimals::After(',')) {
+            options.may_group_with_points.store(true, Ordering::Relaxed);
+        }
+        let convention = |wanted: &Option<CellType>| {
+            Convention::of(wanted.as_ref().filter(|_| interprets)?, decimals)
+        };
         Ok(Self {
             names,
+            conventions: types.iter().map(convention).collect(),
             types,
             members,
             empty: options.empty,
-            spelling: Spelling {
-                decimals: options.decimal_mark.map_or(usual, Decimals::After),
-                has_kibana_dates: !is_version_1,
-            },
+            interprets,
+            spelling: Spelling { decimals, has_kibana_dates: !is_version_1 },
             is_spaced,
             flaw: None.into(),
         })
@@ -114,6 +136,39 @@ impl Columns {
     /// The column's name, unless an option gives it a type.
     pub(super) fn untyped(&self, index: usize) -> Option<&str> {
         self.names.get(index)?.as_deref().filter(|_| self.types[index].is_none())
+    }
+
+    /// Notes what the row shows of each column's convention.
+    #[inline]
+    pub(super) fn learn(&mut self, row: &Cells) {
+        for index in 0..self.conventions.len() {
+            if self.conventions[index].is_some()
+                && row.kind(index) == CellKind::Text
+                && let Some(cell) = self.text(row, index)
+                && let Some(convention) = &mut self.conventions[index]
+            {
+                convention.learn(cell);
+            }
+        }
+    }
+
+    /// Whether some cell so far can be read only once a later row shows what it means.
+    #[inline]
+    pub(super) fn awaits_a_convention(&self) -> bool {
+        self.conventions.iter().flatten().any(Convention::is_awaited)
+    }
+
+    pub(super) fn stop_waiting(&mut self) {
+        let conventions = self.conventions.iter_mut().flatten();
+        conventions.filter(|convention| convention.is_awaited()).for_each(Convention::give_up);
+    }
+
+    /// The cell without what its writer put around it, or `None` if it is not UTF-8.
+    #[inline]
+    fn text<'a>(&self, row: &'a Cells, index: usize) -> Option<&'a str> {
+        let cell = std::str::from_utf8(row.get(index)).ok()?;
+        let cell = if self.is_spaced && index > 0 { unspaced(cell) } else { cell };
+        Some(if self.interprets && row.kinds.is_empty() { unguarded(cell) } else { cell })
     }
 
     pub(super) fn write(&mut self, row: &Cells, out: &mut Vec<u8>) -> Result<(), Flaw> {
@@ -161,15 +216,15 @@ impl Columns {
     /// Gives whether the cell has a value.
     #[inline]
     fn write_cell(&self, index: usize, row: &Cells, out: &mut Vec<u8>) -> bool {
-        let Ok(cell) = std::str::from_utf8(row.get(index)) else {
+        let Some(cell) = self.text(row, index) else {
             self.flaw.set(Some(Flaw::Row(flaw(NOT_UTF8).with_remedy(NAME_THE_ENCODING))));
             return false;
         };
-        let cell = if self.is_spaced && index > 0 { unspaced(cell) } else { cell };
         let wanted = self.types[index].as_ref();
         let kind = row.kind(index);
         let is_text = wanted.map_or(kind == CellKind::Text, |wanted| *wanted == CellType::Text);
-        if cell.is_empty() || (!is_text && cell.trim().is_empty()) {
+        let is_missing = || self.interprets && wanted.is_some() && cell::is_missing(cell);
+        if cell.is_empty() || (!is_text && (cell.trim().is_empty() || is_missing())) {
             let is_kept = is_text && self.empty == EmptyCells::Keep;
             out.extend_from_slice(if is_kept { b"\"\"" } else { b"null" });
             return self.empty != EmptyCells::Omit;
@@ -188,7 +243,7 @@ impl Columns {
                 Spelling { decimals: Decimals::After('.'), ..self.spelling },
                 out,
             ),
-            (Some(wanted), _) => wanted.write(cell, self.spelling, out),
+            (Some(wanted), _) => self.write_typed(index, wanted, cell, out),
         };
         if let Err(why) = written {
             let name = self.names[index].as_deref().unwrap_or_default();
@@ -202,6 +257,34 @@ impl Columns {
         }
         true
     }
+
+    /// `Err` completes "the cell …".
+    fn write_typed(
+        &self,
+        index: usize,
+        wanted: &CellType,
+        cell: &str,
+        out: &mut Vec<u8>,
+    ) -> Result<(), &'static str> {
+        if self.interprets
+            && matches!(wanted, CellType::Float | CellType::Date | CellType::DateLike(_))
+            && let Some(infinity) = cell::infinity(cell)
+        {
+            push_string(out, infinity);
+            return Ok(());
+        }
+        let (cell, decimals) = match &self.conventions[index] {
+            Some(convention) => convention.apply(cell, self.spelling.decimals)?,
+            None => (cell.into(), self.spelling.decimals),
+        };
+        wanted.write(&cell, Spelling { decimals, ..self.spelling }, out)
+    }
+}
+
+/// Without the apostrophe that keeps a spreadsheet from running it.
+#[inline]
+fn unguarded(cell: &str) -> &str {
+    cell.strip_prefix('\'').filter(|rest| needs_apostrophe(rest)).unwrap_or(cell)
 }
 
 /// Without the delimiter's space, and the quotes that the space hid from the parser.

@@ -4,6 +4,7 @@ mod body;
 mod cell;
 mod cells;
 mod columns;
+mod convention;
 mod date;
 mod header;
 mod layout;
@@ -11,15 +12,18 @@ mod number;
 mod options;
 mod quotes;
 mod rows;
+mod schema;
 #[cfg(feature = "sheets")]
 mod sheet;
 
 use es_pipe_core::Result;
 
 use self::body::Body;
-pub use self::cell::{CellType, EmptyCells};
+pub use self::cell::{CellType, EmptyCells, infinity, is_missing};
+pub use self::number::{is_number, may_have_thousands};
 pub(super) use self::options::{Manner, TableOptions};
 use self::rows::Rows;
+pub(super) use self::schema::FileTable;
 #[cfg(feature = "sheets")]
 pub(super) use self::sheet::sheet;
 use super::format::Format;
@@ -38,8 +42,11 @@ pub(super) fn delimited(
     let layout = layout::find(window, is_stream, format, options, manner)?;
     let mut rows = Rows::new(layout.delimiter, options, manner);
     let mut body = Body::new(name, layout, options, manner)?;
+    if is_stream {
+        body.never_hold_rows();
+    }
     while let Some(row) = rows.next(window, body.width())? {
         body.push(row, &rows.cells, emit)?;
     }
-    body.finish()
+    body.finish(emit)
 }

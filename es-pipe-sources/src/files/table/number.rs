@@ -44,6 +44,24 @@ pub(super) fn integer(text: &str, decimals: Decimals) -> Result<String, &'static
     is_whole.then(|| whole.to_owned()).ok_or(NOT_WHOLE)
 }
 
+/// Whether it is a number with one mark or the other before its decimals.
+pub fn is_number(text: &str) -> bool {
+    ['.', ','].into_iter().any(|mark| float(text, Decimals::After(mark)).is_ok())
+}
+
+/// Whether its one point or comma may be for thousands as well as for decimals, as in `1,250`.
+pub fn may_have_thousands(text: &str) -> bool {
+    let parts = unsigned(text).1.split_once(['.', ',']);
+    parts.is_some_and(|(first, rest)| are_thousands(&[first, rest]))
+}
+
+/// The decimal mark that goes with the points and commas of a number that has only one meaning.
+pub(super) fn mark_shown_by(text: &str) -> Option<char> {
+    let last = text.chars().rfind(|c| matches!(c, '.' | ','))?;
+    let other = if last == '.' { ',' } else { '.' };
+    Some(if text.matches(last).count() > 1 { other } else { last })
+}
+
 fn decimal_mark(mantissa: &str, decimals: Decimals) -> Result<char, &'static str> {
     let last = mantissa.chars().rfind(|c| matches!(c, '.' | ','));
     let Some(last) = last else { return Ok('.') };
@@ -69,7 +87,7 @@ fn is_digits(text: &str) -> bool {
     text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-fn unsigned(text: &str) -> (&str, &str) {
+pub(super) fn unsigned(text: &str) -> (&str, &str) {
     text.strip_prefix('-').map_or(("", text.strip_prefix('+').unwrap_or(text)), |rest| ("-", rest))
 }
 

@@ -1,6 +1,8 @@
 //! How a table is to be read.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use es_pipe_core::{Error, Remedy, Result};
 
@@ -16,6 +18,8 @@ pub(in crate::files) struct TableOptions {
     pub(in crate::files) types: BTreeMap<String, CellType>,
     pub(in crate::files) empty: EmptyCells,
     pub(in crate::files) expand_dots: bool,
+    /// Set by any reading that meets a table in which `1.250` may be a whole number.
+    pub(super) may_group_with_points: Arc<AtomicBool>,
 }
 
 /// Those of a source's general options that bear on a table.
@@ -24,6 +28,9 @@ pub(in crate::files) struct Manner {
     pub(in crate::files) keeps_whitespace: bool,
     pub(in crate::files) inspects: bool,
     pub(in crate::files) is_version_1: bool,
+    /// Cells are read as the programs that write them mean them: `NA`, an escaped quote, a guarding
+    /// apostrophe, a column's own way with dates. Jobs saved before version 3 took them as they stood.
+    pub(in crate::files) interprets: bool,
 }
 
 impl TableOptions {

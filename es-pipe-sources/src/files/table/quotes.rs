@@ -87,6 +87,40 @@ fn unquote(mut text: &[u8]) -> Option<(Vec<u8>, &[u8])> {
     }
 }
 
+/// Splits one line as Spark writes it, with a backslash before each quote or backslash in a quoted
+/// cell. Gives whether the line has such a quote, and `width` cells that are sound when read so.
+pub(super) fn split_escaped(line: &[u8], delimiter: u8, width: usize, cells: &mut Cells) -> bool {
+    let mut has_escaped_quote = false;
+    let mut bytes = line.iter().copied().peekable();
+    cells.clear();
+    while cells.count < width {
+        let mut cell = Vec::new();
+        if bytes.next_if_eq(&b'"').is_some() {
+            loop {
+                match bytes.next() {
+                    None => return false,
+                    Some(b'"') => break,
+                    Some(b'\\') => {
+                        let escaped = bytes.next_if(|next| matches!(next, b'"' | b'\\'));
+                        has_escaped_quote |= escaped == Some(b'"');
+                        cell.push(escaped.unwrap_or(b'\\'));
+                    }
+                    Some(byte) => cell.push(byte),
+                }
+            }
+        } else {
+            cell.extend(std::iter::from_fn(|| bytes.next_if(|&next| next != delimiter)));
+        }
+        cells.push(&cell);
+        match bytes.next() {
+            None => return has_escaped_quote && cells.count == width,
+            Some(next) if next == delimiter => {}
+            Some(_) => return false,
+        }
+    }
+    false
+}
+
 /// Whether the line, taken alone, is a row of `width` cells. A comma in prose parts none.
 pub(super) fn is_a_row(line: &[u8], delimiter: u8, width: usize) -> bool {
     let mut cells = Cells::new();

@@ -19,6 +19,7 @@ pub(super) struct Rows {
     delimiter: u8,
     quoting: Option<bool>,
     inspects: bool,
+    interprets: bool,
     /// The current row's.
     pub(super) cells: Cells,
 }
@@ -31,7 +32,8 @@ impl Rows {
     ) -> Self {
         let reader =
             ReaderBuilder::new().delimiter(delimiter).quoting(quoting != Some(false)).build();
-        Self { reader, delimiter, quoting, inspects: manner.inspects, cells: Cells::new() }
+        let Manner { inspects, interprets, .. } = manner;
+        Self { reader, delimiter, quoting, inspects, interprets, cells: Cells::new() }
     }
 
     /// The next row as it stands. `width` is the header's, once that is read.
@@ -75,6 +77,11 @@ impl Rows {
         width: Option<usize>,
     ) -> Result<Option<Frame>> {
         let end = line_end(window, 0)?;
+        if let Some(width) = width.filter(|_| self.interprets && end <= Record::MAX_BYTES)
+            && quotes::split_escaped(&window.data()[..end], self.delimiter, width, &mut self.cells)
+        {
+            return take_row(window, end).map(Some);
+        }
         let is_tabbed = self.delimiter == b'\t';
         let leaves_one_open = quotes::split_line(
             &window.data()[..end],

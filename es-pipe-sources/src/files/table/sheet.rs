@@ -52,7 +52,7 @@ pub(in crate::files) fn sheet(
             }
             Ok(true)
         })?;
-        body.finish()
+        body.finish(emit)
     };
     // The parser is other people's, and one bad file must not end the run.
     catch_unwind(AssertUnwindSafe(read)).unwrap_or_else(|_| Err(flaw("it is damaged")))

@@ -46,7 +46,8 @@ impl Job {
     }
 
     /// Leaves a missing target to its cluster, which guesses the mappings unless a template gives
-    /// them. By default, the target of a copy or a restore gets its source's mappings and settings.
+    /// them. By default, the target of a copy or a restore gets its source's mappings and settings,
+    /// and that of a table or a query gets a mapping that fits every row.
     pub fn no_definitions(self) -> Self {
         self.option("no_definitions", |_| WithDefinitions(Some(false)))
     }
@@ -168,6 +169,7 @@ impl Endpoint for Indices {
             field_changes: options.field_changes.clone(),
             shard: options.shard,
             planned_index: OnceLock::new(),
+            preview: OnceLock::new(),
         })))
     }
 }

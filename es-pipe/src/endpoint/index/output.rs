@@ -1,16 +1,18 @@
 //! An index as the output.
 
 use std::any::Any;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use es_pipe_client::Client;
 use es_pipe_client::cluster::Cluster;
-use es_pipe_core::{Error, Remedy, Result, RetryPolicy, Shard, Sink, async_trait};
+use es_pipe_core::{Error, Pipeline, Remedy, Result, RetryPolicy, Shard, Sink, async_trait};
 use es_pipe_lifecycle::Setup;
 use es_pipe_lifecycle::copy::{CopyOptions, CopyTargets, FieldChanges, refuse_overlap};
+use es_pipe_lifecycle::definitions::table::TableTargets;
 use es_pipe_lifecycle::definitions::{Carry, Origin};
 use es_pipe_sinks::{BulkSink, IndexName};
 use es_pipe_sources::IndexSource;
+use es_pipe_sources::table::Table;
 
 use super::IndexOutputOptions;
 use crate::endpoint::backup::BackupInput;
@@ -30,6 +32,8 @@ pub struct IndexOutput {
     pub(super) shard: Shard,
     /// `index` as a copy fills it in, once that is planned.
     pub(super) planned_index: OnceLock<IndexName>,
+    /// The mappings that a dry run found for a table.
+    pub(super) preview: OnceLock<Option<String>>,
 }
 
 impl IndexOutput {
@@ -122,6 +126,33 @@ impl Output for IndexOutput {
             Some(targets) => setup.with_targets(targets),
             None => setup,
         }))
+    }
+
+    async fn for_table(
+        &self,
+        sink: Box<dyn Sink>,
+        table: Arc<dyn Table>,
+        shape: Box<dyn FnOnce(Pipeline) -> Pipeline + Send>,
+        is_dry: bool,
+    ) -> Result<Box<dyn Sink>> {
+        // A template is meant to define the targets, and a pipeline may give a field any type.
+        let IndexOutputOptions { definitions: None, template: None, pipeline: None, .. } =
+            self.writing
+        else {
+            return Ok(sink);
+        };
+        let to = Cluster::new(self.client.clone(), self.retry.clone());
+        let targets =
+            TableTargets::new(table, self.field_changes.clone(), shape, to, self.index.clone());
+        if !is_dry {
+            return targets.before(sink).await;
+        }
+        let _ = self.preview.set(targets.preview().await?);
+        Ok(sink)
+    }
+
+    fn preview(&self) -> Option<String> {
+        self.preview.get()?.clone()
     }
 
     async fn verifier(&self, input: &dyn Input) -> Result<Box<dyn Verifier>> {

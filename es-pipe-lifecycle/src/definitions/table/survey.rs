@@ -1,0 +1,76 @@
+//! The pass over a table's rows that finds their mapping.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use es_pipe_core::{
+    ErrorKind, Outcome, Pipeline, Record, Result, RetryPolicy, Shard, Sink, async_trait,
+};
+use es_pipe_sources::table::Table;
+
+use super::field::{Caveat, Field};
+use crate::copy::FieldChanges;
+use crate::definitions::IndexDefinition;
+
+/// The definition of an index for all the rows of `table`, once `shape` has given them the job's
+/// transforms, which make these `changes`. The rows are not read if their types are all declared.
+pub(crate) async fn survey(
+    table: &dyn Table,
+    changes: &FieldChanges,
+    retry: &RetryPolicy,
+    shape: impl FnOnce(Pipeline) -> Result<Pipeline>,
+) -> Result<IndexDefinition> {
+    let schema = table.schema(retry).await?;
+    let mut root = Field::default();
+    if !schema.is_complete || changes.has_others {
+        let found = Arc::<Mutex<Field>>::default();
+        let sink = Surveyor { root: Arc::clone(&found), is_untyped: schema.has_untyped_text };
+        let pipeline = shape(Pipeline::new(table.rows(), sink).retry(retry.clone()))?;
+        // Any shard may be the one that creates the index. Rejections are the next pass's to report.
+        match pipeline.shard(Shard::default()).max_rejects(u64::MAX).run().await {
+            Err(error) if error.kind() != ErrorKind::Rejected => return Err(error.into()),
+            _ => root = std::mem::take(&mut *found.lock().unwrap_or_else(PoisonError::into_inner)),
+        }
+    }
+    let is_query = !schema.has_untyped_text;
+    for (column, declared) in &schema.types {
+        let mut name = column;
+        for (from, to) in &changes.renames {
+            name = if name == from { to } else { name };
+        }
+        match root.find(name).filter(|found| !is_query || found == name) {
+            Some(found) => root.declare(&found, declared, is_query),
+            None if !changes.has_others => root.declare(name, declared, is_query),
+            None => {}
+        }
+    }
+    let (definition, caveats) = root.definition(table.may_group_with_points());
+    for caveat in caveats {
+        match caveat {
+            Caveat::NeedsType(column, likely) if !is_query => tracing::warn!(
+                set = %"column_type",
+                to = %format!("{column}={likely}"),
+                "the column {column:?} is mapped as text, since a server cannot tell what its cells mean"
+            ),
+            Caveat::NeedsType(..) => {}
+            Caveat::NotIndexed(field) => tracing::warn!(
+                "{field:?} is stored but not indexed: it holds both objects and other values, or \
+                 more fields than an index takes"
+            ),
+        }
+    }
+    Ok(definition)
+}
+
+struct Surveyor {
+    root: Arc<Mutex<Field>>,
+    is_untyped: bool,
+}
+
+#[async_trait]
+impl Sink for Surveyor {
+    async fn write(&self, records: &[Record]) -> Result<Vec<Outcome>> {
+        let mut root = self.root.lock().unwrap_or_else(PoisonError::into_inner);
+        records.iter().for_each(|record| root.add_row(record.root(), self.is_untyped));
+        Ok(vec![Outcome::Stored; records.len()])
+    }
+}
