@@ -69,7 +69,7 @@ struct LogArgs {
 #[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Input from CSV, TSV and spreadsheets")]
 struct TableArgs {
-    /// Read the rows of the sheet with this name or number [default: with --format sheet, the only one]
+    /// Read the rows of the sheet with this name or number [default: the only one]
     #[arg(long, value_name = "NAME")]
     sheet: Option<String>,
 

@@ -54,11 +54,13 @@ async fn a_skipped_file_and_a_rejected_row_name_their_flags() {
 async fn a_number_typed_as_text_in_a_sheet_is_pointed_out() {
     let sheet = crate::support::repository().join("es-pipe-cli/tests/fixtures/mixed.xlsx");
     let sandbox = Sandbox::new();
-    let command = || sandbox.command([sheet.to_str().unwrap(), "-", "--format", "sheet"]);
+    let command = || sandbox.command([sheet.to_str().unwrap(), "-"]);
     let ran = command().run().await.exits(0).says("pass --types qty=float");
     assert_eq!(ran.documents(), [json!({ "qty": 7 }), json!({ "qty": "1 250" })]);
     let ran = command().args(["--types", "qty=float"]).run().await.exits(0).never_says("warning");
     assert_eq!(ran.documents()[1], json!({ "qty": 1250 }));
+    let ran = command().named("espipe").run().await.exits(0);
+    assert!(ran.documents()[0]["content"]["body"].is_string());
 }
 
 #[tokio::test]

@@ -124,3 +124,40 @@ async fn records_with_nothing_in_them_are_counted_and_a_repeated_key_is_rejected
     let ran = sandbox.command(["-", "a.parquet"]).stdin(r#"{"a":1,"a":2}"#).run().await;
     ran.exits(3).says("the key \"a\" twice").says("is left as it was");
 }
+
+#[tokio::test]
+async fn more_columns_than_fit_in_memory_side_by_side_come_back_as_they_went() {
+    let record = |row: usize| {
+        let value = |column: usize| match (row + column / 5) % 4 {
+            0 => Value::Null,
+            _ => [
+                json!(row * column),
+                json!(row as f64 + 0.5),
+                json!(row % 3 == 0),
+                json!("ab".repeat(row * 20)),
+                json!([vec![row; row % 3], [], [column]]),
+            ][column % 5]
+                .clone(),
+        };
+        Value::from_iter((0..1100).map(|column| (format!("c{column}"), value(column))))
+    };
+    let records = Vec::from_iter((0..30).map(record));
+    let sandbox = Sandbox::new();
+    sandbox.write("in.ndjson", String::from_iter(records.iter().map(|it| format!("{it}\n"))));
+    sandbox.run(["in.ndjson", "a.parquet"]).await.exits(0);
+    assert!(sandbox.run(["a.parquet", "-"]).await.exits(0).documents() == records);
+}
+
+#[tokio::test]
+async fn a_part_has_the_columns_of_its_folders_however_it_is_named() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in.ndjson", r#"{"n":1}"#);
+    sandbox.write("sales/_SUCCESS", "");
+    let part = "sales/year=2025/shop=a/part-0.parquet";
+    std::fs::create_dir_all(sandbox.path(part).parent().unwrap()).unwrap();
+    sandbox.run(["in.ndjson", part]).await.exits(0);
+    for input in ["sales", "sales/**/*.parquet", part] {
+        let ran = sandbox.run([input, "-"]).await.exits(0);
+        assert_eq!(ran.stdout, "{\"n\":1,\"year\":2025,\"shop\":\"a\"}\n");
+    }
+}

@@ -20,6 +20,9 @@ const MAX_SPOOLED_BYTES: u64 = 4 << 30;
 /// An archive may unpack to this many times its size, or else to the least limit.
 const MAX_RATIO: u64 = 1000;
 const LEAST_LIMIT: u64 = 256 << 20;
+/// What describes one member of a tar file is held in memory, and so are all the names.
+const MAX_HEADER_BYTES: u64 = 16 << 20;
+const MAX_NAME_BYTES: usize = 4096;
 
 /// Takes a member's relative path, its length, and its bytes or why there are none.
 pub(super) type Visit<'a> = &'a mut dyn FnMut(&Path, u64, Result<Stream<'_>>) -> Result<()>;
@@ -139,11 +142,21 @@ pub(super) fn tar_members(bytes: Stream<'_>, visit: Visit<'_>) -> Result<()> {
         Ok(explained) => explained,
         Err(cause) => flaw(format!("it is damaged, or not a tar file ({cause})")),
     };
-    let mut archive = tar::Archive::new(Unending(bytes));
+    let room = Cell::new(MAX_HEADER_BYTES);
+    let mut archive = tar::Archive::new(TarBytes { bytes, room: &room });
     let mut paths = MemberPaths::default();
     for entry in archive.entries().map_err(damaged)? {
         let entry = entry.map_err(damaged)?;
         let kind = entry.header().entry_type();
+        let stored = if kind.is_gnu_sparse() {
+            entry.header().entry_size().map_err(damaged)?
+        } else {
+            entry.size()
+        };
+        room.set(stored.saturating_add(MAX_HEADER_BYTES));
+        if entry.path_bytes().len() > MAX_NAME_BYTES {
+            return Err(flaw(format!("a member's name is over {MAX_NAME_BYTES} bytes long")));
+        }
         if kind.is_file() || kind.is_gnu_sparse() || kind.is_contiguous() {
             let path = paths.next(&entry.path().map_err(damaged)?);
             visit(&path, entry.size(), Ok(Box::new(entry)))?;
@@ -153,7 +166,7 @@ pub(super) fn tar_members(bytes: Stream<'_>, visit: Visit<'_>) -> Result<()> {
         }
     }
     // Reading on checks the compression's sum, and finds a second archive joined to this one.
-    for byte in BufReader::new(archive.into_inner().0).bytes() {
+    for byte in BufReader::new(archive.into_inner().bytes).bytes() {
         if byte.map_err(read_error)? != 0 {
             return Err(flaw("it goes on after its end mark; unpack it with tar --ignore-zeros"));
         }
@@ -161,14 +174,28 @@ pub(super) fn tar_members(bytes: Stream<'_>, visit: Visit<'_>) -> Result<()> {
     Ok(())
 }
 
-/// A tar file has a mark at its end, so running out of bytes means that it is cut off.
-struct Unending<'a>(Stream<'a>);
+/// Fails where the library would not: in headers that go on and on, and in a file that is cut off.
+struct TarBytes<'a, 'b> {
+    bytes: Stream<'a>,
+    /// How much may be read before the next member's content must begin.
+    room: &'b Cell<u64>,
+}
 
-impl Read for Unending<'_> {
+impl Read for TarBytes<'_, '_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        match self.0.read(buffer).map_err(|error| io::Error::other(read_error(error)))? {
-            0 if !buffer.is_empty() => Err(io::Error::other(flaw("the tar file is cut off"))),
-            length => Ok(length),
+        let length =
+            self.bytes.read(buffer).map_err(|error| io::Error::other(read_error(error)))?;
+        // A tar file has a mark at its end, so its bytes never run out.
+        if length == 0 && !buffer.is_empty() {
+            return Err(io::Error::other(flaw("the tar file is cut off")));
         }
+        let Some(room) = self.room.get().checked_sub(length as u64) else {
+            let limit = MAX_HEADER_BYTES >> 20;
+            return Err(io::Error::other(flaw(format!(
+                "a member's header is over {limit} MiB long"
+            ))));
+        };
+        self.room.set(room);
+        Ok(length)
     }
 }

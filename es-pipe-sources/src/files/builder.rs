@@ -90,8 +90,9 @@ impl FileSourceBuilder {
     }
 
     /// Whether what a file holds may overrule what its name suggests, which is the default. Without
-    /// this, a log is one text, an archive is not opened, a table's first row is its header whatever
-    /// it looks like, and only bulk and elasticdump files are recognised.
+    /// this, a log is one text, a workbook is one document, an archive is not opened, a table's first
+    /// row is its header whatever it looks like, folders named `shop=a` give no column, and only
+    /// bulk and elasticdump files are recognised.
     pub fn inspect_contents(mut self, inspect: bool) -> Self {
         self.options.inspects = inspect;
         self
@@ -270,6 +271,7 @@ impl FileSourceBuilder {
             options.encoding = Some(encoding).filter(|&encoding| encoding != encoding_rs::UTF_8);
         }
         let found = discover::find(&arguments, &options)?;
+        options.has_lone_file = !found.is_collection;
         if options.follows {
             follow::check(&found, &options)?;
         }

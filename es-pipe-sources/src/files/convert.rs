@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::complaint::{NAME_THE_ENCODING, NOT_UTF8};
+use super::dataset::PartitionColumns;
 use super::document::{self, Document};
 use super::format::Format;
 use super::frame::{Frame, Kind, push_string};
@@ -41,6 +42,7 @@ pub(super) struct Converter {
     pub(super) partition: String,
     pub(super) format: Format,
     pub(super) options: Arc<Options>,
+    pub(super) partition_columns: PartitionColumns,
     origin: Option<String>,
     ids: Option<Ids>,
     /// When the input was last written, as far as that is known.
@@ -98,6 +100,7 @@ impl Converter {
             partition,
             format,
             options: Arc::clone(options),
+            partition_columns: PartitionColumns::default(),
             origin: origin::origin(&input.address, working_folder),
             ids,
             written: written.unwrap_or_else(Timestamp::now),
@@ -144,7 +147,7 @@ impl Converter {
             }
             None => format!("record:{number}"),
         };
-        self.locate(item, line, position, batch);
+        self.locate(self.partition_columns.add_to(item), line, position, batch);
         Ok(())
     }
 

@@ -9,6 +9,7 @@ use globset::{GlobBuilder, GlobMatcher};
 use walkdir::{DirEntry, WalkDir};
 
 use super::complaint::{flaw, set_to};
+use super::dataset;
 use super::input::Input;
 use super::options::{Argument, Options, Policy};
 
@@ -92,12 +93,17 @@ impl Finder<'_> {
             let name = argument.0.display().to_string();
             self.found.has_several |= files.iter().any(|file| file.address() != name);
             self.found.identities.push(name.clone());
-            self.found.names.push(name);
+            self.found.names.push(name.clone());
             for file in files {
+                let address = file.address();
+                let below = address.strip_prefix(&name).unwrap_or(&address);
+                if self.is_marker(below, !name.contains('*'))? {
+                    continue;
+                }
                 let input = Input::remote(file)?;
                 let argument = self.found.names.len();
                 let mention = Mention { input, argument, is_by_name: false };
-                self.files.entry(file.address().into()).or_insert(mention);
+                self.files.entry(address.into()).or_insert(mention);
             }
             return Ok(());
         }
@@ -217,7 +223,9 @@ impl Finder<'_> {
                 entry.file_type().is_dir() || (entry.path_is_symlink() && entry.path().is_dir());
             let is_wanted =
                 if is_folder { depth != Some(entry.depth()) } else { matcher.is_match(&relative) };
-            if !is_wanted {
+            if !is_wanted
+                || (!is_folder && self.is_marker(&relative.to_string_lossy(), pattern.is_none())?)
+            {
                 continue;
             }
             let hidden = relative.iter().any(is_hidden);
@@ -248,6 +256,22 @@ impl Finder<'_> {
                     .with_remedy(set_to("symlinks", "follow")))
             }
         }
+    }
+
+    /// Whether a file that a folder or a glob finds is left out as no data.
+    fn is_marker(&self, path: &str, is_in_named_folder: bool) -> Result<bool> {
+        if !self.options.inspects {
+            return Ok(false);
+        }
+        if is_in_named_folder
+            && path.split(std::path::is_separator).any(|step| step == "_delta_log")
+        {
+            return Err(flaw(format!(
+                "{path} belongs to a Delta table, whose files also hold rows that were changed or \
+                 deleted; export the table, or name its files with a glob to read them all"
+            )));
+        }
+        Ok(dataset::is_marker(path))
     }
 
     /// An earlier run's rejects are input only when they are asked for.

@@ -34,9 +34,7 @@ pub(super) fn cut(
     let text = window.take_all(Record::MAX_BYTES)?.ok_or_else(too_long)?;
     match format {
         #[cfg(feature = "sheets")]
-        Format::Sheet => {
-            table::sheet(&text, name, options.sheet.as_deref(), &options.table, manner, emit)
-        }
+        Format::Sheet => table::sheet(&text, name, options, emit),
         #[cfg(not(feature = "sheets"))]
         Format::Sheet => Err(flaw("reading its rows needs the sheets feature of es-pipe-sources")),
         _ => emit(Frame { text, line: 0, offset: 0, kind: Kind::Document }),

@@ -64,6 +64,19 @@ pub(super) fn by_content(
     Err(error.with_remedy(set_to("format", format)).with_remedy(set_to("format", "text")))
 }
 
+/// Rows if an option asks for them or the workbook is one table, and otherwise a document.
+#[cfg(feature = "sheets")]
+pub(super) fn of_workbook(
+    window: &mut Window,
+    options: &super::options::Options,
+) -> Result<Format> {
+    let is_told = options.format.is_some() || options.sheet.is_some() || options.table.is_set();
+    let is_rows = is_told
+        || window.byte(Record::MAX_BYTES)?.is_some()
+        || super::table::is_one_table(window.data());
+    Ok(if is_rows { Format::Sheet } else { Format::Office })
+}
+
 /// Only the first bytes count, so that a log keeps its format as it grows.
 pub(super) fn of_log(start: &[u8]) -> Format {
     if opens_an_object(start) { Format::Ndjson } else { Format::Lines }

@@ -173,7 +173,12 @@ impl Input {
     /// The format, unless only the server or an archive's members can tell.
     pub(super) fn format(&self, options: &Options) -> Option<Format> {
         let name = self.file_name();
-        if options.sheet.is_some() && name.is_spreadsheet() && options.format.is_none() {
+        // The merged cells of an xlsb file cannot be read, so its rows must be asked for.
+        let may_be_table = options.prefers_rows() && name.extension() != Some("xlsb");
+        if (options.sheet.is_some() || may_be_table)
+            && name.is_spreadsheet()
+            && options.format.is_none()
+        {
             return Some(Format::Sheet);
         }
         let suggested = || name.suggested_format().filter(|_| self.needs_a_look(options));

@@ -7,12 +7,12 @@ use std::sync::atomic::AtomicU64;
 use es_pipe_core::Result;
 
 use super::archive::{self, Allowance, Visit};
-use super::discover;
 use super::input::{Address, Input};
 use super::name::Archive;
 use super::options::Policy;
 use super::reader::Reader;
 use super::unpack::{Stream, read_error, unpack};
+use super::{dataset, discover};
 
 pub(super) fn read_archive(reader: &Reader, input: &Input) -> Result<()> {
     let members = Members { reader, allowance: Allowance::new(&reader.progress) };
@@ -46,6 +46,9 @@ impl Members<'_> {
         let mut has_any = false;
         let visit = &mut |path: &Path, length, bytes: Result<Stream<'_>>| {
             self.allowance.count_member()?;
+            if self.reader.options.inspects && dataset::is_marker(&path.to_string_lossy()) {
+                return Ok(());
+            }
             let is_hidden = path.iter().any(discover::is_hidden);
             discover::refuse(&self.reader.options, path, is_hidden, false)?;
             if is_hidden && self.reader.options.hidden == Policy::Skip {

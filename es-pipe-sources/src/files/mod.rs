@@ -9,6 +9,7 @@ mod archive;
 mod builder;
 mod complaint;
 mod convert;
+mod dataset;
 mod discover;
 mod document;
 #[cfg(feature = "http")]
@@ -40,6 +41,8 @@ mod tests;
 mod unpack;
 mod watched;
 mod window;
+#[cfg(feature = "sheets")]
+mod workbook;
 
 pub use builder::FileSourceBuilder;
 pub use format::Format;

@@ -57,8 +57,11 @@ pub(super) struct Options {
     pub(super) follows: bool,
     /// The job was begun with positions of version 1, so files must be cut up as they were then.
     pub(super) is_version_1: bool,
-    /// The version of the positions that the job was begun with.
+    /// The version of the job's positions. Before 3, a workbook was a document unless an option said
+    /// otherwise, merged cells were empty, and folders gave no columns.
     pub(super) version: u32,
+    /// The only input is one file that is named, and no archive.
+    pub(super) has_lone_file: bool,
     pub(super) table: TableOptions,
     pub(super) lines: LineOptions,
     pub(super) sheet: Option<String>,
@@ -89,6 +92,7 @@ impl Options {
             follows: false,
             is_version_1: false,
             version: VERSION,
+            has_lone_file: false,
             table: TableOptions::default(),
             lines: LineOptions::default(),
             sheet: None,
@@ -110,6 +114,11 @@ impl Options {
             1 => Self { is_version_1: true, inspects: false, sorts_by_path: true, ..options },
             _ => options,
         }
+    }
+
+    /// Whether a workbook gives rows, if it is one table, though no option asks for them.
+    pub(super) fn prefers_rows(&self) -> bool {
+        cfg!(feature = "sheets") && self.has_lone_file && self.inspects && self.version >= 3
     }
 
     pub(super) fn table_manner(&self) -> Manner {

@@ -10,6 +10,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::complaint::{advise, flaw};
 use super::convert::Converter;
+use super::dataset::PartitionTypes;
 use super::discover::Found;
 use super::format::Format;
 use super::input::Input;
@@ -31,6 +32,7 @@ pub(super) struct Reader {
     pub(super) progress: Arc<AtomicU64>,
     /// Set if ids are generated.
     bundle: Option<std::ffi::OsString>,
+    partition_types: PartitionTypes,
     has_told_of_sheets: Cell<bool>,
     #[cfg(feature = "http")]
     runtime: tokio::runtime::Handle,
@@ -56,6 +58,7 @@ impl Reader {
             .then(|| options.bundle.as_ref().map_or_else(usual_bundle, Into::into));
         let progress = Arc::clone(&crate::lock(&packer).progress);
         Self {
+            partition_types: PartitionTypes::of(&found.inputs),
             found,
             options,
             context,
@@ -194,6 +197,10 @@ impl Reader {
                 return Ok(());
             }
         }
+        #[cfg(feature = "sheets")]
+        if format == Format::Sheet {
+            format = guess::of_workbook(&mut window, options)?;
+        }
         let is_by_name = format == Format::Office && options.format.is_none() && options.inspects;
         if is_by_name
             && input.file_name().is_spreadsheet()
@@ -246,7 +253,11 @@ impl Reader {
             .bundle
             .as_ref()
             .and_then(|bundle| Ids::new(bundle, &input.address, folder, is_version_1));
-        let converter = Converter::new(input, unread.partition, format, ids, folder, options);
+        let mut converter = Converter::new(input, unread.partition, format, ids, folder, options);
+        if options.inspects && options.version >= 3 {
+            converter.partition_columns =
+                self.partition_types.columns_of(input, format, self.found.is_collection);
+        }
         let tracker =
             self.context.is_checkpointed().then(|| Tracker::new(unread.saved, options.version));
         self.packer().start_file(converter, tracker, unread.first_shard);

@@ -30,6 +30,9 @@ pub(super) fn convert(bytes: &[u8], file: &Document) -> Result<Vec<Vec<u8>>> {
 fn office(bytes: &[u8], name: &str) -> Result<String> {
     let by_name = name.rsplit('.').find_map(anydoc::Format::from_extension);
     let format = anydoc::Format::from_bytes(bytes).or(by_name);
+    if matches!(format, Some(anydoc::Format::Excel | anydoc::Format::Ods)) {
+        crate::files::workbook::check_size_as_document(bytes)?;
+    }
     anydoc::to_markdown_bytes(bytes, format).map_err(|cause| flaw(cause.to_string()))
 }
 

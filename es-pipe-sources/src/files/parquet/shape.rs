@@ -7,7 +7,7 @@ use parquet::basic::{ConvertedType, Repetition};
 use parquet::schema::types::Type;
 
 use super::column::{Column, damaged};
-use crate::files::complaint::flaw;
+
 use crate::files::frame::push_string;
 
 pub(super) struct Shape {
@@ -30,7 +30,6 @@ enum Form {
 struct Levels {
     defined: i16,
     repeated: i16,
-    depth: usize,
 }
 
 impl Levels {
@@ -39,7 +38,6 @@ impl Levels {
         Self {
             defined: self.defined + i16::from(repetition != Repetition::REQUIRED),
             repeated: self.repeated + i16::from(repetition == Repetition::REPEATED),
-            depth: self.depth + 1,
         }
     }
 }
@@ -72,9 +70,6 @@ impl Builder {
     }
 
     fn content(&mut self, field: &Type, levels: Levels) -> Result<Shape> {
-        if levels.depth > Record::MAX_DEPTH {
-            return Err(flaw(format!("its schema is nested over {} deep", Record::MAX_DEPTH)));
-        }
         let first = self.next_leaf;
         let kind = field.get_basic_info().converted_type();
         let is_map = matches!(kind, ConvertedType::MAP | ConvertedType::MAP_KEY_VALUE);
@@ -123,7 +118,8 @@ impl Shape {
         }
     }
 
-    /// Gives the reason, if the row must be rejected.
+    /// Gives the reason, if the row must be rejected. It stops once `out` is longer than a record
+    /// may be.
     pub(super) fn write_row(
         &self,
         columns: &mut [Column],
@@ -143,16 +139,25 @@ struct Row<'a> {
 impl Row<'_> {
     /// Passes the shape's next entry if it is less defined than `level`.
     #[inline]
-    fn passes(&mut self, shape: &Shape, level: i16) -> bool {
+    fn passes(&mut self, shape: &Shape, level: i16) -> Result<bool> {
         let is_absent = level > 0 && self.columns[shape.leaves.start].definition() < level;
         if is_absent {
-            self.columns[shape.leaves.clone()].iter_mut().for_each(Column::skip);
+            self.columns[shape.leaves.clone()].iter_mut().try_for_each(Column::skip)?;
         }
-        is_absent
+        Ok(is_absent)
+    }
+
+    /// A short file can repeat a long value without end.
+    #[inline]
+    fn is_too_long(&self) -> bool {
+        self.out.len() > Record::MAX_BYTES
     }
 
     fn write(&mut self, shape: &Shape) -> Result<()> {
-        if self.passes(shape, shape.defined) {
+        if self.is_too_long() {
+            return Ok(());
+        }
+        if self.passes(shape, shape.defined)? {
             self.out.extend_from_slice(b"null");
             return Ok(());
         }
@@ -170,8 +175,8 @@ impl Row<'_> {
             Form::Repeated(levels, parts) => {
                 let [open, close] = if parts.len() == 2 { *b"{}" } else { *b"[]" };
                 self.out.push(open);
-                let mut has_more = !self.passes(shape, levels.defined);
-                while has_more {
+                let mut has_more = !self.passes(shape, levels.defined)?;
+                while has_more && !self.is_too_long() {
                     self.write_entry(parts)?;
                     has_more = self.columns[shape.leaves.start].repetition() == levels.repeated;
                     self.out.extend(has_more.then_some(b','));
@@ -183,10 +188,6 @@ impl Row<'_> {
     }
 
     fn write_entry(&mut self, parts: &[Shape]) -> Result<()> {
-        // A short file can repeat a long value without end.
-        if self.out.len() > Record::MAX_BYTES {
-            return Err(flaw(format!("a row is over {} MiB long", Record::MAX_BYTES >> 20)));
-        }
         if let [key, _] = parts {
             let start = self.out.len();
             self.write(key)?;

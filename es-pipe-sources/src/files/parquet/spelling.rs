@@ -23,7 +23,7 @@ pub(super) enum Value<'a> {
     Int32(i32),
     Int64(i64),
     /// Spark's and Hive's time: nanoseconds in two halves, and then a Julian day.
-    Int96(&'a [u32]),
+    Int96([u32; 3]),
     Float(f32),
     Double(f64),
     Bytes(&'a [u8]),
@@ -85,9 +85,7 @@ impl Spelling {
             (Value::Int64(number), Self::Unsigned) => plain(number.cast_unsigned(), out),
             (Value::Int32(number), _) => return self.write_count(number.into(), out),
             (Value::Int64(number), _) => return self.write_count(number, out),
-            (Value::Int96(parts), _) => {
-                let [low, high, day] =
-                    [0, 1, 2].map(|at| parts.get(at).copied().unwrap_or_default());
+            (Value::Int96([low, high, day]), _) => {
                 let time = i128::from(high.cast_signed()) << 32 | i128::from(low);
                 return timestamp((i128::from(day) - JULIAN_DAY_OF_1970) * DAY + time, "Z", out);
             }
@@ -252,7 +250,7 @@ mod tests {
             (millis, Value::Int64(1500), "\"1970-01-01T00:00:01.5\""),
             (
                 Spelling::Plain,
-                Value::Int96(&[1, 0, 2_440_589]),
+                Value::Int96([1, 0, 2_440_589]),
                 "\"1970-01-02T00:00:00.000000001Z\"",
             ),
             (Spelling::Plain, Value::Float(0.1), "0.1"),

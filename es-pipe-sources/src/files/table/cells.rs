@@ -3,7 +3,7 @@
 /// What a spreadsheet knows about a cell. In a delimited file, each is text.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[cfg_attr(not(feature = "sheets"), expect(dead_code, reason = "only a spreadsheet has types"))]
-pub(super) enum CellKind {
+pub(in crate::files) enum CellKind {
     Text,
     Missing,
     /// A number or a boolean, spelled as JSON.

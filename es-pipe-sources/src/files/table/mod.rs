@@ -8,6 +8,8 @@ mod convention;
 mod date;
 mod header;
 mod layout;
+#[cfg(feature = "sheets")]
+mod merges;
 mod number;
 mod options;
 mod quotes;
@@ -20,12 +22,14 @@ use es_pipe_core::Result;
 
 use self::body::Body;
 pub use self::cell::{CellType, EmptyCells, infinity, is_missing};
+#[cfg(feature = "sheets")]
+pub(super) use self::cells::CellKind;
 pub use self::number::{is_number, may_have_thousands};
 pub(super) use self::options::{Manner, TableOptions};
 use self::rows::Rows;
 pub(super) use self::schema::FileTable;
 #[cfg(feature = "sheets")]
-pub(super) use self::sheet::sheet;
+pub(super) use self::sheet::{is_one_table, sheet};
 use super::format::Format;
 use super::frame::Emit;
 use super::window::Window;

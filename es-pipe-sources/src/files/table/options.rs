@@ -34,6 +34,17 @@ pub(in crate::files) struct Manner {
 }
 
 impl TableOptions {
+    /// Whether any option is set that only a table can use.
+    #[cfg(feature = "sheets")]
+    pub(in crate::files) fn is_set(&self) -> bool {
+        self.header_line.is_some()
+            || self.columns.is_some()
+            || self.decimal_mark.is_some()
+            || !self.types.is_empty()
+            || self.empty != EmptyCells::default()
+            || self.expand_dots
+    }
+
     pub(in crate::files) fn check(&self) -> Result<()> {
         let (option, rule) = if matches!(self.delimiter, Some(b'"' | b'\n' | b'\r' | 0x80..)) {
             ("delimiter", "a delimiter must be one ASCII character, not a quote or a line break")

@@ -1,51 +1,107 @@
 //! The rows of a spreadsheet, with the types that its cells have there.
 
-use std::io::Cursor;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::rc::Rc;
 
-use calamine::{Data, DataRef, ExcelDateTime, Reader, SheetType, SheetVisible, Sheets};
-use es_pipe_core::{Error, Remedy, Result};
+use es_pipe_core::{Remedy, Result};
 
 use super::body::Body;
 use super::cells::{CellKind, Cells};
 use super::layout::{self, SAMPLE_ROWS, Shape};
-use super::options::{Manner, TableOptions};
+use super::merges::Merges;
+use super::options::TableOptions;
 use super::rows::MAX_CELLS;
 use crate::files::complaint::flaw;
 use crate::files::frame::{Emit, Frame, Kind};
+use crate::files::options::Options;
+use crate::files::workbook::{Workbook, damaged};
 
-type Workbook<'a> = Sheets<Cursor<&'a [u8]>>;
-/// The cells that hold something, each with its column.
-type SparseRow = Vec<(u32, CellKind, String)>;
+/// A short file can show one long text in every cell.
+pub(super) const MAX_ROW_BYTES: usize = 32 << 20;
+/// How much of a cell is enough to see what it is.
+const GLIMPSE_BYTES: usize = 256;
+
+#[derive(Default)]
+pub(super) struct SheetRow {
+    pub(super) line: u64,
+    /// Those that hold something, from the left.
+    pub(super) cells: Vec<SheetCell>,
+}
+
+#[derive(Clone)]
+pub(super) struct SheetCell {
+    pub(super) column: u32,
+    /// Where the cells end that are merged with it.
+    pub(super) last_column: u32,
+    pub(super) last_line: u64,
+    pub(super) kind: CellKind,
+    text: Rc<str>,
+    /// The text is only a glimpse, since the whole would make its row too long.
+    is_cut: bool,
+}
+
+impl SheetCell {
+    /// Takes its length out of `room`, or else is cut.
+    pub(super) fn fit_into(&mut self, room: &mut usize) {
+        match room.checked_sub(self.text.len()) {
+            Some(left) => *room = left,
+            None => {
+                self.text = glimpse(&self.text).into();
+                self.is_cut = true;
+            }
+        }
+    }
+
+    pub(super) fn in_column(&self, column: u32) -> Self {
+        Self { column, ..self.clone() }
+    }
+}
 
 pub(in crate::files) fn sheet(
     bytes: &[u8],
     name: &str,
-    wanted: Option<&str>,
-    options: &TableOptions,
-    manner: Manner,
+    options: &Options,
     emit: Emit<'_>,
 ) -> Result<()> {
+    let table = &options.table;
     let read = || {
-        let mut workbook =
-            calamine::open_workbook_auto_from_rs(Cursor::new(bytes)).map_err(|_| {
-                flaw("it is not an xlsx, xls or ods file, or is damaged or locked with a password")
-            })?;
-        let Some(sheet) = choose(&mut workbook, wanted)? else { return Ok(()) };
-        let mut sample = Vec::new();
-        each_row(&mut workbook, &sheet, &mut |line, row| {
-            sample.push((line, row.clone()));
-            Ok(sample.len() < SAMPLE_ROWS)
+        let workbook = match options.version {
+            ..3 => Workbook::open_for_old_job(bytes),
+            _ => Workbook::open(bytes)?,
+        };
+        let mut workbook = workbook.ok_or_else(|| {
+            flaw("it is not an xlsx, xls or ods file, or is damaged or locked with a password")
         })?;
-        let (layout, first_column) = find_layout(&sample, options);
-        let mut body = Body::new(name, layout, options, manner)?;
+        let Some(sheet) = choose(&mut workbook, options.sheet.as_deref())? else { return Ok(()) };
+        let (layout, first_column) = find_layout(&sample(&mut workbook, sheet)?, table);
+        let mut merges = match (&table.columns, table.header_line) {
+            (Some(names), None) => {
+                let named = (first_column..).zip(names).filter(|(_, name)| !name.is_empty());
+                Merges::in_columns(named.map(|(column, _)| column))
+            }
+            _ => Merges::under_header(layout.header_line),
+        };
+        let mut body = Body::new(name, layout, table, options.table_manner())?;
         let mut cells = Cells::new();
         let mut offset = 0;
-        each_row(&mut workbook, &sheet, &mut |line, row| {
-            let text = row.iter().map(|(_, _, text)| &**text).collect::<Vec<_>>().join("\t");
+        each_row(&mut workbook, sheet, &mut |mut row| {
+            merges.fill(&mut row);
+            let bytes: usize = row.cells.iter().map(|cell| cell.text.len()).sum();
+            let is_too_long = bytes > MAX_ROW_BYTES || row.cells.iter().any(|cell| cell.is_cut);
+            let shown =
+                row.cells.iter().map(|it| if is_too_long { glimpse(&it.text) } else { &it.text });
+            let text = shown.collect::<Vec<_>>().join("\t");
             offset += text.len() as u64;
-            let frame = Frame { text: text.into(), line, offset, kind: Kind::Json };
-            match fill(&mut cells, row, first_column) {
+            let frame = Frame { text: text.into(), line: row.line, offset, kind: Kind::Json };
+            if is_too_long {
+                let why = format!("row {} is over {} MiB long", row.line, MAX_ROW_BYTES >> 20);
+                // The next row must not be taken for the header.
+                return match body.width() {
+                    Some(_) => emit(frame.rejected(why)).map(|()| true),
+                    None => Err(flaw(why)),
+                };
+            }
+            match fill(&mut cells, &row, first_column) {
                 true => body.push(frame, &cells, emit)?,
                 false if body.width().is_none() => {}
                 false => emit(frame.rejected("it has a value to the left of the table"))?,
@@ -58,18 +114,56 @@ pub(in crate::files) fn sheet(
     catch_unwind(AssertUnwindSafe(read)).unwrap_or_else(|_| Err(flaw("it is damaged")))
 }
 
+/// Whether just one sheet holds anything, and that is a row of names with rows under it that fit them.
+pub(in crate::files) fn is_one_table(bytes: &[u8]) -> bool {
+    let look = || {
+        // One that is past a limit is refused as it is read.
+        let Ok(workbook) = Workbook::open(bytes) else { return Some(true) };
+        let mut workbook = workbook?;
+        let sheet = choose(&mut workbook, None).ok()??;
+        let sample = sample(&mut workbook, sheet).ok()?;
+        let (layout, first_column) = find_layout(&sample, &TableOptions::default());
+        let header = sample.iter().position(|row| row.line == layout.header_line)?;
+        let (header, below) = sample[header..].split_first()?;
+        // A data frame's index has no name.
+        let is_named = |cell: &SheetCell| {
+            cell.column == first_column
+                || header.cells.binary_search_by_key(&cell.column, |name| name.column).is_ok()
+        };
+        let fitting = below.iter().filter(|row| row.cells.iter().all(is_named)).count();
+        Some(!layout.header_is_data && fitting > 0 && fitting * 10 >= below.len() * 8)
+    };
+    catch_unwind(AssertUnwindSafe(look)).is_ok_and(|is_table| is_table == Some(true))
+}
+
+fn glimpse(text: &str) -> &str {
+    &text[..text.floor_char_boundary(GLIMPSE_BYTES)]
+}
+
+/// The first rows, with a glimpse of each cell.
+fn sample(workbook: &mut Workbook<'_>, sheet: usize) -> Result<Vec<SheetRow>> {
+    let mut sample = Vec::new();
+    each_row(workbook, sheet, &mut |mut row| {
+        row.cells.iter_mut().for_each(|cell| cell.text = glimpse(&cell.text).into());
+        sample.push(row);
+        Ok(sample.len() < SAMPLE_ROWS)
+    })?;
+    Ok(sample)
+}
+
 /// The layout, and the column at which the table starts.
-fn find_layout(sample: &[(u64, SparseRow)], options: &TableOptions) -> (layout::Layout, u32) {
+fn find_layout(sample: &[SheetRow], options: &TableOptions) -> (layout::Layout, u32) {
     let leftmost = |from_line: u64| {
-        let rows = sample.iter().filter(|(line, _)| *line >= from_line);
-        rows.filter_map(|(_, row)| Some(row.first()?.0)).min().unwrap_or_default()
+        let cells = sample.iter().flat_map(|row| &row.cells);
+        let reaching = cells.filter(|cell| cell.last_line >= from_line);
+        reaching.map(|cell| cell.column).min().unwrap_or_default()
     };
     let layout_from = |first_column: u32| {
         let mut cells = Cells::new();
         let mut shapes = Vec::new();
-        for (line, row) in sample {
+        for row in sample {
             if fill(&mut cells, row, first_column) {
-                shapes.push(Shape::of(*line, &cells));
+                shapes.push(Shape::of(row.line, &cells));
             }
         }
         layout::of_sheet(shapes, options)
@@ -82,142 +176,84 @@ fn find_layout(sample: &[(u64, SparseRow)], options: &TableOptions) -> (layout::
 }
 
 /// `false` if the row has a cell before `first_column`.
-fn fill(cells: &mut Cells, row: &SparseRow, first_column: u32) -> bool {
+fn fill(cells: &mut Cells, row: &SheetRow, first_column: u32) -> bool {
     cells.clear();
-    for (column, kind, text) in row {
-        let Some(index) = column.checked_sub(first_column) else { return false };
+    for cell in &row.cells {
+        let Some(index) = cell.column.checked_sub(first_column) else { return false };
         (cells.count..index as usize).for_each(|_| cells.push(b""));
         cells.kinds.resize(cells.count, CellKind::Missing);
-        cells.push(text.as_bytes());
-        cells.kinds.push(*kind);
+        cells.push(cell.text.as_bytes());
+        cells.kinds.push(cell.kind);
     }
     true
 }
 
-/// `None` if no sheet holds anything.
-fn choose(workbook: &mut Workbook<'_>, wanted: Option<&str>) -> Result<Option<String>> {
-    let mut sheets = workbook.sheets_metadata().to_vec();
-    sheets.retain(|sheet| sheet.typ == SheetType::WorkSheet);
-    let names: Vec<_> = sheets.iter().map(|sheet| sheet.name.clone()).collect();
+/// The sheet's index, or `None` if no sheet holds anything.
+fn choose(workbook: &mut Workbook<'_>, wanted: Option<&str>) -> Result<Option<usize>> {
+    let names: Vec<_> = workbook.sheets.iter().map(|sheet| sheet.name.clone()).collect();
     let refuse = |why: String| Err(flaw(why).with_remedy(Remedy::SetTo("sheet", "NAME".into())));
     if let Some(wanted) = wanted {
-        let by_name =
-            names.iter().find(|name| name.trim().to_lowercase() == wanted.trim().to_lowercase());
-        let by_number = || names.get(wanted.parse::<usize>().ok()?.checked_sub(1)?);
+        let by_name = names
+            .iter()
+            .position(|name| name.trim().to_lowercase() == wanted.trim().to_lowercase());
+        let by_number =
+            || wanted.parse::<usize>().ok()?.checked_sub(1).filter(|&it| it < names.len());
         return match by_name.or_else(by_number) {
-            Some(name) => Ok(Some(name.clone())),
+            Some(index) => Ok(Some(index)),
             None => refuse(format!("it has no sheet {wanted:?}, only {names:?}")),
         };
     }
     let mut filled = Vec::new();
-    for sheet in sheets {
-        let mut is_filled = false;
-        each_row(workbook, &sheet.name, &mut |_, _| Ok(std::mem::replace(&mut is_filled, true)))?;
-        filled.extend(is_filled.then_some(sheet));
+    for index in 0..names.len() {
+        workbook.each_cell(index, &mut |_| {
+            filled.push(index);
+            Ok(false)
+        })?;
     }
     // Hidden sheets hold what the others look up, unless there are no others.
-    if filled.iter().any(|sheet| sheet.visible == SheetVisible::Visible) {
-        filled.retain(|sheet| sheet.visible == SheetVisible::Visible);
+    let is_visible = |index: &usize| workbook.sheets[*index].is_visible;
+    if filled.iter().any(is_visible) {
+        filled.retain(is_visible);
     }
-    let mut filled: Vec<_> = filled.into_iter().map(|sheet| sheet.name).collect();
     if filled.len() > 1 {
-        refuse(format!("it has several sheets: {filled:?}"))
-    } else {
-        Ok(filled.pop())
+        let filled: Vec<_> = filled.into_iter().map(|index| &names[index]).collect();
+        return refuse(format!("it has several sheets: {filled:?}"));
     }
+    Ok(filled.pop())
 }
 
-/// Gives `visit` each row that holds something, with its number, for as long as it returns `true`.
+/// Gives `visit` each row that holds something, for as long as it returns `true`.
 fn each_row(
     workbook: &mut Workbook<'_>,
-    sheet: &str,
-    visit: &mut dyn FnMut(u64, &SparseRow) -> Result<bool>,
+    sheet: usize,
+    visit: &mut dyn FnMut(SheetRow) -> Result<bool>,
 ) -> Result<()> {
-    let mut line = 0;
-    let mut row = SparseRow::new();
-    let mut add = |(at, column): (u32, u32), value: Option<(CellKind, String)>| {
-        let Some((kind, text)) = value else { return Ok(true) };
-        let at = u64::from(at) + 1;
-        if at != line && !row.is_empty() && !visit(line, &std::mem::take(&mut row))? {
+    let mut row = SheetRow::default();
+    let mut bytes = 0;
+    workbook.each_cell(sheet, &mut |cell| {
+        let line = u64::from(cell.row) + 1;
+        let is_left_of_last = row.cells.last().is_some_and(|last| last.column >= cell.column);
+        if cell.column as usize >= MAX_CELLS
+            || line < row.line
+            || (line == row.line && is_left_of_last)
+        {
+            return Err(damaged(format!("a cell of row {line} is out of its place")));
+        }
+        if line != row.line && !row.cells.is_empty() && !visit(std::mem::take(&mut row))? {
             return Ok(false);
         }
-        if column as usize >= MAX_CELLS
-            || at < line
-            || row.last().is_some_and(|last| last.0 >= column)
-        {
-            return Err(damaged(format!("a cell of row {at} is out of its place")));
-        }
-        line = at;
-        row.push((column, kind, text));
+        row.line = line;
+        bytes = cell.text.len() + if row.cells.is_empty() { 0 } else { bytes };
+        let is_cut = bytes > MAX_ROW_BYTES;
+        row.cells.push(SheetCell {
+            column: cell.column,
+            last_column: cell.end.1,
+            last_line: line.max(u64::from(cell.end.0) + 1),
+            kind: cell.kind,
+            text: if is_cut { glimpse(cell.text) } else { cell.text }.into(),
+            is_cut,
+        });
         Ok(true)
-    };
-    // This kind can be read a cell at a time. The others are held whole.
-    if let Sheets::Xlsx(workbook) = workbook {
-        let mut cells = workbook.worksheet_cells_reader(sheet).map_err(damaged)?;
-        while let Some(cell) = cells.next_cell_with_formula_metadata().map_err(damaged)? {
-            let value = match (cell.value, cell.formula) {
-                (DataRef::Empty, Some(_)) => Some((CellKind::Failed, "a formula".into())),
-                (value, _) => spell(&value.into()),
-            };
-            if !add(cell.pos, value)? {
-                return Ok(());
-            }
-        }
-    } else {
-        let range = workbook.worksheet_range(sheet).map_err(damaged)?;
-        let (top, left) = range.start().unwrap_or_default();
-        for (down, right, value) in range.used_cells() {
-            if !add((top + down as u32, left + right as u32), spell(value))? {
-                return Ok(());
-            }
-        }
-    }
-    if row.is_empty() { Ok(()) } else { visit(line, &row).map(drop) }
-}
-
-fn damaged(cause: impl std::fmt::Display) -> Error {
-    flaw(format!("it is damaged: {cause}"))
-}
-
-fn spell(value: &Data) -> Option<(CellKind, String)> {
-    Some(match value {
-        Data::Empty => return None,
-        Data::String(text) if text.is_empty() => return None,
-        Data::String(text) | Data::DurationIso(text) => (CellKind::Text, text.clone()),
-        Data::Int(number) => (CellKind::Literal, number.to_string()),
-        Data::Float(number) if !number.is_finite() => (CellKind::Failed, number.to_string()),
-        Data::Float(number) if number.fract() == 0.0 && number.abs() < 1e18 => {
-            (CellKind::Literal, number.to_string())
-        }
-        Data::Float(number) => (CellKind::Literal, serde_json::Value::from(*number).to_string()),
-        Data::Bool(truth) => (CellKind::Literal, truth.to_string()),
-        Data::DateTime(time) => spell_time(time),
-        Data::DateTimeIso(text) => (CellKind::Date, text.clone()),
-        Data::Error(error) => (CellKind::Failed, error.to_string()),
-    })
-}
-
-/// A spreadsheet counts days, so a time of day is a count below one.
-fn spell_time(time: &ExcelDateTime) -> (CellKind, String) {
-    let clock = |millis: u64| {
-        let seconds = millis / 1000;
-        let fraction = millis % 1000;
-        let fraction = if fraction == 0 { String::new() } else { format!(".{fraction:03}") };
-        format!("{:02}:{:02}:{:02}{fraction}", seconds / 3600, seconds / 60 % 60, seconds % 60)
-    };
-    let days = time.as_f64();
-    if time.is_duration() || days < 1.0 {
-        let sign = if days < 0.0 { "-" } else { "" };
-        return (
-            CellKind::Text,
-            format!("{sign}{}", clock((days.abs() * 86_400_000.0).round() as u64)),
-        );
-    }
-    let (year, month, day, hour, minute, second, milli) = time.to_ymd_hms_milli();
-    let date = format!("{year:04}-{month:02}-{day:02}");
-    let seconds = (u64::from(hour) * 60 + u64::from(minute)) * 60 + u64::from(second);
-    match seconds * 1000 + u64::from(milli) {
-        0 => (CellKind::Date, date),
-        millis => (CellKind::Date, format!("{date}T{}", clock(millis))),
-    }
+    })?;
+    if row.cells.is_empty() { Ok(()) } else { visit(row).map(drop) }
 }

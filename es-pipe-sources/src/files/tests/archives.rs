@@ -70,3 +70,22 @@ async fn members_of_one_name_keep_apart() {
     Pipeline::new(FileSource::new(file.path()).unwrap(), sink.clone()).run().await.unwrap();
     assert_ne!(sink.records()[0].id().unwrap(), sink.records()[1].id().unwrap());
 }
+
+#[test]
+fn a_tar_members_name_and_header_have_limits() {
+    let named = |length| read("a.tar", tarred(&[(&format!("{}.json", "n".repeat(length)), ONE)]));
+    named(4000).gives(&[r#"{"n":1}"#], &[]);
+    named(5000).gives(&[], &["name is over 4096 bytes"]);
+
+    let mut header = tar::Header::new_gnu();
+    header.set_entry_type(tar::EntryType::GNULongName);
+    header.set_size(1 << 40);
+    header.set_cksum();
+    let endless = std::io::Read::chain(&header.as_bytes()[..], std::io::repeat(b'n'));
+    let error = archive::tar_members(Box::new(endless), &mut |_, _, _| Ok(())).unwrap_err();
+    assert!(error.to_string().contains("header is over 16 MiB"), "{error}");
+
+    // What is passed over of a member is no part of the next one's header.
+    let large = tarred(&[(".hidden", &vec![0; 17 << 20]), ("a.json", ONE)]);
+    read("a.tar", large).gives(&[r#"{"n":1}"#], &[]);
+}

@@ -76,7 +76,7 @@ async fn a_file_that_is_truncated_while_it_is_read_fails_the_run() {
 }
 
 /// Each record's text and id, and the last position of each partition.
-async fn read_from(
+pub(super) async fn read_from(
     builder: FileSourceBuilder,
     positions: Vec<(String, Value)>,
 ) -> (Vec<(String, Option<String>)>, std::collections::BTreeMap<String, Value>) {

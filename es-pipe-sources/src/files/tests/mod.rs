@@ -1,12 +1,16 @@
 //! Files as people save them, through the public API.
 
 mod archives;
+mod datasets;
 mod follow;
 mod jobs;
 mod json;
+#[cfg(feature = "parquet")]
+mod parquet;
 mod sheets;
 mod tables;
 mod text;
+mod workbooks;
 
 use std::io::Write;
 use std::sync::{Arc, Mutex};

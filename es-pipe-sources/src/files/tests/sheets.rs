@@ -4,12 +4,18 @@ use super::*;
 
 /// An xlsx file. In a sheet's text, `|` parts the cells, and a cell is text unless it starts with
 /// `#` (a number), `@` (a count of days), `?` (a boolean), `!` (an error) or `=` (a formula).
-fn workbook(sheets: &[(&str, &str)]) -> Vec<u8> {
+/// One that starts with `$` is the shared string of that index. A last line `+A1:B1 C1:C2` merges cells.
+pub(super) fn workbook(sheets: &[(&str, &str)]) -> Vec<u8> {
+    workbook_with_strings(sheets, "<sst></sst>")
+}
+
+pub(super) fn workbook_with_strings(sheets: &[(&str, &str)], shared_strings: &str) -> Vec<u8> {
     let cell = |row: usize, (column, text): (char, &str)| {
         let inside = match text.split_at_checked(1) {
             None => return String::new(),
             Some(("#", number)) => format!("><v>{number}</v>"),
             Some(("@", days)) => format!(r#"s="1"><v>{days}</v>"#),
+            Some(("$", index)) => format!(r#"t="s"><v>{index}</v>"#),
             Some(("?", truth)) => format!(r#"t="b"><v>{truth}</v>"#),
             Some(("!", error)) => format!(r#"t="e"><v>{error}</v>"#),
             Some(("=", formula)) => format!("><f>{formula}</f>"),
@@ -28,10 +34,13 @@ fn workbook(sheets: &[(&str, &str)]) -> Vec<u8> {
         names += &format!(r#"<sheet name="{name}" sheetId="{n}" r:id="r{n}"/>"#);
         links +=
             &format!(r#"<Relationship Id="r{n}" Type="x/worksheet" Target="worksheets/{n}.xml"/>"#);
+        let (text, merges) = text.split_once("\n+").unwrap_or((text, ""));
+        let merges: String =
+            merges.split_whitespace().map(|it| format!(r#"<mergeCell ref="{it}"/>"#)).collect();
         let rows: String = (1..).zip(text.lines()).map(row).collect();
         parts.push((
             format!("xl/worksheets/{n}.xml"),
-            format!("<worksheet><sheetData>{rows}</sheetData></worksheet>"),
+            format!("<worksheet><sheetData>{rows}</sheetData><mergeCells>{merges}</mergeCells></worksheet>"),
         ));
     }
     let styles =
@@ -42,6 +51,7 @@ fn workbook(sheets: &[(&str, &str)]) -> Vec<u8> {
         ("xl/workbook.xml".into(), format!("<workbook><sheets>{names}</sheets></workbook>")),
         ("xl/_rels/workbook.xml.rels".into(), format!("<Relationships>{links}</Relationships>")),
         ("xl/styles.xml".into(), styles.into()),
+        ("xl/sharedStrings.xml".into(), shared_strings.into()),
     ]);
     zipped(&parts.iter().map(|(name, text)| (&**name, text.as_bytes())).collect::<Vec<_>>())
 }
@@ -90,4 +100,22 @@ fn a_point_in_a_number_typed_as_text_may_be_for_thousands() {
     let typed = |it: FileSourceBuilder| it.format(Format::Sheet).column_type("n", CellType::Float);
     read_with("a.xlsx", workbook(&[("S", "n\n#1.125\n1.250")]), typed)
         .gives(&[r#"{"n":1.125}"#], &["is ambiguous"]);
+}
+
+#[test]
+fn merged_cells_give_their_value_to_the_rows_and_named_columns_that_they_cover() {
+    let text = "Stock\nshop|note||a|b\nNorth|new||#1\n|||#2|#3\nSouth|||#4\n+A1:E1 B2:C2 A3:A4 B3:C4 D3:E3 A5:A9";
+    let expected = [
+        r#"{"shop":"North","note":"new","a":1,"b":1}"#,
+        r#"{"shop":"North","note":"new","a":2,"b":3}"#,
+        r#"{"shop":"South","note":null,"a":4,"b":null}"#,
+    ];
+    read("a.xlsx", workbook(&[("S", text)])).gives(&expected, &[]);
+
+    let two_rows_of_names = workbook(&[("S", "id|size\n|w|h\n|#2|#3\n+A1:A3 B1:C1")]);
+    read_with("a.xlsx", two_rows_of_names, |builder| builder.header_row(2))
+        .gives(&[r#"{"id":null,"w":2,"h":3}"#], &[]);
+    let no_names = workbook(&[("S", "a|#1\n|#2\n+A1:A2")]);
+    read_with("a.xlsx", no_names, |builder| builder.columns(["k", "n"]))
+        .gives(&[r#"{"k":"a","n":1}"#, r#"{"k":"a","n":2}"#], &[]);
 }
