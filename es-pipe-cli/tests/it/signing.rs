@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use es_pipe_testkit::{Fault, Proxy, Request, Server};
+use es_pipe_testkit::{Fault, Proxy, Reply, Request, Server};
 use serde_json::json;
 
 use crate::support::{Command, Sandbox, numbered};
@@ -147,4 +147,57 @@ async fn a_collection_is_read_and_written_with_only_the_calls_that_it_offers() {
         );
     }
     assert!(are_all_signed(&collection, "aoss"));
+}
+
+#[tokio::test]
+async fn a_login_that_fails_does_not_fall_through_to_the_instances_role() {
+    let server = Server::shared();
+    let sandbox = Sandbox::new();
+    let domain = amazon(&server, "es");
+    let index = server.index("role");
+    let instance = Proxy::answering(|request| match request.path.ends_with("/the-role") {
+        true => Reply::json(
+            200,
+            json!({
+                "Code": "Success",
+                "AccessKeyId": KEY.0,
+                "SecretAccessKey": KEY.1,
+                "Token": TOKEN,
+                "Expiration": "2999-01-01T00:00:00Z",
+            }),
+        ),
+        false => Reply::new(200, "the-role"),
+    });
+    let refusing = Proxy::answering(|_| Reply::new(403, "no"));
+    sandbox.write("a.ndjson", numbered(1));
+    sandbox.write("token", "hunter2");
+    let profiles = "[profile tool]\ncredential_process = false\n\
+                    [profile half]\naws_access_key_id = A\n[profile plain]\noutput = json\n";
+    sandbox.write(sandbox.home().join(".aws/config"), profiles);
+    let load = || {
+        sandbox.command(["a.ndjson", &domain.url_of(&index), "--aws-sigv4", "es"]).envs([
+            ("AWS_REGION", REGION),
+            ("AWS_EC2_METADATA_SERVICE_ENDPOINT", instance.url()),
+            ("AWS_EC2_METADATA_DISABLED", "false"),
+            ("AWS_ENDPOINT_URL_STS", refusing.url()),
+        ])
+    };
+    let role = ("AWS_ROLE_ARN", "arn:aws:iam::123456789012:role/loader");
+    for variables in [
+        &[("AWS_PROFILE", "tool")][..],
+        &[("AWS_PROFILE", "half")],
+        &[("AWS_PROFILE", "mistyped")],
+        &[("AWS_ACCESS_KEY_ID", "A")],
+        &[("AWS_SHARED_CREDENTIALS_FILE", "not-mounted")],
+        &[("AWS_WEB_IDENTITY_TOKEN_FILE", "token"), role],
+        &[("AWS_WEB_IDENTITY_TOKEN_FILE", "token")],
+        &[("AWS_CONTAINER_CREDENTIALS_FULL_URI", refusing.url())],
+    ] {
+        let ran = load().envs(variables.iter().copied()).run().await;
+        ran.exits(1).says("the AWS login failed").never_says("hunter2");
+        assert!(instance.requests().is_empty(), "{variables:?}");
+    }
+    load().run().await.exits(0);
+    load().env("AWS_PROFILE", "plain").run().await.exits(0);
+    assert_eq!(index.count().await, 2);
 }

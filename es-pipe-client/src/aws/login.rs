@@ -1,4 +1,4 @@
-//! AWS's usual chain of credentials, and its settings.
+//! A login to AWS, and its settings.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -6,13 +6,12 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use es_pipe_core::{Error, ErrorKind, Result};
-use reqsign_aws_v4::{
-    Credential, DefaultCredentialProvider, PercentEncodingMode, Profile, RequestSigner,
-    SharedConfig,
-};
+use reqsign_aws_v4::{Credential, PercentEncodingMode, Profile, RequestSigner, SharedConfig};
 use reqsign_core::{CommandExecute, CommandOutput, Context, FileRead, HttpSend, OsEnv, Signer};
 use reqsign_crypto_rustcrypto::RustCryptoProvider;
 use secrecy::SecretString;
+
+use super::chain::Chain;
 
 /// The credentials of the environment, a profile or a role, renewed before they expire.
 ///
@@ -36,11 +35,7 @@ impl AwsLogin {
         let profile = SharedConfig::new().load(&context).await;
         let profile = profile
             .map_err(|cause| Error::usage(format!("cannot read AWS's settings: {cause}")))?;
-        let cache = Signer::new(
-            context.clone(),
-            DefaultCredentialProvider::new(),
-            RequestSigner::new("", ""),
-        );
+        let cache = Signer::new(context.clone(), Chain::default(), RequestSigner::new("", ""));
         let login =
             Self { context, profile, cache, has_worked: Arc::default(), token: Arc::default() };
         login.credential().await?;
@@ -66,15 +61,13 @@ impl AwsLogin {
 
     async fn credential(&self) -> Result<Credential> {
         let credential = self.cache.credential_for(None).await.map_err(|cause| {
-            let (kind, message) = match self.has_worked.load(Ordering::Relaxed) {
-                true => (ErrorKind::Unavailable, "cannot renew the AWS credentials"),
-                false => (
-                    ErrorKind::Denied,
-                    "found no AWS credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or \
-                     AWS_PROFILE",
+            match self.has_worked.load(Ordering::Relaxed) {
+                true => Error::new(
+                    ErrorKind::Unavailable,
+                    format!("cannot renew the AWS credentials ({cause})"),
                 ),
-            };
-            Error::new(kind, format!("{message} ({cause})"))
+                false => Error::new(ErrorKind::Denied, cause.to_string()),
+            }
         })?;
         let Credential { access_key_id, secret_access_key, session_token, .. } = &credential;
         let is_odd = |text: &String| text.contains(char::is_control) || !text.is_ascii();

@@ -1,6 +1,8 @@
 //! Amazon OpenSearch Service: its two kinds, and with the feature `aws`, signing for them.
 
 #[cfg(feature = "aws")]
+mod chain;
+#[cfg(feature = "aws")]
 mod login;
 #[cfg(feature = "aws")]
 mod signing;
