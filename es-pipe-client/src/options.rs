@@ -1,6 +1,6 @@
 //! How to talk to a server.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use secrecy::SecretString;
@@ -129,6 +129,16 @@ impl ConnectionOptions {
     /// What requests are signed for, if they are.
     pub fn aws_service(&self) -> Option<AwsService> {
         self.aws
+    }
+
+    /// The file of a private CA, if one was given.
+    pub fn ca_file(&self) -> Option<&Path> {
+        self.ca_file.as_deref()
+    }
+
+    /// The files of a client certificate and of its key, which may be one, if they were given.
+    pub fn client_certificate(&self) -> Option<(&Path, &Path)> {
+        Some((self.identity_files.first()?, self.identity_files.last()?))
     }
 
     /// The limit on one request.

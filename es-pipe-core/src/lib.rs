@@ -67,6 +67,9 @@ mod runner;
 mod shard;
 mod sink;
 mod source;
+#[cfg(any(feature = "sqlite", feature = "postgres", feature = "mysql"))]
+#[doc(hidden)]
+pub mod sql_tls;
 mod stream;
 mod tee;
 mod time;

@@ -36,7 +36,7 @@ pub use elastic::FullCluster;
 pub use index::{Document, TestIndex};
 pub use logs::{log_lines, logs, logs_ndjson};
 pub use loki::{LokiLine, LokiSetup, TestLoki, now_nanos};
-pub use proxy::{BulkItem, Fault, Proxy, ProxyBuilder, Reply, Request};
+pub use proxy::{BulkItem, Fault, PostgresTls, Proxy, ProxyBuilder, Reply, Request};
 pub use server::{Server, unique_name};
 pub use user::User;
 pub use variables::{mysql_url, postgres_url};

@@ -49,6 +49,7 @@ mod secured_source;
 mod shards;
 mod signing;
 mod sql_input;
+mod sql_tls;
 mod support;
 mod tables;
 mod templates;

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use es_pipe_core::sql_tls::TlsFiles;
 use es_pipe_core::{Error, Result};
 
 use super::session::Session;
@@ -18,7 +19,8 @@ pub(super) enum Address {
 
 impl Address {
     /// No error repeats the URL.
-    pub(super) fn parse(url: &str) -> Result<Self> {
+    #[cfg_attr(not(any(feature = "mysql", feature = "postgres")), expect(unused_variables))]
+    pub(super) fn parse(url: &str, files: &TlsFiles) -> Result<Self> {
         let (scheme, rest) = url.split_once("://").unwrap_or_default();
         let scheme = match &*scheme.to_ascii_lowercase() {
             "postgres" | "postgresql" => "postgres",
@@ -39,16 +41,19 @@ impl Address {
         let url = format!("{scheme}://{rest}");
         let address = match scheme {
             #[cfg(feature = "mysql")]
-            "mysql" => url.parse().map(|options| Self::Mysql(Box::new(options))),
+            "mysql" => es_pipe_core::sql_tls::mysql_options(&url, files)
+                .map(|options| Self::Mysql(Box::new(options))),
             #[cfg(feature = "postgres")]
-            "postgres" => url.parse().map(|options| Self::Postgres(Box::new(options))),
+            "postgres" => es_pipe_core::sql_tls::postgres_options(&url, files)
+                .map(|options| Self::Postgres(Box::new(options))),
             #[cfg(feature = "sqlite")]
-            "sqlite" => url.parse().map(|options| Self::Sqlite(Box::new(options))),
+            "sqlite" => url
+                .parse()
+                .map(|options| Self::Sqlite(Box::new(options)))
+                .map_err(|cause: sqlx::Error| Error::usage(cause.to_string())),
             _ => return Err(refuse(&format!("needs the {scheme} feature of es-pipe-sources"))),
         };
-        address.map_err(|cause: sqlx::Error| {
-            refuse("is not a valid URL").with_source(cause.to_string())
-        })
+        address.map_err(|cause| refuse("is not a valid URL").with_source(format!("{cause:#}")))
     }
 
     /// The URL without its user, password and parameters.

@@ -1,10 +1,11 @@
 //! `impl Source` for a query, and its options.
 
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use es_pipe_core::sql_tls::TlsFiles;
 use es_pipe_core::{Batch, Error, Remedy, Result, Source, SourceContext, SourceInfo};
 use serde_json::json;
 use tokio::sync::mpsc;
@@ -47,6 +48,7 @@ struct Running {
 #[must_use = "a builder does nothing until it is built"]
 pub struct SqlSourceBuilder {
     url: String,
+    tls: TlsFiles,
     query: String,
     sort: Option<String>,
     allow_missing: bool,
@@ -56,7 +58,13 @@ impl SqlSource {
     /// The options for reading `sqlite://PATH`, `postgres://USER:PASSWORD@HOST:PORT/DATABASE` or the
     /// like with `mysql://`. A [`query`](SqlSourceBuilder::query) is required.
     pub fn builder(url: impl Into<String>) -> SqlSourceBuilder {
-        SqlSourceBuilder { url: url.into(), query: String::new(), sort: None, allow_missing: false }
+        SqlSourceBuilder {
+            url: url.into(),
+            tls: TlsFiles::default(),
+            query: String::new(),
+            sort: None,
+            allow_missing: false,
+        }
     }
 
     pub(super) fn of(options: Arc<SqlOptions>) -> Self {
@@ -99,14 +107,30 @@ impl SqlSourceBuilder {
         self
     }
 
+    /// Demands TLS, and checks the server's certificate against the CA in this PEM file.
+    pub fn ca_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.tls.ca = Some(path.into());
+        self
+    }
+
+    /// Demands TLS, and presents this certificate. Both are PEM files, and may be the same one.
+    pub fn client_certificate(
+        mut self,
+        certificate: impl Into<PathBuf>,
+        key: impl Into<PathBuf>,
+    ) -> Self {
+        self.tls.client = Some((certificate.into(), key.into()));
+        self
+    }
+
     /// The source. Nothing is touched yet.
     ///
     /// # Errors
     /// Of kind [`Usage`](es_pipe_core::ErrorKind::Usage), if the URL is malformed, its database's
     /// feature is off, or there is no query.
     pub fn build(self) -> Result<SqlSource> {
-        let Self { url, query, sort, allow_missing } = self;
-        let address = Address::parse(&url)?;
+        let Self { url, tls, query, sort, allow_missing } = self;
+        let address = Address::parse(&url, &tls)?;
         let query = query.trim().trim_end_matches(|c: char| c == ';' || c.is_whitespace());
         if query.is_empty() {
             let error = Error::usage("a database needs a query");

@@ -4,6 +4,7 @@ mod bulk;
 mod exchange;
 mod fault;
 mod listen;
+mod postgres;
 mod request;
 mod tls;
 
@@ -14,6 +15,7 @@ use std::time::{Duration, Instant};
 
 pub use bulk::BulkItem;
 pub use fault::{Fault, Reply};
+pub use postgres::PostgresTls;
 pub use request::Request;
 
 use crate::TestIndex;

@@ -13,7 +13,7 @@ use crate::input::Input;
 use crate::job::Job;
 use crate::load_data::LoadData;
 use crate::lock;
-use crate::options::{EndpointOptions, Options, Scope};
+use crate::options::{EndpointOptions, Login, Options, Scope};
 use crate::output::Output;
 
 impl Job {
@@ -57,6 +57,13 @@ impl Endpoint for Databases {
         let mut builder = SqlSource::builder(url);
         if let Some(sort) = options.time_order() {
             builder = builder.sort(sort);
+        }
+        let connection = options.input_connection(None, Login::Shared);
+        if let Some(ca) = connection.ca_file() {
+            builder = builder.ca_file(ca);
+        }
+        if let Some((certificate, key)) = connection.client_certificate() {
+            builder = builder.client_certificate(certificate, key);
         }
         let source = options.take()(builder).build()?;
         let sort = Vec::from_iter(source.sort_column().map(SortKey::ascending));

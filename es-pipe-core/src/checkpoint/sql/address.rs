@@ -35,10 +35,7 @@ impl Address {
         let (database, rest) = Database::of(url).ok_or_else(unknown_form)?;
         let scheme = database.scheme();
         let refuse = |why: &str| Error::usage(format!("the {scheme}:// checkpoint URL {why}"));
-        let invalid = |cause: sqlx::Error| match cause {
-            sqlx::Error::Configuration(cause) => refuse("is not valid").with_source(cause),
-            cause => refuse("is not valid").with_source(cause),
-        };
+        let unusable = |cause: String| refuse("is not valid").with_source(cause);
         if database != Database::Sqlite {
             check_server_url(rest).map_err(refuse)?;
         }
@@ -46,7 +43,8 @@ impl Address {
         let (options, place, scope) = match database {
             #[cfg(feature = "sqlite")]
             Database::Sqlite => {
-                let options: sqlx::sqlite::SqliteConnectOptions = url.parse().map_err(invalid)?;
+                let options = url.parse::<sqlx::sqlite::SqliteConnectOptions>();
+                let options = options.map_err(|cause| unusable(cause.to_string()))?;
                 let place = options.get_filename().display().to_string();
                 if place.is_empty() || url.contains(":memory:") || url.contains("mode=memory") {
                     return Err(refuse("names no file; write sqlite://jobs.db"));
@@ -56,16 +54,8 @@ impl Address {
             }
             #[cfg(feature = "postgres")]
             Database::Postgres => {
-                // es2loki's driver has a name of its own for this parameter.
-                let url = ["?", "&"].iter().fold(url, |url, before| {
-                    let url = url
-                        .replace(&format!("{before}ssl=true"), &format!("{before}sslmode=require"));
-                    url.replace(
-                        &format!("{before}ssl=require"),
-                        &format!("{before}sslmode=require"),
-                    )
-                });
-                let options: sqlx::postgres::PgConnectOptions = url.parse().map_err(invalid)?;
+                let options = crate::sql_tls::postgres_options(&url, &Default::default());
+                let options = options.map_err(|cause| unusable(format!("{cause:#}")))?;
                 // PgBouncer refuses a client that asks for this, and no float is ever read.
                 let options = options.extra_float_digits(None);
                 let name = options.get_database().unwrap_or_default();
@@ -74,7 +64,8 @@ impl Address {
             }
             #[cfg(feature = "mysql")]
             Database::Mysql => {
-                let options: sqlx::mysql::MySqlConnectOptions = url.parse().map_err(invalid)?;
+                let options = crate::sql_tls::mysql_options(&url, &Default::default());
+                let options = options.map_err(|cause| unusable(format!("{cause:#}")))?;
                 let Some(name) = options.get_database().map(str::to_owned) else {
                     return Err(refuse("names no database; write mysql://USER@HOST/DATABASE"));
                 };
