@@ -10,7 +10,7 @@ use crate::{load, pipe, status};
 
 /// Runs the whole `es-pipe` command on this process's arguments, and returns its exit code.
 ///
-/// It starts an async runtime and takes over SIGINT and SIGTERM, so call it from a plain `fn main`.
+/// It starts an async runtime and handles signals, so call it from a plain `fn main`.
 pub fn main() -> ExitCode {
     let invocation = Invocation::from_env().with_words_as_flags();
     match invocation.program() {

@@ -23,6 +23,9 @@ mod loki;
 mod name_part;
 
 #[cfg(feature = "elasticsearch")]
+#[doc(hidden)]
+pub use bulk::IfUnchanged;
+#[cfg(feature = "elasticsearch")]
 pub use bulk::{BulkSink, IndexName, OnConflict};
 #[cfg(feature = "parquet")]
 pub use file::ParquetSink;

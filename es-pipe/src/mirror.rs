@@ -26,6 +26,7 @@ use crate::options::Change;
 ///
 /// It deletes only from a target that it created or [took over](Self::take_over), and refuses a
 /// source that was recreated, restored or emptied unless the job [starts over](Job::start_over).
+/// A target may lose no more documents than [`Job::max_shrink`] allows.
 ///
 /// ```no_run
 /// use es_pipe::{Job, Mirror};
@@ -185,10 +186,6 @@ impl Mirror {
         let cluster = |client| Cluster { client, retry: options.retry.clone(), stop: stop.clone() };
         let from = cluster(source.client().clone());
         let to = cluster(output.client.clone());
-        let old = from.with_retries(|| from.info()).await?;
-        let new = to.with_retries(|| to.info()).await?;
-        let is_one_cluster = (old.uuid().is_some() && old.uuid() == new.uuid())
-            || from.to_string() == to.to_string();
 
         if !options.fields.is_empty() {
             let fields = options.fields;
@@ -214,7 +211,7 @@ impl Mirror {
         Ok(MirrorConfig {
             field_changes,
             paused: Default::default(),
-            is_one_cluster,
+            max_shrink: options.max_shrink,
             indices: source.indices().into(),
             names: output.index().clone(),
             take_over: self.take_over,

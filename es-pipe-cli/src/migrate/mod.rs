@@ -63,7 +63,7 @@ impl Migration {
 
     /// Runs on this process's arguments and environment, and returns the exit code.
     ///
-    /// It starts an async runtime and takes over SIGINT and SIGTERM, so call it from a plain
+    /// It starts an async runtime and handles signals, so call it from a plain
     /// `fn main`.
     pub fn main(self) -> ExitCode {
         self.run(&Invocation::from_env())

@@ -15,8 +15,8 @@ use crate::wording::explained;
 
 pub(crate) const EXIT_CODES: &str = "\
 Exit codes:
-  0  everything arrived    2  bad usage               130, 143  stopped by SIGINT, SIGTERM
-  1  the run failed        3  records were rejected   141       stdout's reader went away";
+  0  everything arrived    2  bad usage               129, 130, 143  stopped by a signal
+  1  the run failed        3  records were rejected   141            stdout's reader went away";
 
 /// Of the `--report` format. Members are added without changing it.
 const REPORT_VERSION: u64 = 1;
@@ -53,6 +53,7 @@ impl Outcome {
             Self::Failed => 1,
             Self::Usage => 2,
             Self::Rejected => 3,
+            Self::Stopped(Signal::HangUp) => 129,
             Self::Stopped(Signal::Interrupt) => 130,
             Self::OutputClosed => 141,
             Self::Stopped(Signal::Terminate) => 143,

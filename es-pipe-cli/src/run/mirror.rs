@@ -89,9 +89,11 @@ fn describe_counts(report: &MirrorReport) -> String {
 
 fn describe_block(block: &WriteBlock) -> String {
     let seconds = block.took().as_secs_f64();
-    let done = format!(
-        "Cut over: both sides are equal. Writes were blocked for {seconds:.1} seconds until then"
-    );
+    let verdict = match block.is_from_earlier_run() {
+        true => "Cut over by an earlier run, which found both sides equal",
+        false => "Cut over: both sides are equal",
+    };
+    let done = format!("{verdict}. Writes were blocked for {seconds:.1} seconds until then");
     match block.lift_command() {
         Some(command) => format!("{done}, and still are. To lift the block:\n{command}"),
         None => format!("{done}, by a block from before, which stays"),

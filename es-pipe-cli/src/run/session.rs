@@ -117,7 +117,7 @@ impl Session {
         self.state().report_members.insert(name.into(), value.into());
     }
 
-    /// Completes at the first SIGINT or SIGTERM.
+    /// Completes at the first SIGINT, SIGTERM or SIGHUP.
     pub(crate) fn stopped(&self) -> impl Future<Output = ()> + Send + use<> {
         let mut signal = self.0.signal.subscribe();
         async move { drop(signal.wait_for(Option::is_some).await) }

@@ -1,5 +1,7 @@
 //! Blocking the writes to an index, so that nothing changes while it is replaced or proved.
 
+use std::time::Duration;
+
 use es_pipe_core::{Error, ErrorKind, Result};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
@@ -12,16 +14,20 @@ pub const SETTING: &str = "index.blocks.write";
 /// All that means something to a URL or a shell.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b',');
 
+/// A request that we give up on could put the block on after it was lifted. So we wait for longer
+/// than the server does, which is 30 seconds for each step.
+const LEAST_TIMEOUT: Duration = Duration::from_secs(180);
+
 /// Returns once the writes that were under way are done.
 pub async fn put(cluster: &Cluster, indices: &[String]) -> Result<()> {
     for list in lists(indices) {
-        let reply = cluster.send(cluster.put([&list, "_block", "write"])).await?;
+        let request = cluster.put([&list, "_block", "write"]).timeout_of_at_least(LEAST_TIMEOUT);
+        let reply = cluster.send(request).await?;
         // Before 7.9 there is only the setting. It does not wait for writes in flight, so
         // callers check afterwards that the shards have not moved.
         if matches!(reply.status(), 400 | 405) {
-            cluster
-                .change(cluster.put([&list, "_settings"]).json(&json!({ SETTING: true })))
-                .await?;
+            let request = cluster.put([&list, "_settings"]).timeout_of_at_least(LEAST_TIMEOUT);
+            cluster.change(request.json(&json!({ SETTING: true }))).await?;
             continue;
         }
         let reply = reply.success()?;

@@ -145,6 +145,11 @@ impl Request {
         self
     }
 
+    pub(crate) fn timeout_of_at_least(mut self, least: Duration) -> Self {
+        self.timeout = self.timeout.max(least);
+        self
+    }
+
     /// Stops reading a reply at this many bytes, counted after gunzipping, with an error of kind
     /// [`TooLarge`](ErrorKind::TooLarge). The default is 256 MiB.
     pub fn max_reply_bytes(mut self, bytes: usize) -> Self {

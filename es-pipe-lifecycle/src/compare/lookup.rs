@@ -26,6 +26,12 @@ impl Lookup {
         Ok(Self { window: scope.window.into(), scope, parts })
     }
 
+    /// Has each copy come with its sequence number and primary term.
+    pub(crate) fn with_seq_nos(mut self) -> Self {
+        self.parts["seq_no_primary_term"] = true.into();
+        self
+    }
+
     /// For each record, the documents with its id and routing. An alias or a data stream may hold
     /// several.
     pub async fn copies_of(&self, records: &[Record]) -> Result<Vec<Vec<Hit>>> {

@@ -16,7 +16,7 @@ pub(super) struct Prepared {
     pub(super) target: Target,
     /// Set if it has just taken strict mappings from its source.
     pub(super) strict: Option<StrictTarget>,
-    /// It has rolled over since the last round, to an index whose final pipeline was on.
+    /// Its final pipeline has come on since the last round, as a rollover does it.
     pub(super) has_run_pipeline: bool,
 }
 
@@ -78,7 +78,10 @@ async fn prepare(
     }
     target.remark(to, |old| *old = mark).await?;
     let has_run_pipeline = match target.note_final_pipeline(to).await? {
-        Some(pipeline) => config.paused.pause(to, &target.name, &pipeline).await?,
+        Some(pipeline) => {
+            target.look_again(to).await?;
+            config.paused.pause(to, &target.name, &pipeline).await?
+        }
         None => false,
     };
     if is_created {
@@ -117,6 +120,9 @@ async fn align_aliases(
     let mut actions = Vec::new();
     for (Prepared { target, .. }, definition) in prepared.iter_mut().zip(definitions) {
         let Some(definition) = definition.as_ref().filter(|_| !target.is_stream) else { continue };
+        if !definition.aliases.is_empty() || !target.aliases.is_empty() {
+            target.look_again(to).await?;
+        }
         target.remark(to, |mark| mark.aliases.extend(definition.aliases.keys().cloned())).await?;
         let ours = target.mark.iter().flat_map(|mark| mark.aliases.intersection(&target.aliases));
         for alias in ours.filter(|&alias| !definition.aliases.contains_key(alias)) {

@@ -21,12 +21,14 @@ pub struct MirrorConfig {
     pub indices: String,
     pub to: Cluster,
     pub names: IndexName,
-    pub is_one_cluster: bool,
+
     pub field_changes: FieldChanges,
     pub paused: PausedPipelines,
     pub take_over: bool,
     pub start_over: bool,
     pub keep_versions: bool,
+    /// The share of its documents that a target may lose in one run, if the user gave one.
+    pub max_shrink: Option<f64>,
     /// Lets a cut-over go on although the source cannot be read whole.
     pub allow_missing: bool,
     pub gzip: bool,
@@ -51,6 +53,12 @@ impl MirrorConfig {
         self.names.for_index(source).ok_or_else(|| {
             Error::usage("a mirror needs an output that is named in full, or by {_index} alone")
         })
+    }
+
+    pub(super) async fn is_one_cluster(&self) -> Result<bool> {
+        let old = self.from.about().await?.uuid();
+        let new = self.to.about().await?.uuid();
+        Ok((old.is_some() && old == new) || self.from.to_string() == self.to.to_string())
     }
 
     /// Logs a warning unless it was logged before, since every round would repeat it.

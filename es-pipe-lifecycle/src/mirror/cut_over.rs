@@ -1,12 +1,13 @@
 //! Ends a mirror: blocks the source's writes, proves both sides equal, and hands the targets over.
 //!
 //! The cut-over counts as done once its last save is made. Before that, a failure lifts the block,
-//! and after a kill the next run does.
+//! and after a kill the next run does. But if the kill came after a target was marked, that target
+//! may be in use, so the next run finishes the cut-over instead.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use es_pipe_client::cluster::write_block;
+use es_pipe_client::cluster::{Cluster, write_block};
 use es_pipe_core::{Error, ErrorKind, Remedy, Result};
 use jiff::Timestamp;
 use tokio::time::Instant;
@@ -16,6 +17,8 @@ use super::pair::Writes;
 use super::report::WriteBlock;
 use super::state::CutOver;
 use super::survey::{self, SourceIndex};
+use super::target::Target;
+use crate::replace::check_shrink;
 
 /// Writes are blocked once a pass has compared no more than this, so that the block is short.
 const FEW_DOCUMENTS: u64 = 5000;
@@ -23,7 +26,9 @@ const MOST_PASSES: u32 = 8;
 
 pub(super) async fn cut_over(engine: &mut Engine) -> Result<WriteBlock> {
     if let Some(CutOver { millis: Some(millis), .. }) = engine.journal.state.cut_over {
-        return confirm(engine).await.map(|()| block_report(engine, millis));
+        confirm_source(engine).await?;
+        confirm_targets(engine).await?;
+        return Ok(WriteBlock { is_from_earlier_run: true, ..block_report(engine, millis) });
     }
     engine.allows_gaps = engine.config.allow_missing;
     prove_ahead(engine).await?;
@@ -34,46 +39,109 @@ pub(super) async fn cut_over(engine: &mut Engine) -> Result<WriteBlock> {
     let blocked: Vec<_> =
         unblocked(&listed).filter(|&index| names.contains(index)).cloned().collect();
     let began = engine.journal.state.unfinished_cut_over().unwrap_or_else(Timestamp::now);
-    engine.journal.state.cut_over = Some(CutOver { began, blocked: blocked.clone(), millis: None });
+    let cut = CutOver { began, blocked, proof_millis: None, millis: None };
+    engine.journal.state.cut_over = Some(cut.clone());
     engine.journal.save().await?;
 
     tracing::info!("Blocking writes to the source");
-    match under_the_block(engine, &blocked, began).await {
-        Ok(millis) => {
-            engine.journal.discard_id_logs();
-            Ok(block_report(engine, millis))
-        }
-        Err(error) => {
-            engine.journal.state.cut_over = Some(CutOver { began, blocked, millis: None });
-            Err(match undo(engine).await {
-                Ok(()) => error.context("the cut-over failed, and the source takes writes again"),
-                Err(stuck) => error.context(format!("{stuck:#}. The cut-over had failed")),
-            })
-        }
+    let clock = Instant::now();
+    // Not stoppable: a request that is dropped could still put the block on after we have lifted it.
+    if let Err(error) = write_block::put(&engine.config.from.unstoppable(), &cut.blocked).await {
+        // The state still names the indices, so the next run lifts a block that lands late.
+        let error = match lift_block(engine, &cut.blocked).await {
+            Ok(()) => error.context(may_be_blocked(engine, &cut.blocked)),
+            Err(stuck) => error.context(format!("{stuck:#}. The cut-over had failed")),
+        };
+        return Err(error);
+    }
+    match under_the_block(engine, cut.clone(), clock).await {
+        Ok(millis) => Ok(block_report(engine, millis)),
+        Err(error) => Err(match undo(engine, cut).await {
+            Ok(()) => error.context("the cut-over failed, and the source takes writes again"),
+            Err(stuck) => error.context(format!("{stuck:#}. The cut-over had failed")),
+        }),
     }
 }
 
-/// Lifts a block that an unfinished cut-over may have left.
-pub(super) async fn undo(engine: &mut Engine) -> Result<()> {
-    let unfinished = engine.journal.state.cut_over.as_mut();
-    let Some(cut) = unfinished.filter(|cut| cut.millis.is_none() && !cut.blocked.is_empty()) else {
+/// Deals with a cut-over that an earlier run left unfinished. It is the first thing that a run
+/// does, and lifting the block needs only the source.
+pub(super) async fn recover(engine: &mut Engine) -> Result<()> {
+    let Some(cut) = engine.journal.state.cut_over.clone().filter(|cut| cut.millis.is_none()) else {
         return Ok(());
     };
-    let from = engine.config.from.unstoppable();
-    write_block::lift(&from, &cut.blocked).await.map_err(|error| {
-        let command =
-            write_block::lift_command(&from.to_string(), &cut.blocked).unwrap_or_default();
-        error.context(format!(
-            "writes to the source may still be blocked; run again, or run `{command}`"
-        ))
-    })?;
-    tracing::warn!("lifted the block of an unfinished cut-over from {}", cut.blocked.join(", "));
-    cut.blocked.clear();
+    if let Some(millis) = cut.proof_millis
+        && has_marked_a_target(engine, cut.began).await
+    {
+        match mark_the_rest(engine, cut.clone(), millis).await {
+            Ok(()) => return Ok(()),
+            Err(error) => tracing::warn!("cannot finish the cut-over of an earlier run: {error:#}"),
+        }
+    }
+    undo(engine, cut).await
+}
+
+/// It does not wait for a target that is down, since the source is blocked meanwhile.
+async fn has_marked_a_target(engine: &Engine, began: Timestamp) -> bool {
+    let config = &engine.config;
+    let to = Cluster { retry: config.to.retry.clone().with_max_attempts(1), ..config.to.clone() };
+    for source in engine.journal.state.pairs.keys() {
+        let Ok(name) = config.target_of(source) else { continue };
+        match Target::look(&to, &name).await {
+            Ok(Some(target)) if target.cut_over() == Some(began) => return true,
+            Ok(_) => {}
+            Err(_) => return false,
+        }
+    }
+    false
+}
+
+/// Finishes a cut-over that was killed while it marked the targets. It writes no document.
+async fn mark_the_rest(engine: &mut Engine, cut: CutOver, millis: u64) -> Result<()> {
+    confirm_source(engine).await?;
+    for mut target in confirm_targets(engine).await? {
+        if target.mark.is_some() {
+            target.hand_over(&engine.config.to, cut.began).await?;
+        }
+    }
+    finish(engine, cut, millis).await
+}
+
+async fn finish(engine: &mut Engine, cut: CutOver, millis: u64) -> Result<()> {
+    engine.journal.state.cut_over = Some(CutOver { millis: Some(millis), ..cut });
+    engine.journal.finish().await?;
+    engine.journal.discard_id_logs();
+    Ok(())
+}
+
+/// Gives an unfinished cut-over up, and lifts its block.
+async fn undo(engine: &mut Engine, cut: CutOver) -> Result<()> {
+    if cut.blocked.is_empty() && cut.proof_millis.is_none() {
+        engine.journal.state.cut_over = Some(cut);
+        return Ok(());
+    }
+    lift_block(engine, &cut.blocked).await?;
+    if !cut.blocked.is_empty() {
+        let indices = cut.blocked.join(", ");
+        tracing::warn!("lifted the block of an unfinished cut-over from {indices}");
+    }
+    engine.journal.state.cut_over =
+        Some(CutOver { blocked: Vec::new(), proof_millis: None, ..cut });
     // The block is gone whether or not that can be saved, and lifting it again does no harm.
     if let Err(error) = engine.journal.save().await {
         tracing::warn!("{error:#}");
     }
     Ok(())
+}
+
+async fn lift_block(engine: &Engine, indices: &[String]) -> Result<()> {
+    let lifted = write_block::lift(&engine.config.from.unstoppable(), indices).await;
+    lifted.map_err(|error| error.context(may_be_blocked(engine, indices)))
+}
+
+fn may_be_blocked(engine: &Engine, indices: &[String]) -> String {
+    let command = write_block::lift_command(&engine.config.from.to_string(), indices);
+    let command = command.unwrap_or_default();
+    format!("writes to the source may still be blocked; run again, or run `{command}`")
 }
 
 /// The long part of the proof, while the source still takes writes.
@@ -102,12 +170,10 @@ async fn prove_ahead(engine: &mut Engine) -> Result<()> {
     Ok(())
 }
 
-/// Blocks writes, finishes the proof and hands the targets over. Returns the milliseconds it took.
-async fn under_the_block(engine: &mut Engine, indices: &[String], began: Timestamp) -> Result<u64> {
+/// Finishes the proof and hands the targets over. Returns the milliseconds on the `clock` by then.
+async fn under_the_block(engine: &mut Engine, mut cut: CutOver, clock: Instant) -> Result<u64> {
     let config = Arc::clone(&engine.config);
-    let clock = Instant::now();
-    // Not stoppable: a request that is dropped could still put the block on after we have lifted it.
-    write_block::put(&config.from.unstoppable(), indices).await?;
+    let elapsed = || u64::try_from(clock.elapsed().as_millis()).unwrap_or(u64::MAX);
     engine.catch_up(true).await?;
     for pair in engine.pairs.values_mut() {
         pair.prove(&mut engine.journal, Writes::Blocked).await?;
@@ -125,17 +191,46 @@ async fn under_the_block(engine: &mut Engine, indices: &[String], began: Timesta
             format!("{name} has changed in spite of the block"),
         ));
     }
+    cut.proof_millis = Some(elapsed());
+    engine.journal.state.cut_over = Some(cut.clone());
+    engine.journal.save().await?;
     for pair in engine.pairs.values_mut() {
-        pair.target.hand_over(&config.to, began).await?;
+        pair.target.hand_over(&config.to, cut.began).await?;
     }
-    let millis = u64::try_from(clock.elapsed().as_millis()).unwrap_or(u64::MAX);
-    engine.journal.state.cut_over =
-        Some(CutOver { began, blocked: indices.into(), millis: Some(millis) });
-    engine.journal.finish().await.map(|()| millis)
+    let millis = elapsed();
+    finish(engine, cut, millis).await.map(|()| millis)
 }
 
-/// Checks that the source has not changed since a finished cut-over.
-async fn confirm(engine: &Engine) -> Result<()> {
+/// The targets of a proof from an earlier run. They may have taken writes since, but each must
+/// still be the same index, and must not have lost most of its documents.
+async fn confirm_targets(engine: &Engine) -> Result<Vec<Target>> {
+    let config = &engine.config;
+    let began = engine.journal.state.cut_over.as_ref().map(|cut| cut.began);
+    let mut targets = Vec::new();
+    for (source, saved) in &engine.journal.state.pairs {
+        let name = config.target_of(source)?;
+        let is_same =
+            |target: &Target| target.identity() == saved.target || target.cut_over() == began;
+        let Some(target) = Target::look(&config.to, &name).await?.filter(is_same) else {
+            let message = format!("this job was cut over, but {name} has been deleted since");
+            return Err(Error::new(ErrorKind::JobChanged, message).with_remedy(Remedy::StartOver));
+        };
+        let proved = match config.from.count(source).await {
+            Err(error) if error.kind() == ErrorKind::SnapshotLost => 0,
+            count => count?,
+        };
+        config.to.refresh(&name).await?;
+        let held = target.scope(&config.to).count().await?;
+        check_shrink("the data", proved, held, config.max_shrink).map_err(|error| {
+            error.context(format!("this job was cut over, but {name} has lost documents since"))
+        })?;
+        targets.push(target);
+    }
+    Ok(targets)
+}
+
+/// Checks that the source has not changed since the proof of an earlier run.
+async fn confirm_source(engine: &Engine) -> Result<()> {
     let now = survey::survey(&engine.config.from, &engine.config.indices).await?.source_indices;
     let is_as_saved = |source_index: &SourceIndex| {
         engine.journal.state.pairs.get(&source_index.name).is_some_and(|saved| {
@@ -174,5 +269,5 @@ fn unblocked(source_indices: &[SourceIndex]) -> impl Iterator<Item = &String> {
 fn block_report(engine: &Engine, millis: u64) -> WriteBlock {
     let blocked = engine.journal.state.cut_over.as_ref().map_or(&[][..], |cut| &cut.blocked);
     let lift_command = write_block::lift_command(&engine.config.from.to_string(), blocked);
-    WriteBlock { took: Duration::from_millis(millis), lift_command }
+    WriteBlock { took: Duration::from_millis(millis), lift_command, is_from_earlier_run: false }
 }

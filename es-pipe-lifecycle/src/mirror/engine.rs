@@ -23,6 +23,9 @@ use super::{apply, id_log};
 /// Survey an index again before it is read if its statistics are older than this.
 const OLDEST_SURVEY: Duration = Duration::from_secs(5);
 
+/// The most targets of idle sources to check in one round, so that many do not slow the others down.
+const IDLE_TARGETS_PER_ROUND: usize = 20;
+
 pub(super) struct Engine {
     pub(super) config: Arc<MirrorConfig>,
     pub(super) journal: Journal,
@@ -51,6 +54,17 @@ impl Engine {
     /// Goes on until the targets have every change from before the call.
     pub(super) async fn catch_up(&mut self, writes_are_blocked: bool) -> Result<()> {
         while self.round(writes_are_blocked).await? == Round::Incomplete {}
+        Ok(())
+    }
+
+    /// Has the next round attend to targets that have changed while their sources stood still.
+    pub(super) async fn check_idle_targets(&mut self) -> Result<()> {
+        let mut idle: Vec<_> = self.pairs.values_mut().filter(|pair| pair.is_caught_up).collect();
+        idle.sort_by_key(|pair| pair.target_checked_at);
+        idle.truncate(IDLE_TARGETS_PER_ROUND);
+        for pair in idle {
+            pair.check_idle_target().await?;
+        }
         Ok(())
     }
 
@@ -158,7 +172,7 @@ impl Engine {
         let plan = MirrorPlan::make(&self.config, &self.journal.state, source_indices).await?;
         let moves = apply::apply(&self.config, plan, with_aliases).await?;
         let mut names = Vec::new();
-        for Prepared { planned, target, strict, has_run_pipeline } in moves {
+        for Prepared { planned, target, strict, mut has_run_pipeline } in moves {
             let name = planned.source_index.name.clone();
             let version = planned.source_index.definitions_version.clone();
             if planned.step != Step::Continue {
@@ -172,15 +186,19 @@ impl Engine {
                 }
                 None => {
                     let saved = self.journal.state.pairs.get(&name).cloned();
+                    // A round that did not end cannot tell whether the rollover came in its midst.
+                    has_run_pipeline |= target.can_roll_into_pipeline()
+                        && target.indices.len() > 1
+                        && saved.as_ref().is_some_and(|saved| saved.target_writes.is_none());
                     Pair::new(Arc::clone(&self.config), planned.source_index, target, saved).await?
                 }
             };
             if strict.is_some() {
                 pair.strict = strict;
             }
-            if has_run_pipeline {
+            if has_run_pipeline && planned.step == Step::Continue {
                 tracing::info!(
-                    "{} has rolled over and run its final pipeline, so it is compared in full",
+                    "{} may have run its final pipeline, as after a rollover, so it is compared in full",
                     pair.target.name
                 );
                 pair.start_anew(&self.journal);
@@ -205,10 +223,11 @@ impl Engine {
 
 /// Surveys the source, and checks that each index can have a target of its own.
 pub(super) async fn look(config: &MirrorConfig) -> Result<Survey> {
+    let beside = config.is_one_cluster().await?.then_some(config.indices.as_str());
     let survey = survey::survey(&config.from, &config.indices).await?;
     let sources = || survey.source_indices.iter().map(|source_index| source_index.name.as_str());
     let targets = sources().map(|source| config.target_of(source)).collect::<Result<Vec<_>>>()?;
-    let beside = config.is_one_cluster.then_some(config.indices.as_str());
+
     safety::check_names(sources().zip(targets.iter().map(String::as_str)), beside)?;
     Ok(survey)
 }

@@ -43,6 +43,7 @@ pub(super) async fn follow(engine: &mut Engine) -> Error {
 }
 
 async fn step(engine: &mut Engine, next_save: &mut Instant) -> Result<()> {
+    engine.check_idle_targets().await?;
     engine.round(false).await?;
     if Instant::now() >= *next_save {
         *next_save = Instant::now() + SAVE_EVERY;

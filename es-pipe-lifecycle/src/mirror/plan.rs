@@ -59,20 +59,23 @@ impl MirrorPlan {
         let mut to_describe = Vec::new();
         for (source_index, change) in source_indices {
             let is_new = change == SourceChange::New;
+            let name = config.target_of(&source_index.name)?;
+            let target = Target::look(&config.to, &name).await?;
+            let saved = state.pairs.get(&source_index.name);
+            let mut failed_cut_over = None;
+            if let Some(marked) = target.as_ref().filter(|target| target.cut_over().is_some())
+                && let Some(writes) = saved.and_then(|saved| saved.target_writes)
+                && marked.writes(&config.to).await? == Some(writes)
+            {
+                failed_cut_over = state.unfinished_cut_over();
+            }
             // What the user allowed is what they could see, and not what happens later in the run.
             let consent = Consent {
                 take_over: config.take_over && is_new,
                 start_over: config.start_over && is_new,
-                unfinished_cut_over: state.unfinished_cut_over(),
+                failed_cut_over,
             };
-            let name = config.target_of(&source_index.name)?;
-            let target = Target::look(&config.to, &name).await?;
-            let step = safety::step(
-                &source_index,
-                target.as_ref(),
-                state.pairs.get(&source_index.name),
-                consent,
-            )?;
+            let step = safety::step(&source_index, target.as_ref(), saved, consent)?;
             if step == Step::Create || change != SourceChange::DocumentsOnly {
                 to_describe.push(source_index.name.clone());
                 let mark = target.as_ref().and_then(|target| target.mark.as_ref());

@@ -80,12 +80,18 @@ impl Lag {
 pub struct WriteBlock {
     pub(super) took: Duration,
     pub(super) lift_command: Option<String>,
+    pub(super) is_from_earlier_run: bool,
 }
 
 impl WriteBlock {
     /// How long writes had been blocked when the targets were ready for them.
     pub fn took(&self) -> Duration {
         self.took
+    }
+
+    /// Whether an earlier run gave the proof, so that the targets may have taken writes since.
+    pub fn is_from_earlier_run(&self) -> bool {
+        self.is_from_earlier_run
     }
 
     /// The shell command that lifts it, less any login. There is none if the source was blocked

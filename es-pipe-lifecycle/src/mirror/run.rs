@@ -24,7 +24,7 @@ impl MirrorConfig {
 
     pub async fn follow(self) -> Result<Infallible> {
         let mut engine = Engine::open(self).await?;
-        let error = match cut_over::undo(&mut engine).await {
+        let error = match cut_over::recover(&mut engine).await {
             Ok(()) => follow::follow(&mut engine).await,
             Err(error) => error,
         };
@@ -34,7 +34,7 @@ impl MirrorConfig {
     pub async fn cut_over(self) -> Result<MirrorReport> {
         let mut engine = Engine::open(self).await?;
         let result = async {
-            cut_over::undo(&mut engine).await?;
+            cut_over::recover(&mut engine).await?;
             let block = cut_over::cut_over(&mut engine).await?;
             Ok(engine.config.progress.update(|report| report.block = Some(block)))
         };
@@ -44,7 +44,7 @@ impl MirrorConfig {
 }
 
 async fn catch_up(engine: &mut Engine, verifies: bool) -> Result<MirrorReport> {
-    cut_over::undo(engine).await?;
+    cut_over::recover(engine).await?;
     engine.catch_up(false).await?;
     if verifies {
         for pair in engine.pairs.values_mut() {

@@ -23,8 +23,8 @@ pub(super) enum Step {
 pub(super) struct Consent {
     pub(super) take_over: bool,
     pub(super) start_over: bool,
-    /// When this job's own cut-over began, if that is not done.
-    pub(super) unfinished_cut_over: Option<Timestamp>,
+    /// When this job's own cut-over began, if it failed and the target has had no write since.
+    pub(super) failed_cut_over: Option<Timestamp>,
 }
 
 pub(super) fn step(
@@ -43,7 +43,7 @@ pub(super) fn step(
     }
     let mark = target.mark.as_ref().filter(|mark| mark.target == *name);
     if let Some(time) = mark.and_then(|mark| mark.cut_over)
-        && Some(time) != consent.unfinished_cut_over
+        && Some(time) != consent.failed_cut_over
         && !(consent.take_over && consent.start_over)
     {
         let message = format!(
@@ -128,6 +128,23 @@ pub(super) fn reason_to_compare(
 /// and perhaps some of the `unsettled`.
 pub(super) fn count_fits(count: u64, settled: u64, unsettled: u64) -> bool {
     (settled..=settled + unsettled).contains(&count)
+}
+
+/// Refuses a target that is no longer the one that a run has readied, or no longer that run's.
+pub(super) fn check_fence(readied: &Target, now: Option<Target>) -> Result<Target> {
+    let name = &readied.name;
+    let Some(now) = now.filter(|now| now.shares_an_index_with(readied)) else {
+        let message = format!("{name} was deleted during the run; run again");
+        return Err(Error::new(ErrorKind::SnapshotLost, message));
+    };
+    let message = if now.cut_over().is_some() && now.cut_over() != readied.cut_over() {
+        format!("{name} was cut over to during this run, so this mirror leaves it alone")
+    } else if now.source() != readied.source() {
+        format!("something else has changed the mark of {name}, so this mirror leaves it alone")
+    } else {
+        return Ok(now);
+    };
+    Err(Error::new(ErrorKind::Output, message))
 }
 
 pub(super) fn emptied(source: &str, target: &str) -> Error {

@@ -71,6 +71,9 @@ pub(super) struct CutOver {
     pub(super) began: Timestamp,
     /// The source's indices on which we may have put a block.
     pub(super) blocked: Vec<String>,
+    /// How long the proof under the block took. It is set before the first target is marked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) proof_millis: Option<u64>,
     /// How long writes were blocked. It is set last, when all is done.
     pub(super) millis: Option<u64>,
 }

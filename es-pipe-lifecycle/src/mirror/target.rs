@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::survey;
+use super::{safety, survey};
 use crate::definitions::FINAL_PIPELINE;
 
 /// The mark's place in the mappings' `_meta`.
@@ -115,6 +115,28 @@ impl Target {
         }
     }
 
+    /// The fence: it fails if the target was cut over to, taken over or deleted since we looked.
+    /// Each change to a target comes right after it, and so after whatever was read to decide on it.
+    pub(super) async fn look_again(&self, cluster: &Cluster) -> Result<Self> {
+        safety::check_fence(self, Self::look(cluster, &self.name).await?)
+    }
+
+    /// When it was cut over to, if it was.
+    pub(super) fn cut_over(&self) -> Option<Timestamp> {
+        self.mark.as_ref().filter(|mark| mark.target == self.name)?.cut_over
+    }
+
+    /// The name of the source that its mark gives.
+    pub(super) fn source(&self) -> Option<&str> {
+        self.mark.as_ref().map(|mark| mark.source.as_str())
+    }
+
+    pub(super) fn shares_an_index_with(&self, other: &Self) -> bool {
+        self.indices.iter().any(|(name, settings)| {
+            other.indices.get(name).is_some_and(|theirs| theirs.identity() == settings.identity())
+        })
+    }
+
     /// Changes when the target is made anew, or a stream loses its oldest documents.
     pub(super) fn identity(&self) -> String {
         self.indices.values().next().map(IndexSettings::identity).unwrap_or_default()
@@ -165,8 +187,17 @@ impl Target {
         mark: Mark,
     ) -> Result<()> {
         mark.stamp(&mut mappings);
-        cluster.change(cluster.put([&self.name, "_mapping"]).json(&mappings)).await?;
-        (self.meta, self.mark) = (mappings["_meta"].take(), Some(mark));
+        let meta = mappings["_meta"].clone();
+        // Left out, it stays as it is, so a slow request cannot undo the mark of a cut-over.
+        if meta == self.meta {
+            mappings.remove("_meta");
+        }
+        if !mappings.is_empty() {
+            self.look_again(cluster).await?;
+            cluster.change(cluster.put([&self.name, "_mapping"]).json(&mappings)).await?;
+        }
+        self.meta = meta;
+        self.mark = Some(mark);
         Ok(())
     }
 
@@ -177,12 +208,27 @@ impl Target {
         cluster: &Cluster,
     ) -> Result<Option<String>> {
         let mut pipelines = self.indices.values().filter_map(|each| each.text(FINAL_PIPELINE));
-        if let Some(name) = pipelines.rfind(|&name| name != "_none").map(Value::from) {
+        if let Some(name) = pipelines.next_back().filter(|&name| name != "_none").map(Value::from) {
             self.remark(cluster, |mark| mark.hold(FINAL_PIPELINE, name)).await?;
         }
-        let mut held = self.mark.iter().flat_map(|mark| &mark.held);
-        let found = held.find(|(setting, _)| setting == FINAL_PIPELINE);
-        Ok(found.and_then(|(_, name)| name.as_str()).map(Into::into))
+        Ok(self.held_pipeline().map(Into::into))
+    }
+
+    fn held_pipeline(&self) -> Option<&str> {
+        let held = &self.mark.as_ref()?.held;
+        held.iter().find(|(setting, _)| setting == FINAL_PIPELINE)?.1.as_str()
+    }
+
+    /// Whether the final pipeline that should be off is on.
+    pub(super) fn runs_final_pipeline(&self) -> bool {
+        self.held_pipeline().is_some_and(|held| {
+            self.indices.values().any(|each| each.text(FINAL_PIPELINE) == Some(held))
+        })
+    }
+
+    /// Whether a rollover would turn its final pipeline on.
+    pub(super) fn can_roll_into_pipeline(&self) -> bool {
+        self.is_stream && self.held_pipeline().is_some()
     }
 
     /// Turns replicas and refresh off, for a first copy.
@@ -232,6 +278,7 @@ impl Target {
         cluster: &Cluster,
         settings: Map<String, Value>,
     ) -> Result<()> {
+        self.look_again(cluster).await?;
         cluster.change(cluster.put([&self.name, "_settings"]).json(&settings)).await?;
         self.indices.values_mut().for_each(|each| each.0.extend(settings.clone()));
         Ok(())

@@ -4,9 +4,10 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use es_pipe_client::cluster::search::{Hit, IDS_AT_ONCE, Key, Scope};
 use es_pipe_core::{
-    Action, Error, Order, Outcome, Record, Resend, Result, Sink, SinkContext, SinkInfo, async_trait,
+    Action, Error, ErrorKind, Order, Outcome, Record, Resend, Result, Sink, SinkContext, SinkInfo,
+    async_trait,
 };
-use es_pipe_sinks::{BulkSink, OnConflict};
+use es_pipe_sinks::{BulkSink, IfUnchanged, OnConflict};
 
 use super::config::MirrorConfig;
 use super::report::Progress;
@@ -27,10 +28,43 @@ pub(super) enum Mode {
     Remove,
 }
 
+/// Our operations on a target, resends included. Each that is applied takes a sequence number.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Sent {
+    pub(super) applied: u64,
+    /// Those that may or may not have taken one.
+    pub(super) in_doubt: u64,
+}
+
+impl Sent {
+    /// What a request of this many `operations` came to.
+    fn of(operations: u64, result: &Result<Vec<Outcome>>) -> Self {
+        use ErrorKind::{BadRecord, Throttled, TooLarge, Unavailable};
+        let mut sent = Self::default();
+        match result {
+            Ok(outcomes) => {
+                for outcome in outcomes {
+                    match outcome {
+                        Outcome::Stored | Outcome::Overwritten | Outcome::MaybeDuplicated => {
+                            sent.applied += 1;
+                        }
+                        Outcome::Retry(_) | Outcome::Skipped | Outcome::InDoubt => {}
+                        // A document that Lucene itself rejects has taken a number too.
+                        _ => sent.in_doubt += 1,
+                    }
+                }
+            }
+            Err(error)
+                if matches!(error.kind(), BadRecord | Throttled | TooLarge | Unavailable) => {}
+            Err(_) => sent.in_doubt = operations,
+        }
+        sent
+    }
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Findings {
-    /// Operations that may have reached the target, resends included.
-    pub(super) sent: u64,
+    pub(super) sent: Sent,
     pub(super) has_unshown_deletes: bool,
     /// What [`Mode::Check`] has found.
     pub(super) differences: Option<Differences>,
@@ -46,13 +80,24 @@ impl SharedFindings {
     }
 }
 
+/// A record that the target lacks, or has otherwise.
+struct Differing<'a> {
+    /// Its place in the batch.
+    place: usize,
+    record: &'a Record,
+    /// The target's documents with its key.
+    copies: &'a [Hit],
+}
+
 pub(super) struct Writer {
     mode: Mode,
-    target: Scope,
-    is_stream: bool,
+    target: Target,
+    scope: Scope,
     /// Set on opening, in the modes that compare.
     lookup: Option<Lookup>,
     documents: BulkSink,
+    /// Overwrites in the backing index of a data stream that each record names.
+    overwrites: BulkSink,
     deletes: BulkSink,
     /// Each record has the key that it was read with attached.
     guards_keys: bool,
@@ -77,12 +122,13 @@ impl Writer {
             documents = documents.with_on_conflict(OnConflict::Skip);
         }
         Ok(Self {
-            // A data stream cannot overwrite, so what it holds must be looked up and deleted first.
+            // A data stream overwrites only in a backing index, so each document must be looked up.
             mode: if mode == Mode::Write && target.is_stream { Mode::Mend } else { mode },
-            target: target.scope(&config.to),
-            is_stream: target.is_stream,
+            target: target.clone(),
+            scope: target.scope(&config.to),
             lookup: None,
             documents,
+            overwrites: bulk("{_index}")?.with_on_conflict(OnConflict::Skip),
             deletes: bulk("{_index}")?.with_action(Action::Delete),
             guards_keys: mode != Mode::Remove && config.transform.is_some(),
             findings,
@@ -95,16 +141,24 @@ impl Writer {
         if records.is_empty() {
             return Ok(Vec::new());
         }
-        self.findings.get().sent += records.len() as u64;
-        sink.write(records).await
+        self.target.look_again(&self.scope.cluster).await?;
+        // In doubt from here on, as this future may be dropped.
+        let operations = records.len() as u64;
+        self.findings.get().sent.in_doubt += operations;
+        let result = sink.write(records).await;
+        let Sent { applied, in_doubt } = Sent::of(operations, &result);
+        let mut findings = self.findings.get();
+        findings.sent.applied += applied;
+        findings.sent.in_doubt = (findings.sent.in_doubt + in_doubt).saturating_sub(operations);
+        result
     }
 
-    async fn store(&self, records: &[Record]) -> Result<Vec<Outcome>> {
-        let mut outcomes = self.send(&self.documents, records).await?;
+    async fn store(&self, sink: &BulkSink, records: &[Record]) -> Result<Vec<Outcome>> {
+        let mut outcomes = self.send(sink, records).await?;
         // The stream holds a copy that the lookup could not see yet.
         let is_taken = |outcome: &Outcome| matches!(outcome, Outcome::Skipped | Outcome::InDoubt);
-        if self.is_stream && outcomes.iter().any(is_taken) {
-            self.target.cluster.refresh(&self.target.index).await?;
+        if self.target.is_stream && outcomes.iter().any(is_taken) {
+            self.scope.cluster.refresh(&self.target.name).await?;
             let taken = outcomes.iter_mut().filter(|outcome| is_taken(outcome));
             taken.for_each(|outcome| *outcome = Outcome::retry("its id is taken"));
         }
@@ -117,33 +171,61 @@ impl Writer {
         let mut differing = Vec::new();
         for (nth, record) in records.iter().enumerate() {
             if let Some(difference) = self.difference(record, &copies[nth]) {
-                differing.push(nth);
+                differing.push(Differing { place: nth, record, copies: &copies[nth] });
                 self.note(&difference);
             }
         }
 
+        let same = (records.len() - differing.len()) as u64;
         let mut outcomes = vec![Outcome::Stored; records.len()];
         if self.mode == Mode::Mend {
-            let in_the_way =
-                differing.iter().flat_map(|&nth| &copies[nth]).filter(|_| self.is_stream);
-            let deletes = in_the_way.map(deletion).collect::<Result<Vec<_>>>()?;
-            let deleted = self.send(&self.deletes, &deletes).await?;
-            if let Some(failed) = deleted.into_iter().find(|outcome| *outcome != Outcome::Stored) {
-                differing.iter().for_each(|&nth| outcomes[nth] = failed.clone());
-                return Ok(outcomes);
+            self.mend(differing, &mut outcomes).await?;
+        }
+        self.progress.update(|report| report.compared += same);
+        Ok(outcomes)
+    }
+
+    /// Writes the records, and gives each its outcome.
+    async fn mend(&self, differing: Vec<Differing<'_>>, outcomes: &mut [Outcome]) -> Result<()> {
+        let (held, new): (Vec<_>, Vec<_>) = differing
+            .into_iter()
+            .partition(|each| self.target.is_stream && !each.copies.is_empty());
+        let records: Vec<_> = new.iter().map(|each| each.record.clone()).collect();
+        let mut written = self.store(&self.documents, &records).await?;
+        written.extend(self.overwrite_in_stream(&held).await?);
+        for (each, outcome) in new.iter().chain(&held).zip(written) {
+            outcomes[each.place] = outcome;
+        }
+        Ok(())
+    }
+
+    /// Stores each record over the first of its copies, so that one which is rejected costs none.
+    /// Only then are any further copies deleted.
+    async fn overwrite_in_stream(&self, held: &[Differing<'_>]) -> Result<Vec<Outcome>> {
+        let mut records = Vec::new();
+        for Differing { record, copies, .. } in held {
+            records.push(over(record, &copies[0])?);
+        }
+        let mut outcomes = self.store(&self.overwrites, &records).await?;
+        let mut owners = Vec::new();
+        let mut deletes = Vec::new();
+        for (nth, Differing { copies, .. }) in held.iter().enumerate() {
+            for copy in copies[1..].iter().filter(|_| is_stored(&outcomes[nth])) {
+                owners.push(nth);
+                deletes.push(deletion(copy)?);
             }
-            let chosen: Vec<_> = differing.iter().map(|&nth| records[nth].clone()).collect();
-            for (&nth, outcome) in differing.iter().zip(self.store(&chosen).await?) {
+        }
+        for (nth, outcome) in owners.into_iter().zip(self.send(&self.deletes, &deletes).await?) {
+            if !is_stored(&outcome) {
                 outcomes[nth] = outcome;
             }
         }
-        self.progress.update(|report| report.compared += (records.len() - differing.len()) as u64);
         Ok(outcomes)
     }
 
     /// A second copy, which a data stream may hold in another backing index, is a difference too.
     fn difference(&self, record: &Record, copies: &[Hit]) -> Option<Difference> {
-        let index = &self.target.index;
+        let index = &self.target.name;
         let extra =
             || Difference::new(DifferenceKind::Extra, DocumentName::of(record, Some(index)));
         difference_from(record, copies, index).or_else(|| (copies.len() > 1).then(extra))
@@ -157,9 +239,26 @@ impl Writer {
     }
 }
 
+fn is_stored(outcome: &Outcome) -> bool {
+    matches!(outcome, Outcome::Stored | Outcome::Overwritten)
+}
+
 fn stored(outcomes: &[Outcome]) -> u64 {
-    let is_stored = |outcome: &&Outcome| matches!(outcome, Outcome::Stored | Outcome::Overwritten);
-    outcomes.iter().filter(is_stored).count() as u64
+    outcomes.iter().filter(|outcome| is_stored(outcome)).count() as u64
+}
+
+/// The record that takes the place of `copy` in its backing index.
+fn over(record: &Record, copy: &Hit) -> Result<Record> {
+    let (Some(seq_no), Some(primary_term)) = (copy.seq_no, copy.primary_term) else {
+        let Hit { index, key, .. } = copy;
+        let message =
+            format!("cannot update {:?} in {index}, which has no sequence numbers", key.id);
+        return Err(Error::new(ErrorKind::Output, message));
+    };
+    let mut record = record.clone();
+    record.set_index(Some(copy.index.clone()));
+    record.attach(IfUnchanged { seq_no, primary_term });
+    Ok(record)
 }
 
 /// The record that deletes a document that was found in the target.
@@ -180,7 +279,7 @@ pub(super) fn changes_keys() -> Error {
 #[async_trait]
 impl Sink for Writer {
     fn info(&self) -> SinkInfo {
-        let name = format!("{}/{}", self.target.cluster.client, self.target.index);
+        let name = format!("{}/{}", self.scope.cluster.client, self.target.name);
         let info = SinkInfo::new(name).with_resend(Resend::Safe);
         match self.mode {
             Mode::Write | Mode::Remove => info.with_order(Order::PerKey),
@@ -192,12 +291,17 @@ impl Sink for Writer {
 
     async fn open(&mut self, context: &SinkContext) -> Result<()> {
         if matches!(self.mode, Mode::Mend | Mode::Check) {
-            self.lookup = Some(Lookup::new(self.target.clone()).await?);
+            let lookup = Lookup::new(self.scope.clone()).await?;
+            self.lookup = Some(if self.target.is_stream { lookup.with_seq_nos() } else { lookup });
         }
         if matches!(self.mode, Mode::Write | Mode::Mend) {
             self.documents.open(context).await?;
         }
-        if self.mode == Mode::Remove || (self.mode == Mode::Mend && self.is_stream) {
+        let mends_stream = self.mode == Mode::Mend && self.target.is_stream;
+        if mends_stream {
+            self.overwrites.open(context).await?;
+        }
+        if mends_stream || self.mode == Mode::Remove {
             self.deletes.open(context).await?;
         }
         Ok(())
@@ -224,7 +328,7 @@ impl Sink for Writer {
         }
         match &self.lookup {
             Some(lookup) => self.compare(lookup, records).await,
-            None => self.store(records).await,
+            None => self.store(&self.documents, records).await,
         }
     }
 }

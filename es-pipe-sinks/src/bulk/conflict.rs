@@ -16,3 +16,14 @@ pub enum OnConflict {
     /// It counts as filtered.
     Skip,
 }
+
+/// [Attached](es_pipe_core::Record::attach) to a record, this makes it a conflict unless the stored
+/// document is from just this write. Only so does a data stream's backing index overwrite.
+///
+/// It is public for the mirror, and no part of the API.
+#[doc(hidden)]
+#[derive(Debug, Clone, Copy)]
+pub struct IfUnchanged {
+    pub seq_no: u64,
+    pub primary_term: u64,
+}

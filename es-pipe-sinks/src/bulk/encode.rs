@@ -9,7 +9,7 @@ use es_pipe_core::{Action, Error, Record, Result};
 use libdeflater::{CompressionLvl, Compressor};
 use tokio::sync::Semaphore;
 
-use super::{IndexName, operation};
+use super::{IfUnchanged, IndexName, operation};
 
 /// Room for a short action line, so that most bodies never grow.
 const ACTION_LINE: usize = 64;
@@ -152,6 +152,9 @@ fn write_action(
     if let Some(version) = record.version().filter(|_| record.id().is_some()) {
         out.extend_from_slice(b",\"version_type\":\"external_gte\",\"version\":");
         serde_json::to_writer(&mut *out, &version)?;
+    }
+    if let Some(IfUnchanged { seq_no, primary_term }) = record.attachment() {
+        out.extend(format!(",\"if_seq_no\":{seq_no},\"if_primary_term\":{primary_term}").bytes());
     }
     out.extend_from_slice(b"}}\n");
     Ok(())

@@ -14,6 +14,6 @@ mod replay;
 mod reply;
 mod sink;
 
-pub use conflict::OnConflict;
+pub use conflict::{IfUnchanged, OnConflict};
 pub use index_name::IndexName;
 pub use options::BulkSink;

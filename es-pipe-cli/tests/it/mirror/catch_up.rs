@@ -1,9 +1,13 @@
 //! A mirror that is run again.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use es_pipe_testkit::{Fault, Proxy, Server};
 use serde_json::json;
 
 use super::{CHECKPOINT, IN_FULL, Sides, contents, delete, put, routed, setting, write};
+use crate::support::until;
 
 /// Three writes and three deletes, as a target sees them.
 async fn change(sides: &Sides) {
@@ -193,4 +197,35 @@ async fn transforms_apply_and_small_windows_and_large_documents_fit() {
     let held = contents(&sides.to).await;
     assert!(held.len() == 16 && held.iter().all(|(.., source)| source.contains("\"moved\"")));
     sides.mirror().run().await.exits(1).says("other transforms");
+}
+
+#[tokio::test]
+async fn a_429_hides_no_other_writer() {
+    let sides = Sides::new(20).await;
+    let is_busy = Arc::new(AtomicBool::new(false));
+    let busy = Arc::clone(&is_busy);
+    let proxy = Proxy::start(sides.to.server().url(), move |request| {
+        let is_refused = request.is_bulk() && busy.load(Ordering::Relaxed);
+        if is_refused { Fault::status(429) } else { Fault::Pass }
+    });
+    let mirror = || sides.through(&sides.from.url(), &proxy.url_of(&sides.to));
+    mirror().run().await.exits(0);
+
+    for gives_up in [false, true] {
+        write(&sides.from, [put(1, json!({}))]).await;
+        is_busy.store(true, Ordering::Relaxed);
+        let sent = proxy.bulk_requests().len();
+        let mut running = None;
+        if gives_up {
+            mirror().args(["--retry-for", "200ms"]).run().await.exits(1);
+        } else {
+            running = Some(mirror().spawn());
+            until("a 429", async || proxy.bulk_requests().len() > sent + 1).await;
+        }
+        write(&sides.to, [put(2, json!({ "edited": true }))]).await;
+        is_busy.store(false, Ordering::Relaxed);
+        let ran = running.unwrap_or_else(|| mirror().spawn()).wait().await;
+        ran.exits(0).says("something else has written to the target");
+        sides.assert_equal().await;
+    }
 }

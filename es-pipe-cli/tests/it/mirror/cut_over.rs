@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use es_pipe_testkit::{Fault, Proxy, Request, Server};
 use serde_json::json;
 
 use super::{CHECKPOINT, IN_FULL, LiveWriter, Sides, delete, put, try_to_write, write};
-use crate::support::{Command, Signal, documents};
+use crate::support::{BINARY, Command, Signal, documents};
 
 async fn takes_writes(sides: &Sides) -> bool {
     try_to_write(sides.from.server(), sides.from.name(), [put("late", json!({}))]).await
@@ -150,7 +151,11 @@ async fn the_proof_names_every_difference_that_nothing_else_could_see() {
     let cut_over = || mirror().args(["--cut-over", "--differences", "differences.ndjson"]);
     cut_over().run().await.exits(1).says("is not equal").says("15 different: ");
     let differences = documents(&sides.sandbox.read("differences.ndjson"));
-    assert_eq!(differences.len(), 16);
+    assert_eq!(differences.len(), 17);
+    assert!(
+        differences
+            .contains(&json!({ "_index": sides.to.name(), "_id": "stray", "difference": "extra" }))
+    );
     assert!(
         differences
             .contains(&json!({ "_index": sides.to.name(), "_id": "20", "difference": "missing" }))
@@ -162,4 +167,71 @@ async fn the_proof_names_every_difference_that_nothing_else_could_see() {
     cut_over().run().await.exits(0);
     assert_eq!(sides.sandbox.read("differences.ndjson"), "");
     sides.assert_equal().await;
+}
+
+#[tokio::test]
+async fn a_hang_up_lifts_the_block_unless_it_is_ignored() {
+    let sides = Sides::new(20).await;
+    let trap = Trap::set(&sides, |_| Fault::status(503));
+    let from = trap.old.url_of(&sides.from);
+    let to = trap.new.url_of(&sides.to);
+    for (disposition, code) in [("--default-signal=HUP", 129), ("--ignore-signal=HUP", 0)] {
+        let command = sides.sandbox.program("env", [disposition, BINARY, &from, &to]);
+        let running = command.args(["--mirror", "--cut-over", "--checkpoint", CHECKPOINT]).spawn();
+        trap.sprung().await;
+        running.signal(Signal::SIGHUP);
+        trap.is_armed.store(code != 0, Ordering::Relaxed);
+        running.wait().await.exits(code);
+        trap.has_sprung.store(false, Ordering::Relaxed);
+        assert_eq!(takes_writes(&sides).await, code != 0);
+    }
+}
+
+#[tokio::test]
+async fn the_run_after_a_kill_lifts_the_block_although_the_target_is_down() {
+    let sides = Sides::new(20).await;
+    let trap = Trap::set(&sides, |_| Fault::status(503));
+    let cut_over = trap.mirror(&sides).args(["--cut-over"]);
+    let rerun = trap.mirror(&sides).args(["--retry-for", "200ms"]);
+    let running = cut_over.spawn();
+    trap.sprung().await;
+    running.kill().await;
+    assert!(!takes_writes(&sides).await);
+    rerun.run().await.exits(0).says("lifted the block");
+    assert!(takes_writes(&sides).await);
+}
+
+#[tokio::test]
+async fn a_block_that_is_slow_is_waited_for_and_one_that_lands_late_is_lifted() {
+    let sides = Sides::new(3).await;
+    let is_lost = Arc::new(AtomicBool::new(true));
+    let lost = Arc::clone(&is_lost);
+    let proxy = Proxy::start(sides.from.server().url(), move |request| {
+        match (request.path.contains("/_block"), lost.load(Ordering::Relaxed)) {
+            (true, true) => Fault::DropBefore,
+            (true, false) => Fault::DelayBefore(Duration::from_secs(4)),
+            (false, _) => Fault::Pass,
+        }
+    });
+    let mirror = || sides.through(&proxy.url_of(&sides.from), &sides.to.url());
+    let failed = mirror().args(["--cut-over", "--retry-for", "200ms"]).run().await;
+    failed.exits(1).says("may still be blocked");
+    sides.from.server().ok("PUT", &format!("{}/_block/write", sides.from.name()), None).await;
+    mirror().run().await.exits(0).says("lifted the block");
+    assert!(takes_writes(&sides).await);
+
+    is_lost.store(false, Ordering::Relaxed);
+    mirror().args(["--cut-over", "--timeout", "3s"]).run().await.exits(0);
+}
+
+#[tokio::test]
+async fn a_repeated_cut_over_fails_once_the_target_is_emptied_or_gone() {
+    let sides = Sides::new(100).await;
+    let cut_over = || sides.mirror().args(["--cut-over"]).run();
+    cut_over().await.exits(0).says("both sides are equal");
+    cut_over().await.exits(0).says("by an earlier run");
+    write(&sides.to, (0..100).map(delete)).await;
+    cut_over().await.exits(1).says("has lost documents since");
+    sides.to.server().ok("DELETE", sides.to.name(), None).await;
+    cut_over().await.exits(1).says("has been deleted since").never_says("equal");
 }

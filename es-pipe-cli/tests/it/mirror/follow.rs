@@ -63,3 +63,34 @@ async fn it_ends_when_its_source_is_replaced() {
     running.wait().await.exits(1);
     assert_eq!(sides.to.count().await, 20);
 }
+
+#[tokio::test]
+async fn it_mends_a_target_that_loses_documents_or_is_deleted_while_the_source_is_idle() {
+    let sides = Sides::new(20).await;
+    sides.mirror().run().await.exits(0);
+    let running = sides.mirror().args(["--follow"]).spawn();
+    let server = sides.to.server();
+    let is_whole = async || {
+        server.request("POST", &format!("{}/_refresh", sides.to.name()), None).await;
+        server.request("GET", &format!("{}/_count", sides.to.name()), None).await.1["count"] == 20
+    };
+    let status = async || sides.sandbox.run(["status", CHECKPOINT, "--json"]).await.stdout;
+    let as_of = async || {
+        serde_json::from_str::<Value>(&status().await).unwrap()["jobs"][0]["mirror"]["as_of"].take()
+    };
+    let a_round = async || {
+        let before = as_of().await;
+        until("a round", async || as_of().await != before).await;
+    };
+
+    a_round().await;
+    write(&sides.to, (0..10).map(delete)).await;
+    until("the documents", is_whole).await;
+    a_round().await;
+    a_round().await;
+    server.ok("DELETE", sides.to.name(), None).await;
+    until("the index", is_whole).await;
+    running.signal(Signal::SIGTERM);
+    running.wait().await.exits(143);
+    sides.assert_equal().await;
+}

@@ -3,17 +3,19 @@
 mod catch_up;
 mod cluster;
 mod cut_over;
+mod fence;
 mod follow;
 mod model;
 mod safety;
+mod streams;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use es_pipe_testkit::{Server, TestIndex};
+use es_pipe_testkit::{Fault, Proxy, Request, Server, TestIndex};
 use serde_json::{Value, json};
 
-use crate::support::{Command, Sandbox, sorted};
+use crate::support::{Command, DEADLINE, Sandbox, sorted, until};
 
 const CHECKPOINT: &str = "m.json";
 const IN_FULL: &str = "compared in full";
@@ -115,6 +117,38 @@ fn random_writes(random: &mut fastrand::Rng, ids: usize, count: usize) -> Vec<Wr
         if random.u8(..5) == 0 { routed(write, ["a", "b", "c"][random.usize(..3)]) } else { write }
     };
     (0..count).map(one).collect()
+}
+
+/// Holds a proxy, and every request through it, from the first that `is_due` until it is opened.
+#[derive(Clone, Default)]
+struct Gate {
+    is_reached: Arc<AtomicBool>,
+    is_open: Arc<AtomicBool>,
+}
+
+impl Gate {
+    fn before(&self, server: &Server, is_due: fn(&Request) -> bool) -> Proxy {
+        let gate = self.clone();
+        Proxy::start(server.url(), move |request| {
+            let began = std::time::Instant::now();
+            while is_due(request)
+                && !gate.is_open.load(Ordering::Relaxed)
+                && began.elapsed() < DEADLINE
+            {
+                gate.is_reached.store(true, Ordering::Relaxed);
+                std::thread::sleep(std::time::Duration::from_millis(10));
+            }
+            Fault::Pass
+        })
+    }
+
+    async fn reached(&self) {
+        until("the gate", async || self.is_reached.load(Ordering::Relaxed)).await;
+    }
+
+    fn open(&self) {
+        self.is_open.store(true, Ordering::Relaxed);
+    }
 }
 
 /// Writes at random until it is stopped, whether or not the index takes it.

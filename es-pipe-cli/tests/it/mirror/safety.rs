@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use es_pipe_testkit::{Fault, Proxy, Request};
 use serde_json::{Value, json};
 
-use super::{Sides, contents, delete, put, write};
+use super::{Gate, Sides, contents, delete, put, write};
 
 fn is_lookup(request: &Request) -> bool {
     request.json()["query"]["ids"].is_object()
@@ -140,4 +140,38 @@ async fn what_a_mirror_cannot_honour_is_refused_before_anything_is_touched() {
         sides.sandbox.run([&from, &to, "--mirror", "--take-over"]).await.exits(2).says(why);
     }
     assert!(!sides.to.exists().await);
+}
+
+#[tokio::test]
+async fn losing_most_of_the_target_needs_max_shrink() {
+    let sides = Sides::new(200).await;
+    let bare = [&sides.from.url(), &sides.to.url(), "--mirror"];
+    sides.mirror().run().await.exits(0);
+    let before = contents(&sides.to).await;
+
+    write(&sides.from, (0..200).map(delete).chain([put(1, json!({}))])).await;
+    sides.mirror().run().await.exits(1).says("from 200 documents to 1").says("--max-shrink");
+    sides.mirror().args(["--start-over"]).run().await.exits(1).says("--max-shrink");
+    sides.sandbox.run(bare).await.exits(1).says("--max-shrink");
+    assert_eq!(contents(&sides.to).await, before);
+
+    sides.mirror().args(["--max-shrink", "100%"]).run().await.exits(0);
+    sides.assert_equal().await;
+}
+
+#[tokio::test]
+async fn a_source_that_is_wiped_in_mid_round_costs_nothing() {
+    let sides = Sides::new(200).await;
+    let gate = Gate::default();
+    let proxy = gate.before(sides.from.server(), is_lookup);
+    let mirror = || sides.through(&proxy.url_of(&sides.from), &sides.to.url());
+    mirror().run().await.exits(0);
+    write(&sides.from, [put(0, json!({}))]).await;
+    let running = mirror().spawn();
+    gate.reached().await;
+    write(&sides.from, (0..199).map(delete)).await;
+    sides.from.refresh().await;
+    gate.open();
+    running.wait().await.exits(1).says("--max-shrink");
+    assert_eq!(sides.to.count().await, 200);
 }

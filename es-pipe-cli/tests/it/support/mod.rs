@@ -10,7 +10,7 @@ pub(crate) use process::{BINARY, Command, Ran, Sandbox, Signal};
 use serde_json::Value;
 
 /// Only a hang takes this long, however busy the machine is.
-const DEADLINE: Duration = Duration::from_secs(240);
+pub(crate) const DEADLINE: Duration = Duration::from_secs(240);
 
 /// Parses NDJSON.
 #[track_caller]

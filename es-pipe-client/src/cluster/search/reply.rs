@@ -55,6 +55,7 @@ pub struct Hit {
     pub index: String,
     pub key: Key,
     pub seq_no: Option<u64>,
+    pub primary_term: Option<u64>,
     pub version: Option<u64>,
     /// The bytes as they are stored, which need not be valid JSON.
     pub source: Option<Bytes>,
@@ -138,6 +139,7 @@ struct OutlineHit<'a> {
     /// These two are negative where a document has none.
     _version: Option<i64>,
     _seq_no: Option<i64>,
+    _primary_term: Option<i64>,
     #[serde(default)]
     fields: BTreeMap<String, Vec<Value>>,
 }
@@ -163,6 +165,7 @@ impl Page {
             index: hit._index,
             key: Key { id: hit._id, routing: hit._routing },
             seq_no: hit._seq_no.and_then(|seq_no| seq_no.try_into().ok()),
+            primary_term: hit._primary_term.and_then(|term| term.try_into().ok()),
             version: hit._version.and_then(|version| version.try_into().ok()),
             source: hit._source.and_then(|nth| Some(body.slice(sources.get(nth)?.clone()))),
             sort: hit.sort.map(|sort| text.slice_ref(sort.get().as_bytes())),

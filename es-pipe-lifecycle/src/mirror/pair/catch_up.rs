@@ -7,11 +7,14 @@ use super::Pair;
 use crate::mirror::changes::Lane;
 use crate::mirror::id_log::IdLog;
 use crate::mirror::journal::Journal;
-use crate::mirror::writer::Mode;
+use crate::mirror::writer::{Mode, Sent};
 use crate::mirror::{safety, survey};
 
 const MOST_FAILED_COMPARISONS: u32 = 2;
 const OTHER_WRITER: &str = "something else has written to the target";
+const UNCLEAR_WRITES: &str =
+    "requests went unanswered, which may hide another writer of the target";
+const PIPELINE_ON: &str = "the target's final pipeline came on, as after a rollover";
 const WRONG_COUNT: &str = "the target does not hold as many documents as it should";
 
 /// How a round ended.
@@ -45,20 +48,40 @@ impl Pair {
             self.schedule_comparison(reason, journal, writes_are_blocked).await?;
         }
         self.open_id_logs(journal).await?;
+        self.count_sides().await?;
         // After a kill from here on, the next run cannot tell our writes from another's.
         self.saved.target_writes = None;
         self.save(journal).await?;
-        self.findings.get().sent = 0;
+        self.findings.get().sent = Sent::default();
 
+        let id_log = self.saved.id_log;
+        let round = self.copy_and_check(journal, writes, writes_are_blocked).await;
+        if round.is_err() && !writes_are_blocked && self.saved.id_log == id_log {
+            self.note_own_writes(journal, writes).await;
+        }
+        round
+    }
+
+    /// `writes` is how many the target had taken before.
+    async fn copy_and_check(
+        &mut self,
+        journal: &mut Journal,
+        writes: Option<u64>,
+        writes_are_blocked: bool,
+    ) -> Result<Round> {
         let was_comparing = self.saved.is_comparing;
         let (round, reason) = match self.source_index.shards.is_empty() {
             true => (Round::Complete, self.compare_in_full(journal).await?),
             false => self.copy_changes(journal).await?,
         };
+        let target_now = self.target.look_again(&self.config.to).await?;
         let writes_now = self.target.writes(&self.config.to).await?;
+        let taken = writes.zip(writes_now).map_or(0, |(before, now)| now.saturating_sub(before));
         let sent = self.findings.get().sent;
-        let has_other_writer =
-            writes.zip(writes_now).is_some_and(|(before, now)| now > before + sent);
+        let reason = match target_now.runs_final_pipeline() {
+            true => Some(PIPELINE_ON),
+            false => other_writes(taken, sent).or(reason),
+        };
         // A failover or a restore meanwhile makes all of it unreliable, whatever else was found.
         let now = survey::again(&self.config.from, &self.source_index).await?;
         safety::check_history(&now, &self.saved)?;
@@ -69,8 +92,8 @@ impl Pair {
                 .await
                 .map(|()| Round::Incomplete);
         }
-        if let Some(reason) = has_other_writer.then_some(OTHER_WRITER).or(reason) {
-            self.failed_comparisons += u32::from(was_comparing);
+        if let Some(reason) = reason {
+            self.failed_comparisons += u32::from(was_comparing && reason != UNCLEAR_WRITES);
             return self
                 .schedule_comparison(reason, journal, writes_are_blocked)
                 .await
@@ -126,6 +149,13 @@ impl Pair {
         let source = &self.source_index.name;
         let target = &self.target.name;
         let cause = if self.failed_comparisons >= MOST_FAILED_COMPARISONS {
+            if let Some(repeated) = self.repeated_key().await? {
+                let message = format!(
+                    "{source} holds {repeated}, and {target} can hold an id only once; delete one \
+                     of the two, or give it another id"
+                );
+                return Err(Error::new(ErrorKind::Input, message));
+            }
             ". Let nothing else write to it or delete from it. If one id is there under several \
              routings, it needs the source's number of shards"
         } else if writes_are_blocked {
@@ -141,14 +171,8 @@ impl Pair {
     }
 
     /// How to write to the target. One that is empty has nothing to compare or to sweep.
-    async fn mode(&mut self) -> Result<Mode> {
-        if self.saved.is_comparing || self.target.is_stream {
-            self.config.to.refresh(&self.target.name).await?;
-        }
-        if self.saved.is_comparing && self.target.scope(&self.config.to).count().await? > 0 {
-            return Ok(Mode::Mend);
-        }
-        Ok(Mode::Write)
+    fn mode(&self) -> Mode {
+        if self.saved.is_comparing && self.target_count > 0 { Mode::Mend } else { Mode::Write }
     }
 
     /// Refreshes the target and gives it its replicas back, also if some documents were rejected.
@@ -161,10 +185,9 @@ impl Pair {
     }
 
     async fn copy_changes(&mut self, journal: &mut Journal) -> Result<(Round, ReasonToCompare)> {
-        let mode = self.mode().await?;
+        let mode = self.mode();
         self.saved.is_comparing = mode == Mode::Mend;
-        // The refresh comes after the survey, so that searches show every write that it counted.
-        self.config.from.refresh(&self.source_index.name).await?;
+
         let mut lanes = Vec::new();
         self.deliveries.clear();
         for shard in self.source_index.shards.clone() {
@@ -207,6 +230,7 @@ impl Pair {
             unsettled += live.1;
         }
         let count = self.target.scope(&self.config.to).count().await?;
+        self.target_count = count;
         let is_cut_short = self.deliveries.values().any(|delivery| delivery.is_cut_short());
         self.is_caught_up =
             unsettled == 0 && self.saved.shards.values().all(|known| known.next >= known.end);
@@ -219,7 +243,7 @@ impl Pair {
     }
 
     async fn compare_in_full(&mut self, journal: &mut Journal) -> Result<ReasonToCompare> {
-        let mode = self.mode().await?;
+        let mode = self.mode();
         let copied = self.deliver(journal, self.snapshot()?, mode).await;
         let read = self.after_copying(copied).await?.read();
         let swept = if mode == Mode::Mend { self.sweep().await? } else { 0 };
@@ -228,5 +252,14 @@ impl Pair {
         let is_short = count + swept < read
             || (count < read && self.source_index.scope(&self.config.from).count().await? == read);
         Ok(is_short.then_some(WRONG_COUNT))
+    }
+}
+
+/// Why the writes that a target has `taken` in a round may not all be ours.
+fn other_writes(taken: u64, sent: Sent) -> ReasonToCompare {
+    match taken.saturating_sub(sent.applied) {
+        unexplained if unexplained == 0 || unexplained == sent.in_doubt => None,
+        unexplained if unexplained < sent.in_doubt => Some(UNCLEAR_WRITES),
+        _ => Some(OTHER_WRITER),
     }
 }

@@ -5,8 +5,7 @@ use std::ops::Range;
 
 use es_pipe_client::cluster::search::{Key, Scope};
 use es_pipe_client::cluster::shards::Shard;
-use es_pipe_core::{Result, Source, SourceContext, StreamSource};
-use es_pipe_sources::IndexSource;
+use es_pipe_core::{Result, StreamSource};
 use serde_json::json;
 
 use super::Pair;
@@ -24,7 +23,7 @@ const CANDIDATES_AT_ONCE: usize = 5000;
 const BRANCHES_AMONG_BLOCKS: usize = 4000;
 const BRANCHES_IN_A_BLOCK: usize = 23;
 
-/// WhichLists one of an id log's lists.
+/// Picks one of an id log's lists.
 type WhichList = fn(&mut Lists) -> &mut KeyList;
 
 /// Entries of an id log whose documents were updated or deleted. Only a lookup tells which.
@@ -106,7 +105,11 @@ impl Pair {
 
     /// Those of `keys` that the source lacks. One whose latest write is yet to be copied is
     /// entered as unsettled, as it may be deleted before that.
-    async fn not_in_source(&self, mut keys: Vec<Key>, home: Option<&Shard>) -> Result<Vec<Key>> {
+    pub(super) async fn not_in_source(
+        &self,
+        mut keys: Vec<Key>,
+        home: Option<&Shard>,
+    ) -> Result<Vec<Key>> {
         let from = &self.config.from;
         if self.source_index.shards.is_empty() {
             let hits =
@@ -141,7 +144,9 @@ impl Pair {
         // Asked after the lookups, as a source that was replaced meanwhile would lack everything.
         let now = survey::again(&self.config.from, &self.source_index).await?;
         safety::check_history(&now, &self.saved)?;
-        if !self.may_be_empty && now.scope(&self.config.from).count().await? == 0 {
+        let left = now.scope(&self.config.from).count().await?;
+        self.check_loss(left)?;
+        if left == 0 && !self.may_be_empty && self.config.max_shrink != Some(1.0) {
             return Err(safety::emptied(&now.name, &self.target.name));
         }
         let records = held.iter().map(deletion).collect::<Result<Vec<_>>>()?;
@@ -157,19 +162,16 @@ impl Pair {
 
     /// Looks every document of the target up in the source. It returns how many it deleted.
     pub(super) async fn sweep(&self) -> Result<u64> {
-        let to = &self.config.to;
-        let mut documents = IndexSource::builder(to.client.clone(), &self.target.name).build()?;
+        let mut target_keys = self.target_keys()?;
         let swept = async {
-            to.unless_stopped(documents.open(&SourceContext::default())).await?;
             let mut swept = 0;
-            while let Some(batch) = to.unless_stopped(documents.read()).await? {
-                let keys = batch.records().map(Key::of).collect();
+            while let Some(keys) = target_keys.next().await? {
                 swept += self.remove(self.not_in_source(keys, None).await?).await?;
             }
             self.refresh_after_deletes().await.map(|()| swept)
         };
         let swept = swept.await;
-        documents.close().await;
+        target_keys.close().await;
         swept
     }
 }

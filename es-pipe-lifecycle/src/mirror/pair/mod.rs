@@ -3,6 +3,8 @@
 mod catch_up;
 mod deletes;
 mod proof;
+mod target_keys;
+mod watch;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,6 +14,7 @@ use es_pipe_client::cluster::search::Key;
 use es_pipe_client::cluster::shards::Shard;
 use es_pipe_core::{Pipeline, Report, Result, Source};
 use serde_json::Value;
+use tokio::time::Instant;
 
 pub(super) use self::catch_up::Round;
 pub(super) use self::proof::Writes;
@@ -45,7 +48,13 @@ pub(super) struct Pair {
     proven: BTreeMap<String, u64>,
     findings: SharedFindings,
     /// The last round left nothing to do.
-    is_caught_up: bool,
+    pub(super) is_caught_up: bool,
+    /// When it was last checked that nothing else had changed the target.
+    pub(super) target_checked_at: Instant,
+    /// The target's documents at the last count.
+    target_count: u64,
+    /// The most that it had at the start of any round of this run. A loss is measured from that.
+    peak_count: u64,
     /// The user has said that the source is right as it is, even if that is empty.
     may_be_empty: bool,
     /// Full comparisons in a row after which the two sides still seemed to differ.
@@ -92,6 +101,9 @@ impl Pair {
             proven: BTreeMap::new(),
             findings: SharedFindings::default(),
             is_caught_up: false,
+            target_checked_at: Instant::now(),
+            target_count: 0,
+            peak_count: 0,
             failed_comparisons: 0,
         };
         pair.update_source(source_index);

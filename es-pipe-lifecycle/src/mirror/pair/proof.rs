@@ -56,7 +56,12 @@ impl Pair {
     /// How the two sides differ, if they do, in lines that each begin with their line break.
     async fn flaw(&self, writes: Writes) -> Result<Option<String>> {
         let findings = std::mem::take(&mut *self.findings.get());
-        if let Some(differences) = findings.differences {
+        if let Some(mut differences) = findings.differences {
+            // A missing document can hide a stray one from the count. Finding it takes too long
+            // for a source that is blocked.
+            if writes == Writes::Allowed {
+                self.add_strays(&mut differences).await?;
+            }
             return Ok(Some(differences.details()));
         }
         if writes == Writes::Allowed {
