@@ -69,7 +69,7 @@ impl Output for Shelf {
 
 #[async_trait]
 impl Sink for Shelf {
-    /// Storing by id is what makes a resume exact: in a checkpointed job, every record has one.
+    /// Storing by id is what makes a resume exact: the runner gives every record one.
     fn info(&self) -> SinkInfo {
         SinkInfo::new(self.name()).with_order(Order::PerKey).with_resend(Resend::SafeWithId)
     }

@@ -26,7 +26,8 @@ pub(crate) struct FileInputArgs {
     #[arg(long, value_name = "NAME", default_value = "body")]
     content: String,
 
-    /// Make ids from each record's file and place [default: true for several inputs, a glob or a folder]
+    /// Make ids from each record's file and place; false leaves them to the server, unless there is
+    /// a checkpoint [default: true for several inputs, a glob or a folder]
     #[arg(long, value_name = "true|false", value_parser = clap::builder::BoolishValueParser::new())]
     #[arg(hide_possible_values = true)]
     generate_id: Option<bool>,
@@ -133,6 +134,11 @@ impl FileInputArgs {
         let args = self.clone();
         let session = session.clone();
         move |builder| args.apply(builder, &session)
+    }
+
+    /// Whether a record that still has no id gets one before it is sent. espipe gives it none.
+    pub(crate) fn derives_ids(&self, session: &Session) -> bool {
+        self.generate_id.unwrap_or(session.program() != Program::Espipe)
     }
 
     fn apply(&self, builder: FileSourceBuilder, session: &Session) -> FileSourceBuilder {

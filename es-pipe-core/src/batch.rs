@@ -185,6 +185,14 @@ impl Batch {
         self
     }
 
+    /// The batch, with records whose lines in a file say which index they are from.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn showing_indices(mut self) -> Self {
+        self.items.iter_mut().flatten().for_each(Record::show_index);
+        self
+    }
+
     /// Takes the records and rejections out, and leaves all else, so that others can be
     /// [pushed](Self::push) in their place.
     pub fn take_items(&mut self) -> Vec<Result<Record, Rejection>> {

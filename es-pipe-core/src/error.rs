@@ -54,7 +54,8 @@ pub enum ErrorKind {
     JobChanged,
     /// The run reached the end, but some records or inputs were rejected.
     Rejected,
-    /// The run ended early because it passed its limit on rejected records.
+    /// The run ended early because it passed its limit on rejected records, or because it has a
+    /// checkpoint and nowhere to keep one.
     TooManyRejects,
     /// The run was asked to stop before the end.
     Stopped,
@@ -156,6 +157,11 @@ impl Error {
         let mut outer = Self::new(self.kind(), message);
         outer.0.retry_after = self.0.retry_after;
         outer.with_source(self)
+    }
+
+    pub(crate) fn with_suffix(mut self, suffix: &str) -> Self {
+        self.0.message += suffix;
+        self
     }
 
     #[cfg(feature = "jq")]

@@ -29,8 +29,8 @@
 //! 2. **An outage is not a rejection.** It ends the run, and the checkpoint stays behind it.
 //! 3. **Bytes in, bytes out.** A [`Record`] changes only if a transform changes it.
 //! 4. **Input order wins** for one id, under concurrency and retries. See [`Order`].
-//! 5. **Resume is exact** where the sink allows, and otherwise at least once with the possible
-//!    duplicates counted. See [`Resend`].
+//! 5. **Resume is exact** where the sink allows, and so is a resend. Otherwise delivery is at least
+//!    once, with the possible duplicates counted. See [`Resend`].
 //! 6. **Memory is bounded** by [`Pipeline::memory`].
 //! 7. **Nothing is destroyed early.** A sink opens only after its source has, and
 //!    [finishes](Sink::finish) only after the whole input.

@@ -124,7 +124,10 @@ impl Pipeline {
     }
 
     /// Sends each rejection's [entry](crate::Rejection::to_entry) to `sink`, in input order.
-    /// Without one, rejections are only counted and [observed](Self::observe).
+    ///
+    /// Without one, rejections are counted and [observed](Self::observe), and the run's error names
+    /// the first. A run with a [checkpoint](Self::checkpoint) then ends at that one, with kind
+    /// [`TooManyRejects`](crate::ErrorKind::TooManyRejects), so that the next run reads it again.
     ///
     /// Without a checkpoint, this sink is [finished](Sink::finish) even if the run ends early.
     pub fn rejects(mut self, sink: impl Sink + 'static) -> Self {
@@ -169,6 +172,15 @@ impl Pipeline {
     /// without an id of their own are stored again.
     pub fn start_over(mut self, start_over: bool) -> Self {
         self.parts.settings.start_over = start_over;
+        self
+    }
+
+    /// Whether a record without an id gets one where the sink [stores by id](crate::Resend::SafeWithId),
+    /// so that a resend stores nothing twice. It is on by default, and always with a checkpoint.
+    ///
+    /// Without such ids, a run that may have stored a record twice fails at its end.
+    pub fn derive_ids(mut self, derive: bool) -> Self {
+        self.parts.settings.derives_ids = derive;
         self
     }
 
@@ -261,7 +273,8 @@ impl Pipeline {
     /// `Ok` means that every record was written or filtered.
     ///
     /// # Errors
-    /// If anything was rejected or left unfinished. The error has the report.
+    /// If anything was rejected or left unfinished, or a sink that stores by id may hold a record
+    /// twice. The error has the report.
     ///
     /// # Cancellation
     /// Dropping the future abandons the run as a crash would, and the last save stands.

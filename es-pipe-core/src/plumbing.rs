@@ -9,6 +9,18 @@ use crate::{Error, ErrorKind, Result, Shard};
 /// In the name of an output, this stands for the shard's index.
 pub const SHARD_PLACEHOLDER: &str = "{shard}";
 
+/// What the generated ids of one file are made from, where the user has not named the bundle. The
+/// same path in a folder beside the working folder then gets the same ids.
+#[derive(Debug)]
+pub struct IdOrigin {
+    /// The default bundle's name.
+    pub bundle: String,
+    /// An absolute path.
+    pub working_folder: PathBuf,
+    /// The file, relative to the working folder.
+    pub path: PathBuf,
+}
+
 /// `name` with the shard's index in place of each `{shard}`. `None` if it has no `{shard}`.
 pub fn name_for_shard(name: &str, shard: Shard) -> Option<String> {
     let index = shard.index().to_string();

@@ -159,6 +159,7 @@ pub struct SourceContext {
     pub(crate) positions: Arc<BTreeMap<Arc<str>, SavedPosition>>,
     pub(crate) shard: Shard,
     pub(crate) checkpointed: bool,
+    pub(crate) has_first_defaults: bool,
     pub(crate) read_ahead: usize,
     pub(crate) batch_records: usize,
     pub(crate) retry: RetryPolicy,
@@ -177,6 +178,7 @@ impl Default for SourceContext {
             positions: Arc::default(),
             shard: Shard::default(),
             checkpointed: false,
+            has_first_defaults: false,
             read_ahead: 8 << 20,
             batch_records: 5000,
             retry: RetryPolicy::default(),
@@ -206,6 +208,12 @@ impl SourceContext {
     /// The share of the input to read. Shares must not overlap, nor change across restarts.
     pub fn shard(&self) -> Shard {
         self.shard
+    }
+
+    /// Whether the first release began the job, which must finish under that release's defaults.
+    #[doc(hidden)]
+    pub fn has_first_defaults(&self) -> bool {
+        self.has_first_defaults
     }
 
     /// Whether positions are saved. If not, a source may skip the cost of working them out.

@@ -154,8 +154,8 @@ impl Job {
         self
     }
 
-    /// Keeps rejected records in [this file](crate::RejectsFile::at), or object. Without one, they
-    /// are only counted and [observed](Self::observe).
+    /// Keeps rejected records in [this file](crate::RejectsFile::at), or object. Without one, the
+    /// error names the first, and a job with a checkpoint [ends at it](Pipeline::rejects).
     pub fn rejects(mut self, path: impl Into<PathBuf>) -> Self {
         self.moving.rejects = Some(path.into());
         self

@@ -131,6 +131,10 @@ pub(super) struct LoadArgs {
     #[arg(long, value_name = "PERCENT", value_parser = crate::units::share)]
     pub(super) max_shrink: Option<f64>,
 
+    /// Let a document replace one with its id from another index of the data, or from another folder
+    #[arg(long)]
+    pub(super) merge: bool,
+
     /// Print the steps and check the data, and change nothing
     #[arg(long)]
     pub(super) dry_run: bool,

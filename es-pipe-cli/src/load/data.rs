@@ -20,7 +20,7 @@ pub(super) struct DataArgs {
     time_field: Option<String>,
 
     #[command(flatten)]
-    files: FileInputArgs,
+    pub(super) files: FileInputArgs,
 
     #[command(flatten)]
     index: IndexInputArgs,

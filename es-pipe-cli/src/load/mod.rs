@@ -49,7 +49,7 @@ async fn load(args: &LoadArgs, given: &Given, session: &Session) -> Result<()> {
         load = match args.action()? {
             Some(_) => {
                 let load = args.data_input.add_to(load, address, given, session).await?;
-                with_passes(load, session.clone())
+                with_passes(load, args.data_input.files.derives_ids(session), session.clone())
             }
             // Only so that the plan can say that it is ignored.
             None => load.data_with(|| FileSource::new("-")),
@@ -73,6 +73,7 @@ fn describe(mut load: Load, args: &LoadArgs, session: &Session) -> Result<Load> 
     load = load.environment(variables).alias(args.alias).sync(args.sync_managed).nuke(args.nuke);
     load = load
         .rollback(args.rollback)
+        .merge(args.merge)
         .enrich(args.enrich())
         .keep_last(args.keep_last)
         .retry(args.retry_policy(session.args()));
@@ -106,10 +107,10 @@ fn describe(mut load: Load, args: &LoadArgs, session: &Session) -> Result<Load> 
     Ok(load.stop_when(session.stopped()))
 }
 
-fn with_passes(load: Load, session: Session) -> Load {
+fn with_passes(load: Load, derives_ids: bool, session: Session) -> Load {
     let load = load.field_changes(FieldChanges::of(|pipeline| session.reread(pipeline)));
     load.configure(move |pipeline, pass| match pass {
-        Pass::Store => session.configure(pipeline),
+        Pass::Store => session.configure(pipeline.derive_ids(derives_ids)),
         Pass::Survey => Ok(session.reread(pipeline)),
         _ if session.is_dry_run() => session.configure(pipeline),
         // Rejections that are allowed come again when the data is stored.

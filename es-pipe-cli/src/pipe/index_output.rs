@@ -22,6 +22,10 @@ pub(super) struct IndexOutputArgs {
     #[arg(long, value_name = "HOW", ignore_case = true, default_value = "reject")]
     on_conflict: Conflict,
 
+    /// Let a document replace one with its id from another index of the input, or from another folder
+    #[arg(long)]
+    merge: bool,
+
     /// Do not gzip requests
     #[arg(short = 'z', long)]
     uncompressed: bool,
@@ -103,6 +107,9 @@ impl IndexOutputArgs {
                 }
                 options
             });
+        }
+        if self.merge {
+            job = job.merge();
         }
         Ok(match (self.with_definitions, self.no_definitions) {
             (true, _) => job.with_definitions(),

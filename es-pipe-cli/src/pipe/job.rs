@@ -78,6 +78,8 @@ impl EndpointArgs {
             job = job.max_shrink(share);
         }
         job = given.option::<FileInputArgs, _, _>(job, self.file_input.change(session));
+        let derives_ids = self.file_input.derives_ids(session);
+        job = job.tune(move |pipeline| pipeline.derive_ids(derives_ids));
         job = language.apply(job, (&self.index_input, &self.loki_input), given)?;
         job = given.option::<FileOutputArgs, _, _>(job, self.file_output.change(session));
         job = given.option::<BackupOutputArgs, _, _>(job, self.backup_output.change());

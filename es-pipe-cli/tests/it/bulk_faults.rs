@@ -61,8 +61,8 @@ async fn only_what_failed_is_resent_and_possible_duplicates_are_counted() {
         1 => Fault::DropAfter,
         _ => Fault::Pass,
     };
-    let (ran, sandbox, index) = load(&numbered(10), &[], fault).await;
-    ran.exits(0).says("2 maybe stored twice");
+    let (ran, sandbox, index) = load(&numbered(10), &["--generate-id", "false"], fault).await;
+    ran.exits(1).says("2 maybe stored twice");
     assert_eq!((index.count().await, &sandbox.report()["maybe_duplicated"]), (12, &json!(2)));
 }
 

@@ -80,7 +80,7 @@ async fn a_rollover_before_the_resume_doubles_nothing_or_is_counted() {
         };
         let roll = async { drop(server.ok("POST", &format!("{name}/_rollover"), None).await) };
         let (ran, sandbox) = killed_once(&thirty(with_ids), (&target, 10), &[], fault, roll).await;
-        ran.exits(0);
+        ran.exits(if may_read { 0 } else { 1 });
         let found = (target.count().await, sandbox.report()["maybe_duplicated"].as_u64().unwrap());
         drop(target);
         server.request("DELETE", &template, None).await;

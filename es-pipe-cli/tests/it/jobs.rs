@@ -155,3 +155,28 @@ async fn an_option_reaches_both_sides_that_take_it() {
     job().endpoint(Seen(std::sync::Arc::clone(&seen))).run().await.unwrap();
     assert_eq!(*seen.lock().unwrap(), [7, 7]);
 }
+
+#[tokio::test]
+async fn a_reject_that_is_kept_nowhere_is_named_and_holds_the_checkpoint_back() {
+    let sandbox = Sandbox::new();
+    let index = Server::shared().index("unkept");
+    index.create(json!({ "mappings": { "properties": { "n": { "type": "long" } } } })).await;
+    let input = sandbox.write("a.ndjson", numbered(3) + "{\"_id\":\"bad\",\"n\":\"x\"}\n");
+    let job = || Job::new(&input, index.url());
+    let saved = || job().checkpoint(sandbox.path("jobs.json").to_str().unwrap());
+    for (job, kind) in [
+        (job(), ErrorKind::Rejected),
+        (saved(), ErrorKind::TooManyRejects),
+        (saved(), ErrorKind::TooManyRejects),
+    ] {
+        let error = job.run().await.unwrap_err();
+        assert_eq!(error.kind(), kind);
+        assert!(error.to_string().contains("line 4, _id \"bad\": mapper_parsing"), "{error}");
+    }
+    let error = saved().rejects(sandbox.path("bad.ndjson")).run().await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Rejected);
+    assert!(sandbox.read("bad.ndjson").contains(r#""document":{"_id":"bad","n":"x"}"#));
+    assert_eq!(saved().run().await.unwrap().written(), 0);
+    // Once from the plain run, and once from the saved job.
+    assert_eq!(index.count().await, 6);
+}

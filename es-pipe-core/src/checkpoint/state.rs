@@ -12,6 +12,8 @@ use super::{Checkpoint, JobKey};
 use crate::{Counts, Error, ErrorKind, Remedy, Result, Time};
 
 pub(crate) const VERSION: u64 = 1;
+/// Goes up when a default changes that a saved job must not follow.
+pub(crate) const DEFAULTS: u32 = 1;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct State {
@@ -19,6 +21,9 @@ pub(crate) struct State {
     /// Random, and part of every derived id.
     pub(crate) token: String,
     pub(crate) shards: u32,
+    /// The [`DEFAULTS`] that the job began with. The first release saved none, which is 0.
+    #[serde(default)]
+    pub(crate) defaults: u32,
     pub(crate) input: String,
     pub(crate) output: String,
     pub(crate) fingerprint: Fingerprint,

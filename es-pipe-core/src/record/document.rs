@@ -9,6 +9,7 @@ use serde::Deserialize;
 
 use super::action::Action;
 use super::location::Location;
+use crate::plumbing::IdOrigin;
 use crate::{Field, Result, Time};
 
 /// One JSON object on one line, checked once, with its metadata beside it.
@@ -29,11 +30,13 @@ pub struct Record {
     pub(super) location: Location,
     /// Most records have none, and then cost no allocation.
     pub(super) metadata: Option<Arc<Metadata>>,
-    /// In a checkpointed job most records have one, so it is kept where it costs none either.
+    /// In a load most records have one, so it is kept where it costs none either.
     pub(super) derived_id: Option<DerivedId>,
     pub(super) sequence: u64,
     pub(super) key: Option<u64>,
     pub(super) replayed: bool,
+    /// The document has a member of its own that [`parse`](Self::parse) would not leave in it.
+    pub(super) has_reserved_member: bool,
 }
 
 /// In ASCII.
@@ -44,8 +47,10 @@ pub(super) struct Metadata {
     pub(super) id: Option<(String, IdKind)>,
     pub(super) routing: Option<String>,
     pub(super) index: Option<String>,
-    /// The index was a member of the input line, so a file gets it back.
-    pub(super) index_was_inline: bool,
+    /// A file gets the index, since the input's line had it or the input has several.
+    pub(super) shows_index: bool,
+    backing_index: Option<Arc<str>>,
+    id_origin: Option<Arc<IdOrigin>>,
     action: Option<Action>,
     time: Option<Time>,
     version: Option<u64>,
@@ -80,6 +85,7 @@ impl Record {
             sequence: 0,
             key: None,
             replayed: false,
+            has_reserved_member: false,
         }
     }
 
@@ -164,6 +170,17 @@ impl Record {
         self.id_kind() == Some(IdKind::Generated)
     }
 
+    /// What the [generated](Self::set_generated_id) id was made from, if another file may get it too.
+    #[doc(hidden)]
+    pub fn id_origin(&self) -> Option<&Arc<IdOrigin>> {
+        self.metadata()?.id_origin.as_ref().filter(|_| self.has_generated_id())
+    }
+
+    #[doc(hidden)]
+    pub fn set_id_origin(&mut self, origin: Option<Arc<IdOrigin>>) {
+        self.annotate().id_origin = origin;
+    }
+
     /// For a record without an id. `copy` tells apart those that transforms made of one.
     pub(crate) fn set_derived_id(&mut self, id: DerivedId, copy: usize) {
         if copy == 0 {
@@ -190,7 +207,7 @@ impl Record {
         }
     }
 
-    /// Whether the runner derived the id from the record's place in a checkpointed job. A stored
+    /// Whether the runner derived the id from the record's place in the job. A stored
     /// document with such an id can only be this very record, sent before.
     pub fn has_derived_id(&self) -> bool {
         self.id_kind() == Some(IdKind::Derived)
@@ -214,6 +231,22 @@ impl Record {
     /// Sets or clears the index.
     pub fn set_index(&mut self, index: Option<String>) {
         self.edit().index = index;
+    }
+
+    /// Has a file keep the index, as it must where the input has several.
+    pub(crate) fn show_index(&mut self) {
+        self.edit().shows_index = true;
+    }
+
+    /// The [index](Self::index), or if that names a data stream, the backing index.
+    #[doc(hidden)]
+    pub fn concrete_index(&self) -> Option<&str> {
+        self.metadata()?.backing_index.as_deref().or(self.index())
+    }
+
+    #[doc(hidden)]
+    pub fn set_backing_index(&mut self, index: Option<Arc<str>>) {
+        self.annotate().backing_index = index;
     }
 
     /// The action that the input asked for. Without one, the sink's own applies.

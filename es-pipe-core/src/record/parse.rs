@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::document::IdKind;
 use super::rejection::{MARKER, VERSION};
+use super::write::WRAPPER;
 use super::{Action, MetadataField, Record, Rejection};
 use crate::json::{Member, check_object};
 use crate::{Field, Result};
@@ -16,7 +17,8 @@ impl Record {
     /// out of it. The rest keeps its bytes, except that line breaks between tokens go.
     ///
     /// A number there counts as its text, and `null` as absent; any other value that is not a
-    /// string stays in the document. An entry of a rejects file gives the record inside it.
+    /// string stays in the document. An entry of a rejects file gives the record inside it, and
+    /// so does a [wrapped line](Self::write_line).
     ///
     /// # Errors
     /// If `text` is not a JSON object in UTF-8, or passes [`MAX_BYTES`](Self::MAX_BYTES) or
@@ -26,7 +28,7 @@ impl Record {
         if underscored.iter().any(|member| record.key_of(member) == MARKER) {
             return unwrap_entry(&record);
         }
-        record.lift(&underscored);
+        record.take_apart(&underscored);
         Ok(record)
     }
 
@@ -35,7 +37,9 @@ impl Record {
     /// # Errors
     /// As for [`parse`](Self::parse).
     pub fn from_document(text: impl Into<Bytes>) -> Result<Self, Rejection> {
-        Ok(Self::check(text.into())?.0)
+        let (mut record, underscored) = Self::check(text.into())?;
+        record.has_reserved_member = underscored.iter().any(|member| record.is_reserved(member));
+        Ok(record)
     }
 
     /// Serializes `value` and [parses](Self::parse) it, so a field renamed to `_id` is the id.
@@ -47,12 +51,25 @@ impl Record {
     }
 
     /// Replaces the document's text. Metadata members in it are lifted out as by
-    /// [`parse`](Self::parse); all other metadata stays.
+    /// [`parse`](Self::parse); all other metadata stays. So does a member that the document
+    /// itself had, with the same value.
     ///
     /// # Errors
     /// As for [`parse`](Self::parse). The record is then unchanged.
     pub fn set_json(&mut self, text: impl Into<Bytes>) -> Result<()> {
-        let (new, underscored) = Self::check(text.into())?;
+        let (new, mut underscored) = Self::check(text.into())?;
+        let is_kept = |member: &Member| {
+            let key = new.key_of(member);
+            let value = &new.json[member.value.clone()];
+            key == MARKER
+                || key == WRAPPER
+                || (self.has_reserved_member
+                    && new.is_reserved(member)
+                    && self.root().members().any(|old| old.0 == key && old.1.json() == value))
+        };
+        let found = underscored.len();
+        underscored.retain(|member| !is_kept(member));
+        self.has_reserved_member = underscored.len() < found;
         self.json = new.json;
         self.lift(&underscored);
         self.forget_line_as_read();
@@ -63,6 +80,7 @@ impl Record {
     /// no metadata member.
     pub(crate) fn set_trusted_json(&mut self, json: Bytes) {
         self.json = json;
+        self.has_reserved_member = false;
         self.forget_line_as_read();
     }
 
@@ -103,6 +121,33 @@ impl Record {
         Field::new(&self.json[member.key.clone()]).as_str().unwrap_or_default()
     }
 
+    /// Whether [`parse`](Self::parse) gives this member a meaning.
+    fn is_reserved(&self, member: &Member) -> bool {
+        match &*self.key_of(member) {
+            MARKER | WRAPPER => true,
+            key => {
+                MetadataField::ALL.iter().any(|field| field.name() == key)
+                    && scalar(Field::new(&self.json[member.value.clone()])).is_some()
+            }
+        }
+    }
+
+    /// Splits a line into its metadata and its document.
+    #[inline]
+    fn take_apart(&mut self, underscored: &[Member]) {
+        let has_wrapper = underscored.iter().any(|member| self.key_of(member) == WRAPPER);
+        self.lift(underscored);
+        if !has_wrapper {
+            return;
+        }
+        self.has_reserved_member = true;
+        let mut members = self.root().members();
+        let only = members.next().filter(|_| members.next().is_none());
+        if let Some((_, document)) = only.filter(|(_, document)| document.is_object()) {
+            self.json = self.json.slice_ref(document.json());
+        }
+    }
+
     /// Moves the metadata members out of the text.
     fn lift(&mut self, underscored: &[Member]) {
         let mut rest = Vec::new();
@@ -117,7 +162,7 @@ impl Record {
             match field {
                 MetadataField::Id => metadata.id = value.map(|id| (id, IdKind::Own)),
                 MetadataField::Routing => metadata.routing = value,
-                MetadataField::Index => (metadata.index, metadata.index_was_inline) = (value, true),
+                MetadataField::Index => (metadata.index, metadata.shows_index) = (value, true),
             }
 
             rest.reserve_exact(self.json.len() - copied_to);
@@ -155,7 +200,7 @@ fn unwrap_entry(entry: &Record) -> Result<Record, Rejection> {
         return Err(refuse("a rejects entry without its document; take the line from the input"));
     };
     let (mut record, underscored) = Record::check(text)?;
-    record.lift(&underscored);
+    record.take_apart(&underscored);
     if let Some(action) = entry.get("action") {
         let action: Action = action.deserialize().map_err(|_| refuse("an unknown action"))?;
         record.set_action(Some(action));

@@ -97,6 +97,21 @@ impl Rejection {
         }
     }
 
+    /// A derived id means nothing to the user.
+    fn own_id(&self) -> Option<&str> {
+        self.record().filter(|record| !record.has_derived_id())?.id()
+    }
+
+    /// All that is known of which record it is, and the reason.
+    pub(crate) fn in_full(&self) -> String {
+        let place = self.location().input().map(|_| self.location().to_string());
+        let id = self.own_id().map(|id| format!("_id {id:?}"));
+        match Vec::from_iter(place.into_iter().chain(id)).join(", ") {
+            name if name.is_empty() => self.reason().into(),
+            name => format!("{name}: {}", self.reason()),
+        }
+    }
+
     pub(crate) fn footprint(&self) -> usize {
         let content = match &self.0.content {
             Content::Record(record) => record.footprint(),
@@ -151,7 +166,7 @@ fn member<'a>(out: &'a mut Vec<u8>, name: &str) -> &'a mut Vec<u8> {
 impl fmt::Display for Rejection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         // An index has no lines, so there the id tells which record it is.
-        let id = self.record().and_then(Record::id).filter(|_| self.location().line().is_none());
+        let id = self.own_id().filter(|_| self.location().line().is_none());
         match (self.location().input(), id) {
             (Some(input), Some(id)) => write!(f, "{input}, _id {id:?}: ")?,
             (Some(_), None) => write!(f, "{}: ", self.location())?,

@@ -6,6 +6,9 @@ use super::document::{IdKind, Record};
 use crate::json::push_string;
 use crate::{Error, Result};
 
+/// The member that holds a whole document, where its own members could be taken for metadata.
+pub(super) const WRAPPER: &str = "_es_pipe_document";
+
 /// A piece of metadata that a line of NDJSON can carry as a top-level member.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -55,18 +58,26 @@ impl Record {
     ///
     /// An unchanged line comes out as it went in. Any other record is
     /// `{"_id":…,"_routing":…, …the document}`, less an id that was made up on the way, and with
-    /// `_index` only if its line had one.
+    /// `_index` only if its line had one or its input has several indices.
+    ///
+    /// A document that itself holds a member such as `_id` is wrapped, so that
+    /// [`parse`](Self::parse) gives it back: `{"_id":…,"_es_pipe_document":{…}}`.
     pub fn write_line(&self, out: &mut Vec<u8>) {
-        let Some(metadata) = self.metadata() else { return out.extend_from_slice(&self.json) };
-        if let Some(line) = &metadata.verbatim {
-            return out.extend_from_slice(line);
+        let metadata = self.metadata();
+        match metadata.and_then(|metadata| metadata.verbatim.as_ref()) {
+            Some(line) => return out.extend_from_slice(line),
+            None if metadata.is_none() && !self.has_reserved_member => {
+                return out.extend_from_slice(&self.json);
+            }
+            None => {}
         }
         let first = usize::from(self.id_kind() != Some(IdKind::Own));
-        let end = 2 + usize::from(metadata.index_was_inline);
+        let end = 2 + usize::from(metadata.is_some_and(|metadata| metadata.shows_index));
         self.write_line_with(&MetadataField::ALL[first..end], out);
     }
 
     /// Appends the document, led by those of `fields` that the record has, without a line break.
+    /// With no `fields`, it is never [wrapped](Self::write_line).
     pub fn write_line_with(&self, fields: &[MetadataField], out: &mut Vec<u8>) {
         let mut separator = b'{';
         for &field in fields {
@@ -77,6 +88,12 @@ impl Record {
                 push_string(out, value);
                 separator = b',';
             }
+        }
+        if self.has_reserved_member && !fields.is_empty() {
+            for part in [&[separator, b'"'][..], WRAPPER.as_bytes(), b"\":", &self.json, b"}"] {
+                out.extend_from_slice(part);
+            }
+            return;
         }
         let members = &self.json[1..];
         if separator == b'{' || !members.trim_ascii_start().starts_with(b"}") {
@@ -107,6 +124,18 @@ mod tests {
         let mut record = Record::parse(r#"{"a":1,"_index":"i","_id":"x"}"#).unwrap();
         record.set_json("{ }").unwrap();
         assert_eq!(line(&record), r#"{"_id":"x","_index":"i" }"#);
+    }
+
+    /// Files that hold this line must load in every release.
+    #[test]
+    fn a_document_with_reserved_members_is_wrapped_and_comes_back() {
+        let stored = r#"{"_id":"a","_es_pipe_document":{"_id":"b","_es_pipe_reject":1}}"#;
+        let mut record = Record::parse(stored).unwrap();
+        assert_eq!(record.json(), br#"{"_id":"b","_es_pipe_reject":1}"#);
+        record.set_json(record.bytes().clone()).unwrap();
+        assert_eq!(line(&record), stored);
+        let entry = crate::Rejection::of_record(record, "no").to_entry();
+        assert_eq!(line(&Record::parse(entry.bytes().clone()).unwrap()), stored);
     }
 
     #[test]

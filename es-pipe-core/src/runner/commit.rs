@@ -11,7 +11,7 @@ use super::settings::RunSettings;
 use crate::batch::OnDelivered;
 use crate::ledger::Settled;
 use crate::sink::SinkLink;
-use crate::{Rejection, Result, Sink};
+use crate::{Error, ErrorKind, Rejection, Remedy, Result, Sink};
 
 /// One round of work for the [`Committer`].
 pub(super) struct Commit {
@@ -89,6 +89,10 @@ impl<'a> Committer<'a> {
                 rejects.write_up_to_cut(&cut.rejections).await?;
             }
             rejects.write_past_cut(&later_rejections).await?;
+        } else if self.job.is_some() && cut.rejections.len() + later_rejections.len() > 0 {
+            let message = "the checkpoint cannot move past a rejected record that is kept nowhere";
+            let error = Error::new(ErrorKind::TooManyRejects, message);
+            return Err(error.with_remedy(Remedy::Set("rejects")));
         }
         self.progress.counts += cut.counts;
         self.progress.partitions.extend(cut.partitions);

@@ -132,6 +132,7 @@ impl<'a> Driver<'a> {
 
     fn admit(&mut self, Prepared { batch, records, unreadable, is_awaited, .. }: Prepared) {
         for (input, reason, remedies) in &unreadable {
+            self.tally.first_rejected.get_or_insert_with(|| format!("{input}: {reason}"));
             self.observers.tell(Event::InputRejected { input, reason, remedies });
         }
         if !records.is_empty() {
@@ -142,7 +143,10 @@ impl<'a> Driver<'a> {
     }
 
     fn advance(&mut self) {
-        self.ledger.advance(|rejection| self.observers.tell(Event::Rejected(rejection)));
+        self.ledger.advance(|rejection| {
+            self.tally.first_rejected.get_or_insert_with(|| rejection.in_full());
+            self.observers.tell(Event::Rejected(rejection));
+        });
         let limit = self.settings.max_rejects;
         if self.tally.base().rejected + self.ledger.totals().rejected > limit {
             let message =
@@ -240,6 +244,7 @@ impl<'a> Driver<'a> {
         let sent = self.traffic.sent();
         let mut last = self.saving.plan_last(&mut self.ledger, self.tally, aligned, sent);
         for rejection in self.ledger.take_stranded_rejections() {
+            self.tally.first_rejected.get_or_insert_with(|| rejection.in_full());
             self.observers.tell(Event::Rejected(&rejection));
             last.settled.later_rejections.push(rejection);
         }

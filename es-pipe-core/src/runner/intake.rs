@@ -8,7 +8,8 @@ use futures::{Stream, StreamExt, stream};
 
 use super::flight::fate;
 use super::job::ClaimedJob;
-use super::numbering::Numbering;
+use super::numbering::{Ids, Numbering};
+use super::settings::RunSettings;
 use super::trip::{BATCH_MEMORY, Results, Trip, footprint};
 use crate::batch::Unreadable;
 use crate::ledger::OpenBatch;
@@ -26,12 +27,20 @@ pub(super) struct Intake {
     sink: Arc<dyn Sink>,
     sequence: u64,
     numbering: Option<Numbering>,
+    /// For the records without an id, where there is no job to number them.
+    run_ids: Option<Ids>,
 }
 
 impl Intake {
-    pub(super) fn new(sink: Arc<dyn Sink>, job: Option<&ClaimedJob>) -> Self {
+    pub(super) fn new(
+        sink: Arc<dyn Sink>,
+        job: Option<&ClaimedJob>,
+        settings: &RunSettings,
+    ) -> Self {
         let derives_ids = sink.info().resend() == Resend::SafeWithId;
-        Self { sink, sequence: 0, numbering: job.map(|job| Numbering::new(job, derives_ids)) }
+        let numbering = job.map(|job| Numbering::new(job, derives_ids));
+        let run_ids = (derives_ids && settings.derives_ids && job.is_none()).then(Ids::of_one_run);
+        Self { sink, sequence: 0, numbering, run_ids }
     }
 
     /// The batches of `trips`, prepared. Nothing is read until the stream is polled.
@@ -84,6 +93,8 @@ impl Intake {
             for (copy, mut record) in made.drain(..).enumerate() {
                 if let Some(place) = &place {
                     place.stamp(&mut record, number, copy)?;
+                } else if let Some(ids) = self.run_ids.as_ref().filter(|_| record.id().is_none()) {
+                    record.set_derived_id(ids.derive(self.sequence), 0);
                 }
                 self.offer(record, &mut records, &mut open);
             }

@@ -9,7 +9,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::settings::RunSettings;
-use crate::checkpoint::state::{Fingerprint, PartitionMoves, Progress, State, VERSION};
+use crate::checkpoint::state::{DEFAULTS, Fingerprint, PartitionMoves, Progress, State, VERSION};
 use crate::{Checkpoint, Claim, Counts, Error, ErrorKind, JobKey, Remedy, Result};
 use crate::{SinkInfo, SourceInfo};
 
@@ -141,6 +141,15 @@ impl ClaimedJob {
         &self.state.token
     }
 
+    pub(super) fn has_first_defaults(&self) -> bool {
+        self.state.defaults == 0
+    }
+
+    /// Whether earlier runs have read records that this one does not.
+    pub(super) fn is_continued(&self) -> bool {
+        self.state.progress.counts.read > 0 || self.state.earlier.is_some()
+    }
+
     /// The progress as last saved.
     pub(super) fn progress(&self) -> &Progress {
         &self.state.progress
@@ -227,12 +236,17 @@ where
     settings.retry.run(|| settings.in_time("the checkpoint", call())).await
 }
 
-fn fresh_state(description: JobDescription, shards: u32) -> State {
+pub(super) fn random_token() -> String {
     // The standard hasher's keys come from the system, so two processes never share a seed.
     let seed = std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), Timestamp::now());
+    format!("{seed:016x}")
+}
+
+fn fresh_state(description: JobDescription, shards: u32) -> State {
     State {
         version: VERSION,
-        token: format!("{seed:016x}"),
+        token: random_token(),
+        defaults: DEFAULTS,
         shards,
         input: description.input,
         output: description.output,

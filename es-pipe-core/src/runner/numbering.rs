@@ -9,7 +9,7 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use sha2::{Digest, Sha256};
 
-use super::job::ClaimedJob;
+use super::job::{ClaimedJob, random_token};
 use crate::checkpoint::state::{Partition, remember_retired, saved_position};
 use crate::ledger::PartitionMark;
 use crate::record::DerivedId;
@@ -128,14 +128,20 @@ impl BatchPlace {
     }
 }
 
-/// The ids of one batch. They are stored in users' indices, so the recipe can never change.
-struct Ids {
+/// The ids of one batch, or of a whole run without a checkpoint. They are stored in users' indices,
+/// so the recipe can never change.
+pub(super) struct Ids {
     /// Its first twelve characters are set.
     template: DerivedId,
     first: u64,
 }
 
 impl Ids {
+    /// Ids that no other run has, so that a second run adds its records as the store's own ids would.
+    pub(super) fn of_one_run() -> Self {
+        Self::new(&random_token(), "", 0)
+    }
+
     fn new(token: &str, partition: &str, first: u64) -> Self {
         let hash = Sha256::digest(format!("{token}\0{partition}"));
         let mut template = DerivedId::default();
@@ -144,7 +150,7 @@ impl Ids {
     }
 
     /// A shared prefix and a rising number are what Lucene looks up fastest.
-    fn derive(&self, number: u64) -> DerivedId {
+    pub(super) fn derive(&self, number: u64) -> DerivedId {
         let mut id = self.template;
         let _ =
             URL_SAFE_NO_PAD.encode_slice(&(self.first + number).to_be_bytes()[2..], &mut id[12..]);

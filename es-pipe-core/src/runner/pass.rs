@@ -42,6 +42,8 @@ pub(super) async fn run(run: &mut Run) -> Result<()> {
         shard: run.settings.shard,
         retry: run.settings.retry.clone(),
         expects_replays: run.job.as_ref().is_some_and(ClaimedJob::expects_replays),
+        is_continued: run.job.as_ref().is_some_and(ClaimedJob::is_continued),
+        has_first_defaults: run.job.as_ref().is_some_and(ClaimedJob::has_first_defaults),
         ..SinkContext::default()
     };
     let result = async {
@@ -65,6 +67,7 @@ async fn open(run: &mut Run, context: &SinkContext) -> Result<()> {
         positions: Arc::new(positions.collect()),
         shard: run.settings.shard,
         checkpointed: run.job.is_some(),
+        has_first_defaults: context.has_first_defaults,
         read_ahead: run.settings.source_memory(),
         batch_records: run.settings.request_records(),
         retry: run.settings.retry.clone(),
@@ -92,7 +95,7 @@ async fn drive(run: &mut Run, context: &SinkContext) -> Result<()> {
     if run.job.is_some() && !traffic.is_total() {
         *lock(&context.link.saves) = Some(saves);
     }
-    let intake = Intake::new(Arc::clone(&run.sink), run.job.as_ref());
+    let intake = Intake::new(Arc::clone(&run.sink), run.job.as_ref(), &run.settings);
     let send_limit = run.job.as_ref().map(ClaimedJob::send_limit);
     let rejects = run.rejects.as_deref();
     let job = run.job.as_mut();

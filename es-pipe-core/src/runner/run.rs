@@ -11,7 +11,7 @@ use super::settings::{Observers, RunSettings};
 use super::stages::{Stages, Step};
 use super::tally::Tally;
 use crate::plumbing::unless_stopped;
-use crate::{Checkpoint, Error, ErrorKind, Event, Report, Result, RunError, Sink, Source};
+use crate::{Checkpoint, Error, ErrorKind, Event, Report, Resend, Result, RunError, Sink, Source};
 
 /// How often in a row a run goes back to the same point before it gives up.
 const MAX_FALLBACKS: u32 = 3;
@@ -65,9 +65,10 @@ pub(crate) async fn run(parts: Parts) -> Result<Report, RunError> {
     };
     let report = run.tally.report();
     run.observers.tell(Event::Progress(&report));
+    let result = result.and_then(|()| run.check_stored_once(&report));
     match result.and_then(|()| check_nothing_rejected(&report)) {
         Ok(()) => Ok(report),
-        Err(error) => Err(RunError::new(error, report)),
+        Err(error) => Err(RunError::new(run.name_first_rejected(error), report)),
     }
 }
 
@@ -86,6 +87,33 @@ impl Run {
             return Err(Error::usage("the rate must be more than 0 records a second"));
         }
         Ok(())
+    }
+
+    /// A sink that stores by id is expected to hold each record once.
+    fn check_stored_once(&self, report: &Report) -> Result<()> {
+        let sink = self.sink.info();
+        let doubtful = report.counts().maybe_duplicated();
+        if doubtful == 0 || sink.resend() != Resend::SafeWithId {
+            return Ok(());
+        }
+        let message = format!(
+            "the input was read to its end, but {} may hold up to {doubtful} of the records twice, \
+             since they were sent again when no reply had confirmed them",
+            sink.name()
+        );
+        Err(Error::new(ErrorKind::Output, message))
+    }
+
+    /// Without a sink for the rejects, the error is all that the caller is sure to see of them.
+    fn name_first_rejected(&self, error: Error) -> Error {
+        let is_about_rejects =
+            matches!(error.kind(), ErrorKind::Rejected | ErrorKind::TooManyRejects);
+        match &self.tally.first_rejected {
+            Some(first) if is_about_rejects && self.rejects.is_none() => {
+                error.with_suffix(&format!(" (the first: {first})"))
+            }
+            _ => error,
+        }
     }
 
     async fn passes(&mut self) -> Result<()> {

@@ -12,6 +12,7 @@ pub(crate) const FOREVER: Duration = Duration::from_secs(30 * 365 * 24 * 3600);
 pub(crate) struct RunSettings {
     pub(crate) job: String,
     pub(crate) start_over: bool,
+    pub(crate) derives_ids: bool,
     pub(crate) shard: Shard,
     pub(crate) batch_size: usize,
     pub(crate) batch_bytes: usize,
@@ -32,6 +33,7 @@ impl Default for RunSettings {
         Self {
             job: "default".into(),
             start_over: false,
+            derives_ids: true,
             shard: Shard::default(),
             batch_size: 5000,
             batch_bytes: 5 << 20,

@@ -14,6 +14,9 @@ pub(super) struct Tally {
     /// The counts that the present pass started from.
     base: Counts,
     report: Report,
+    /// Which record or input was the first to be rejected in this run, and why.
+    pub(super) first_rejected: Option<String>,
+
     pub(super) expected: Arc<Mutex<Expected>>,
 }
 
@@ -23,6 +26,7 @@ impl Tally {
             started: Instant::now(),
             base: Default::default(),
             report: Default::default(),
+            first_rejected: None,
             expected: Default::default(),
         }
     }

@@ -19,6 +19,8 @@ pub struct SinkContext {
     pub(crate) shard: Shard,
     pub(crate) retry: RetryPolicy,
     pub(crate) expects_replays: bool,
+    pub(crate) is_continued: bool,
+    pub(crate) has_first_defaults: bool,
     /// The sink shares a [`Tee`](crate::Tee) with one that can be saved only between writes.
     pub(crate) cannot_save_in_write: bool,
     pub(crate) link: Arc<SinkLink>,
@@ -56,6 +58,17 @@ impl SinkContext {
     /// Those come again as [replays](crate::Record::is_replayed).
     pub fn expects_replays(&self) -> bool {
         self.expects_replays
+    }
+
+    /// Whether earlier runs of the job have delivered records that this one does not get.
+    pub fn is_continued(&self) -> bool {
+        self.is_continued
+    }
+
+    /// Whether the first release began the job, which must finish under that release's defaults.
+    #[doc(hidden)]
+    pub fn has_first_defaults(&self) -> bool {
+        self.has_first_defaults
     }
 
     /// This process's share of the job.

@@ -27,8 +27,9 @@ pub enum Order {
 pub enum Resend {
     /// It is stored twice. The report counts the records that this may have happened to.
     Duplicates,
-    /// It is stored twice unless it has an id. In a checkpointed job, the runner derives an id for
-    /// each record that has none.
+    /// It is stored twice unless it has an id. The runner
+    /// [derives an id](crate::Pipeline::derive_ids) for each record that has none, and fails a run
+    /// that may have stored one twice even so.
     SafeWithId,
     /// Nothing, because the sink cuts back to its saved state or recognises repeats.
     Safe,

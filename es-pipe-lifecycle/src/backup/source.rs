@@ -127,7 +127,10 @@ impl Source for BackupSource {
         })?;
         let at =
             Position { backup: self.backup.manifest.id.clone(), documents: before + lines.count };
-        let batch = batch.in_partition(index).at(json!(at));
+        let mut batch = batch.in_partition(index).at(json!(at));
+        if self.backup.picked.len() > 1 && !self.context.has_first_defaults() {
+            batch = batch.showing_indices();
+        }
         self.current = (lines.count < part.documents).then_some(lines);
         Ok(Some(batch))
     }
@@ -169,12 +172,14 @@ impl Lines {
 
         buffer.shrink_to_fit();
         let buffer = Bytes::from(buffer);
+        let backing_index = (self.of.index != self.name).then(|| Arc::from(&*self.of.index));
         let mut start = 0;
         let records = ends.into_iter().zip(first..).map(|(end, number)| {
             let line = buffer.slice(std::mem::replace(&mut start, end)..end - 1);
             let location = Location::new(Arc::clone(&self.file), number);
             let mut record = Record::parse(line).map_err(|flaw| flaw.at(location.clone()))?;
             record.set_index(Some(self.name.clone()));
+            record.set_backing_index(backing_index.clone());
             Ok(record.at(location))
         });
         Ok(records.collect())

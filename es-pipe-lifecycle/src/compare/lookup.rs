@@ -48,7 +48,7 @@ impl Lookup {
             let window = self.window.load(Ordering::Relaxed);
             let scope = Scope { window, ..self.scope.clone() };
             match scope.find(keys, &self.parts).await {
-                Err(error) if window > 1 && error.to_string().contains("window is too large") => {
+                Err(error) if window > 1 && Scope::is_window_too_large(&error) => {
                     self.window.fetch_min(window / 2, Ordering::Relaxed);
                 }
                 hits => return hits,

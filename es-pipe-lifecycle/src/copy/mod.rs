@@ -1,9 +1,11 @@
 //! What surrounds a copy or a restore into indices.
 
+mod collisions;
 mod fields;
 mod overlap;
 mod targets;
 
+pub use self::collisions::keeping_ids_apart;
 pub use self::fields::FieldChanges;
 pub use self::overlap::refuse_overlap;
 pub use self::targets::{CopyOptions, CopyTargets};

@@ -135,6 +135,10 @@ impl<S: Sink> Sink for StrictSink<S> {
         Ok(outcomes)
     }
 
+    async fn finish(&self) -> Result<()> {
+        self.sink.finish().await
+    }
+
     async fn close(&self) -> Result<()> {
         match &self.target {
             Some(target) => target.restore(&self.to).await,

@@ -257,6 +257,13 @@ impl Load {
         self
     }
 
+    /// Whether a document [may replace](es_pipe_sinks::BulkSink::with_merge) a different one that has
+    /// its id, such as one from another index of the data. By default the load fails instead.
+    pub fn merge(mut self, merge: bool) -> Self {
+        self.options.merge = merge;
+        self
+    }
+
     /// How passing faults are retried, in every request.
     pub fn retry(mut self, policy: RetryPolicy) -> Self {
         self.cluster.retry = policy;

@@ -43,6 +43,7 @@ pub(super) struct Options {
     pub(super) alias: bool,
     pub(super) keep_last: usize,
     pub(super) nuke: bool,
+    pub(super) merge: bool,
     pub(super) rollback: bool,
     pub(super) sync: bool,
     pub(super) enrich: Enrich,

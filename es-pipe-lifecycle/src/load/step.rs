@@ -141,8 +141,6 @@ pub(super) struct Destination {
     pub(super) index: String,
     /// The alias's routing, for a generation that is loaded before it has the alias.
     pub(super) routing: Option<String>,
-    /// A time-series index makes its own ids, and refuses others.
-    pub(super) takes_ids: bool,
     /// The documents have been through the index's default pipeline already.
     pub(super) skips_default_pipeline: bool,
     /// A final pipeline that the documents have been through already.

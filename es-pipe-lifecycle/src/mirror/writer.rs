@@ -115,7 +115,8 @@ impl Writer {
     ) -> Result<Self> {
         let bulk = |name: &str| {
             let sink = BulkSink::new(config.to.client.clone(), name)?;
-            Result::<_>::Ok(sink.with_gzip(config.gzip).with_pipeline("_none"))
+            // Each source has a target of its own, so no ids need be remembered.
+            Result::<_>::Ok(sink.with_gzip(config.gzip).with_pipeline("_none").with_merge(true))
         };
         let mut documents = bulk(&target.name.replace('{', "{{").replace('}', "}}"))?;
         if target.is_stream {

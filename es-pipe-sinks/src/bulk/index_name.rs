@@ -62,6 +62,13 @@ impl IndexName {
         Self { streams, ..self }
     }
 
+    /// Whether the records of the index that `record` came from have a target to themselves.
+    pub(super) fn keeps_apart(&self, record: &Record) -> bool {
+        let stream = record.index().map(|index| self.streams.get(index).map_or(index, |it| it));
+        self.parts.iter().any(|part| matches!(part, Part::SourceIndex))
+            && stream == record.concrete_index()
+    }
+
     /// The index for every document of the index `source`, unless that depends on their fields.
     pub fn for_index(&self, source: &str) -> Option<String> {
         let mut record = Record::parse("{}").ok()?;

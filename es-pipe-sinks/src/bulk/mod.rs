@@ -1,6 +1,8 @@
 //! Elasticsearch's and OpenSearch's `_bulk` API.
 
 mod baseline;
+mod bundles;
+mod collisions;
 mod conflict;
 mod create_only;
 mod encode;
@@ -10,8 +12,10 @@ mod item;
 mod lookup;
 mod operation;
 mod options;
+mod refused_ids;
 mod replay;
 mod reply;
+mod seen_ids;
 mod sink;
 
 pub use conflict::{IfUnchanged, OnConflict};

@@ -7,8 +7,11 @@ use es_pipe_client::{Client, ConnectionOptions, Target};
 use es_pipe_core::{Action, Result, SinkContext};
 
 use super::baseline::Baseline;
+use super::bundles::Bundles;
+use super::collisions::Collisions;
 use super::create_only::CreateOnly;
 use super::encode::Encoder;
+use super::refused_ids::RefusedIds;
 use super::reply::Refusals;
 use super::{IndexName, OnConflict};
 
@@ -16,7 +19,8 @@ use super::{IndexName, OnConflict};
 ///
 /// A record's id and routing go on its action line, and its text goes byte for byte. Records with
 /// one id are applied in input order. A document that the cluster refuses costs only itself, while
-/// a fault of the index, such as a write block, ends the run.
+/// a fault of the index, such as a write block, ends the run. So does a record that would replace a
+/// different document with its id, unless they are to [merge](Self::with_merge).
 ///
 /// ```no_run
 /// use es_pipe_client::{ConnectionOptions, Target};
@@ -46,6 +50,10 @@ pub struct BulkSink {
     pub(super) baseline: Option<Baseline>,
     pub(super) context: SinkContext,
     pub(super) refusals: Refusals,
+    pub(super) refused_ids: RefusedIds,
+    pub(super) merges: bool,
+    pub(super) collisions: Collisions,
+    pub(super) bundles: Bundles,
 }
 
 impl BulkSink {
@@ -72,6 +80,10 @@ impl BulkSink {
             baseline: None,
             context: SinkContext::default(),
             refusals: Refusals::default(),
+            refused_ids: RefusedIds::default(),
+            merges: false,
+            collisions: Collisions::default(),
+            bundles: Bundles::default(),
         }
     }
 
@@ -97,6 +109,15 @@ impl BulkSink {
     #[must_use]
     pub fn with_on_conflict(mut self, on_conflict: OnConflict) -> Self {
         self.on_conflict = on_conflict;
+        self
+    }
+
+    /// Whether a document may replace a different one that has its id: one from another
+    /// [index](es_pipe_core::Record::index), or from the same path in another folder. By default the
+    /// run ends before that happens.
+    #[must_use]
+    pub fn with_merge(mut self, merge: bool) -> Self {
+        self.merges = merge;
         self
     }
 

@@ -56,9 +56,40 @@ impl Sink for BulkSink {
         operation::prepare(record, action, &self.index).err().map(Outcome::Rejected)
     }
 
-    /// One request, unless records with actions of their own must wait for each other.
     async fn write(&self, records: &[Record]) -> Result<Vec<Outcome>> {
         let actions = self.actions(records)?;
+        let replacing: Vec<_> = (0..records.len())
+            .filter(|&at| actions[at] == Action::Index)
+            .map(|at| &records[at])
+            .collect();
+        self.refuse_ids_of_other_indices(&replacing).await?;
+        self.refuse_ids_of_other_folders(&replacing).await?;
+        self.write_with_accepted_ids(records, &actions).await
+    }
+
+    async fn finish(&self) -> Result<()> {
+        self.mark_folders().await;
+        Ok(())
+    }
+
+    async fn flush(&self) -> Result<Option<Value>> {
+        let baseline = self.baseline.as_ref().filter(|_| self.context.job_token().is_some());
+        Ok(baseline.map(serde_json::to_value).transpose()?)
+    }
+}
+
+pub(super) fn stored_nothing(kind: ErrorKind) -> bool {
+    use ErrorKind::{BadRecord, Throttled, TooLarge, Unavailable};
+    matches!(kind, Throttled | Unavailable | TooLarge | BadRecord)
+}
+
+impl BulkSink {
+    /// One request, unless records with actions of their own must wait for each other.
+    pub(super) async fn write_in_order(
+        &self,
+        records: &[Record],
+        actions: &[Action],
+    ) -> Result<Vec<Outcome>> {
         let mut outcomes = Vec::with_capacity(records.len());
         while outcomes.len() < records.len() {
             let start = outcomes.len();
@@ -86,18 +117,10 @@ impl Sink for BulkSink {
         Ok(outcomes)
     }
 
-    async fn flush(&self) -> Result<Option<Value>> {
-        let baseline = self.baseline.as_ref().filter(|_| self.context.job_token().is_some());
-        Ok(baseline.map(serde_json::to_value).transpose()?)
+    pub(super) fn may_merge(&self) -> bool {
+        self.merges || self.context.has_first_defaults()
     }
-}
 
-fn stored_nothing(kind: ErrorKind) -> bool {
-    use ErrorKind::{BadRecord, Throttled, TooLarge, Unavailable};
-    matches!(kind, Throttled | Unavailable | TooLarge | BadRecord)
-}
-
-impl BulkSink {
     fn takes_only_create(&self) -> bool {
         self.index.fixed().is_some_and(|name| self.create_only.names().contains(name))
     }

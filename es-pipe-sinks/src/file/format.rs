@@ -180,10 +180,11 @@ impl OutputFormat {
 }
 
 /// Rejects a record whose text is not a document.
-pub(super) fn reject_unless_document(record: &Record) -> Option<Outcome> {
+pub(crate) fn reject_unless_document(record: &Record) -> Option<Outcome> {
     let action = match record.action()? {
         Action::Delete => "a delete",
         Action::RawUpdate => "an update request",
+        Action::Update | Action::Upsert => "an update",
         _ => return None,
     };
     Some(Outcome::rejected(format!("{action} is not a document; only an index can carry it out")))

@@ -19,11 +19,13 @@ mod staging;
 mod stdout;
 mod tally;
 
-#[cfg(feature = "parquet")]
 pub use self::parquet::ParquetSink;
 pub use append::AppendSink;
 pub use encoder::FileEncoder;
 pub use format::OutputFormat;
+#[cfg(feature = "parquet")]
+#[cfg(feature = "loki")]
+pub(crate) use format::reject_unless_document;
 pub use name::FileName;
 pub use named_files::NamedFiles;
 pub use rejects::RejectsFile;

@@ -157,6 +157,9 @@ impl Sink for LokiSink {
     }
 
     fn prepare(&self, record: &mut Record) -> Option<Outcome> {
+        if let Some(rejected) = crate::file::reject_unless_document(record) {
+            return Some(rejected);
+        }
         let admitted = self.admit(record).map(|entry| {
             record.set_key(entry.stream.key);
             record.attach(entry);

@@ -94,6 +94,11 @@ impl IndexReader {
         Ok(reader)
     }
 
+    /// Whether a file must say which index each document is from, since two may have one id.
+    pub(super) fn shows_indices(&self) -> bool {
+        self.scope.survey.indices.len() > 1 && !self.scope.context.has_first_defaults()
+    }
+
     fn everything(&self) -> BTreeMap<String, BTreeSet<Option<u32>>> {
         self.scope.survey.indices.iter().map(|index| (index.clone(), [None].into())).collect()
     }

@@ -132,6 +132,9 @@ impl Source for IndexSource {
 
     async fn read(&mut self) -> Result<Option<Batch>> {
         match &mut self.reader {
+            Some(reader) if reader.shows_indices() => {
+                Ok(reader.next().await?.map(Batch::showing_indices))
+            }
             Some(reader) => reader.next().await,
             None => Err(Error::usage("an index source must be opened before it is read")),
         }

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::{Arc, Once};
 
 use bytes::Bytes;
+use es_pipe_core::plumbing::IdOrigin;
 use es_pipe_core::{Batch, Error, Location, Record, Rejection, Remedy, Result};
 use jiff::Timestamp;
 use serde_json::json;
@@ -45,6 +46,7 @@ pub(super) struct Converter {
     pub(super) partition_columns: PartitionColumns,
     origin: Option<String>,
     ids: Option<Ids>,
+    pub(super) id_origin: Option<Arc<IdOrigin>>,
     /// When the input was last written, as far as that is known.
     written: Timestamp,
     warned: Once,
@@ -103,6 +105,7 @@ impl Converter {
             partition_columns: PartitionColumns::default(),
             origin: origin::origin(&input.address, working_folder),
             ids,
+            id_origin: None,
             written: written.unwrap_or_else(Timestamp::now),
             warned: Once::new(),
         }
@@ -167,6 +170,7 @@ impl Converter {
             Ok(mut record) => {
                 if let Some(ids) = self.ids.as_ref().filter(|_| record.id().is_none()) {
                     record.set_generated_id(ids.at(&position()));
+                    record.set_id_origin(self.id_origin.clone());
                 }
                 batch.push(record.at(location));
             }

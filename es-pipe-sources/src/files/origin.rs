@@ -1,10 +1,12 @@
 //! Where a record came from, as espipe spells it: the `origin` field and generated ids.
 
 use std::ffi::{OsStr, OsString};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use es_pipe_core::plumbing::IdOrigin;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
@@ -15,6 +17,23 @@ pub(super) fn default_bundle(working_folder: &Path) -> OsString {
     let checkout = working_folder.ancestors().find(|folder| folder.join(".git").exists());
     let name = checkout.or(working_folder.parent()).and_then(Path::file_name);
     name.or(working_folder.file_name()).unwrap_or_default().into()
+}
+
+/// What a sink needs to tell this file from one with its path in a folder beside `working_folder`,
+/// which has the same default bundle. A Git checkout shares its bundle with no such folder, and a
+/// path that leads up names the same file from each.
+pub(super) fn id_origin(
+    default_bundle: &OsStr,
+    address: &Address,
+    working_folder: &Path,
+) -> Option<Arc<IdOrigin>> {
+    let Address::File { absolute, .. } = address else { return None };
+    let path = PathBuf::from_iter(relative(working_folder, absolute));
+    if path.starts_with("..") || working_folder.join(".git").exists() {
+        return None;
+    }
+    let bundle = default_bundle.to_string_lossy().into();
+    Some(Arc::new(IdOrigin { bundle, working_folder: working_folder.into(), path }))
 }
 
 /// The steps from `working_folder` to `absolute`.

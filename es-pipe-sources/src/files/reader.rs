@@ -258,6 +258,9 @@ impl Reader {
             converter.partition_columns =
                 self.partition_types.columns_of(input, format, self.found.is_collection);
         }
+        if let Some(bundle) = self.bundle.as_ref().filter(|_| options.bundle.is_none()) {
+            converter.id_origin = origin::id_origin(bundle, &input.address, folder);
+        }
         let tracker =
             self.context.is_checkpointed().then(|| Tracker::new(unread.saved, options.version));
         self.packer().start_file(converter, tracker, unread.first_shard);

@@ -155,6 +155,11 @@ impl Scope {
         Ok(hits)
     }
 
+    /// Whether the search asked for more hits than the index's `max_result_window` allows.
+    pub fn is_window_too_large(error: &Error) -> bool {
+        error.to_string().contains("window is too large")
+    }
+
     /// See [`Cluster::whole_source`].
     pub async fn whole_source(&self) -> Result<Value> {
         self.cluster.whole_source(&self.index).await

@@ -34,6 +34,7 @@ async fn retired_partitions_leave_the_state_and_the_others_stay() {
 async fn a_mapped_batch_keeps_its_position_and_everyone_who_asked_is_told() {
     let told = Arc::new(Mutex::new(Vec::new()));
     let saves = MemoryCheckpoint::new();
+    let rejects = MemorySink::new();
     for saved in [None, Some(7)] {
         let told = Arc::clone(&told);
         let source = scripted(move |context| {
@@ -46,7 +47,8 @@ async fn a_mapped_batch_keeps_its_position_and_everyone_who_asked_is_told() {
             let inner = batch_of(1).in_partition("a").at(7).on_delivered(tell("inner"));
             vec![inner.map(refuse).on_delivered(tell("outer"))]
         });
-        let run = Pipeline::new(source, MemorySink::new()).checkpoint(saves.clone()).run();
+        let pipeline = Pipeline::new(source, MemorySink::new()).rejects(rejects.clone());
+        let run = pipeline.checkpoint(saves.clone()).run();
         assert_eq!(run.await.unwrap_err().kind(), ErrorKind::Rejected);
     }
     assert_eq!(*lock(&told), [("inner", 1), ("outer", 1)].repeat(2));

@@ -103,16 +103,15 @@ impl Applier {
 
     pub(super) async fn load(&mut self, to: &Destination) -> Result<()> {
         self.report.write_index = Some(to.index.clone());
-        let mut to = to.clone();
         if self.unpublished.is_none() {
             let stop = self.data.stop.clone();
-            stop.unless_stopped(self.note_write_index(&mut to)).await?;
+            stop.unless_stopped(self.note_write_index(to)).await?;
         }
         if let Some(pipeline) = &to.past_final_pipeline {
             self.paused.pause(&self.cluster, &to.index, pipeline).await?;
         }
         let stored = tokio::select! {
-            stored = self.data.store(&self.cluster, &self.options, &to) => stored?,
+            stored = self.data.store(&self.cluster, &self.options, to) => stored?,
             never = alias::show_life(&self.cluster, self.unpublished.as_deref()) => match never {},
         };
         self.paused.resume(&self.cluster).await?;
@@ -130,12 +129,10 @@ impl Applier {
         Ok(())
     }
 
-    async fn note_write_index(&mut self, to: &mut Destination) -> Result<()> {
+    async fn note_write_index(&mut self, to: &Destination) -> Result<()> {
         self.lock.watch().await?;
         let named = observe::named(&self.cluster, &to.index).await?;
         let Some(index) = named.write_index() else { return Err(lock::overtaken()) };
-        // A template may have made it a time series.
-        to.takes_ids &= index.settings.get("mode").is_none_or(|mode| mode != "time_series");
         // No load replaces a data stream, and its own lifecycle may well delete that index.
         self.loaded_uuid = index.uuid().filter(|_| named.kind != Kind::DataStream).map(Into::into);
         Ok(())

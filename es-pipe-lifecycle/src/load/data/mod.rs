@@ -16,6 +16,7 @@ use es_pipe_sources::table::Table;
 
 use super::options::Options;
 use super::step::Destination;
+use crate::copy::keeping_ids_apart;
 use crate::definitions::Origin;
 use crate::definitions::strict::{StrictSink, StrictTarget};
 use sink::{Census, LoadSink};
@@ -143,7 +144,10 @@ impl Data {
     ) -> Result<Stored> {
         let source = self.source()?;
         let census = Arc::<Census>::default();
-        let bulk = BulkSink::new(cluster.client.clone(), &to.index)?;
+        let mut bulk = BulkSink::new(cluster.client.clone(), &to.index)?.with_merge(options.merge);
+        if let Some(origin) = self.origin(cluster) {
+            bulk = keeping_ids_apart(bulk, &origin);
+        }
         if to.skips_default_pipeline {
             bulk.skip_default_pipeline_of(&to.index);
         }

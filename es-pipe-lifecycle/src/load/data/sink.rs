@@ -26,23 +26,21 @@ impl Census {
     }
 }
 
-/// Gives each document without an id one that is new in this run, so that a request sent twice
-/// stores nothing twice, while a second run adds its documents as the server's own ids would.
+/// Counts the documents, and gives them the routing of their alias.
 pub(super) struct LoadSink {
     bulk: BulkSink,
     routing: Option<String>,
-    id_prefix: Option<String>,
+
     census: Arc<Census>,
 }
 
 impl LoadSink {
     pub(super) fn new(bulk: BulkSink, to: &Destination, census: Arc<Census>) -> Self {
-        let id_prefix = to.takes_ids.then(|| (0..12).map(|_| fastrand::alphanumeric()).collect());
-        Self { bulk, routing: to.routing.clone(), id_prefix, census }
+        Self { bulk, routing: to.routing.clone(), census }
     }
 
     pub(super) fn checking(bulk: BulkSink, census: Arc<Census>) -> Self {
-        Self { bulk, routing: None, id_prefix: None, census }
+        Self { bulk, routing: None, census }
     }
 }
 
@@ -57,10 +55,6 @@ impl Sink for LoadSink {
     }
 
     fn prepare(&self, record: &mut Record) -> Option<Outcome> {
-        let is_new = matches!(record.action(), None | Some(Action::Index | Action::Create));
-        if let Some(prefix) = self.id_prefix.as_ref().filter(|_| is_new && record.id().is_none()) {
-            record.set_generated_id(format!("{prefix}{:08x}", self.census.documents()));
-        }
         if self.routing.is_some() && record.routing().is_none() {
             record.set_routing(self.routing.clone());
         }
@@ -75,5 +69,9 @@ impl Sink for LoadSink {
 
     async fn write(&self, records: &[Record]) -> Result<Vec<Outcome>> {
         self.bulk.write(records).await
+    }
+
+    async fn finish(&self) -> Result<()> {
+        self.bulk.finish().await
     }
 }

@@ -18,9 +18,9 @@ const BATCH_BYTES: usize = 1 << 20;
 
 type Text<'a> = Option<Cow<'a, str>>;
 
-/// The input, line, id, routing, action, and the reason for a rejection.
+/// The input, line, id, routing, index, action, and the reason for a rejection.
 #[derive(Serialize, Deserialize)]
-struct Head<'a>(Text<'a>, Option<u64>, Text<'a>, Text<'a>, Option<Action>, Text<'a>);
+struct Head<'a>(Text<'a>, Option<u64>, Text<'a>, Text<'a>, Text<'a>, Option<Action>, Text<'a>);
 
 /// Yields what its [`Recorder`] saw. The file has no name, so it goes however the process ends.
 pub(super) struct Spool {
@@ -90,7 +90,11 @@ fn encode(batch: Batch) -> Result<(Vec<u8>, Batch)> {
         let line = record.location().line();
         let id = record.id().map(Cow::from);
         let routing = record.routing().map(Cow::from);
-        serde_json::to_writer(&mut text, &Head(input, line, id, routing, record.action(), reason))?;
+        let index = record.index().map(Cow::from);
+        serde_json::to_writer(
+            &mut text,
+            &Head(input, line, id, routing, index, record.action(), reason),
+        )?;
         for part in [b"\n", record.json(), b"\n"] {
             text.extend_from_slice(part);
         }
@@ -131,7 +135,7 @@ fn decode(reader: &mut impl BufRead) -> Result<Batch> {
         let mut text = Vec::new();
         bytes += head.len() + reader.read_until(b'\n', &mut text)?;
         text.pop();
-        let Head(input, line, id, routing, action, reason) = serde_json::from_slice(&head)?;
+        let Head(input, line, id, routing, index, action, reason) = serde_json::from_slice(&head)?;
         head.clear();
         let location =
             input.map(|input| Location::new(input, line.unwrap_or(0))).unwrap_or_default();
@@ -141,6 +145,7 @@ fn decode(reader: &mut impl BufRead) -> Result<Batch> {
             None => {
                 record.set_id(id.map(Cow::into_owned));
                 record.set_routing(routing.map(Cow::into_owned));
+                record.set_index(index.map(Cow::into_owned));
                 record.set_action(action);
                 batch.push(record);
             }

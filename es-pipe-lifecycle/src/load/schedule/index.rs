@@ -227,7 +227,6 @@ impl Planner<'_> {
         let alias = self.cluster.named.alias_options();
         let routing = alias.get("index_routing").and_then(Value::as_str).map(str::to_owned);
         let routing = routing.filter(|_| generation.is_some() && !self.options.nuke);
-        let takes_ids = self.write_settings().get("mode").is_none_or(|mode| mode != "time_series");
         let inherited = self.cluster.inherited.as_ref();
         let past = |setting| inherited?.source.pipeline(setting);
         // Where a template defines the index, its pipeline is most likely the source's too.
@@ -247,7 +246,6 @@ impl Planner<'_> {
         self.push(Op::Load(Destination {
             index: index.clone(),
             routing,
-            takes_ids,
             skips_default_pipeline: past(DEFAULT_PIPELINE).is_some_and(is_own_default),
             past_final_pipeline: past(FINAL_PIPELINE).map(Into::into),
             source_mappings: inherited.filter(may_be_older).map(|it| it.source.mappings.clone()),

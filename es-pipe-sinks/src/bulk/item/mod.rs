@@ -162,7 +162,8 @@ impl Item {
         } else if action == Action::RawUpdate && record.is_replayed() {
             // A script may have run twice.
             Outcome::MaybeDuplicated
-        } else if self.is_created() || action == Action::Delete || record.has_derived_id() {
+        } else if self.is_created() || action == Action::Delete || is_resent_with_derived_id(record)
+        {
             Outcome::Stored
         } else {
             Outcome::Overwritten
@@ -171,7 +172,13 @@ impl Item {
 
     fn conflict(&self, record: &Record, action: Action, on_conflict: OnConflict) -> Verdict {
         Verdict::Record(match (action, on_conflict) {
-            (Action::Create, _) if record.has_derived_id() => Outcome::Stored,
+            (Action::Create, _) if is_resent_with_derived_id(record) => Outcome::Stored,
+            // Something on the way has sent the request twice.
+            (Action::Create, _)
+                if record.has_derived_id() && record.id().is_some_and(|id| self.says(id)) =>
+            {
+                Outcome::Stored
+            }
             (Action::Create, _) if record.is_replayed() && record.id().is_some() => {
                 return Verdict::MayBeOwnCopy;
             }
@@ -213,6 +220,12 @@ impl Item {
             self.server_error().and_then(|error| error.error_type()).unwrap_or_default();
         ["mapper_", "document_", "strict_"].iter().any(|start| error_type.starts_with(start))
     }
+}
+
+/// Such a record can meet its own copy. On its first way, it meets another document only if an
+/// ingest pipeline has given it that one's id.
+fn is_resent_with_derived_id(record: &Record) -> bool {
+    record.has_derived_id() && record.is_replayed()
 }
 
 /// Whether one document failed them all. With an ingest pipeline, OpenSearch gives every item the

@@ -11,6 +11,7 @@ use super::*;
 struct Followed {
     folder: tempfile::TempDir,
     sink: MemorySink,
+    rejects: MemorySink,
     saves: MemoryCheckpoint,
     complaints: Arc<Mutex<Vec<String>>>,
 }
@@ -19,7 +20,13 @@ impl Followed {
     fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
         let complaints = Arc::default();
-        Self { folder, sink: MemorySink::new(), saves: MemoryCheckpoint::new(), complaints }
+        Self {
+            folder,
+            sink: MemorySink::new(),
+            rejects: MemorySink::new(),
+            saves: MemoryCheckpoint::new(),
+            complaints,
+        }
     }
 
     fn path(&self, name: &str) -> std::path::PathBuf {
@@ -47,7 +54,8 @@ impl Followed {
     /// Runs the job while `meanwhile` does.
     async fn run(&self, builder: FileSourceBuilder, meanwhile: impl Future<Output = ()>) {
         let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
-        let pipeline = Pipeline::new(builder.build().unwrap(), self.sink.clone());
+        let pipeline = Pipeline::new(builder.build().unwrap(), self.sink.clone())
+            .rejects(self.rejects.clone());
         let pipeline = pipeline.checkpoint(self.saves.clone()).observe(noting(&self.complaints));
         let running = tokio::spawn(pipeline.stop_when(async { drop(stopped.await) }).run());
         meanwhile.await;

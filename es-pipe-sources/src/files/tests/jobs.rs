@@ -40,11 +40,13 @@ async fn a_job_follows_a_growing_file_and_notices_a_changed_one() {
     let folder = tempfile::tempdir().unwrap();
     let sink = MemorySink::new();
     let saves = MemoryCheckpoint::new();
+    let rejects = MemorySink::new();
     let path = folder.path().join("a.ndjson");
     let run = async |text: &str| {
         std::fs::write(&path, text).unwrap();
         let pipeline = Pipeline::new(FileSource::new(&path).unwrap(), sink.clone());
         pipeline
+            .rejects(rejects.clone())
             .checkpoint(saves.clone())
             .run()
             .await

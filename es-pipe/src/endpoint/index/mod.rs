@@ -1,5 +1,6 @@
 //! Indices of Elasticsearch and OpenSearch, at any [`Target`].
 
+mod collisions;
 mod options;
 mod output;
 mod verify;
@@ -36,6 +37,12 @@ impl Job {
         change: impl FnOnce(IndexOutputOptions) -> IndexOutputOptions + Clone + Send + Sync + 'static,
     ) -> Self {
         self.option("write_index", change)
+    }
+
+    /// Lets a document replace a different one that has its id: one from another index of the input,
+    /// or from the same path in another folder. By default the job fails before that happens.
+    pub fn merge(self) -> Self {
+        self.option("merge", |options| IndexOutputOptions { merges: true, ..options })
     }
 
     /// Gives each missing target all of its source's definitions: the aliases and templates too,

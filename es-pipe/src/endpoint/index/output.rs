@@ -15,6 +15,7 @@ use es_pipe_sources::IndexSource;
 use es_pipe_sources::table::Table;
 
 use super::IndexOutputOptions;
+use super::collisions::for_input;
 use crate::endpoint::backup::BackupInput;
 use crate::input::Input;
 use crate::output::Output;
@@ -56,6 +57,7 @@ impl IndexOutput {
         let writing = &self.writing;
         let sink = BulkSink::named(self.client.clone(), self.index().clone())
             .with_gzip(writing.gzip)
+            .with_merge(writing.merges)
             .with_action(writing.action)
             .with_on_conflict(writing.on_conflict);
         let is_plain_copy = writing.definitions == Some(true)
@@ -121,7 +123,8 @@ impl Output for IndexOutput {
         }
         let targets = self.plan_targets(input).await?;
         let IndexOutputOptions { template, pipeline, .. } = self.writing.clone();
-        let setup = Setup::new(self.bulk_sink(), template, pipeline)?;
+        let setup =
+            Setup::new(for_input(self.bulk_sink(), input, &self.retry), template, pipeline)?;
         Ok(Box::new(match targets {
             Some(targets) => setup.with_targets(targets),
             None => setup,
