@@ -18,6 +18,14 @@ pub(crate) struct FileInputArgs {
     #[arg(long, value_name = "NAME")]
     encoding: Option<String>,
 
+    /// Put U+FFFD in place of bytes that are not valid UTF-8, instead of rejecting their record
+    #[arg(long)]
+    replace_bad_bytes: bool,
+
+    /// Zone of a log's or table's times that name none, such as Europe/Berlin or +02:00 [default: UTC]
+    #[arg(long, value_name = "ZONE", allow_hyphen_values = true)]
+    time_zone: Option<String>,
+
     /// Take the documents from the array or map at this JSON Pointer
     #[arg(long, value_name = "POINTER")]
     split: Option<String>,
@@ -149,6 +157,7 @@ impl FileInputArgs {
         let unwraps_by_hand = run.transforms.id_field.as_ref().is_some_and(|it| it.contains(".$"));
         let mut builder = builder
             .content_field(&self.content)
+            .replace_bad_bytes(self.replace_bad_bytes)
             .origin(self.origin || is_espipe)
             .recognize_exports(!is_espipe)
             .inspect_contents(!is_espipe && !unwraps_by_hand)
@@ -175,6 +184,9 @@ impl FileInputArgs {
         }
         if let Some(encoding) = &self.encoding {
             builder = builder.encoding(encoding);
+        }
+        if let Some(time_zone) = &self.time_zone {
+            builder = builder.time_zone(time_zone);
         }
         if let Some(split) = &self.split {
             builder = builder.split(split);
@@ -241,6 +253,13 @@ impl FileInputArgs {
         {
             let message = format!("--{flag} applies only to {inputs} (see --format); leave it out");
             return Err(Error::usage(message));
+        }
+        let has_times =
+            self.log.time_pattern.is_some() || has(&[Format::Csv, Format::Tsv, Format::Sheet]);
+        if self.time_zone.is_some() && !has_times {
+            return Err(Error::usage(
+                "--time-zone applies only to CSV, TSV, a sheet, or a plain log with --time-pattern",
+            ));
         }
         if self.split.is_some() && !has(&[Format::Json, Format::Ndjson]) {
             return Err(Error::usage(

@@ -114,8 +114,9 @@ impl LokiArgs {
         for (flag, pairs) in
             [("--label", label), ("--static-label", static_label), ("--metadata", metadata)]
         {
-            let legal: Labels = pairs.iter().map(|(name, _)| (name.clone(), "x")).collect();
-            if legal.iter().len() < pairs.len() {
+            let named = pairs.iter().filter(|(name, _)| name != "*");
+            let legal: Labels = named.clone().map(|(name, _)| (name.clone(), "x")).collect();
+            if legal.iter().len() < named.count() {
                 return Err(Error::usage(format!(
                     "two of the {flag} names are the same once they are made legal; rename one"
                 )));

@@ -18,7 +18,8 @@ impl Time {
     ///
     /// A time without an offset is in UTC, as in Elasticsearch, whatever the host's zone. A
     /// count's unit follows from its size: seconds below 10¹¹, then milliseconds below 10¹⁴,
-    /// microseconds below 10¹⁷, and nanoseconds. It may have a decimal fraction.
+    /// microseconds below 10¹⁷, and nanoseconds. It may have a decimal fraction. A time that only
+    /// names its zone, as `CEST` or `[Europe/Paris]`, is not read.
     ///
     /// ```
     /// # use es_pipe_core::Time;
@@ -124,7 +125,14 @@ mod tests {
 
     #[test]
     fn ambiguous_text_is_no_time() {
-        for text in ["", "01/02/2024", "1.2.3", "2024-03-01T12:00[Europe/Paris]", "-"] {
+        for text in [
+            "",
+            "01/02/2024",
+            "1.2.3",
+            "2024-03-01T12:00[Europe/Paris]",
+            "2024-03-01 12:00:00 CET",
+            "-",
+        ] {
             assert_eq!(Time::parse(text), None, "{text}");
         }
     }

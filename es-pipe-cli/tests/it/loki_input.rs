@@ -218,3 +218,17 @@ async fn a_load_takes_the_lines_of_a_query() {
     let stored = sandbox.run([&index.url(), "-"]).await.exits(0).documents();
     assert_eq!((stored.len(), texts(&stored)), (9, all_texts(&loki).await));
 }
+
+#[tokio::test]
+async fn a_cached_empty_answer_hides_no_late_line() {
+    let sandbox = Sandbox::new();
+    let loki = TestLoki::with(LokiSetup { caches_empty_results: true, ..LokiSetup::default() });
+    let start = now_nanos() - 50 * MINUTE;
+    let query = r#"{app="x"} |= "line""#;
+    let range = ["--since", &start.to_string(), "--until", &(start + MINUTE).to_string()];
+    let input = format!("loki+{}", loki.url());
+    let command = || sandbox.command([&input, "-", "--query", query]).args(range);
+    assert_eq!(command().run().await.exits(0).documents().len(), 0);
+    push(&loki, "a", lines(start, 3)).await;
+    assert_eq!(command().run().await.exits(0).documents().len(), 3);
+}

@@ -92,7 +92,7 @@ async fn verify_passes_when_only_some_lines_name_their_service() {
     let command = |logs: &[Value]| backfill(&sandbox, logs, loki.url(), &loki).args(labels);
     command(&logs).args(["--verify"]).run().await.exits(0).says("5 lines expected");
     assert_each_message_once(&loki, &logs).await;
-    command(&logs[..4]).args(["--verify-only"]).run().await.exits(1).says("5, not 4");
+    command(&logs[..4]).args(["--verify-only"]).run().await.exits(1).says("3, not 2");
 }
 
 #[tokio::test]

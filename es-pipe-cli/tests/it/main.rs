@@ -34,6 +34,7 @@ mod loki;
 mod loki_double;
 mod loki_faults;
 mod loki_input;
+mod loki_streams;
 mod loki_versions;
 mod manual;
 mod mirror;

@@ -6,10 +6,12 @@
 mod pager;
 mod reply;
 
+use std::ops::Range;
+
 use es_pipe_core::{Error, ErrorKind, Remedy, Result, RetryPolicy};
 
 pub use self::pager::{Chunk, Page, Pager};
-pub use self::reply::{Line, Pairs, Sample, number_after, samples_in};
+pub use self::reply::{Line, Pairs, Sample, number_after, samples_in, series_in};
 use crate::{Http, Method, Reply, Request};
 
 /// One second.
@@ -60,7 +62,23 @@ impl LokiClient {
         self.send(self.query("query", query).query("time", timestamp(time)), retry).await
     }
 
-    /// A query that bypasses Loki's cache of results, which may be older than the last push.
+    /// Lists the streams that `selector` matches in `range`. The reply may be a refusal;
+    /// [`series_in`] reads any other.
+    ///
+    /// # Errors
+    /// If Loki stays unavailable, or needs a tenant.
+    pub async fn series(
+        &self,
+        selector: &str,
+        range: Range<i64>,
+        retry: &RetryPolicy,
+    ) -> Result<Reply> {
+        let request = self.request(Method::Get, "series").query("match[]", uncached(selector));
+        let request = request.query("start", timestamp(range.start));
+        self.send(request.query("end", timestamp(range.end)), retry).await
+    }
+
+    /// A query that asks Loki not to use its cache of results, which may be older than the last push.
     fn query(&self, endpoint: &str, query: &str) -> Request {
         let request = self.request(Method::Get, endpoint).query("query", query);
         request.header("cache-control", "no-cache")
@@ -84,4 +102,10 @@ impl LokiClient {
 /// A time as a query parameter. It is padded, since Loki reads up to ten digits as seconds.
 fn timestamp(nanos: i64) -> String {
     format!("{nanos:011}")
+}
+
+/// The query with a comment that no other has. Loki may ignore `no-cache` for a log query, and does
+/// for a list of streams, but it keeps those answers under the query's whole text.
+fn uncached(query: &str) -> String {
+    format!("{query}\n# {}", jiff::Timestamp::now().as_nanosecond())
 }

@@ -8,7 +8,7 @@ use std::ops::Range;
 use es_pipe_core::{Error, ErrorKind, Result, RetryPolicy};
 
 use super::reply::{Line, lines_in, number_after};
-use super::{DAY, HOUR, LokiClient, timestamp};
+use super::{DAY, HOUR, LokiClient, timestamp, uncached};
 use crate::{Reply, Request};
 
 /// Loki's components exchange messages of up to 4 MiB, and it takes many seconds to give up on a
@@ -146,7 +146,7 @@ impl Pager {
         let query = format!("{}\n{filters}", self.query);
         let request = self
             .client
-            .query("query_range", query.trim_end())
+            .query("query_range", &uncached(query.trim_end()))
             .query("direction", "forward")
             .query("start", timestamp(range.start))
             .query("end", timestamp(range.end));

@@ -115,6 +115,18 @@ pub fn samples_in(reply: &Reply) -> Result<Vec<Sample>> {
     Ok(samples)
 }
 
+/// The labels of each stream in the successful reply to a request for series.
+///
+/// # Errors
+/// If the reply is malformed.
+pub fn series_in(reply: &Reply) -> Result<Vec<Pairs>> {
+    #[derive(Deserialize)]
+    struct Listed {
+        data: Option<Vec<Pairs>>,
+    }
+    Ok(reply.json::<Listed>()?.data.unwrap_or_default())
+}
+
 /// The number that directly follows the first `prefix` in one of Loki's error messages.
 pub fn number_after(text: &str, prefix: &str) -> Option<usize> {
     let (_, rest) = text.split_once(prefix)?;

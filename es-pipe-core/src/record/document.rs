@@ -54,6 +54,7 @@ pub(super) struct Metadata {
     action: Option<Action>,
     time: Option<Time>,
     version: Option<u64>,
+    followed_log: Option<Arc<str>>,
     /// The line as read, while its metadata members are lifted out and nothing has changed.
     pub(super) verbatim: Option<Bytes>,
     pub(super) attachment: Option<Arc<dyn Any + Send + Sync>>,
@@ -267,6 +268,17 @@ impl Record {
     /// Sets or clears the time.
     pub fn set_time(&mut self, time: Option<Time>) {
         self.annotate().time = time;
+    }
+
+    /// The path of the log that it is from, if its source follows several at once. The records of
+    /// one log are in order of time, but those of different logs are not.
+    pub fn followed_log(&self) -> Option<&str> {
+        self.metadata()?.followed_log.as_deref()
+    }
+
+    /// Says which of several followed logs it is from.
+    pub fn set_followed_log(&mut self, path: impl Into<Arc<str>>) {
+        self.annotate().followed_log = Some(path.into());
     }
 
     /// The external version. An index stores the document with it, unless it holds a higher one.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use es_pipe_core::{Error, Outcome, Record, Shard, Time};
 
+use super::labeling::Labeling;
 use super::labels::write_selector;
 use super::limits::{GRACE, Limits};
 use super::options::Options;
@@ -54,7 +55,7 @@ pub(super) fn may_imply_service(labels: &Labels, service: &str) -> bool {
         || labels.iter().any(|(name, value)| name != SERVICE && value == service)
 }
 
-pub(super) fn without_service(labels: &Labels) -> Labels {
+fn without_service(labels: &Labels) -> Labels {
     labels.clone().with(SERVICE, "")
 }
 
@@ -91,22 +92,24 @@ impl Entry {
 pub(super) fn describe(
     record: &Record,
     options: &Options,
+    labeling: &Labeling,
     limits: &Limits,
     shard: Shard,
 ) -> Result<(Labels, Line), Outcome> {
-    let extractor = &options.extractor;
+    let extractor = labeling.extractor(options);
     let mut labels = extractor.labels(record).ok_or(Outcome::Skipped)?;
     let (time, nanos) = usable_time(record, options).map_err(Outcome::Rejected)?;
     if options.import_labels {
         let date = time.offset().to_datetime(time.timestamp());
-        labels.set("imported", "yes");
-        labels.set(
-            "import_month",
-            (i32::from(date.year()) * 100 + i32::from(date.month())).to_string(),
-        );
+        let month = i32::from(date.year()) * 100 + i32::from(date.month());
+        labeling.add(&mut labels, "imported", "yes");
+        labeling.add(&mut labels, "import_month", month.to_string());
+        if let Some(path) = record.followed_log().filter(|_| labeling.is_current()) {
+            labeling.add(&mut labels, "import_file", path.to_owned());
+        }
     }
     if !shard.is_whole() {
-        labels.set("import_shard", shard.index().to_string());
+        labeling.add(&mut labels, "import_shard", shard.index().to_string());
     }
 
     let line = extractor.line(record);

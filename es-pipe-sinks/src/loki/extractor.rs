@@ -6,6 +6,7 @@ use std::sync::Arc;
 use es_pipe_core::{Record, Time};
 
 use super::Labels;
+use super::labels::legal_name;
 
 /// Decides which stream each document belongs to. Only [`labels`](Self::labels) is required, and a
 /// closure with its signature is an extractor.
@@ -60,6 +61,12 @@ pub trait LabelExtractor: Send + Sync {
     fn identity(&self) -> String {
         String::new()
     }
+
+    /// What the first release made of this extractor, if that differs. Its jobs finish that way.
+    #[doc(hidden)]
+    fn as_first_released(&self) -> Option<Box<dyn LabelExtractor>> {
+        None
+    }
 }
 
 impl<F: Fn(&Record) -> Option<Labels> + Send + Sync> LabelExtractor for F {
@@ -88,10 +95,17 @@ impl LabelExtractor for Arc<dyn LabelExtractor> {
     fn identity(&self) -> String {
         (**self).identity()
     }
+
+    fn as_first_released(&self) -> Option<Box<dyn LabelExtractor>> {
+        (**self).as_first_released()
+    }
 }
 
 /// An extractor that copies fields, alone or on top of another extractor. A missing field leaves its
 /// label out, or leaves the whole document as the line.
+///
+/// Where two names are the same once they are made legal, both values are kept: the later one's name
+/// gets `_2`, `_3` and so on. The members that `*` takes come last.
 ///
 /// ```
 /// # use es_pipe_sinks::FieldLabels;
@@ -101,10 +115,12 @@ impl LabelExtractor for Arc<dyn LabelExtractor> {
 ///     .metadata("trace_id", "trace.id")
 ///     .line_field("message");
 /// ```
-#[derive(Default)]
+#[derive(Default, Clone)]
 #[must_use]
 pub struct FieldLabels {
-    base: Option<Box<dyn LabelExtractor>>,
+    base: Option<Arc<dyn LabelExtractor>>,
+    /// As in the first release, a later value replaces any other of the same legal name.
+    overwrites: bool,
     statics: Vec<(String, String)>,
     labels: Vec<(String, String)>,
     metadata: Vec<(String, String)>,
@@ -119,7 +135,7 @@ impl FieldLabels {
 
     /// An extractor that starts from what `base` gives.
     pub fn over(base: impl LabelExtractor + 'static) -> Self {
-        Self { base: Some(Box::new(base)), ..Self::default() }
+        Self { base: Some(Arc::new(base)), ..Self::default() }
     }
 
     /// Gives every document this label, unless a field gives it another value.
@@ -148,32 +164,80 @@ impl FieldLabels {
     }
 }
 
-/// Adds a label for each name and path in `fields`.
-fn with_fields(mut labels: Labels, fields: &[(String, String)], document: &Record) -> Labels {
+/// A value, and the name that the user or the document gave it.
+struct Pair<'a> {
+    name: Cow<'a, str>,
+    value: Cow<'a, str>,
+    /// It is one of the members that `*` takes.
+    is_member: bool,
+}
+
+/// What each name and path in `fields` takes from the document.
+fn pairs<'a>(fields: &'a [(String, String)], document: &'a Record) -> Vec<Pair<'a>> {
+    let mut pairs = Vec::new();
     for (name, path) in fields {
         if name == "*"
             && let Some(object) = document.get(path).filter(|field| field.is_object())
         {
             for (name, value) in object.members() {
-                labels = labels.with_field(name.into_owned(), Some(value));
+                pairs.extend(value.text().map(|value| Pair { name, value, is_member: true }));
             }
-        } else if path.starts_with('_')
+            continue;
+        }
+        let value = if path.starts_with('_')
             && let Ok(field) = path.parse()
         {
-            labels.set(name.clone(), document.metadata_value(field).unwrap_or_default().to_owned());
+            Some(document.metadata_value(field).unwrap_or_default().into())
         } else {
-            labels = labels.with_field(name.clone(), document.get(path));
-        }
+            document.text(path)
+        };
+        pairs.extend(value.map(|value| Pair { name: name.into(), value, is_member: false }));
     }
-    labels
+    pairs
+}
+
+fn legal(name: &str) -> Cow<'static, str> {
+    legal_name(name.to_owned().into())
+}
+
+impl FieldLabels {
+    fn add(&self, mut labels: Labels, pairs: Vec<Pair<'_>>) -> Labels {
+        if self.overwrites {
+            for pair in pairs {
+                labels.set(pair.name.into_owned(), pair.value.into_owned());
+            }
+            return labels;
+        }
+        let (mut members, named): (Vec<_>, Vec<_>) = pairs.into_iter().partition(|it| it.is_member);
+        let mut namesakes = Vec::new();
+        for (at, pair) in named.iter().enumerate() {
+            // The first to ask for a legal name has it, and the same spelling replaces its value.
+            let name = legal(&pair.name);
+            match named[..at].iter().find(|earlier| legal(&earlier.name) == name) {
+                Some(first) if first.name != pair.name => namesakes.push(pair),
+                _ => labels.set(name, pair.value.to_string()),
+            }
+        }
+        // A name that is legal already stays as it is, and the order of members plays no part.
+        members.sort_by_cached_key(|it| (legal(&it.name) != it.name, it.name.clone()));
+        let (free, taken): (Vec<_>, Vec<_>) =
+            members.iter().partition(|it| labels.get(&legal(&it.name)).is_none());
+        for pair in namesakes.into_iter().chain(free).chain(taken) {
+            labels.set_beside(&pair.name, &pair.value);
+        }
+        labels
+    }
 }
 
 impl LabelExtractor for FieldLabels {
     fn labels(&self, document: &Record) -> Option<Labels> {
-        let mut labels =
-            self.base.as_ref().map_or(Some(Labels::new()), |base| base.labels(document))?;
-        self.statics.iter().for_each(|(name, value)| labels.set(name.clone(), value.clone()));
-        Some(with_fields(labels, &self.labels, document))
+        let base = self.base.as_ref().map_or(Some(Labels::new()), |base| base.labels(document))?;
+        let statics = self.statics.iter().map(|(name, value)| Pair {
+            name: name.into(),
+            value: value.into(),
+            is_member: false,
+        });
+        Some(self.add(base, statics.chain(pairs(&self.labels, document)).collect()))
     }
 
     fn timestamp(&self, document: &Record, usual: Option<Time>) -> Option<Time> {
@@ -187,13 +251,24 @@ impl LabelExtractor for FieldLabels {
 
     fn metadata(&self, document: &Record) -> Labels {
         let base = self.base.as_ref().map(|base| base.metadata(document));
-        with_fields(base.unwrap_or_default(), &self.metadata, document)
+        self.add(base.unwrap_or_default(), pairs(&self.metadata, document))
     }
 
     fn identity(&self) -> String {
         let base = self.base.as_ref().map(|base| base.identity());
         serde_json::json!([base, self.statics, self.labels, self.metadata, self.line_field])
             .to_string()
+    }
+
+    fn as_first_released(&self) -> Option<Box<dyn LabelExtractor>> {
+        let changed_base = self.base.as_ref().and_then(|base| base.as_first_released());
+        let names = || self.statics.iter().chain(&self.labels).map(|(name, _)| name);
+        let clashes = |a: &String| names().any(|b| a != b && legal(a) == legal(b));
+        let differs = changed_base.is_some()
+            || names().any(|name| name == "*" || clashes(name))
+            || !self.metadata.is_empty();
+        let base = changed_base.map(Arc::from).or_else(|| self.base.clone());
+        differs.then(|| Box::new(Self { base, overwrites: true, ..self.clone() }) as _)
     }
 }
 

@@ -23,6 +23,10 @@ pub(super) struct Group<'a> {
     pub(super) streams: &'a [Expected<'a>],
     /// The label names of all the job's streams.
     all_names: &'a BTreeSet<&'a str>,
+    /// Labels that only other jobs' streams have.
+    extra_names: Option<&'a BTreeSet<String>>,
+    /// What Loki may have added as `service_name`, if that must be said.
+    services: Option<&'a BTreeSet<&'a str>>,
 }
 
 fn names(labels: &Labels) -> impl Iterator<Item = &str> {
@@ -41,7 +45,10 @@ impl<'a> Group<'a> {
         // Only streams with the same label names are grouped. `sum by` also groups by metadata, so
         // a label that a stream lacks could be filled in from its metadata.
         let alike = streams.chunk_by(|a, b| names(a.labels).eq(names(b.labels)));
-        let mut pending: Vec<_> = alike.rev().map(|streams| Self { streams, all_names }).collect();
+        let mut pending: Vec<_> = alike
+            .rev()
+            .map(|streams| Self { streams, all_names, extra_names: None, services: None })
+            .collect();
         let mut groups = Vec::new();
         while let Some(group) = pending.pop() {
             let fits =
@@ -73,6 +80,21 @@ impl<'a> Group<'a> {
         Self { streams: &self.streams[index..=index], ..self }
     }
 
+    /// Whether any of the job's streams has this label.
+    pub(super) fn knows(self, name: &str) -> bool {
+        self.all_names.contains(name)
+    }
+
+    /// The same streams, with a selector that matches none that has one of these labels.
+    pub(super) fn without(self, names: &'a BTreeSet<String>) -> Self {
+        Self { extra_names: Some(names), ..self }
+    }
+
+    /// The same streams, with a selector that matches only these values of `service_name`.
+    pub(super) fn with_services(self, services: &'a BTreeSet<&'a str>) -> Self {
+        Self { services: Some(services), ..self }
+    }
+
     /// The labels that tell its streams apart.
     pub(super) fn varying(self) -> Vec<&'a str> {
         names(self.streams[0].labels).filter(|name| self.values(name).len() > 1).collect()
@@ -82,10 +104,14 @@ impl<'a> Group<'a> {
     /// `service_name`, which Loki adds to every stream that lacks it.
     pub(super) fn selector(self) -> String {
         let mut matchers = Vec::new();
-        for &name in self.all_names {
-            let values = Vec::from_iter(self.values(name));
+        let mut names = self.all_names.clone();
+        names.extend(self.extra_names.into_iter().flatten().map(String::as_str));
+        names.extend(self.services.map(|_| SERVICE));
+        for name in names {
+            let services = self.services.filter(|_| name == SERVICE);
+            let values = Vec::from_iter(services.cloned().unwrap_or_else(|| self.values(name)));
             let (operator, value) = match values[..] {
-                [""] if name == SERVICE => continue,
+                [""] if name == SERVICE && services.is_none() => continue,
                 [only] => ("=", only.to_owned()),
                 _ => ("=~", Vec::from_iter(values.into_iter().map(as_pattern)).join("|")),
             };

@@ -5,6 +5,9 @@ use std::fmt::{self, Write};
 
 use es_pipe_core::Field;
 
+/// The most values whose names may be the same once they are made legal.
+const MAX_NAMESAKES: usize = 1000;
+
 /// A stream's labels, or an entry's structured metadata.
 ///
 /// A name is made legal: all but ASCII letters, digits and `_` become `_`. A value stays text
@@ -66,9 +69,28 @@ impl Labels {
         }
     }
 
+    /// Sets a label and keeps any other value of that name: this one then goes under the first free
+    /// name of `name_2`, `name_3` and so on.
+    pub(super) fn set_beside(&mut self, name: &str, value: &str) {
+        let name = legal_name(name.to_owned().into());
+        let value = value.replace('\u{fffd}', "?");
+        let mut free = name.to_string();
+        // Loki takes far fewer labels or pairs of metadata, so past this the record is rejected.
+        for number in 2..=MAX_NAMESAKES {
+            if self.get(&free).is_none_or(|taken| taken == value) {
+                break;
+            }
+            free = format!("{name}_{number}");
+        }
+        if !value.is_empty() {
+            self.set(free, value);
+        }
+    }
+
     /// The value of the label with this legal name.
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.iter().find(|&(other, _)| other == name).map(|(_, value)| value)
+        let at = self.0.binary_search_by(|(other, _)| (**other).cmp(name)).ok()?;
+        Some(&self.0[at].1)
     }
 
     /// The names and values, by name.

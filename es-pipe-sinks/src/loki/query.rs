@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use es_pipe_client::loki::{Chunk, Line, LokiClient, Pager, samples_in};
+use es_pipe_client::loki::{Chunk, Line, LokiClient, Pager, Pairs, samples_in, series_in};
 use es_pipe_core::{Result, RetryPolicy};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -63,6 +63,25 @@ impl Queries {
         let pager = self.pager(selector, start..start + HOUR, retry);
         let is_complete = self.read(pager, |_| count += 1).await?;
         Ok(is_complete.then_some(count))
+    }
+
+    /// The streams that the selector of `group` matches, in the hour from `start`.
+    pub(super) async fn streams(
+        &self,
+        group: Group<'_>,
+        start: i64,
+        retry: &RetryPolicy,
+    ) -> Result<Vec<Pairs>> {
+        let mut pending = vec![group];
+        let mut streams = Vec::new();
+        while let Some(group) = pending.pop() {
+            let reply = self.client.series(&group.selector(), start..start + HOUR, retry).await?;
+            match group.halves().filter(|_| reply.status() == 414) {
+                Some(halves) => pending.extend(halves),
+                None => streams.extend(series_in(&reply.success()?)?),
+            }
+        }
+        Ok(streams)
     }
 
     /// What metric queries count for each stream of `group`, in the hour from `start`.

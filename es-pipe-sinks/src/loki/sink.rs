@@ -12,6 +12,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::config::{ExpectedLosses, ServerConfig};
 use super::entry::{self, Entry, StreamName, entries_of};
+use super::labeling::Labeling;
 use super::limits::Limits;
 use super::lock;
 use super::options::Options;
@@ -48,6 +49,7 @@ pub struct LokiSink {
     pub(super) options: Arc<Options>,
     pub(super) context: SinkContext,
     pub(super) config: ServerConfig,
+    pub(super) labeling: Labeling,
     /// The limits that Loki publishes, or that it published when the lines now replayed were
     /// pushed.
     published: Limits,
@@ -73,7 +75,7 @@ impl LokiSink {
         saved: Option<SavedState>,
     ) -> Self {
         let is_checkpointed = saved.is_some();
-        let saved = saved.unwrap_or_default();
+        let saved = saved.unwrap_or_else(SavedState::of_new_job);
         let published = match saved.timeline.counts_pushed_lines() {
             true => saved.published.unwrap_or(Limits::STOCK),
             false => config.limits(),
@@ -95,6 +97,7 @@ impl LokiSink {
             timeline: Mutex::new(Timeline::new(rules, saved.timeline)),
             push_state: Mutex::new(push_state),
             limits: Limits { window: rules.window, ..limits },
+            labeling: Labeling::of_version(saved.labeling, &options),
             options,
             context,
             config,
@@ -105,8 +108,13 @@ impl LokiSink {
     /// Gives the record its stream and timestamp. `Err` is the outcome of one that is not to be
     /// pushed.
     pub(super) fn admit(&self, record: &Record) -> Result<Entry, Outcome> {
-        let (labels, line) =
-            entry::describe(record, &self.options, &self.limits, self.context.shard())?;
+        let (labels, line) = entry::describe(
+            record,
+            &self.options,
+            &self.labeling,
+            &self.limits,
+            self.context.shard(),
+        )?;
         let (names, losses) = &mut *lock(&self.seen);
         let name = names.entry(labels.key(0));
         let stream = name.or_insert_with(|| StreamName::new(labels, self.options.pin_shard).into());
@@ -151,7 +159,7 @@ impl Sink for LokiSink {
                 .with_source(cause)
         })?;
         let config = context.retry_policy().run(|| ServerConfig::fetch(&self.options)).await?;
-        let saved = saved.or(context.job_token().map(|_| SavedState::default()));
+        let saved = saved.or(context.job_token().map(|_| SavedState::of_new_job()));
         *self = Self::with(Arc::clone(&self.options), context.clone(), config, saved);
         Ok(())
     }
@@ -202,6 +210,7 @@ impl Sink for LokiSink {
         let may_replay = timeline.counts_pushed_lines();
         let state = SavedState {
             timeline,
+            labeling: self.labeling.version(),
             limits: Some(push_state.limits)
                 .filter(|&limits| may_replay && limits != self.limits.entry),
             published: Some(self.published).filter(|&limits| may_replay && limits != Limits::STOCK),

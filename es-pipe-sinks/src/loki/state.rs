@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::instant;
+use super::labeling::Labeling;
 use super::limits::{EntryLimits, Limits};
 use super::timeline::SavedTimeline;
 
@@ -17,6 +18,9 @@ const OTHER_STREAMS: &str = "~";
 pub(super) struct SavedState {
     #[serde(flatten, skip_deserializing)]
     pub(super) timeline: SavedTimeline,
+    /// The [version](Labeling::VERSION) of the rules by which lines get their labels.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub(super) labeling: u32,
     /// Lower limits that Loki's replies named. They are kept so that a replay refuses the same
     /// lines.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -32,7 +36,15 @@ pub(super) struct SavedState {
     pub(super) resent_shifted: Resent,
 }
 
+fn is_zero(version: &u32) -> bool {
+    *version == 0
+}
+
 impl SavedState {
+    pub(super) fn of_new_job() -> Self {
+        Self { labeling: Labeling::VERSION, ..Self::default() }
+    }
+
     /// Reads the timeline by itself, since a flattened map cannot have numbers as its keys.
     pub(super) fn from_json(state: &serde_json::Value) -> serde_json::Result<Self> {
         Ok(Self { timeline: SavedTimeline::deserialize(state)?, ..Self::deserialize(state)? })
@@ -75,7 +87,7 @@ mod tests {
     fn the_stored_states_keep_their_form() {
         for stored in [
             r#"{"streams":{"7":[10,2,30]},"limits":{"line_bytes":1,"metadata_bytes":2,"metadata_pairs":3},"resent":{"{a=\"b\"}":[1,2]}}"#,
-            r#"{"streams":{"7":[10,2,30]},"rules":1,"no_shared_times":true,"furthest_shift":4,"forgotten_up_to":5,"lacks_records":true,"open_tie":{"start":6,"slots":[18446744073709551615]},"replays":{"7":{"digest":8,"recorded":[[1,2,3]]}},"published":{"entry":{"line_bytes":1,"metadata_bytes":2,"metadata_pairs":3},"labels":4,"window":5},"resent":{},"resent_elsewhere":{"~":[1,2]}}"#,
+            r#"{"streams":{"7":[10,2,30]},"rules":1,"no_shared_times":true,"furthest_shift":4,"forgotten_up_to":5,"lacks_records":true,"open_tie":{"start":6,"slots":[18446744073709551615]},"replays":{"7":{"digest":8,"recorded":[[1,2,3]]}},"labeling":1,"published":{"entry":{"line_bytes":1,"metadata_bytes":2,"metadata_pairs":3},"labels":4,"window":5},"resent":{},"resent_elsewhere":{"~":[1,2]}}"#,
         ] {
             let state = SavedState::from_json(&serde_json::from_str(stored).unwrap()).unwrap();
             assert_eq!(serde_json::to_string(&state).unwrap(), stored);

@@ -12,6 +12,7 @@ use tokio::sync::RwLock;
 
 use super::config::ServerConfig;
 use super::entry::StreamName;
+use super::labeling::Labeling;
 use super::verify::Hours;
 use super::{HOUR, LokiSink, LokiVerification, instant, lock, now, verify};
 
@@ -61,6 +62,17 @@ impl LokiSurvey {
         Self { info, sink: Arc::new(RwLock::new(sink)), tally: Arc::default() }
     }
 
+    /// A new survey under the labels that the first release gave, if those may differ.
+    #[doc(hidden)]
+    pub async fn as_first_released(&self) -> Option<Self> {
+        let options = Arc::clone(&self.sink.read().await.options);
+        let labeling = Labeling::FirstRelease(Some(options.extractor.as_first_released()?));
+        let mut sink =
+            LokiSink::with(options, SinkContext::default(), ServerConfig::default(), None);
+        sink.labeling = labeling;
+        Some(Self::new(sink))
+    }
+
     /// How many streams there would be.
     pub fn streams(&self) -> usize {
         lock(&self.tally).streams.len()
@@ -87,7 +99,9 @@ impl Sink for LokiSurvey {
         let mut sink = self.sink.write().await;
         // A preview must work even if Loki cannot be reached. It has no checkpoint.
         let config = ServerConfig::fetch(&sink.options).await.unwrap_or_default();
+        let labeling = Labeling::of_version(sink.labeling.version(), &sink.options);
         *sink = LokiSink::with(Arc::clone(&sink.options), context.clone(), config, None);
+        sink.labeling = labeling;
         Ok(())
     }
 

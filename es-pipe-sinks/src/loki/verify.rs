@@ -7,8 +7,9 @@ use std::sync::Arc;
 use es_pipe_core::{Result, RetryPolicy};
 use futures::{StreamExt, TryStreamExt};
 
-use super::entry::{SERVICE, StreamName, without_service};
+use super::entry::{SERVICE, StreamName};
 use super::group::{self, Expected, Group};
+use super::lookalikes::Lookalikes;
 use super::query::Queries;
 use super::{instant, now};
 
@@ -52,15 +53,14 @@ impl LokiVerification {
     }
 }
 
-/// Loki gives a `service_name` to each stream that lacks one, so no selector matches such a stream
-/// alone. It is counted together with those that differ from it only in having one.
+/// Loki gives a `service_name` to each stream that lacks one. Such a stream is counted together with
+/// those that differ from it only in having a name that Loki might give.
 fn expected_by_hour(streams: &[(Arc<StreamName>, Hours)]) -> BTreeMap<i64, Vec<Expected<'_>>> {
     let lacking = streams.iter().filter(|(stream, _)| stream.labels.get(SERVICE).is_none());
     let mut together: HashMap<_, _> =
         lacking.map(|(stream, hours)| (stream.key, hours.clone())).collect();
-    for (stream, hours) in streams.iter().filter(|(stream, _)| stream.labels.get(SERVICE).is_some())
-    {
-        if let Some(sum) = together.get_mut(&without_service(&stream.labels).key(0)) {
+    for (stream, hours) in streams.iter().filter(|(stream, _)| stream.key_in_loki != stream.key) {
+        if let Some(sum) = together.get_mut(&stream.key_in_loki) {
             for (&start, lines) in hours {
                 *sum.entry(start).or_default() += lines;
             }
@@ -126,11 +126,20 @@ async fn count(
     retry: &RetryPolicy,
 ) -> Result<Vec<Count>> {
     let mut counts = Vec::new();
+    let lookalikes = Lookalikes::among(queries.streams(group, start, retry).await?, group);
+    let group = group.without(&lookalikes.extra_names);
     let metrics = queries.count_by_metric_query(group, start, retry).await?;
-    for (index, metric) in metrics.into_iter().enumerate() {
+    for (index, mut metric) in metrics.into_iter().enumerate() {
+        let Expected { labels, lines } = group.streams[index];
+        let mut alone = group.only(index);
+        let services = lookalikes.own_services(labels);
+        if let Some(services) = &services {
+            alone = alone.with_services(services);
+            metric = queries.count_by_metric_query(alone, start, retry).await?.iter().sum();
+        }
         let mut log = metric;
-        if metric > group.streams[index].lines {
-            let selector = group.only(index).selector();
+        if metric > lines {
+            let selector = alone.selector();
             log = queries.count_by_log_query(&selector, start, retry).await?.unwrap_or(metric);
         }
         counts.push(Count { metric, log });

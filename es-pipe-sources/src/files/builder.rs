@@ -12,6 +12,7 @@ use super::options::{Argument, Options, Policy};
 use super::remote::RemoteFile;
 use super::source::FileSource;
 use super::table::{CellType, EmptyCells};
+use super::zone::GivenZone;
 use super::{discover, follow, json};
 
 /// The options of a [`FileSource`], from [`FileSource::builder`].
@@ -23,6 +24,7 @@ pub struct FileSourceBuilder {
     split: Option<String>,
     record_start: Option<String>,
     time_pattern: Option<String>,
+    time_zone: Option<String>,
     options: Options,
 }
 
@@ -44,6 +46,7 @@ impl FileSource {
             split: None,
             record_start: None,
             time_pattern: None,
+            time_zone: None,
             options: Options::new(),
         }
     }
@@ -66,6 +69,13 @@ impl FileSourceBuilder {
     /// The encoding of text without a byte-order mark, such as `windows-1252`. The default is UTF-8.
     pub fn encoding(mut self, label: impl Into<String>) -> Self {
         self.encoding = Some(label.into());
+        self
+    }
+
+    /// Whether bytes that are not valid UTF-8, and NULs in a line, become U+FFFD. By default their
+    /// record is rejected.
+    pub fn replace_bad_bytes(mut self, replace: bool) -> Self {
+        self.options.replaces_bad_bytes = replace;
         self
     }
 
@@ -123,6 +133,13 @@ impl FileSourceBuilder {
     /// record becomes its `@timestamp`, and a record with none is rejected.
     pub fn time_pattern(mut self, pattern: impl Into<String>) -> Self {
         self.time_pattern = Some(pattern.into());
+        self
+    }
+
+    /// The zone of a log's or a table's times that have none, such as `Europe/Berlin` or `+02:00`.
+    /// It also settles an abbreviation with several meanings, such as `CST`. The default is UTC.
+    pub fn time_zone(mut self, zone: impl Into<String>) -> Self {
+        self.time_zone = Some(zone.into());
         self
     }
 
@@ -252,13 +269,15 @@ impl FileSourceBuilder {
     /// # Errors
     /// If an option is unusable, a named file is missing, or a glob or folder has no file.
     pub fn build(self) -> Result<FileSource> {
-        let Self { arguments, encoding, split, record_start, time_pattern, mut options } = self;
+        let Self { arguments, encoding, split, record_start, time_pattern, time_zone, mut options } =
+            self;
         if options.content.is_empty() || options.content.contains('.') {
             let error =
                 Error::usage("the field for a document's text needs a name with no dot in it");
             return Err(error.with_remedy(Remedy::Set("content_field")));
         }
         options.table.check()?;
+        options.table.time_zone = time_zone.as_deref().map(GivenZone::new).transpose()?;
         options.lines = LineOptions::new(record_start.as_deref(), time_pattern.as_deref())?;
         options.split = split.as_deref().map(json::parse_pointer).transpose()?;
         if let Some(label) = encoding {

@@ -9,7 +9,7 @@ use es_pipe_core::{Batch, Error, Location, Record, Rejection, Remedy, Result};
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::complaint::{NAME_THE_ENCODING, NOT_UTF8};
+use super::complaint::{NOT_UTF8, reject_bytes};
 use super::dataset::PartitionColumns;
 use super::document::{self, Document};
 use super::format::Format;
@@ -18,7 +18,7 @@ use super::input::Input;
 use super::options::Options;
 use super::origin::{self, Ids};
 use super::position::FilePosition;
-use super::{exports, lines};
+use super::{exports, lines, stray_bytes};
 
 pub(super) enum Piece {
     Frames {
@@ -44,6 +44,8 @@ pub(super) struct Converter {
     pub(super) format: Format,
     pub(super) options: Arc<Options>,
     pub(super) partition_columns: PartitionColumns,
+    /// The path of a log that is followed among others.
+    pub(super) followed_log: Option<Arc<str>>,
     origin: Option<String>,
     ids: Option<Ids>,
     pub(super) id_origin: Option<Arc<IdOrigin>>,
@@ -103,6 +105,7 @@ impl Converter {
             format,
             options: Arc::clone(options),
             partition_columns: PartitionColumns::default(),
+            followed_log: None,
             origin: origin::origin(&input.address, working_folder),
             ids,
             id_origin: None,
@@ -114,7 +117,11 @@ impl Converter {
     /// An error is why the whole input cannot be read.
     #[inline]
     pub(super) fn add(&self, frame: Frame, number: u64, batch: &mut Batch) -> Result<()> {
-        let Frame { text, line, kind, .. } = frame;
+        let Frame { mut text, line, kind, .. } = frame;
+        if matches!(kind, Kind::Json | Kind::LastLine | Kind::Line { .. }) {
+            text = stray_bytes::mend(text, self.options.replaces_bad_bytes);
+        }
+        let parse = |text| parse(text, &self.options);
         let mut key = None;
         let item = match kind {
             // The first line of another kind of file is the place to say so.
@@ -124,7 +131,7 @@ impl Converter {
                     _ => rejection,
                 }),
             Kind::Json | Kind::LastLine => parse(text),
-            Kind::Line { .. } => lines::record(text, &self.options.lines, self.written),
+            Kind::Line { .. } => lines::record(text, &self.options, self.written),
             Kind::Mongo => exports::from_mongo(text),
             Kind::Member(name) => parse(text).and_then(|record| with_key(record, key.insert(name))),
             Kind::Hit => exports::from_hit(text, &self.warned),
@@ -172,6 +179,9 @@ impl Converter {
                     record.set_generated_id(ids.at(&position()));
                     record.set_id_origin(self.id_origin.clone());
                 }
+                if let Some(path) = &self.followed_log {
+                    record.set_followed_log(Arc::clone(path));
+                }
                 batch.push(record.at(location));
             }
             Err(rejection) => batch.reject(rejection.at(location)),
@@ -180,16 +190,12 @@ impl Converter {
 }
 
 #[inline]
-fn parse(text: Bytes) -> Result<Record, Rejection> {
+fn parse(text: Bytes, options: &Options) -> Result<Record, Rejection> {
     Record::parse(text.clone()).map_err(|rejection| {
         let is_text = std::str::from_utf8(&text).is_ok()
             && !text.starts_with(b"{\0")
             && !text.starts_with(b"\0");
-        if is_text {
-            rejection
-        } else {
-            Rejection::of_text(text, NOT_UTF8).with_remedy(NAME_THE_ENCODING)
-        }
+        if is_text { rejection } else { reject_bytes(text, NOT_UTF8, options) }
     })
 }
 

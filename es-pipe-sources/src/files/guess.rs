@@ -6,8 +6,8 @@ use super::complaint::{advise, flaw, set_to};
 use super::format::Format;
 use super::frame::is_comment;
 use super::input::Input;
-use super::json;
 use super::window::Window;
+use super::{json, stray_bytes};
 
 const SAMPLE_BYTES: usize = 16 << 10;
 const SAMPLE_LINES: usize = 30;
@@ -79,6 +79,7 @@ pub(super) fn of_workbook(
 
 /// Only the first bytes count, so that a log keeps its format as it grows.
 pub(super) fn of_log(start: &[u8]) -> Format {
+    let start = &start[stray_bytes::hole(start)..];
     if opens_an_object(start) { Format::Ndjson } else { Format::Lines }
 }
 

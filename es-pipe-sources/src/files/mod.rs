@@ -35,6 +35,7 @@ mod position;
 mod reader;
 mod remote;
 mod source;
+mod stray_bytes;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -43,6 +44,7 @@ mod watched;
 mod window;
 #[cfg(feature = "sheets")]
 mod workbook;
+mod zone;
 
 pub use builder::FileSourceBuilder;
 pub use format::Format;

@@ -2,7 +2,7 @@
 
 use super::format::Format;
 
-const COMPRESSED: [&str; 4] = ["gz", "gzip", "zst", "zstd"];
+const COMPRESSED: [&str; 6] = ["gz", "gzip", "zst", "zstd", "xz", "bz2"];
 const SYSTEM_LOGS: [&str; 3] = ["syslog", "messages", "dmesg"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -35,7 +35,7 @@ impl FileName {
     pub(super) fn archive(&self) -> Option<Archive> {
         match self.extension()? {
             "zip" => Some(Archive::Zip),
-            "tar" | "tgz" | "tzst" => Some(Archive::Tar),
+            "tar" | "tgz" | "tzst" | "txz" | "tbz2" => Some(Archive::Tar),
             _ => None,
         }
     }
@@ -60,6 +60,27 @@ impl FileName {
                 (SYSTEM_LOGS.contains(&name) || name.ends_with("_log")).then_some(Format::Lines)
             }
         }
+    }
+
+    /// Whether one of the two is the other, compressed.
+    pub(super) fn is_twin_of(&self, other: &Self) -> bool {
+        self.plain == other.plain && self.is_compressed != other.is_compressed
+    }
+
+    /// The date at the end of a name such as `a.log-20250301.gz`, in its digits.
+    pub(super) fn rotation_date(&self) -> Option<String> {
+        let is_mark = |c: char| c.is_ascii_digit() || ".-_".contains(c);
+        let mark = &self.plain[self.plain.trim_end_matches(is_mark).len()..];
+        let digits: String = mark.chars().filter(char::is_ascii_digit).collect();
+        (digits.len() >= 8).then_some(digits)
+    }
+
+    /// Whether the three differ only in their digits, and this sorts between the other two.
+    pub(super) fn is_between(&self, first: &Self, last: &Self) -> bool {
+        let shape = |name: &Self| name.plain.replace(|c: char| c.is_ascii_digit(), "");
+        (&first.plain..&last.plain).contains(&&self.plain)
+            && shape(first) == shape(self)
+            && shape(last) == shape(self)
     }
 
     /// Whether this is what rotation makes of `live`: `a.log.1`, `a.log-20250301.gz` or `a.1.log`.

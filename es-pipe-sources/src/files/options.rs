@@ -48,6 +48,7 @@ pub(super) struct Options {
     pub(super) format: Option<Format>,
     pub(super) default_format: Format,
     pub(super) encoding: Option<&'static Encoding>,
+    pub(super) replaces_bad_bytes: bool,
     pub(super) split: Option<Vec<String>>,
     pub(super) content: String,
     pub(super) recognize_exports: bool,
@@ -83,6 +84,7 @@ impl Options {
             format: None,
             default_format: Format::Text,
             encoding: None,
+            replaces_bad_bytes: false,
             split: None,
             content: "body".into(),
             recognize_exports: true,
@@ -154,6 +156,8 @@ impl Options {
             ("start", json!(self.lines.record_start.as_ref().map(|start| start.as_str()))),
             ("time", json!(self.lines.time.as_ref().map(|time| time.as_str()))),
             ("follow", json!(self.follows.then_some(true))),
+            ("zone", json!(self.table.time_zone.as_ref().map(|zone| &zone.name))),
+            ("replace", json!(self.replaces_bad_bytes.then_some(true))),
         ];
         let set = later.iter().filter(|(_, value)| !value.is_null());
         identity.extend(set.map(|(name, value)| format!(" {name}={value}")));

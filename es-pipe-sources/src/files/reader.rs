@@ -183,7 +183,9 @@ impl Reader {
         let is_text = !matches!(format, Format::Office | Format::Sheet);
         if is_text {
             let mut decoder = DecodeReaderBytesBuilder::new();
-            decoder.encoding(options.encoding).utf8_passthru(true).strip_bom(true);
+            let replaces = options.replaces_bad_bytes;
+            decoder.encoding(options.encoding.or(replaces.then_some(encoding_rs::UTF_8)));
+            decoder.utf8_passthru(!replaces).strip_bom(true);
             bytes = Box::new(decoder.bom_override(true).build(bytes));
         }
         let mut window = Window::new(bytes, Packer::chunk_bytes(&self.context), length);

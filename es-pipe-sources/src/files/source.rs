@@ -26,7 +26,7 @@ const IDLE: Duration = Duration::from_millis(100);
 
 /// Reads files, folders, globs, http(s) URLs and stdin (`-`), as a stream.
 ///
-/// Each input's [`Format`] follows from its name, and gzip and zstd from its first bytes. A record
+/// Each input's [`Format`] follows from its name, and its compression from its first bytes. A record
 /// that cannot be read is rejected alone. A file that cannot be read ends the run if it is the only
 /// one named, and is otherwise [skipped](Batch::reject_input).
 ///

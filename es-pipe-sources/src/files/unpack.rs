@@ -4,36 +4,69 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use bzip2::bufread::MultiBzDecoder;
 use es_pipe_core::{Error, Result};
+use flate2::bufread::MultiGzDecoder;
+use lzma_rust2::XzReader;
 
 use super::complaint::flaw;
 
-const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
-const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
+/// The most that xz data may ask for, in KiB. `xz -9` needs a quarter of it.
+const XZ_MEMORY: u32 = 256 << 10;
+
+#[derive(Clone, Copy)]
+enum Compression {
+    Gzip,
+    Zstd,
+    Xz,
+    Bzip2,
+}
+
+/// The first bytes of each, where `?` is any byte. Those of bzip2 go on into its first block, or its
+/// end, since a text may start with `BZh`.
+const MAGIC: [(&[u8], Compression); 5] = [
+    (b"\x1f\x8b", Compression::Gzip),
+    (b"\x28\xb5\x2f\xfd", Compression::Zstd),
+    (b"\xfd7zXZ\0", Compression::Xz),
+    (b"BZh?1AY&SY", Compression::Bzip2),
+    (b"BZh?\x17rE8P\x90", Compression::Bzip2),
+];
 
 pub(super) type Stream<'a> = Box<dyn Read + 'a>;
 
 /// Decompresses `stored` if its first bytes say so.
 pub(super) fn unpack<'a>(mut stored: Stream<'a>, is_named_compressed: bool) -> Result<Stream<'a>> {
     let mut start = Vec::new();
-    stored.by_ref().take(2).read_to_end(&mut start).map_err(read_error)?;
-    if ZSTD_MAGIC.starts_with(&start) {
-        stored.by_ref().take(2).read_to_end(&mut start).map_err(read_error)?;
-    }
+    let compression = recognize(&mut stored, &mut start).map_err(read_error)?;
     if start.is_empty() && is_named_compressed {
         return Err(flaw("it is empty, so its compressed data is cut off"));
     }
-    let is_gzip = start == GZIP_MAGIC;
-    let is_zstd = start == ZSTD_MAGIC;
     let whole = io::Cursor::new(start).chain(stored);
-    let buffered = |whole| BufReader::with_capacity(128 << 10, whole);
-    match (is_gzip, is_zstd) {
-        (true, _) => {
-            Ok(Box::new(Unpacked(flate2::bufread::MultiGzDecoder::new(buffered(whole)), "gzip")))
+    let Some(compression) = compression else { return Ok(Box::new(whole)) };
+    let packed = BufReader::with_capacity(128 << 10, whole);
+    Ok(match compression {
+        Compression::Gzip => Box::new(Unpacked(MultiGzDecoder::new(packed), "gzip")),
+        Compression::Zstd => unpack_zstd(packed)?,
+        Compression::Xz => {
+            Box::new(Unpacked(XzReader::new_mem_limit(packed, true, XZ_MEMORY), "xz"))
         }
-        (_, true) => unpack_zstd(buffered(whole)),
-        _ => Ok(Box::new(whole)),
+        Compression::Bzip2 => Box::new(Unpacked(MultiBzDecoder::new(packed), "bzip2")),
+    })
+}
+
+/// Reads no more into `start` than it takes to tell, since a stream may stay silent.
+fn recognize(stored: &mut Stream<'_>, start: &mut Vec<u8>) -> io::Result<Option<Compression>> {
+    while stored.by_ref().take(1).read_to_end(start)? > 0 {
+        let fits = |magic: &[u8]| magic.iter().zip(&*start).all(|(&a, &b)| a == b || a == b'?');
+        match MAGIC.into_iter().find(|(magic, _)| fits(magic)) {
+            Some((magic, compression)) if magic.len() == start.len() => {
+                return Ok(Some(compression));
+            }
+            Some(_) => {}
+            None => break,
+        }
     }
+    Ok(None)
 }
 
 #[cfg(feature = "zstd")]

@@ -1,4 +1,5 @@
-//! The part of LogQL that the double knows: a selector, `|=`, `!=`, and `| name=~` or `!~`.
+//! The part of LogQL that the double knows: a selector, `|=`, `!=`, `| name=~` or `!~`, and lines
+//! of comment.
 
 use std::collections::BTreeMap;
 
@@ -20,6 +21,8 @@ struct Filter {
 
 impl LogQuery {
     pub(super) fn parse(text: &str) -> Option<Self> {
+        let lines: Vec<_> = text.lines().filter(|line| !line.starts_with('#')).collect();
+        let text = &lines.join("\n");
         let (selector, mut rest) = text
             .match_indices('}')
             .find_map(|(at, _)| Some((wire::matchers(&text[..=at])?, &text[at + 1..])))?;
@@ -41,6 +44,10 @@ impl LogQuery {
             rest = &rest[quote + strings.byte_offset()..];
         }
         rest.trim().is_empty().then_some(Self { selector, filters })
+    }
+
+    pub(super) fn has_filter(&self) -> bool {
+        !self.filters.is_empty()
     }
 
     pub(super) fn matches(&self, labels: &Pairs, entry: &Entry) -> bool {

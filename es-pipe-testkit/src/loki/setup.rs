@@ -27,6 +27,8 @@ pub struct LokiSetup {
     pub series_in_a_query: usize,
     /// `retention_period`, which is only published.
     pub retention: &'static str,
+    /// `cache_results`: a log query with a filter that had no lines in a range never has any there.
+    pub caches_empty_results: bool,
     /// Whether a gateway hides the settings.
     pub is_secretive: bool,
 }
@@ -43,6 +45,7 @@ impl Default for LokiSetup {
             entries_in_a_query: 5000,
             series_in_a_query: 500,
             retention: "0s",
+            caches_empty_results: false,
             is_secretive: false,
         }
     }

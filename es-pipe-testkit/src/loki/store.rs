@@ -1,6 +1,7 @@
-//! What Loki does with a push, and the two queries that read it back.
+//! What Loki does with a push, and the queries that read it back.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::time::Instant;
 
 use serde_json::{Value, json};
@@ -20,6 +21,8 @@ const BLOCK_BYTES: usize = 256 << 10;
 
 pub(super) struct Store {
     streams: BTreeMap<Pairs, Stream>,
+    /// The text and range of each filtered query that had no lines.
+    cached_empty: Vec<(String, Range<i64>)>,
     allowance: (f64, Instant),
     setup: LokiSetup,
 }
@@ -33,7 +36,12 @@ struct Stream {
 
 impl Store {
     pub(super) fn new(setup: LokiSetup) -> Self {
-        Self { setup, streams: BTreeMap::new(), allowance: (BURST, Instant::now()) }
+        Self {
+            setup,
+            streams: BTreeMap::new(),
+            cached_empty: Vec::new(),
+            allowance: (BURST, Instant::now()),
+        }
     }
 
     pub(super) fn answer(&mut self, request: &Request) -> Reply {
@@ -47,12 +55,18 @@ impl Store {
             Some("query_range") => {
                 let limit = request.param("limit").and_then(|limit| limit.parse().ok());
                 match (limit.unwrap_or(100), self.setup.entries_in_a_query) {
-                    (limit, most) if limit <= most => self.lines(request, limit),
+                    (limit, most) if limit <= most => self.cached_lines(request, limit),
                     (limit, most) => {
                         let text = "max entries limit per query exceeded, limit > max_entries_limit_per_query";
                         return Reply::new(400, format!("{text} ({limit} > {most})"));
                     }
                 }
+            }
+            Some("series") => {
+                return match self.series(request) {
+                    Some(data) => Reply::json(200, json!({ "status": "success", "data": data })),
+                    None => Reply::new(400, "parse error"),
+                };
             }
             Some("query") => match self.count(request) {
                 Some(series) if series.len() > self.setup.series_in_a_query => {
@@ -166,9 +180,34 @@ impl Store {
         Some(entries.filter(move |(labels, entry)| query.matches(labels, entry)))
     }
 
+    fn series(&self, request: &Request) -> Option<BTreeSet<&Pairs>> {
+        let range = range_of(request)?;
+        let found = self.matching(&request.param("match[]")?)?;
+        Some(found.filter(|(_, it)| range.contains(&it.time)).map(|(labels, _)| labels).collect())
+    }
+
+    /// The cache goes by the query's text, and takes no notice of `Cache-Control`.
+    fn cached_lines(&mut self, request: &Request, limit: usize) -> Option<Value> {
+        let query = request.param("query")?;
+        let range = range_of(request)?;
+        let covers = |(text, empty): &(String, Range<i64>)| {
+            *text == query && empty.start <= range.start && range.end <= empty.end
+        };
+        if self.cached_empty.iter().any(covers) {
+            return Some(json!([]));
+        }
+        let lines = self.lines(request, limit)?;
+        if self.setup.caches_empty_results
+            && lines == json!([])
+            && LogQuery::parse(&query)?.has_filter()
+        {
+            self.cached_empty.push((query, range));
+        }
+        Some(lines)
+    }
+
     fn lines(&self, request: &Request, limit: usize) -> Option<Value> {
-        let number = |name| request.param(name)?.parse::<i64>().ok();
-        let range = number("start")?..number("end")?;
+        let range = range_of(request)?;
         let found = self
             .matching(&request.param("query")?)?
             .filter(|(_, entry)| range.contains(&entry.time));
@@ -199,6 +238,11 @@ impl Store {
             |(metric, count)| json!({ "metric": metric, "value": [0, format!("{count}")] });
         Some(counts.into_iter().map(sample).collect())
     }
+}
+
+fn range_of(request: &Request) -> Option<Range<i64>> {
+    let number = |name| request.param(name)?.parse::<i64>().ok();
+    Some(number("start")?..number("end")?)
 }
 
 /// What two entries of a stream are merged by.

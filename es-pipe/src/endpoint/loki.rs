@@ -150,7 +150,21 @@ struct CountLines(LokiSurvey);
 impl Verifier for CountLines {
     async fn verify(&self, input: &SecondReading) -> Result<Verification> {
         input.read_into(self.0.clone()).await?;
-        let found = self.0.verify(input.retry_policy()).await?;
+        let mut found = self.0.verify(input.retry_policy()).await?;
+        // A job that the first release began has put its lines under that release's labels.
+        if !found.is_exact()
+            && let Some(survey) = self.0.as_first_released().await
+        {
+            input.read_into(survey.clone()).await?;
+            let earlier = survey.verify(input.retry_policy()).await?;
+            if earlier.is_exact() {
+                tracing::warn!(
+                    "the lines have the labels of an older es-pipe, which kept only one value \
+                     where two had the same name"
+                );
+                found = earlier;
+            }
+        }
         Ok(Verification::new(found.is_exact(), &found)
             .with_count("differing", found.differing())
             .with_count("not_yet_visible", found.not_yet_visible()))

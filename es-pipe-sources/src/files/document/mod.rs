@@ -13,10 +13,8 @@ use super::frame::push_string;
 use super::options::Options;
 
 /// The first bytes of files that people bring, but that hold no text to read as it is.
-const FOREIGN: [(&[u8], &str); 8] = [
+const FOREIGN: [(&[u8], &str); 6] = [
     (b"PK\x03\x04", "a zip or office file under another name; rename it"),
-    (b"BZh9", "compressed with bzip2; unpack it first"),
-    (b"\xfd7zXZ", "compressed with xz; unpack it first"),
     (b"7z\xbc\xaf", "a 7z archive; unpack it first"),
     (b"Rar!", "a RAR archive; unpack it first"),
     (b"PAR1", "Parquet under another name; rename it, or give its format"),

@@ -3,16 +3,16 @@
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use es_pipe_core::{Batch, Error, ErrorKind, Result, SourceContext};
-use jiff::Timestamp;
 use serde_json::json;
 use tokio::sync::mpsc;
 
 use super::listing::{Listed, Listing};
-use super::log::{Absence, GRACE, Holder, Log};
-use super::position::{Beginning, FileId, Likeness, LogPosition};
+use super::log::{Absence, GRACE, Log};
+use super::placing::OtherFile;
+use super::position::{Beginning, FileId, Likeness};
 use super::tail::{Activity, Tail};
 use crate::files::complaint::flaw;
 use crate::files::convert::Converter;
@@ -20,29 +20,25 @@ use crate::files::format::Format;
 use crate::files::input::Input;
 use crate::files::options::{Argument, Options};
 use crate::files::packer::{Packer, closed};
-use crate::files::position::{Stamp, VERSION};
 use crate::files::{discover, guess};
 
 const LOOK_EVERY: Duration = Duration::from_millis(200);
-/// A rotated file that has just appeared may be a copy that has too little in it to tell.
-const COPY_TIME: Duration = Duration::from_secs(1);
 const MOST_KEPT_OPEN: usize = 256;
 const WHOLE_JOB: &str = "";
 
-struct Follower {
+pub(super) struct Follower {
     arguments: Vec<Argument>,
-    options: Arc<Options>,
-    context: SourceContext,
+    pub(super) options: Arc<Options>,
+    pub(super) context: SourceContext,
     working_folder: PathBuf,
     batches: mpsc::Sender<Result<Batch>>,
     /// Oldest first.
-    logs: Vec<Log>,
-    history_until: Option<(u64, u32)>,
-    /// Files that hold no log: when each was first seen, and its stamp when it was ruled out.
-    others: HashMap<FileId, (Instant, Option<Stamp>)>,
+    pub(super) logs: Vec<Log>,
+    pub(super) beginning: Option<Beginning>,
+    pub(super) others: HashMap<FileId, OtherFile>,
     /// Each complaint is made once.
     complaints: HashSet<String>,
-    is_first_look: bool,
+    pub(super) is_first_look: bool,
 }
 
 /// The batches never end. The thread does once they are dropped.
@@ -63,7 +59,7 @@ pub(in crate::files) fn start(
         working_folder: std::env::current_dir()?,
         batches,
         logs,
-        history_until: context.position(WHOLE_JOB)?.map(|saved: Beginning| saved.history_until),
+        beginning: context.position(WHOLE_JOB)?,
         others: HashMap::new(),
         complaints: HashSet::new(),
         is_first_look: true,
@@ -96,12 +92,19 @@ impl Follower {
         for (name, reason) in &found.unreadable {
             self.complain(name.as_ref(), &flaw(reason))?;
         }
-        let known = self.logs.iter().map(|log| &*log.position.path);
+        let known = self.logs.iter().map(|log| &log.position);
         let listing = Listing::take(&found, known, &found.excluded)?;
         self.logs.iter_mut().try_for_each(|log| log.update(&listing))?;
         self.place_logs(&listing)?;
+        let mut waiting = HashSet::new();
         for index in 0..self.logs.len() {
-            let Err(error) = self.read(index, &listing) else { continue };
+            // The logs of one path are read in their order, which Loki needs.
+            let log = &self.logs[index];
+            if log.unsaved.strong_count() > 0 || waiting.contains(&log.position.path) {
+                waiting.insert(log.position.path.clone());
+                continue;
+            }
+            let Err(error) = self.read(index, &listing, found.has_several) else { continue };
             let Some(holder) = &mut self.logs[index].holder else { continue };
             match error.kind() {
                 ErrorKind::Stopped => return Err(error),
@@ -119,7 +122,7 @@ impl Follower {
         self.end_absent_logs()
     }
 
-    fn send(&self, batch: Batch) -> Result<()> {
+    pub(super) fn send(&self, batch: Batch) -> Result<()> {
         self.batches.blocking_send(Ok(batch)).map_err(|_| closed())
     }
 
@@ -127,94 +130,20 @@ impl Follower {
         path.strip_prefix(&self.working_folder).unwrap_or(path)
     }
 
-    fn complain(&mut self, path: &Path, error: &Error) -> Result<()> {
+    pub(super) fn complain(&mut self, path: &Path, error: &Error) -> Result<()> {
         let name = self.shown(path).display().to_string();
         if !self.complaints.insert(format!("{name}: {error:#}")) {
             return Ok(());
         }
         let mut batch = Batch::new();
         batch.reject_input_with(name, error);
-        self.send(batch.at(self.beginning()))
+        self.send(batch.at(json!(self.beginning)))
     }
 
-    fn beginning(&self) -> serde_json::Value {
-        json!(self.history_until.map(|history_until| Beginning { version: VERSION, history_until }))
-    }
-
-    /// Finds a file for each log that has none, and a log for each wanted file that has none.
-    fn place_logs(&mut self, listing: &Listing) -> Result<()> {
-        let held: HashSet<_> = self.logs.iter().filter_map(Log::held_in).collect();
-        let mut free: Vec<_> =
-            listing.files.values().filter(|file| !held.contains(&file.id)).collect();
-        free.sort_by_key(|file| (file.stamp.modified, &file.path));
-        for log in self.logs.iter_mut().filter(|log| log.holder.is_none()) {
-            log.find_holder(&mut free);
-        }
-        if self.history_until.is_none() {
-            let history = free
-                .iter()
-                .filter(|file| !file.is_asked_for && listing.rotated_from(file).is_some());
-            self.history_until =
-                Some(history.map(|file| file.stamp.modified).max().unwrap_or_default());
-            self.send(Batch::new().at(self.beginning()))?;
-        }
-
-        let before = std::mem::take(&mut self.others);
-        for file in free {
-            let (seen, mut ruled_out) =
-                before.get(&file.id).copied().unwrap_or((Instant::now(), None));
-            if ruled_out != Some(file.stamp) || (file.is_asked_for && seen.elapsed() < GRACE) {
-                ruled_out = match self.consider(file, listing, seen) {
-                    Ok(is_settled) => is_settled.then_some(file.stamp),
-                    Err(error) if error.kind() == ErrorKind::Stopped => return Err(error),
-                    Err(_) if seen.elapsed() < GRACE || ruled_out.is_some() => None,
-                    Err(error) if error.kind() == ErrorKind::JobChanged => None,
-                    Err(error) => self.complain(&file.path, &error).map(|()| None)?,
-                };
-            }
-            if self.logs.last().and_then(Log::held_in) != Some(file.id) {
-                self.others.insert(file.id, (seen, ruled_out));
-            }
-        }
-        Ok(())
-    }
-
-    /// Takes the file for a new log if it is one. `false` if it is too early to tell.
-    fn consider(&mut self, file: &Listed, listing: &Listing, seen: Instant) -> Result<bool> {
-        let rotated_from = listing.rotated_from(file);
-        let was_missed = rotated_from.is_some() && Some(file.stamp.modified) > self.history_until;
-        if file.stamp.length == 0 || !(file.is_asked_for || was_missed) {
-            return Ok(file.stamp.length == 0 || file.is_asked_for || seen.elapsed() >= GRACE);
-        }
-        if rotated_from.is_some() && !self.is_first_look && seen.elapsed() < COPY_TIME {
-            return Ok(false);
-        }
-        let Some(open) = file.open()? else { return Ok(false) };
-        let head = open.head()?;
-        if head.is_empty() || self.logs.iter().any(|log| log.is_copied_in(file, &head)) {
-            return Ok(true);
-        }
-        let path = rotated_from.map_or_else(|| file.path.to_string_lossy().into(), String::from);
-        // Its name must never come again, and sorts it after the logs before it.
-        let partition =
-            format!("{:020}.{} {path}", Timestamp::now().as_nanosecond(), self.logs.len());
-        let holder = Some(Holder::new(file, &path));
-        let mut log =
-            Log { holder, ..Log::new(partition, LogPosition::start(path, file.id, &head)) };
-        let mut batch = Batch::new().in_partition(&log.partition).at(json!(log.position));
-        if self.context.is_checkpointed() {
-            let unsaved = Arc::new(());
-            log.unsaved = Arc::downgrade(&unsaved);
-            batch = batch.on_delivered(move |_| drop(unsaved));
-        }
-        self.logs.push(log);
-        self.send(batch).map(|()| true)
-    }
-
-    fn read(&mut self, index: usize, listing: &Listing) -> Result<()> {
+    fn read(&mut self, index: usize, listing: &Listing, has_others: bool) -> Result<()> {
         let keeps_open = index + MOST_KEPT_OPEN >= self.logs.len();
         let log = &mut self.logs[index];
-        let Some(holder) = log.holder.as_mut().filter(|_| log.unsaved.strong_count() == 0) else {
+        let Some(holder) = &mut log.holder else {
             return Ok(());
         };
         let Some(activity) = holder.due() else { return Ok(()) };
@@ -222,7 +151,7 @@ impl Follower {
             holder.open = listing.files.get(&log.position.file).map_or(Ok(None), Listed::open)?;
         }
         let Some(open) = &holder.open else { return Ok(()) };
-        let head = open.head()?;
+        let head = log.position.head_in(open)?;
         let has_more = match log.position.compare(open, &head)? {
             Likeness::Same(rest) => {
                 log.position.set_head(&head);
@@ -235,16 +164,13 @@ impl Follower {
                 );
                 let format = format_of(&input, &self.options, &head)?;
                 let expected = holder.stamp.length.saturating_sub(log.position.offset);
+                let partition = log.partition.clone();
+                let mut converter =
+                    Converter::new(&input, partition, format, None, folder, &self.options);
+                converter.followed_log = has_others.then(|| log.position.path.as_str().into());
                 let mut tail = Tail {
                     position: &mut log.position,
-                    converter: &Converter::new(
-                        &input,
-                        log.partition.clone(),
-                        format,
-                        None,
-                        folder,
-                        &self.options,
-                    ),
+                    converter: &converter,
                     activity,
                     batch_records: self.context.batch_records(),
                     batch_bytes: Packer::chunk_bytes(&self.context),

@@ -1,12 +1,13 @@
 //! One look at the followed files, and at those beside them that rotation may have made.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use es_pipe_core::Result;
 
-use super::position::{FileId, LogFile};
+use super::position::{FileId, LogFile, LogPosition};
 use crate::files::complaint::flaw;
 use crate::files::discover::Found;
 use crate::files::name::FileName;
@@ -17,6 +18,10 @@ pub(super) struct Listed {
     pub(super) path: PathBuf,
     pub(super) id: FileId,
     pub(super) stamp: Stamp,
+    /// When the file was made, if its file system knows.
+    pub(super) created: Option<SystemTime>,
+    /// The symbolic link that it was written through, if it was rotated at the link's other end.
+    pub(super) link: Option<String>,
     /// An argument names or matches it.
     pub(super) is_asked_for: bool,
 }
@@ -31,9 +36,25 @@ impl Listed {
     }
 
     pub(super) fn is_rotation_of(&self, live: &str) -> bool {
-        let folder = self.path.parent().map(Path::to_string_lossy);
-        folder == Path::new(live).parent().map(Path::to_string_lossy)
-            && self.name().is_rotation_of(&FileName::of(live))
+        self.link.as_deref() == Some(live)
+            || (self.is_beside(live) && self.name().is_rotation_of(&FileName::of(live)))
+    }
+
+    fn is_beside(&self, path: &str) -> bool {
+        self.path.parent().map(Path::to_string_lossy)
+            == Path::new(path).parent().map(Path::to_string_lossy)
+    }
+
+    /// Whether it was rotated at the other end of `link`, which has led to each of `targets`.
+    fn is_behind(&self, link: &str, targets: &BTreeSet<String>) -> bool {
+        let names: Vec<_> =
+            targets.iter().filter(|it| self.is_beside(it)).map(|it| FileName::of(it)).collect();
+        let (Some(first), Some(last)) = (names.first(), names.last()) else { return false };
+        let name = self.name();
+        // Some programs rotate by starting a file with a later name, and moving the link to it.
+        name.is_between(first, last)
+            || name.is_rotation_of(&FileName::of(link))
+            || names.iter().any(|target| name.is_rotation_of(target))
     }
 
     /// `None` if it has moved since it was listed.
@@ -54,14 +75,21 @@ pub(super) struct Listing {
 }
 
 impl Listing {
-    /// `known` are the paths of the logs seen so far.
+    /// `known` are the logs seen so far.
     pub(super) fn take<'a>(
         found: &Found,
-        known: impl Iterator<Item = &'a str>,
+        known: impl Iterator<Item = &'a LogPosition>,
         excluded: &[PathBuf],
     ) -> Result<Self> {
         let asked: BTreeSet<_> = found.inputs.iter().filter_map(|input| input.absolute()).collect();
-        let mut live_paths: BTreeSet<String> = known.map(Into::into).collect();
+        let mut live_paths = BTreeSet::new();
+        let mut links = BTreeMap::<String, BTreeSet<String>>::new();
+        for log in known {
+            live_paths.insert(log.path.clone());
+            if let Some(target) = &log.target {
+                links.entry(log.path.clone()).or_default().insert(target.clone());
+            }
+        }
         live_paths.extend(
             found
                 .identities
@@ -74,12 +102,22 @@ impl Listing {
         folders.extend(live_paths.iter().filter_map(|path| Some(Path::new(path).parent()?.into())));
         live_paths.extend(asked.iter().map(|path| path.to_string_lossy().into()));
 
+        for path in &live_paths {
+            if let Some(target) = target_of(path) {
+                links.entry(path.clone()).or_default().insert(target);
+            }
+        }
+        let targets = links.values().flatten();
+        folders.extend(targets.filter_map(|target| Some(Path::new(target).parent()?.into())));
+
         let mut files = HashMap::new();
         let mut add = |path: PathBuf, is_asked_for, metadata: Option<fs::Metadata>| {
             if let Some(metadata) = metadata.filter(fs::Metadata::is_file) {
                 let id = FileId::of(&metadata);
                 let stamp = Stamp::of(&metadata);
-                files.entry(id).or_insert(Listed { path, id, stamp, is_asked_for });
+                let created = metadata.created().ok();
+                let listed = Listed { path, id, stamp, created, link: None, is_asked_for };
+                files.entry(id).or_insert(listed);
             }
         };
         asked.iter().for_each(|path| add(path.into(), true, fs::metadata(path).ok()));
@@ -97,6 +135,19 @@ impl Listing {
                 }
             }
         }
+        let mut links_by_folder = HashMap::<_, Vec<_>>::new();
+        for (link, targets) in &links {
+            for folder in targets.iter().filter_map(|target| Path::new(target).parent()) {
+                links_by_folder.entry(folder).or_default().push((link, targets));
+            }
+        }
+        for file in files.values_mut().filter(|file| !file.is_asked_for) {
+            let Some(near) = file.path.parent().and_then(|it| links_by_folder.get(it)) else {
+                continue;
+            };
+            let behind = near.iter().find(|(link, targets)| file.is_behind(link, targets));
+            file.link = behind.map(|&(link, _)| link.clone());
+        }
         Ok(Self { files, live_paths })
     }
 
@@ -105,4 +156,19 @@ impl Listing {
         let paths = self.live_paths.iter().filter(|live| file.is_rotation_of(live));
         paths.min_by_key(|live| live.len()).map(String::as_str)
     }
+}
+
+/// Where a symbolic link leads. In the middle of a rotation, no file is there.
+pub(super) fn target_of(link: &str) -> Option<String> {
+    let mut path = PathBuf::from(link);
+    // Linux gives up on a longer chain of links.
+    for _ in 0..40 {
+        let Ok(next) = fs::read_link(&path) else { break };
+        path = path.parent()?.join(next);
+    }
+    if path == Path::new(link) {
+        return None;
+    }
+    let folder = fs::canonicalize(path.parent()?).ok()?;
+    Some(folder.join(path.file_name()?).to_string_lossy().into())
 }

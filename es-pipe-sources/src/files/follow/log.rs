@@ -139,45 +139,57 @@ impl Log {
         self.absence = (absence, Instant::now());
     }
 
-    /// Looks for the log among files that hold no other: its own, a rotated copy, or one in its place.
-    pub(super) fn find_holder(&mut self, free: &mut Vec<&Listed>) {
-        let path = &self.position.path;
-        let id = self.position.file;
-        let rank = |file: &Listed| match file.is_rotation_of(path) {
-            _ if file.id == id => Some(0),
-            true => Some(1 + u8::from(file.name().is_compressed)),
-            false => file.is_at(path).then_some(3),
-        };
-        let mut likely: Vec<_> =
-            free.iter().filter_map(|&file| Some((rank(file)?, file))).collect();
-        likely.sort_by_key(|&(rank, file)| (rank, file.stamp.modified));
-        // A file that cannot be read now, such as one still being compressed, is tried again.
-        let likeness = |file: &Listed| {
-            let open = file.open().ok()??;
-            self.position.compare(&open, &open.head().ok()?).ok()
-        };
-        let holds = |&(_, file): &(u8, &Listed)| match likeness(file) {
-            Some(Likeness::Same(_)) => true,
-            // Lines that came between a copy and the truncation were taken, but are not in the copy.
-            Some(Likeness::Shorter) => !file.is_at(path),
-            _ => false,
-        };
-        if let Some((_, file)) = likely.into_iter().find(holds) {
-            self.holder = Some(Holder::new(file, path));
-            self.position.file = file.id;
-            free.retain(|other| other.id != file.id);
+    /// Takes the file that held it last, if that is among those that hold no other, and still does.
+    pub(super) fn keep_holder(&mut self, free: &mut Vec<&Listed>) {
+        let own = free.iter().find(|file| file.id == self.position.file).copied();
+        if let Some(file) = own.filter(|file| self.fit(file).is_some()) {
+            self.hold(file, free);
         }
     }
 
-    /// Whether a file with this head is a copy that rotation is making of it.
-    pub(super) fn is_copied_in(&self, file: &Listed, head: &[u8]) -> bool {
-        let is_no_longer = |holder: &Holder| {
-            holder.is_compressed
-                || file.name().is_compressed
-                || file.stamp.length <= holder.stamp.length
-        };
-        file.is_rotation_of(&self.position.path)
-            && self.position.starts_like(head)
-            && self.holder.as_ref().is_none_or(is_no_longer)
+    /// Looks for the log among files that hold no other: a rotated copy, or one in its place. They
+    /// come oldest first. Those that were last written by `history_until` are the least likely.
+    pub(super) fn find_holder(&mut self, free: &mut Vec<&Listed>, history_until: (u64, u32)) {
+        let path = &self.position.path;
+        let mut likely: Vec<_> =
+            free.iter().filter(|file| file.is_rotation_of(path) || file.is_at(path)).collect();
+        likely.sort_by_key(|file| (file.is_at(path), file.stamp.modified <= history_until));
+        let mut found = None;
+        for &file in likely {
+            match self.fit(file) {
+                Some(Fit::Whole) if found.is_none() || !file.is_at(path) => {
+                    found = Some(file);
+                    break;
+                }
+                Some(_) => found = found.or(Some(file)),
+                None => {}
+            }
+        }
+        if let Some(file) = found {
+            self.hold(file, free);
+        }
     }
+
+    /// A file that cannot be read now, such as one still being compressed, is tried again.
+    fn fit(&self, file: &Listed) -> Option<Fit> {
+        let open = file.open().ok()??;
+        match self.position.compare(&open, &self.position.head_in(&open).ok()?).ok()? {
+            Likeness::Same(_) => Some(Fit::Whole),
+            Likeness::Shorter if !file.is_at(&self.position.path) => Some(Fit::Part),
+            _ => None,
+        }
+    }
+
+    fn hold(&mut self, file: &Listed, free: &mut Vec<&Listed>) {
+        self.holder = Some(Holder::new(file, &self.position.path));
+        self.position.file = file.id;
+        free.retain(|other| other.id != file.id);
+    }
+}
+
+/// How much of what was taken from a log a file has.
+enum Fit {
+    Whole,
+    /// Lines that came between a copy and the truncation were taken, but are not in the copy.
+    Part,
 }

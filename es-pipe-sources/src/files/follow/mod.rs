@@ -3,9 +3,11 @@
 //! Several times a second it takes a `listing`, lets each `log` find the file that holds it, takes
 //! any other wanted file for a new log, and reads each one's `tail`.
 
+mod copies;
 mod follower;
 mod listing;
 mod log;
+mod placing;
 mod position;
 mod tail;
 

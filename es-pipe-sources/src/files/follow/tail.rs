@@ -42,7 +42,11 @@ impl Tail<'_> {
         let mut window = Window::new(rest, self.batch_bytes, Some(expected));
         window.offset = self.position.offset;
         window.line = self.position.line;
-        if window.offset == 0
+        // The first release began a log at its first byte, even if that was in a hole.
+        while window.line == 1 && window.byte(0)? == Some(0) {
+            window.take(window.data().iter().take_while(|&&byte| byte == 0).count());
+        }
+        if window.line == 1
             && window.byte(2)?.is_some()
             && window.data().starts_with(BYTE_ORDER_MARK)
         {

@@ -2,6 +2,8 @@
 
 mod time;
 
+use std::sync::{Arc, Once};
+
 use bytes::Bytes;
 use es_pipe_core::{Error, Record, Rejection, Remedy, Result};
 use jiff::Timestamp;
@@ -9,17 +11,27 @@ use memchr::{memchr, memchr2};
 use regex::bytes::Regex;
 
 pub(super) use self::time::TimePattern;
-use super::complaint::{NAME_THE_ENCODING, NOT_UTF8};
+use super::complaint::{NOT_UTF8, reject_bytes};
 use super::frame::{Emit, Kind, push_string};
+use super::options::Options;
 use super::window::Window;
+use super::zone;
 
 /// A record takes no further line once it has this many bytes.
 const MOST_JOINED: usize = 8 << 20;
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 pub(super) struct LineOptions {
     pub(super) record_start: Option<Regex>,
     pub(super) time: Option<TimePattern>,
+    /// Of times that an older job reads wrongly.
+    warned: Arc<Once>,
+}
+
+impl Default for LineOptions {
+    fn default() -> Self {
+        Self { record_start: None, time: None, warned: Arc::new(Once::new()) }
+    }
 }
 
 impl LineOptions {
@@ -28,7 +40,7 @@ impl LineOptions {
             let error = Error::usage("the pattern for a record's start is not valid");
             error.with_source(cause).with_remedy(Remedy::Set("record_start"))
         })?;
-        Ok(Self { record_start, time: time.map(TimePattern::new).transpose()? })
+        Ok(Self { record_start, time: time.map(TimePattern::new).transpose()?, ..Self::default() })
     }
 
     pub(super) fn is_set(&self) -> bool {
@@ -85,18 +97,18 @@ fn without_line_end(text: &[u8]) -> &[u8] {
 #[inline]
 pub(super) fn record(
     text: Bytes,
-    options: &LineOptions,
+    all_options: &Options,
     written: Timestamp,
 ) -> Result<Record, Rejection> {
+    let options = &all_options.lines;
     let Some(message) = std::str::from_utf8(&text).ok().filter(|_| memchr(0, &text).is_none())
     else {
-        return Err(Rejection::of_text(text, format!("binary, or {NOT_UTF8}"))
-            .with_remedy(NAME_THE_ENCODING));
+        return Err(reject_bytes(text, format!("binary, or {NOT_UTF8}"), all_options));
     };
-    let time = options.time.as_ref().map(|pattern| pattern.find(message, written));
+    let time = options.time.as_ref().map(|pattern| time_of(message, pattern, all_options, written));
     let mut out = Vec::with_capacity(text.len() + text.len() / 8 + 64);
     out.push(b'{');
-    if let Some(Some(time)) = time {
+    if let Some(Ok(Some(time))) = time {
         out.extend(format!("\"@timestamp\":\"{time}\",").bytes());
     }
     out.extend_from_slice(b"\"message\":");
@@ -106,8 +118,16 @@ pub(super) fn record(
     }
     out.push(b'}');
     let record = Record::from_document(out)?;
-    if time != Some(None) {
-        return Ok(record);
+    match time {
+        None | Some(Ok(Some(_))) => return Ok(record),
+        Some(Ok(None)) => {}
+        Some(Err(why)) => {
+            let mut rejection = Rejection::of_record(record, format!("the line's time {why}"));
+            if let Some(remedy) = zone::remedy(why) {
+                rejection = rejection.with_remedy(remedy);
+            }
+            return Err(rejection);
+        }
     }
     let rejection = Rejection::of_record(record, "the line has no time in that pattern");
     let rejection = rejection.with_remedy(Remedy::Set("time_pattern"));
@@ -115,4 +135,27 @@ pub(super) fn record(
         None => rejection.with_remedy(Remedy::Set("record_start")),
         Some(_) => rejection,
     })
+}
+
+/// A job keeps the times that it began with, since Loki refuses a stream that jumps back.
+fn time_of(
+    message: &str,
+    pattern: &TimePattern,
+    options: &Options,
+    written: Timestamp,
+) -> Result<Option<Timestamp>, &'static str> {
+    let time = pattern.find(message, written, options.table.time_zone.as_ref());
+    if options.version > 2 {
+        return time;
+    }
+    let as_begun = pattern.find_ignoring_names(message, written);
+    if time != Ok(as_begun) {
+        options.lines.warned.call_once(|| {
+            tracing::warn!(
+                "an older es-pipe began this job, so it goes on ignoring the zone that a time \
+                 names; start the job over to have the right times"
+            );
+        });
+    }
+    Ok(as_begun)
 }

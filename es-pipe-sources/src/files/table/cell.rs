@@ -8,6 +8,7 @@ use es_pipe_core::{Error, Remedy, Result};
 use super::number::{self, Decimals};
 use super::{convention, date};
 use crate::files::frame::push_string;
+use crate::files::zone;
 
 /// How a table spells its values.
 #[derive(Debug, Clone, Copy)]
@@ -40,7 +41,7 @@ pub(super) fn remedy(why: &str, column: &str) -> Option<Remedy> {
         date::AMBIGUOUS | convention::OTHER_ORDER => {
             Some(Remedy::SetTo("column_type", format!("{column}=date:%d/%m/%Y")))
         }
-        _ => None,
+        _ => zone::remedy(why),
     }
 }
 

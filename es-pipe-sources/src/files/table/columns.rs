@@ -11,7 +11,8 @@ use super::cells::{CellKind, Cells};
 use super::convention::Convention;
 use super::number::Decimals;
 use super::options::{Manner, TableOptions};
-use crate::files::complaint::{NAME_THE_ENCODING, NOT_UTF8, flaw};
+use super::zoned::Zones;
+use crate::files::complaint::{NAME_THE_ENCODING, NOT_UTF8, REPLACE_BAD_BYTES, flaw};
 use crate::files::frame::push_string;
 
 const MAX_NESTING: usize = 100;
@@ -37,6 +38,7 @@ pub(super) struct Columns {
     spelling: Spelling,
     /// The header has a space after each delimiter, so such a space is no part of a cell.
     is_spaced: bool,
+    zones: Zones,
     flaw: std::cell::Cell<Option<Flaw>>,
 }
 
@@ -126,6 +128,7 @@ impl Columns {
             spelling: Spelling { decimals, has_kibana_dates: !is_version_1 },
             is_spaced,
             flaw: None.into(),
+            zones: Zones { given: options.time_zone.clone(), reads_names: interprets },
         })
     }
 
@@ -217,7 +220,8 @@ impl Columns {
     #[inline]
     fn write_cell(&self, index: usize, row: &Cells, out: &mut Vec<u8>) -> bool {
         let Some(cell) = self.text(row, index) else {
-            self.flaw.set(Some(Flaw::Row(flaw(NOT_UTF8).with_remedy(NAME_THE_ENCODING))));
+            let error = flaw(NOT_UTF8).with_remedy(NAME_THE_ENCODING);
+            self.flaw.set(Some(Flaw::Row(error.with_remedy(REPLACE_BAD_BYTES))));
             return false;
         };
         let wanted = self.types[index].as_ref();
@@ -229,7 +233,7 @@ impl Columns {
             out.extend_from_slice(if is_kept { b"\"\"" } else { b"null" });
             return self.empty != EmptyCells::Omit;
         }
-        let written = match (wanted, kind) {
+        let write = |cell: &str, out: &mut Vec<u8>| match (wanted, kind) {
             (None, CellKind::Literal) => {
                 out.extend_from_slice(cell.as_bytes());
                 Ok(())
@@ -245,7 +249,7 @@ impl Columns {
             ),
             (Some(wanted), _) => self.write_typed(index, wanted, cell, out),
         };
-        if let Err(why) = written {
+        if let Err(why) = self.zones.write(cell, wanted, out, write) {
             let name = self.names[index].as_deref().unwrap_or_default();
             let shown: String = cell.chars().take(40).collect();
             let mut error = flaw(format!("{shown:?} in column {name:?} {why}"));

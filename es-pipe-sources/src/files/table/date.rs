@@ -41,7 +41,12 @@ pub(super) fn any(text: &str) -> Result<String, &'static str> {
 }
 
 pub(super) fn like(pattern: &str, text: &str) -> Option<String> {
-    let parsed = strtime::parse(pattern, text).ok()?;
+    // `strptime` cannot read a zone's name, so the cell is tried without it too.
+    let pattern = pattern.strip_suffix("%Z").map_or(pattern, str::trim_end);
+    let parsed = match pattern.split_once(" %Z") {
+        Some((before, after)) => strtime::parse([before, after].concat(), text).ok()?,
+        None => strtime::parse(pattern, text).ok()?,
+    };
     // A year of two digits would match `%Y`, and land in antiquity.
     let mut pieces = Pieces::from(parsed.to_date().ok().filter(|date| date.year() >= 1000)?);
     if parsed.hour().is_some() {

@@ -17,6 +17,7 @@ mod rows;
 mod schema;
 #[cfg(feature = "sheets")]
 mod sheet;
+mod zoned;
 
 use es_pipe_core::Result;
 

@@ -7,6 +7,7 @@ use std::sync::atomic::AtomicBool;
 use es_pipe_core::{Error, Remedy, Result};
 
 use super::cell::{CellType, EmptyCells};
+use crate::files::zone::GivenZone;
 
 #[derive(Debug, Clone, Default)]
 pub(in crate::files) struct TableOptions {
@@ -20,6 +21,8 @@ pub(in crate::files) struct TableOptions {
     pub(in crate::files) expand_dots: bool,
     /// Set by any reading that meets a table in which `1.250` may be a whole number.
     pub(super) may_group_with_points: Arc<AtomicBool>,
+    /// Logs go by it too.
+    pub(in crate::files) time_zone: Option<GivenZone>,
 }
 
 /// Those of a source's general options that bear on a table.

@@ -123,6 +123,96 @@ async fn rotations_while_the_job_is_not_running_lose_and_repeat_nothing() {
 }
 
 #[tokio::test]
+async fn a_log_that_was_compressed_with_xz_or_bzip2_meanwhile_is_read_on() {
+    for (name, packed) in [("a.log.1.xz", XZ), ("a.log.1.bz2", BZIP2)] {
+        let job = Followed::new();
+        job.append("a.log", "a\n");
+        job.run(job.builder("a.log"), job.has("a")).await;
+        job.append(name, packed);
+        fs::write(job.path("a.log"), "c\n").unwrap();
+        job.run(job.builder("a.log"), job.has("a b c")).await;
+    }
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn rotated_files_are_found_at_the_other_end_of_a_link() {
+    let job = Followed::new();
+    fs::create_dir(job.path("pod")).unwrap();
+    let link = |target: &str| {
+        let _ = fs::remove_file(job.path("app.log"));
+        std::os::unix::fs::symlink(target, job.path("app.log")).unwrap();
+    };
+    job.append("pod/0.log.20250101-000000", "history\n");
+    job.append("pod/0.log", "a\n");
+    link("pod/0.log");
+    job.run(job.builder("app.log"), job.has("a")).await;
+
+    job.append("pod/0.log.20250301-120000.gz", gzip("a\nb\n"));
+    fs::remove_file(job.path("pod/0.log")).unwrap();
+    job.append("pod/0.log.20250301-130000", "c\n");
+    job.append("pod/0.log", "d\n");
+    job.run(job.builder("app.log"), job.has("a b c d")).await;
+
+    job.append("pod/0.log", "e\n");
+    job.append("pod/1.log", "f\n");
+    job.append("pod/2.log", "g\n");
+    link("pod/2.log");
+    job.run(job.builder("app.log"), job.has("a b c d e f g")).await;
+}
+
+#[tokio::test]
+async fn rotated_files_with_the_same_text_are_each_read() {
+    for rotate in [Followed::rename, Followed::copy_and_truncate] {
+        let job = Followed::new();
+        job.append("a.log", "tick\n");
+        job.run(job.builder("a.log"), job.has("tick")).await;
+        for rotated in ["a.log.3", "a.log.2", "a.log.1"] {
+            rotate(&job, "a.log", rotated);
+            job.append("a.log", "tick\n");
+        }
+        job.run(job.builder("a.log"), job.has("tick tick tick tick")).await;
+        job.append("a.log", "z\n");
+        job.run(job.builder("a.log"), job.has("tick tick tick tick z")).await;
+    }
+}
+
+#[tokio::test]
+async fn a_copy_of_a_log_is_not_read_again() {
+    let job = Followed::new();
+    let long = "a".repeat(2000);
+    job.append("a.log", format!("{long}\n"));
+    job.run(job.builder("a.log"), job.has(&long)).await;
+    fs::copy(job.path("a.log"), job.path("a.log.1")).unwrap();
+    job.append("a.log", "b\n");
+    let writing = async {
+        job.has(&format!("{long} b")).await;
+        // A rotated file that appears is judged no sooner than the copy is.
+        job.append("a.log.2", "c\n");
+        job.append("a.log.2.gz", gzip("c\n"));
+        job.has(&format!("{long} b c")).await;
+        job.append("a.log", "d\n");
+        job.has(&format!("{long} b c d")).await;
+    };
+    job.run(job.builder("a.log"), writing).await;
+}
+
+#[tokio::test]
+async fn a_writer_that_keeps_its_offset_after_a_truncation_loses_no_line() {
+    let job = Followed::new();
+    let mut writer = fs::File::create(job.path("a.log")).unwrap();
+    let long = "a".repeat(2000);
+    writeln!(writer, "{long}").unwrap();
+    job.run(job.builder("a.log"), job.has(&long)).await;
+    for (rotated, line) in [("a.log.3", "b"), ("a.log.2", "c"), ("a.log.1", "d")] {
+        job.copy_and_truncate("a.log", rotated);
+        writeln!(writer, "{line}").unwrap();
+    }
+    job.run(job.builder("a.log"), job.has(&format!("{long} b c d"))).await;
+    assert_eq!(*job.complaints.lock().unwrap(), [""; 0]);
+}
+
+#[tokio::test]
 async fn a_glob_takes_new_files_that_start_alike_and_waits_for_a_stack_trace() {
     let job = Followed::new();
     let writing = async {
@@ -152,6 +242,10 @@ async fn text_that_is_truncated_away_unread_is_reported() {
 #[tokio::test]
 async fn a_stored_position_of_a_log_resumes() {
     let job = Followed::new();
+    // The first release did not see such a file, so its history does not cover it.
+    job.append("a.log.1.xz", XZ);
+    let unseen = fs::File::options().write(true).open(job.path("a.log.1.xz")).unwrap();
+    unseen.set_modified(std::time::UNIX_EPOCH + Duration::from_secs(1)).unwrap();
     job.append("a.log", "one\ntwo\n");
     let one = json!({ "offset": 0, "length": 3, "hash": "911faba7321fe1a0" });
     let log = json!({ "version": 2, "path": job.path("a.log"), "file": [0, 0], "offset": 4, "line": 2, "head": one, "last_record": one });
@@ -159,6 +253,8 @@ async fn a_stored_position_of_a_log_resumes() {
         [(String::new(), json!({ "version": 2, "history_until": [0, 0] })), ("1 a".into(), log)];
     let mut source = job.builder("a.log").build().unwrap();
     source.open(&SourceContext::default().with_positions(saved)).await.unwrap();
+    let beginning = source.read().await.unwrap().unwrap();
+    assert_eq!(beginning.position().unwrap()["history_until"], json!([1, 0]));
     let batch = source.read().await.unwrap().unwrap();
     let record = batch.records().next().unwrap();
     assert_eq!(

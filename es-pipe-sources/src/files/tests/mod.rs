@@ -8,9 +8,11 @@ mod json;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod sheets;
+mod stray_bytes;
 mod tables;
 mod text;
 mod workbooks;
+mod zones;
 
 use std::io::Write;
 use std::sync::{Arc, Mutex};
@@ -89,6 +91,16 @@ fn gzip(text: impl AsRef<[u8]>) -> Vec<u8> {
     encoder.write_all(text.as_ref()).unwrap();
     encoder.finish().unwrap()
 }
+
+/// `a\nb\n`, as `xz` and `bzip2` write it.
+const XZ: &[u8] = b"\xfd\x37\x7a\x58\x5a\x00\x00\x04\xe6\xd6\xb4\x46\x02\x00\x21\x01\x16\x00\x00\
+    \x00\x74\x2f\xe5\xa3\x01\x00\x03\x61\x0a\x62\x0a\x00\x44\x8e\x2c\xb5\xad\xa0\
+    \xcd\xac\x00\x01\x1c\x04\x6f\x2c\x9c\xc1\x1f\xb6\xf3\x7d\x01\x00\x00\x00\x00\
+    \x04\x59\x5a";
+const BZIP2: &[u8] =
+    b"\x42\x5a\x68\x39\x31\x41\x59\x26\x53\x59\x3c\x85\x41\x12\x00\x00\x01\x41\x00\
+    \x00\x10\x30\x00\x20\x00\x30\xcc\x0c\x7a\x82\x71\x77\x24\x53\x85\x09\x03\xc8\
+    \x54\x11\x20";
 
 fn utf16(text: &str) -> Vec<u8> {
     format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect()
