@@ -45,6 +45,30 @@ async fn a_bad_program_is_refused_before_anything_is_touched() {
 }
 
 #[tokio::test]
+async fn text_that_is_no_number_rejects_its_record_and_words_keep_their_accents() {
+    let sandbox = Sandbox::new();
+    let lines = ["", "2025-03", "1.50"].map(|p| json!({ "p": p, "s": "Müller café" }).to_string());
+    sandbox.write("in.ndjson", lines.join("\n"));
+    let program = r#".p |= tonumber | .s |= gsub("\\W"; "")"#;
+    let ran = sandbox.run(["in.ndjson", "-", "--jq", program, "--rejects", "bad.ndjson"]).await;
+    assert_eq!(ran.exits(3).stdout.trim(), r#"{"p":1.50,"s":"Müllercafé"}"#);
+    assert_eq!(documents(&sandbox.read("bad.ndjson")).len(), 2);
+}
+
+#[tokio::test]
+async fn a_record_that_is_too_deep_or_too_large_for_its_program_costs_only_itself() {
+    let sandbox = Sandbox::new();
+    let unfinished = json!({ "m": "[".repeat(10_000) }).to_string();
+    let deep = json!({ "m": "[".repeat(9000) + &"]".repeat(9000) }).to_string();
+    let lines = [&unfinished, &deep, r#"{"times":90000000}"#, r#"{"m":"[1]"}"#];
+    sandbox.write("in.ndjson", lines.join("\n"));
+    let program = r#"if .times then "x" * .times | explode else .m |= (fromjson? // .) end"#;
+    let ran = sandbox.run(["in.ndjson", "-", "--jq", program, "--rejects", "bad.ndjson"]).await;
+    assert_eq!(ran.exits(3).stdout.lines().collect::<Vec<_>>(), [&unfinished, r#"{"m":[1]}"#]);
+    assert_eq!(documents(&sandbox.read("bad.ndjson")).len(), 2);
+}
+
+#[tokio::test]
 async fn a_program_chooses_the_id_the_routing_and_the_index() {
     let (sandbox, server) = (Sandbox::new(), Server::shared());
     let (from, even, odd) = (server.index("jq"), server.index("even"), server.index("odd"));

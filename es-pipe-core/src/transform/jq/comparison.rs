@@ -1,11 +1,8 @@
 //! The commonest test, `.a.b == "text"`, answered from a record's text. Starting the interpreter
 //! costs more than reading the record.
 
-use jaq_core::load::parse::{BinaryOp, Term};
-use jaq_core::ops::Cmp;
-use jaq_core::path::{Part, Path};
-
-use super::reads::literal;
+use super::operators::Operator;
+use super::syntax::{Infix, Kind, Term};
 use crate::Field;
 use crate::json::unescape;
 
@@ -18,20 +15,26 @@ pub(super) struct Comparison {
 
 impl Comparison {
     /// `None` for any other test.
-    pub(super) fn of(test: &str) -> Option<Self> {
-        let term = jaq_core::load::parse(test, |parser| parser.term())?;
-        let Term::BinOp(left, BinaryOp::Cmp(operator @ (Cmp::Eq | Cmp::Ne)), right) = term else {
+    pub(super) fn of(test: &Term) -> Option<Self> {
+        let Kind::Binary(
+            Infix::Operator(operator @ (Operator::Equal | Operator::NotEqual)),
+            left,
+            right,
+        ) = &test.kind
+        else {
             return None;
         };
-        let Term::Path(base, Path(parts)) = *left else { return None };
-        let keys = parts.iter().map(|(part, _)| match part {
-            Part::Index(key) if matches!(*base, Term::Id) => literal(key),
-            _ => None,
-        });
-        Some(Self {
-            keys: keys.collect::<Option<_>>()?,
-            text: literal(&right)?,
-            passes_if_equal: matches!(operator, Cmp::Eq),
+        let mut keys = Vec::new();
+        let mut path = left;
+        while let Kind::Index { target, key, .. } = &path.kind {
+            keys.insert(0, key.as_literal()?.to_owned());
+            path = target;
+        }
+        let text = right.as_literal()?.to_owned();
+        path.is_identity().then_some(Self {
+            keys,
+            text,
+            passes_if_equal: *operator == Operator::Equal,
         })
     }
 

@@ -1,95 +1,137 @@
-//! The standard traits that jaq needs of a value.
+//! Arithmetic and comparison.
 
-use std::cmp::Ordering;
-use std::{fmt, ops};
+use super::limits::{self, Limit, TEXT_BYTES};
+use super::value::{Object, Outcome, Value};
 
-use jaq_core::ValR;
-use jaq_core::val::Range;
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Operator {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Remainder,
+    Equal,
+    NotEqual,
+    Less,
+    LessOrEqual,
+    Greater,
+    GreaterOrEqual,
+}
 
-use super::limits::{Limit, TEXT_BYTES};
-use super::value::{Value, check_depth, check_size, wrap};
+impl Operator {
+    pub(super) fn apply(self, left: Value, right: Value) -> Outcome {
+        Ok(Value::Bool(match self {
+            Self::Add => return add(left, right),
+            Self::Subtract => return subtract(left, right),
+            Self::Multiply => return multiply(left, right),
+            Self::Divide => return divide(left, right),
+            Self::Remainder => return remainder(left, right),
+            Self::Equal => left == right,
+            Self::NotEqual => left != right,
+            Self::Less => left.compare(&right).is_lt(),
+            Self::LessOrEqual => left.compare(&right).is_le(),
+            Self::Greater => left.compare(&right).is_gt(),
+            Self::GreaterOrEqual => left.compare(&right).is_ge(),
+        }))
+    }
+}
 
-macro_rules! forward_from {
-    ($($from:ty),*) => {$(
-        impl From<$from> for Value {
-            fn from(value: $from) -> Self {
-                Self::new(value.into())
+pub(super) fn add(left: Value, right: Value) -> Outcome {
+    Ok(match (left, right) {
+        (Value::Null, other) | (other, Value::Null) => other,
+        (Value::Number(a), Value::Number(b)) => (a.as_f64() + b.as_f64()).into(),
+        (Value::String(mut text), Value::String(more)) => {
+            text.push_str(&more);
+            text.into()
+        }
+        (Value::Array(mut elements), Value::Array(more)) => {
+            more.iter().for_each(|element| elements.push(element.clone()));
+            elements.into()
+        }
+        (Value::Object(mut members), Value::Object(more)) => {
+            for (key, value) in more.iter() {
+                limits::step();
+                members.insert(key.clone(), value.clone());
             }
+            members.into()
         }
-    )*};
+        (left, right) => return Err(left.error_with(&right, "cannot be added")),
+    })
 }
 
-forward_from!(bool, isize, usize, f64, String);
+fn subtract(left: Value, right: Value) -> Outcome {
+    match (&left, &right) {
+        (Value::Number(a), Value::Number(b)) => Ok((a.as_f64() - b.as_f64()).into()),
+        (Value::Array(elements), Value::Array(unwanted)) => {
+            let mut unwanted: Vec<_> = unwanted.iter().collect();
+            unwanted.sort_by(|a, b| a.sort_order(b));
+            let is_kept = |element: &&Value| {
+                unwanted.binary_search_by(|other| other.compare(element)).is_err()
+            };
+            Ok(elements.iter().filter(is_kept).cloned().collect())
+        }
+        _ => Err(left.error_with(&right, "cannot be subtracted")),
+    }
+}
 
-macro_rules! forward_operators {
-    ($($operator:ident::$method:ident),*) => {$(
-        impl ops::$operator for Value {
-            type Output = ValR<Self>;
-
-            fn $method(self, other: Self) -> ValR<Self> {
-                wrap(self.0.$method(other.0).map(check_size))
+fn multiply(left: Value, right: Value) -> Outcome {
+    Ok(match (left, right) {
+        (Value::Number(a), Value::Number(b)) => (a.as_f64() * b.as_f64()).into(),
+        (Value::String(text), Value::Number(times))
+        | (Value::Number(times), Value::String(text)) => {
+            let times = times.as_f64();
+            if times < 0.0 || times.is_nan() {
+                return Ok(Value::Null);
             }
+            Limit::Size.check(text.len().saturating_mul(times as usize) > TEXT_BYTES);
+            text.repeat(times as usize).into()
         }
-    )*};
+        (Value::Object(members), Value::Object(more)) => merge_deeply(members, &more).into(),
+        (left, right) => return Err(left.error_with(&right, "cannot be multiplied")),
+    })
 }
 
-forward_operators!(Add::add, Sub::sub, Div::div, Rem::rem);
+fn merge_deeply(mut members: Object, more: &Object) -> Object {
+    for (key, new) in more.iter() {
+        limits::step();
+        let merged = match (members.get(key), new) {
+            (Some(Value::Object(old)), Value::Object(new)) => merge_deeply(old.clone(), new).into(),
+            _ => new.clone(),
+        };
+        members.insert(key.clone(), merged);
+    }
+    members
+}
 
-impl ops::Mul for Value {
-    type Output = ValR<Self>;
-
-    fn mul(self, other: Self) -> ValR<Self> {
-        use jaq_std::ValT;
-        for (text, times) in [(&self, &other), (&other, &self)] {
-            let length = text.as_bytes().zip(times.as_f64()).map(|(text, n)| text.len() as f64 * n);
-            Limit::Size.check(length.is_some_and(|length| length > TEXT_BYTES as f64));
+fn divide(left: Value, right: Value) -> Outcome {
+    match (&left, &right) {
+        (Value::Number(_), Value::Number(b)) if b.as_f64() == 0.0 => {
+            Err(left.error_with(&right, "cannot be divided because the divisor is zero"))
         }
-        wrap((self.0 * other.0).map(check_size))
+        (Value::Number(a), Value::Number(b)) => Ok((a.as_f64() / b.as_f64()).into()),
+        (Value::String(text), Value::String(separator)) => Ok(split(text, separator)),
+        _ => Err(left.error_with(&right, "cannot be divided")),
     }
 }
 
-impl ops::Neg for Value {
-    type Output = ValR<Self>;
-
-    fn neg(self) -> ValR<Self> {
-        wrap(-self.0)
+pub(super) fn split(text: &str, separator: &str) -> Value {
+    if text.is_empty() || separator.is_empty() {
+        return text.chars().map(|letter| letter.to_string().into()).collect();
     }
+    text.split(separator).map(Value::from).collect()
 }
 
-impl From<Range<Self>> for Value {
-    fn from(range: Range<Self>) -> Self {
-        Self::new((range.start.map(|start| start.0)..range.end.map(|end| end.0)).into())
+fn remainder(left: Value, right: Value) -> Outcome {
+    let (Some(a), Some(b)) = (left.as_f64(), right.as_f64()) else {
+        return Err(left.error_with(&right, "cannot be divided (remainder)"));
+    };
+    if a.is_nan() || b.is_nan() {
+        return Ok(f64::NAN.into());
     }
-}
-
-impl FromIterator<Self> for Value {
-    fn from_iter<I: IntoIterator<Item = Self>>(elements: I) -> Self {
-        check_depth(elements.into_iter().map(|element| element.0).collect())
+    if b as i64 == 0 {
+        return Err(
+            left.error_with(&right, "cannot be divided (remainder) because the divisor is zero")
+        );
     }
-}
-
-impl fmt::Display for Value {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-impl PartialEq for Value {
-    fn eq(&self, other: &Self) -> bool {
-        self.0 == other.0
-    }
-}
-
-impl Eq for Value {}
-
-impl PartialOrd for Value {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl Ord for Value {
-    fn cmp(&self, other: &Self) -> Ordering {
-        self.0.cmp(&other.0)
-    }
+    Ok((a as i64).wrapping_rem(b as i64).into())
 }

@@ -1,7 +1,8 @@
 use serde_json::json;
 
 use super::comparison::Comparison;
-use super::reads::{Needs, needs};
+use super::parse::parse;
+use super::reads::Needs;
 use super::{Jq, Where};
 use crate::{Action, ErrorKind, MemorySink, Pipeline, Record, StreamSource, Transform};
 
@@ -19,6 +20,83 @@ fn jq(program: &str, line: &str) -> String {
     lines(Jq::new(program).unwrap(), Record::parse(line.to_owned()).unwrap())
 }
 
+fn needs(program: &str) -> Needs {
+    Needs::of(&parse(program).unwrap().main)
+}
+
+fn is_plain_comparison(test: &str) -> bool {
+    Comparison::of(&parse(test).unwrap().main).is_some()
+}
+
+#[test]
+fn programs_give_the_answers_that_jq_gives() {
+    let cases: Vec<_> =
+        include_str!("answers.txt").lines().filter(|line| !line.starts_with('#')).collect();
+    assert!(cases.len() > 100);
+    for case in cases {
+        let (program, expected) = case.split_once(" => ").unwrap();
+        let all = format!("{{all: [try ({program}) catch {{error: .}}] | tojson}}");
+        assert_eq!(jq(&all, "{}"), json!({ "all": expected }).to_string(), "{program}");
+    }
+}
+
+#[test]
+fn what_would_not_mean_what_it_means_in_jq_is_refused_at_the_start() {
+    for (program, flaw) in [
+        ("input", "jq's input is not supported"),
+        ("halt", "jq's halt is not supported"),
+        (". as [$a] ?// $a | $a", "?// are not supported"),
+        ("isnumber", "no such filter"),
+        ("@base32", "no such format"),
+        ("1 < 2 < 3", "parentheses"),
+        (r#"test("\\h")"#, r"this use of \h"),
+        (r#"test("(?P<a>.)")"#, "(?<name>...)"),
+        (r#"sub("(a"; "")"#, "unmatched parenthesis"),
+        (r#"test("(?<=a+)b")"#, "whose length varies"),
+        (r#"test("a"; "l")"#, "flag l"),
+        (r#"test("(a{1000}){1000}")"#, "this large"),
+        (r#"strftime("%S.%f")"#, "cannot have %f"),
+        (r#"strptime("%G")"#, "cannot have %G"),
+        (&"[".repeat(100_000), "nested too deeply"),
+        (&".a".repeat(100_000), "nested too deeply"),
+    ] {
+        let error = Jq::new(program).unwrap_err();
+        assert!(error.kind() == ErrorKind::Usage && error.to_string().contains(flaw), "{error}");
+    }
+}
+
+#[test]
+fn a_pattern_from_a_record_that_is_not_supported_cannot_be_caught() {
+    let program = r#".p as $p | {is: (try ("h" | test($p)) catch "invalid")}"#;
+    assert_eq!(jq(program, r#"{"p":"("}"#), r#"{"is":"invalid"}"#);
+    assert!(jq(program, r#"{"p":"\\h"}"#).contains("cannot have"));
+}
+
+/// jq steps into the middle of the character here, and then repeats a match or loses text.
+#[test]
+fn after_an_empty_match_the_search_goes_on_at_the_next_character() {
+    assert_eq!(jq(r#".s |= gsub(""; "-")"#, r#"{"s":"né"}"#), r#"{"s":"-n-é-"}"#);
+}
+
+#[test]
+fn long_loops_and_long_texts_cost_no_more_than_they_need() {
+    let line = json!({ "s": "a".repeat(50_000), "n": Vec::from_iter(0..20_000) }).to_string();
+    for (program, expected) in [
+        ("0 | until(. == 50000; . + 1)", "50000"),
+        ("def f($n): if $n < 50000 then f($n + 1) else $n end; f(0)", "50000"),
+        (r#"reduce .n[] as $n ({}; .["k\($n)"] += 1) | length"#, "20000"),
+        ("reduce .n[] as $n ({all: []}; .all += [$n]) | .all | length", "20000"),
+        (".n - .n[1:]", "[0]"),
+        (r#".s | test("(a+)+b|.*c")"#, "false"),
+    ] {
+        assert_eq!(
+            jq(&format!("{{r: ({program})}}"), &line),
+            format!(r#"{{"r":{expected}}}"#),
+            "{program}"
+        );
+    }
+}
+
 #[test]
 fn what_a_program_does_not_compute_keeps_its_text_and_its_order() {
     let rest = r#""z":1.10,"big":123456789012345678901234567890,"e":[1E3,-0,1e400],"s":"é\"\n""#;
@@ -30,7 +108,7 @@ fn what_a_program_does_not_compute_keeps_its_text_and_its_order() {
             "{n: (.e | length), t: (.s | test(\"^é\")), h: has(\"z\")}",
             r#"{"n":3,"t":true,"h":true}"#.into(),
         ),
-        ("{e} | .e[1:] |= map(tojson) | .e[0] += 0.5", r#"{"e":[1000.5,"-0","1e400"]}"#.into()),
+        ("{e} | .e[1:] |= map(tojson) | .e[0] += 0.5", r#"{"e":[1000.5,"-0","1E+400"]}"#.into()),
         ("{a: (try (.e[] |= error(\"x\")) catch .)}", r#"{"a":"x"}"#.into()),
         ("empty", String::new()),
     ] {
@@ -88,11 +166,9 @@ fn a_bad_program_and_a_bad_result_say_what_is_wrong() {
     }
     for (program, flaw) in [
         (".a", "not an object: 1"),
-        (".a.b", "cannot index 1"),
+        (".a.b", "Cannot index number"),
         ("., error(\"no\")", "failed: no"),
-        (".a = nan", "not finite"),
-        ("{(1): 2}", "key that is not a string"),
-        ("halt", "halted"),
+        ("{(1): 2}", "as object key"),
     ] {
         assert!(
             jq(program, r#"{"a":1}"#).contains(flaw),
@@ -111,10 +187,19 @@ fn a_program_without_end_meets_a_limit_that_it_cannot_catch() {
         ("repeat({})", "results"),
         ("until(false; [.])", "nesting"),
         ("\"ab\" * 1000000000000", "one value"),
-        ("3 | until(false; . * .)", "one value"),
+        ("\"x\" * 90000000 | explode", "one value"),
+        (".a[100000000] = 1", "one value"),
+        ("until(false; [., 0])", "nesting"),
+        ("\"[\" * 5000 + \"]\" * 5000 | fromjson?", "nesting"),
+        ("reduce range(99) as $n (0; [., .]) | . == .", "steps"),
+        ("reduce range(99) as $n (0; [., .]) | tojson", "steps"),
+        ("def f(g): f([g]); f(.)", "stack"),
+        (r#""a" * 50 | test("(a*)*b")"#, "steps"),
     ] {
         assert!(jq(program, "{}").contains(limit), "{program}: {}", jq(program, "{}"));
     }
+    let large = json!({ "s": "x".repeat(1 << 20) }).to_string();
+    assert!(jq("[.s * range(50; 90)]", &large).contains("512 MiB of memory"));
     let deepest = format!("{}1{}", r#"{"a":"#.repeat(1000), "}".repeat(1000));
     assert_eq!(jq(".", &deepest), deepest);
 }
@@ -199,7 +284,7 @@ fn a_plain_comparison_answers_as_the_interpreter_does() {
     ];
     let paths = [".a", ".a.b", ".a.b?", r#"."a.b""#, r#".["a"].b"#, "._id"];
     for test in paths.iter().flat_map(|path| ["==", "!="].map(|is| format!(r#"{path} {is} "1""#))) {
-        assert!(Comparison::of(&test).is_some(), "{test}");
+        assert!(is_plain_comparison(&test), "{test}");
         let [plain, interpreted] =
             [&test, &format!(". | {test}")].map(|it| Where::new(it).unwrap());
         for line in shapes.iter().flat_map(|shape| values.map(|value| shape.replace('V', value))) {
@@ -207,7 +292,7 @@ fn a_plain_comparison_answers_as_the_interpreter_does() {
             assert_eq!(run(&plain), run(&interpreted), "{test} on {line}");
         }
     }
-    for other in [r#".a[] == "1""#, r#".a < "1""#, ".a == 1", r#"(.a | f).b == "1""#] {
-        assert!(Comparison::of(other).is_none(), "{other}");
+    for other in [r#".a[] == "1""#, r#".a < "1""#, ".a == 1", r#"(.a | first).b == "1""#] {
+        assert!(!is_plain_comparison(other), "{other}");
     }
 }

@@ -3,15 +3,15 @@
 use std::fmt;
 use std::sync::Arc;
 
-use jaq_core::ValT;
-use jaq_json::{Map, Val};
 use serde_json::json;
 
 use super::comparison::Comparison;
-use super::convert;
-use super::limits::{self, Budget, Limit};
-use super::program::Program;
+use super::json::{self, Spelling};
+use super::limits::{self, Limit};
 use super::reads::{self, Needs};
+use super::syntax::Program;
+use super::value::{Stop, Value};
+use super::{convert, eval, parse};
 use crate::transform::edit::{clear_metadata, ensure_document, reject};
 use crate::{Action, Error, MetadataField, Record, Result, Transform};
 
@@ -40,15 +40,16 @@ pub struct Where {
 
 /// Turns each record into the results of a program in jq's language: none, one or several objects.
 ///
-/// Keys keep their order, and numbers that the program does not compute keep their text.
+/// A program means what it means in jq 1.8. Keys keep their order, and numbers that the program
+/// does not compute keep their text.
 ///
 /// A program that names `_id`, `_routing` or `_index` finds that metadata as a member, and each
 /// result then has what it holds there, or none. Other metadata passes to every result. Results
 /// after the first that still have the record's id get `.1`, `.2` and so on added to it.
 ///
 /// An error rejects the record, and so does passing a limit: a million steps and 100 more for each
-/// of its bytes, 100,000 results, or 100 MiB of them. When five records in a row pass one, the run
-/// ends. A limit unwinds, so it needs `panic = "unwind"`, which is the default.
+/// of its bytes, 512 MiB of memory, 100,000 results, or 100 MiB of them. When five records in a row
+/// pass one, the run ends. A limit unwinds, so it needs `panic = "unwind"`, the default.
 ///
 /// ```
 /// # use es_pipe_core::{MemorySink, Pipeline, StreamSource, transform::Jq};
@@ -70,12 +71,13 @@ impl Where {
     /// Of kind [`Usage`](crate::ErrorKind::Usage), if it is not a valid program, or is an assignment,
     /// which every record would pass.
     pub fn new(test: &str) -> Result<Self> {
+        let evaluator = Evaluator::new(test)?;
+        let test = &evaluator.shared.program.main;
         if reads::decides_by_assignment(test) {
             return Err(Error::usage(
                 "the test assigns with =, so it is always true; compare with ==",
             ));
         }
-        let evaluator = Evaluator::new(test)?;
         let shortcut = Comparison::of(test).filter(|_| evaluator.shared.metadata.is_empty());
         Ok(Self { evaluator, shortcut })
     }
@@ -100,7 +102,7 @@ impl Transform for Where {
         let mut matches = known == Some(true);
         if known.is_none() {
             self.evaluator.run(&record, |result| {
-                matches = result.as_bool();
+                matches = result.is_true();
                 Ok(!matches)
             })?;
         }
@@ -145,13 +147,16 @@ impl Transform for Jq {
 }
 
 /// The record for result number `nth` of `input`.
-fn record_of(result: &Val, input: &Record, named: &[MetadataField], nth: usize) -> Result<Record> {
-    if !matches!(result, Val::Obj(_)) {
-        return Err(failed(&format!("its result is not an object: {result}")));
+fn record_of(
+    result: &Value,
+    input: &Record,
+    named: &[MetadataField],
+    nth: usize,
+) -> Result<Record> {
+    if !matches!(result, Value::Object(_)) {
+        return Err(failed(&format!("its result is not an object: {}", json::excerpt(result))));
     }
-    let mut text = Vec::with_capacity(input.json().len().min(4096) + 64);
-    convert::write(result, 1, &mut text)
-        .map_err(|flaw| failed(&format!("its result has {flaw}")))?;
+    let text = json::write(result, Spelling::Original, input.json().len().min(4096) + 64);
     let mut new = input.clone();
     named.iter().for_each(|&field| clear_metadata(&mut new, field));
     new.set_json(text.into_boxed_slice())?;
@@ -171,8 +176,6 @@ fn failed(message: &str) -> Error {
 struct Evaluator {
     shared: Arc<Compiled>,
     limits_in_a_row: u32,
-    /// How many members the last input had.
-    members: usize,
 }
 
 struct Compiled {
@@ -184,13 +187,14 @@ struct Compiled {
 
 impl Evaluator {
     fn new(text: &str) -> Result<Self> {
+        let program = parse::parse(text)?;
         let compiled = Compiled {
             text: text.to_owned(),
-            program: Program::compile(text)?,
             metadata: reads::named_metadata(text),
-            needs: reads::needs(text),
+            needs: Needs::of(&program.main),
+            program,
         };
-        Ok(Self { shared: Arc::new(compiled), limits_in_a_row: 0, members: 0 })
+        Ok(Self { shared: Arc::new(compiled), limits_in_a_row: 0 })
     }
 
     /// A delete has no document to run on, so it passes unless its metadata might have to change.
@@ -204,15 +208,20 @@ impl Evaluator {
     }
 
     /// Shows `take` each result, for as long as it says `true`.
-    fn run(&mut self, record: &Record, mut take: impl FnMut(Val) -> Result<bool>) -> Result<()> {
-        let input = self.input(record);
-        let ran = Budget::run(record, |budget| {
-            for result in self.shared.program.run(input, budget) {
-                if !take(result.map_err(|message| failed(&message))?)? {
-                    break;
-                }
+    fn run(&mut self, record: &Record, mut take: impl FnMut(Value) -> Result<bool>) -> Result<()> {
+        let Compiled { program, metadata, needs, .. } = &*self.shared;
+        let ran = limits::within_budget(record.json().len(), || {
+            let input = convert::read_record(record, metadata, needs)
+                .map_err(|flaw| failed(&format!("it cannot read the record: {flaw}")))?;
+            let mut wants_more = Ok(true);
+            let flow = eval::run(program, input, &mut |result| {
+                wants_more = take(result);
+                if matches!(wants_more, Ok(true)) { Ok(()) } else { Err(Stop::Enough) }
+            });
+            match flow {
+                Err(Stop::Error(message)) => Err(failed(&message.into_text())),
+                _ => wants_more.map(drop),
             }
-            Ok(())
         });
         self.limits_in_a_row =
             if matches!(ran, Err(Some(_))) { self.limits_in_a_row + 1 } else { 0 };
@@ -224,19 +233,6 @@ impl Evaluator {
                 false => error.context("one record after another meets a limit").ending_the_run(),
             })
         })
-    }
-
-    fn input(&mut self, record: &Record) -> Val {
-        let Compiled { metadata, needs, .. } = &*self.shared;
-        let mut members = Map::with_capacity_and_hasher(self.members, Default::default());
-        for &field in metadata {
-            if let Some(value) = record.metadata_value(field) {
-                members.insert(Val::utf8_str(field.name()), value.to_owned().into());
-            }
-        }
-        convert::read_record(record, needs, &mut members);
-        self.members = members.len().min(64);
-        Val::obj(members)
     }
 }
 
