@@ -169,6 +169,17 @@ async fn a_dry_run_shows_the_mapping_and_guesses_at_nothing() {
 }
 
 #[tokio::test]
+async fn a_later_decimal_is_rejected_and_not_cut_off() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.csv", "n,unit.price\n1,10\n");
+    sandbox.write("b.csv", "n,unit.price\n2,-1\n3,0.75\n4,2.0\n");
+    let index = Server::shared().index("table");
+    sandbox.run(["a.csv", &index.url()]).await.exits(0);
+    sandbox.run(["b.csv", &index.url()]).await.exits(3).says("0.75 would lose its decimals");
+    assert_eq!(metric(&index, "sum", "n").await, 7.0);
+}
+
+#[tokio::test]
 async fn a_wide_table_gets_room_for_its_fields() {
     let sandbox = Sandbox::new();
     let names = Vec::from_iter((0..600).map(|n| format!("c{n}"))).join(",");

@@ -7,6 +7,7 @@ use es_pipe_sources::CellType;
 use serde_json::{Value, json};
 
 use super::look::{self, Look, Looks};
+use super::whole::FROM_ROWS;
 use crate::definitions::IndexDefinition;
 use crate::definitions::dialect::Object;
 
@@ -154,6 +155,7 @@ impl Field {
         let properties = mapper.properties(self, "");
         let mut definition = IndexDefinition::default();
         if !properties.is_empty() {
+            definition.mappings.insert("_meta".into(), json!({ FROM_ROWS: true }));
             definition.mappings.insert("properties".into(), properties.into());
         }
         // The fields that are left to the server need room too.

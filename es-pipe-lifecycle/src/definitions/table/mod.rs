@@ -2,12 +2,13 @@
 //! goes by the first row, and so cuts 0.75 to 0 in a column that starts with 10.
 //!
 //! The `survey` reads the rows into a tree of `field`s, each of which notes the `look` of its values.
-//! The `sink` creates a job's targets with the result.
+//! The `sink` creates a job's targets with the result, and keeps a `whole` field so in later runs.
 
 mod field;
 mod look;
 mod sink;
 mod survey;
+mod whole;
 
 use std::collections::BTreeSet;
 

@@ -1,6 +1,6 @@
 //! Creates the missing targets of a job that reads a table.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use es_pipe_client::cluster::Cluster;
@@ -14,9 +14,10 @@ use futures::future::BoxFuture;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
+use super::whole::WholeFields;
 use super::{Templates, names_a_pipeline, survey};
 use crate::copy::FieldChanges;
-use crate::definitions::{IndexDefinition, SourceDefinitions, settings_behind};
+use crate::definitions::{IndexDefinition, SourceDefinitions};
 
 /// The indices that a table goes to. Its rows are surveyed at most once, and only if one of those is
 /// missing and has no template.
@@ -25,7 +26,7 @@ pub struct TableTargets {
     names: IndexName,
     survey: Survey,
     /// The targets that are ready for documents.
-    ready: BTreeSet<String>,
+    ready: BTreeMap<String, Arc<WholeFields>>,
 }
 
 enum Survey {
@@ -37,7 +38,8 @@ enum Survey {
 
 /// What a target needs before it takes rows.
 enum Need {
-    Nothing,
+    /// It exists, or a template defines it.
+    Nothing(WholeFields),
     Creation(Templates),
     /// It is missing, and the login may not see whether a template defines it.
     Unknown,
@@ -54,14 +56,14 @@ impl TableTargets {
     ) -> Self {
         let retry = to.retry.clone();
         let pending = async move { survey(&*table, &changes, &retry, |it| Ok(shape(it))).await };
-        Self { to, names, survey: Survey::Pending(Box::pin(pending)), ready: BTreeSet::new() }
+        Self { to, names, survey: Survey::Pending(Box::pin(pending)), ready: BTreeMap::new() }
     }
 
     /// The mappings that a run would create, as JSON. A dry run must work without the cluster.
     pub async fn preview(mut self) -> Result<Option<String>> {
         self.to.retry = self.to.retry.with_max_attempts(1);
         if let Some(name) = self.names.fixed()
-            && let Ok(Need::Nothing) = need(&self.to, name).await
+            && let Ok(Need::Nothing(_)) = need(&self.to, name).await
         {
             return Ok(None);
         }
@@ -74,27 +76,33 @@ impl TableTargets {
     /// Where the name is known, the rows are surveyed now, so that no open input waits for that.
     pub async fn before(mut self, sink: Box<dyn Sink>) -> Result<Box<dyn Sink>> {
         if let Some(name) = self.names.fixed() {
-            if let Need::Nothing = need(&self.to, name).await? {
-                return Ok(sink);
+            match need(&self.to, name).await? {
+                Need::Nothing(whole) => _ = self.ready.insert(name.into(), Arc::new(whole)),
+                _ => _ = self.survey.result().await?,
             }
-            self.survey.result().await?;
         }
         Ok(Box::new(TableSink { sink, names: self.names.clone(), targets: Mutex::new(self) }))
     }
 
-    async fn make_ready(&mut self, name: &str) -> Result<()> {
-        if self.ready.contains(name) {
-            return Ok(());
+    async fn make_ready(&mut self, name: &str) -> Result<Arc<WholeFields>> {
+        if let Some(whole) = self.ready.get(name) {
+            return Ok(Arc::clone(whole));
         }
-        let need = need(&self.to, name).await?;
-        let table = match need {
-            Need::Nothing => IndexDefinition::default(),
-            _ => self.survey.result().await?,
+        let whole = match need(&self.to, name).await? {
+            Need::Nothing(whole) => whole,
+            Need::Creation(templates) => self.create(name, Some(templates)).await?,
+            Need::Unknown => self.create(name, None).await?,
         };
-        let created = match need {
+        Ok(Arc::clone(self.ready.entry(name.into()).or_insert(Arc::new(whole))))
+    }
+
+    /// The rows fit its mapping, so none needs to be checked.
+    async fn create(&mut self, name: &str, templates: Option<Templates>) -> Result<WholeFields> {
+        let table = self.survey.result().await?;
+        let created = match templates {
             _ if table.mappings.is_empty() => Ok(Vec::new()),
-            Need::Creation(templates) => templates.plan(name, table).apply(&self.to).await,
-            _ => match create_then_map(&self.to, name, table).await {
+            Some(templates) => templates.plan(name, table).apply(&self.to).await,
+            None => match create_then_map(&self.to, name, table).await {
                 // Such a login counts on its first write to create the index, as a template says.
                 Err(error) if error.kind() == ErrorKind::Denied => Ok(vec![format!(
                     "the login may not map {name}, so that is left to its cluster"
@@ -107,8 +115,7 @@ impl TableTargets {
             error.context(message).with_remedy(Remedy::Set("no_definitions"))
         })?;
         warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-        self.ready.insert(name.into());
-        Ok(())
+        Ok(WholeFields::default())
     }
 }
 
@@ -130,16 +137,20 @@ impl Survey {
 }
 
 async fn need(to: &Cluster, name: &str) -> Result<Need> {
-    let exists = match settings_behind(to, name).await? {
-        Some(indices) => !indices.is_empty(),
+    let exists = match SourceDefinitions::fetch(to, [name]).await {
+        Ok(found) if found.indices.is_empty() => false,
+        Ok(found) => return Ok(Need::Nothing(WholeFields::of(found.indices.values()))),
         // A login that may only write was given an index, or a template for one.
-        None => to.visible_indices(name).await?.is_none_or(|indices| !indices.is_empty()),
+        Err(error) if error.kind() == ErrorKind::Denied => {
+            to.visible_indices(name).await?.is_none_or(|indices| !indices.is_empty())
+        }
+        Err(error) => return Err(error.context(format!("cannot look for {name}"))),
     };
     if exists {
-        return Ok(Need::Nothing);
+        return Ok(Need::Nothing(WholeFields::default()));
     }
     Ok(match Templates::of(to).await? {
-        Some(templates) if templates.define(name) => Need::Nothing,
+        Some(templates) if templates.define(name) => Need::Nothing(WholeFields::default()),
         Some(templates) => Need::Creation(templates),
         None => Need::Unknown,
     })
@@ -185,15 +196,27 @@ impl Sink for TableSink {
     }
 
     async fn write(&self, records: &[Record]) -> Result<Vec<Outcome>> {
-        if self.names.fixed().is_none() {
-            let names: BTreeSet<_> =
-                records.iter().filter_map(|record| self.names.for_record(record).ok()).collect();
-            let mut targets = self.targets.lock().await;
-            for name in names {
-                targets.make_ready(&name).await?;
-            }
+        let mut rejections = Vec::with_capacity(records.len());
+        let mut targets = self.targets.lock().await;
+        for record in records {
+            rejections.push(match self.names.for_record(record) {
+                Ok(name) => targets.make_ready(&name).await?.check(record),
+                Err(_) => None,
+            });
         }
-        self.sink.write(records).await
+        drop(targets);
+        if rejections.iter().all(Option::is_none) {
+            return self.sink.write(records).await;
+        }
+        let fitting = records.iter().zip(&rejections).filter(|(_, rejection)| rejection.is_none());
+        let fitting = Vec::from_iter(fitting.map(|(record, _)| record.clone()));
+        let outcomes =
+            if fitting.is_empty() { Vec::new() } else { self.sink.write(&fitting).await? };
+        let mut outcomes = outcomes.into_iter();
+        Ok(rejections
+            .into_iter()
+            .filter_map(|rejection| rejection.or_else(|| outcomes.next()))
+            .collect())
     }
 
     async fn flush(&self) -> Result<Option<Value>> {
