@@ -31,4 +31,6 @@ pub struct Schema {
     pub is_complete: bool,
     /// Text may stand for a value of any type, as in a CSV file.
     pub has_untyped_text: bool,
+    /// Its times are in a zone that the user gave, which a server cannot know of.
+    pub has_time_zone: bool,
 }

@@ -169,6 +169,17 @@ async fn a_dry_run_shows_the_mapping_and_guesses_at_nothing() {
 }
 
 #[tokio::test]
+async fn a_time_in_a_given_zone_is_not_mapped_as_one_in_utc() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.csv", "iso,local\n2025-03-31 09:00:00,31/03/2025 09:00\n");
+    let index = Server::shared().index("table");
+    let ran = sandbox.run(["a.csv", &index.url(), "--time-zone", "Asia/Tokyo"]).await;
+    ran.exits(0).says("--types local=date");
+    assert_eq!(types(&index).await, "iso:date local:text");
+    assert_eq!(metric(&index, "min", "iso").await, "2025-03-31T00:00:00.000Z");
+}
+
+#[tokio::test]
 async fn a_later_decimal_is_rejected_and_not_cut_off() {
     let sandbox = Sandbox::new();
     sandbox.write("a.csv", "n,unit.price\n1,10\n");

@@ -150,8 +150,13 @@ impl Field {
     }
 
     /// The definition of an index for these rows. `may_group` says that `1.250` may be a whole number.
-    pub(super) fn definition(&self, may_group: bool) -> (IndexDefinition, Vec<Caveat>) {
-        let mut mapper = Mapper { may_group, fields: 0, caveats: Vec::new() };
+    /// `has_time_zone` says that a time without an offset is not in UTC.
+    pub(super) fn definition(
+        &self,
+        may_group: bool,
+        has_time_zone: bool,
+    ) -> (IndexDefinition, Vec<Caveat>) {
+        let mut mapper = Mapper { may_group, has_time_zone, fields: 0, caveats: Vec::new() };
         let properties = mapper.properties(self, "");
         let mut definition = IndexDefinition::default();
         if !properties.is_empty() {
@@ -169,6 +174,7 @@ impl Field {
 
 struct Mapper {
     may_group: bool,
+    has_time_zone: bool,
     fields: usize,
     caveats: Vec<Caveat>,
 }
@@ -245,6 +251,9 @@ impl Mapper {
             }
             json!({ "type": "double" })
         } else if looks.are(&DATES) {
+            if self.has_time_zone && patterns.iter().any(|pattern| !pattern.ends_with('X')) {
+                return Err("date");
+            }
             has_odd_cells |= looks.has(Look::Empty);
             date_mapping(looks, patterns).ok_or("date:%d/%m/%Y")?
         } else if looks.are(&[Look::Boolean]) && !has_odd_cells && !looks.has(Look::Empty) {

@@ -43,7 +43,8 @@ pub(crate) async fn survey(
             None => {}
         }
     }
-    let (definition, caveats) = root.definition(table.may_group_with_points());
+    let (definition, caveats) =
+        root.definition(table.may_group_with_points(), schema.has_time_zone);
     for caveat in caveats {
         match caveat {
             Caveat::NeedsType(column, likely) if !is_query => tracing::warn!(

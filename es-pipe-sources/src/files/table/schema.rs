@@ -36,7 +36,12 @@ impl Table for FileTable {
     async fn schema(&self, _: &RetryPolicy) -> Result<Schema> {
         let is_untyped = |format| matches!(format, Some(Format::Csv | Format::Tsv | Format::Sheet));
         let has_untyped_text = self.source().formats().any(is_untyped);
-        Ok(Schema { types: self.options.table.types.clone(), is_complete: false, has_untyped_text })
+        Ok(Schema {
+            types: self.options.table.types.clone(),
+            is_complete: false,
+            has_untyped_text,
+            has_time_zone: self.options.table.time_zone.is_some(),
+        })
     }
 
     fn may_group_with_points(&self) -> bool {
