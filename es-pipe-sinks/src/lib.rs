@@ -27,6 +27,8 @@ mod name_part;
 pub use bulk::IfUnchanged;
 #[cfg(feature = "elasticsearch")]
 pub use bulk::{BulkSink, IndexName, OnConflict};
+#[doc(hidden)]
+pub use file::JobFiles;
 #[cfg(feature = "parquet")]
 pub use file::ParquetSink;
 pub use file::{

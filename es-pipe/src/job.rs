@@ -168,6 +168,13 @@ impl Job {
         self
     }
 
+    /// Whether a restore may write into an index that holds documents. The backup's versions then
+    /// replace newer ones, and a data stream may get them twice.
+    pub fn overwrite(mut self, overwrite: bool) -> Self {
+        self.options.overwrite = overwrite;
+        self
+    }
+
     /// How passing faults are retried.
     pub fn retry(mut self, policy: RetryPolicy) -> Self {
         self.options.retry = policy;

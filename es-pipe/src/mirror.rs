@@ -146,7 +146,8 @@ impl Mirror {
                 "differences",
             ));
         }
-        let differences = self.job.moving.begin_differences(&[])?;
+        self.job.moving.files(self.job.options.shard).check()?;
+        let differences = self.job.moving.begin_differences()?;
         Ok(MirrorConfig { differences, ..self.config().await? })
     }
 

@@ -2,13 +2,14 @@
 
 use std::any::Any;
 use std::fmt;
-use std::path::PathBuf;
+
 use std::sync::Arc;
 
 use es_pipe_client::store::Access;
 use es_pipe_client::{Client, ConnectionOptions, Target};
 use es_pipe_core::{Error, Remedy, Result, RetryPolicy, Shard};
 use es_pipe_lifecycle::copy::FieldChanges;
+use es_pipe_sinks::JobFiles;
 
 /// The options of one kind of input or output, which [`Job::option`](crate::Job::option) changes.
 pub trait EndpointOptions: 'static {
@@ -54,10 +55,10 @@ pub struct Options {
     pub(crate) fields: Vec<String>,
     pub(crate) time_field: Option<String>,
     pub(crate) max_shrink: Option<f64>,
+    pub(crate) overwrite: bool,
     /// What the job's transforms do to the fields, which a new target's mappings must follow.
     pub(crate) field_changes: FieldChanges,
-    /// The job's checkpoint and rejects, which a glob must not find.
-    pub(crate) own_files: Vec<PathBuf>,
+    pub(crate) files: JobFiles,
     pub(crate) connection: ConnectionOptions,
     pub(crate) buckets: Access,
     pub(crate) input_connection: Vec<Change<ConnectionOptions>>,

@@ -65,6 +65,14 @@ pub trait Output: Any + Send + Sync {
     fn preview(&self) -> Option<String> {
         None
     }
+
+    /// Asked once a dry run has ended.
+    ///
+    /// # Errors
+    /// If the sink of a real run would refuse to open.
+    fn check_dry_run(&self) -> Result<()> {
+        Ok(())
+    }
 }
 
 pub(crate) fn cannot_verify(reason: &str) -> Error {

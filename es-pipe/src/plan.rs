@@ -1,16 +1,16 @@
 //! Joins an input to an output, and runs the passes over them. It knows no endpoint by name.
 
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use es_pipe_client::store::{Access, is_bucket};
-use es_pipe_core::{Checkpoint, Error, ErrorKind, Pipeline, Remedy, Result, Sink};
+use es_pipe_core::{Checkpoint, Error, ErrorKind, Pipeline, Remedy, Result, Shard, Sink};
 use es_pipe_lifecycle::compare::DifferenceFile;
 use es_pipe_lifecycle::copy::FieldChanges;
-use es_pipe_sinks::RejectsFile;
 use es_pipe_sinks::bucket::ObjectSink;
+use es_pipe_sinks::{JobFiles, RejectsFile};
 
 use crate::input::Input;
 use crate::job::{Job, Mode, Moving, Store};
@@ -71,7 +71,7 @@ impl Job {
         endpoints.extend(endpoint::built_in());
         options.buckets = Access::new(&options.retry, &options.connection);
         moving.buckets = options.buckets.clone();
-        options.own_files = moving.files().map(|(_, path)| path.into()).collect();
+        options.files = moving.files(options.shard);
 
         options.field_changes = FieldChanges::of(|pipeline| {
             steps.iter().fold(pipeline, |pipeline, step| step(pipeline))
@@ -79,12 +79,14 @@ impl Job {
         let output = output.resolve(&endpoints, &mut options).await?;
         options.refuse_leftovers(|scope| matches!(scope, Scope::Output(_)))?;
         if let Some(path) = output.path() {
-            moving.keep_off(path)?;
+            options.files.set_output(path);
             options.output_site = Site::Local;
         }
         options.time_order = output.time_order().map(Into::into);
         let input: Arc<dyn Input> = input.resolve(&endpoints, &mut options).await?.into();
         options.refuse_leftovers(|_| true)?;
+        options.files.add_inputs(input.paths());
+        options.files.check()?;
 
         let sink = output.sink(&*input).await?;
         if mode == Mode::MoveAndVerify && !input.can_be_read_twice() {
@@ -155,7 +157,7 @@ impl JobPlan {
         let Self { reading, output, sink, verifier, moving, mode } = self;
         let resend = sink.info().resend();
         let differences = match verifier {
-            Some(_) => moving.begin_differences(reading.input.paths())?,
+            Some(_) => moving.begin_differences()?,
             None => None,
         };
         let mut ending = Ok(());
@@ -177,7 +179,10 @@ impl JobPlan {
                 Some(error) if error.kind() != ErrorKind::Rejected => return Err(error),
                 error => ending = error.map_or(Ok(()), Err),
             }
-            report.preview = output.preview().filter(|_| is_dry);
+            if is_dry {
+                report.preview = output.preview();
+                output.check_dry_run()?;
+            }
         }
         let Some(verifier) = verifier else { return ending };
         let again = SecondReading { reading, resend, differences, unread: Arc::default() };
@@ -199,39 +204,20 @@ impl JobPlan {
 }
 
 impl Moving {
-    /// Each option that may name a local file, and that file.
-    fn files(&self) -> impl Iterator<Item = (&'static str, &Path)> {
-        let checkpoint = match &self.checkpoint {
-            Some(Store::At(location)) => Some(Path::new(location.trim_start_matches("sqlite://"))),
-            _ => None,
-        };
-        let files = [
-            ("rejects", self.rejects.as_deref()),
-            ("checkpoint", checkpoint),
-            ("differences", self.differences.as_deref()),
-        ];
-        files.into_iter().filter_map(|(option, path)| Some((option, path?)))
+    /// The files that the job writes besides its output.
+    pub(crate) fn files(&self, shard: Shard) -> JobFiles {
+        let mut files = JobFiles::of_shard(shard);
+        files.set("rejects", self.rejects.as_ref());
+        files.set("differences", self.differences.as_ref());
+        if let Some(Store::At(location)) = &self.checkpoint {
+            files.set_checkpoint(Some(location));
+        }
+        files
     }
 
-    fn keep_off(&self, output: &Path) -> Result<()> {
-        let absolute = |path: &Path| -> Option<PathBuf> { std::path::absolute(path).ok() };
-        match self.files().find(|(_, path)| absolute(path) == absolute(output)) {
-            Some((option, _)) => Err(Error::usage(format!("the {option} file names the output"))
-                .with_remedy(Remedy::SetTo(option, "ANOTHER-FILE".into()))),
-            None => Ok(()),
-        }
-    }
-
-    /// Empties the file for differences, unless the job has another use for it.
-    pub(crate) fn begin_differences(&self, inputs: &[PathBuf]) -> Result<Option<DifferenceFile>> {
-        let Some(path) = &self.differences else { return Ok(None) };
-        let real = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
-        let used = self.files().map(|(_, used)| used).chain(inputs.iter().map(PathBuf::as_path));
-        if used.filter(|used| real(used) == real(path)).count() > 1 {
-            let error = Error::usage("the file for differences is one that the job reads or keeps");
-            return Err(error.with_remedy(Remedy::SetTo("differences", "ANOTHER-FILE".into())));
-        }
-        DifferenceFile::create(path).map(Some)
+    /// Empties the file for differences.
+    pub(crate) fn begin_differences(&self) -> Result<Option<DifferenceFile>> {
+        self.differences.as_deref().map(DifferenceFile::create).transpose()
     }
 
     pub(crate) fn take_store(&mut self) -> Result<Option<Box<dyn Checkpoint>>> {

@@ -37,7 +37,7 @@ pub(super) struct Cli {
 pub(super) struct LoadArgs {
     /// File of flags, one `name=value` a line
     #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
+    pub(super) config: Option<PathBuf>,
 
     /// The cluster's URL
     #[arg(long, value_name = "URL", default_value = "http://localhost:9200")]
@@ -87,6 +87,10 @@ pub(super) struct LoadArgs {
     #[arg(long)]
     pub(super) nuke: bool,
 
+    /// Remove the old data with no trial load beside it first, and with no lock if none can be made
+    #[arg(long)]
+    pub(super) in_place: bool,
+
     /// Treat -index as an alias of generations named ALIAS-YYYYMMDDHHMMSS
     #[arg(long)]
     pub(super) alias: bool,
@@ -123,11 +127,11 @@ pub(super) struct LoadArgs {
     #[arg(long, value_name = "DURATION", default_value = "30m", value_parser = duration)]
     pub(super) wait_transforms_timeout: Duration,
 
-    /// Fewest documents that may replace what is there [default: 1]
+    /// Fewest documents that may replace what is there; 0 also lets a sync create an empty index [default: 1]
     #[arg(long, value_name = "COUNT", value_parser = integer::<u64>)]
     pub(super) min_docs: Option<u64>,
 
-    /// Largest share of the documents that a replacement may lose, such as 20%
+    /// Largest share of the documents that a replacement may lose [default: 50%, of 100 or more]
     #[arg(long, value_name = "PERCENT", value_parser = crate::units::share)]
     pub(super) max_shrink: Option<f64>,
 

@@ -7,10 +7,11 @@ mod failure;
 mod setting;
 mod syntax;
 
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use es_pipe_client::{Client, Target};
-use es_pipe_core::{Error, Result};
+use es_pipe_core::{Error, Pipeline, Result};
 use es_pipe_lifecycle::copy::FieldChanges;
 use es_pipe_lifecycle::{Definition, Load, LoadError, LoadReport, Pass, Step};
 use es_pipe_sources::FileSource;
@@ -41,6 +42,16 @@ async fn load(args: &LoadArgs, given: &Given, session: &Session) -> Result<()> {
     if args.dry_run {
         session.set_dry_run();
     }
+    let files = [
+        &args.config,
+        &args.settings,
+        &args.mappings,
+        &args.pipelines,
+        &args.policies,
+        &args.transforms,
+    ];
+    let data = args.data.iter().map(Path::new);
+    session.add_inputs(files.into_iter().flatten().map(PathBuf::as_path).chain(data))?;
     let index = args.index.as_deref().ok_or_else(|| Error::usage("name the index with -index"))?;
     let client = Client::new(&Target::cluster(&args.url)?, &args.connection()?)?;
     session.set_index_target(format!("{client}/{index}"));
@@ -72,6 +83,7 @@ fn describe(mut load: Load, args: &LoadArgs, session: &Session) -> Result<Load> 
         .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
     load = load.environment(variables).alias(args.alias).sync(args.sync_managed).nuke(args.nuke);
     load = load
+        .in_place(args.in_place)
         .rollback(args.rollback)
         .merge(args.merge)
         .enrich(args.enrich())
@@ -80,7 +92,7 @@ fn describe(mut load: Load, args: &LoadArgs, session: &Session) -> Result<Load> 
     let files = [&args.settings, &args.mappings, &args.pipelines, &args.policies, &args.transforms];
     let setters: [fn(Load, Definition) -> Load; 5] =
         [Load::settings, Load::mappings, Load::pipelines, Load::policies, Load::transforms];
-    session.add_inputs(files.into_iter().flatten())?;
+
     for (file, set) in files.into_iter().zip(setters) {
         if let Some(file) = file {
             load = set(load, Definition::file(file));
@@ -114,9 +126,15 @@ fn with_passes(load: Load, derives_ids: bool, session: Session) -> Load {
         Pass::Survey => Ok(session.reread(pipeline)),
         _ if session.is_dry_run() => session.configure(pipeline),
         // Rejections that are allowed come again when the data is stored.
-        _ if session.args().max_rejects > Some(0) => Ok(session.reread(pipeline)),
-        _ => Ok(session.show_rejects(session.reread(pipeline))),
+        _ if session.args().max_rejects > Some(0) => Ok(check(&session, pipeline, pass)),
+        _ => Ok(session.show_rejects(check(&session, pipeline, pass))),
     })
+}
+
+/// A pass that shows no progress. A trial sends the data, and so keeps the pace that was asked for.
+fn check(session: &Session, pipeline: Pipeline, pass: Pass) -> Pipeline {
+    let pipeline = session.reread(pipeline);
+    if pass == Pass::Trial { session.pace(pipeline) } else { pipeline }
 }
 
 fn record(report: &LoadReport, session: &Session) {

@@ -81,6 +81,7 @@ impl Migration {
     }
 
     async fn migrate(self, args: &MigrateArgs, given: &Given, session: &Session) -> Result<()> {
+        args.verify.add_file(session);
         let index = args.elastic_index.as_deref().unwrap_or("*");
         let time_field = &args.elastic_timestamp_field;
         let elastic = args.input_connection.apply(ConnectionOptions::default());

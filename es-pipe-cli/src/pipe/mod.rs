@@ -7,6 +7,7 @@ mod index_output;
 mod job;
 mod mirror;
 mod mistakes;
+mod output_mark;
 
 use std::process::ExitCode;
 
@@ -15,6 +16,7 @@ use es_pipe::Job;
 use es_pipe::endpoints::FileInput;
 use es_pipe::sources::FileSourceBuilder;
 
+use self::forgotten_output::OutputFile;
 use self::job::EndpointArgs;
 use self::mirror::MirrorArgs;
 use crate::help;
@@ -53,6 +55,10 @@ struct Cli {
     /// Keep running until stopped: read logs as they grow, or with --mirror, take changes as they come
     #[arg(long, conflicts_with = "cut_over")]
     follow: bool,
+
+    /// Restore into an index that holds documents, or replace a file that looks like one more input
+    #[arg(long)]
+    overwrite: bool,
 
     #[command(flatten)]
     verify: VerifyArgs,
@@ -112,12 +118,14 @@ pub(crate) fn main(invocation: &Invocation, subcommands: fn() -> Vec<Command>) -
     cli.run.log_level = cli.run.log_level.or_else(|| espipe_log_level(program));
 
     run::main(invocation, cli.run, async |session| {
+        session.set_output(output);
+        cli.verify.add_file(session);
         session.add_inputs(inputs)?;
-        session.keep_report_off(&[output.into()])?;
         let language = Language::of(inputs);
         let job =
             cli.endpoints.apply(Job::new(inputs.to_vec(), output), language, &given, session)?;
-        let mut job = cli.verify.apply(session.apply(job), cli.dry_run, session);
+        let mut job =
+            cli.verify.apply(session.apply(job), cli.dry_run, session).overwrite(cli.overwrite);
         if cli.mirror.is_asked_for() {
             return cli.mirror.run(job, cli.follow, &given, session).await;
         }
@@ -133,11 +141,15 @@ pub(crate) fn main(invocation: &Invocation, subcommands: fn() -> Vec<Command>) -
         if cli.follow && !plan.input().is_endless() {
             return Err(mistakes::nothing_to_follow(language));
         }
-        let is_meant = cli.endpoints.file_output.has_format() || cli.verify.verify_only;
-        if !is_meant {
-            forgotten_output::check_output_is_meant(&plan, session).await?;
+        let Some(file) = OutputFile::of(&plan, inputs).filter(|_| !cli.verify.verify_only) else {
+            return session.run(plan).await;
+        };
+        if !cli.overwrite {
+            file.check_is_meant(cli.endpoints.file_output.has_format(), session).await?;
         }
-        session.run(plan).await
+        let result = session.run(plan).await;
+        file.mark_if_written(&result, session);
+        result
     })
 }
 

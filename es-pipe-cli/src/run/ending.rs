@@ -81,7 +81,10 @@ impl Session {
         }
         let mut outcome = Outcome::of(error, self.signal());
         let description = describe(outcome, error, &state);
-        let unwritten = state.report_file.as_ref().and_then(|file| file.write(&description).err());
+        // A report that would replace another of the run's files is what ended the run.
+        let report_file =
+            state.report_file.as_ref().filter(|_| state.files.check_option("report").is_ok());
+        let unwritten = report_file.and_then(|file| file.write(&description).err());
         if unwritten.is_some() && outcome == Outcome::Done {
             outcome = Outcome::of(unwritten.as_ref(), None);
         }

@@ -26,18 +26,6 @@ impl ReportFile {
         Ok(file)
     }
 
-    pub(super) fn is_one_of(&self, paths: &[PathBuf]) -> bool {
-        if self.is_stdout() || (self.0.exists() && !self.0.is_file()) {
-            return false;
-        }
-        let ours = std::path::absolute(&self.0).ok();
-        let exists = self.0.exists();
-        paths.iter().any(|path| match exists {
-            true => path.is_file() && same_file::is_same_file(path, &self.0).unwrap_or(false),
-            false => std::path::absolute(path).ok() == ours,
-        })
-    }
-
     pub(super) fn write(&self, description: &Value) -> Result<()> {
         if self.is_stdout() {
             return super::console::print(format_args!("{description}\n"));

@@ -1,11 +1,11 @@
 //! One command's run, from its first log line to its exit code.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use es_pipe_core::{Error, Event, Report, Result, RetryPolicy};
-use es_pipe_sinks::RejectsFile;
+use es_pipe_sinks::{JobFiles, RejectsFile};
 use serde_json::{Map, Value, json};
 use tokio::sync::watch;
 
@@ -44,7 +44,7 @@ pub(super) struct State {
     pub(super) report_members: Map<String, Value>,
     pub(super) target: Target,
     pub(super) dry_run: bool,
-    pub(super) inputs: Vec<PathBuf>,
+    pub(super) files: JobFiles,
     pub(super) rejects: Option<RejectsFile>,
     /// Where they go instead, if that is in a bucket.
     pub(super) rejects_object: Option<String>,
@@ -60,7 +60,11 @@ impl Session {
         let console = Console::new(args.log_format);
         console.capture_logs(args.level());
         let signal = watch::Sender::new(None);
-        let state = Mutex::default();
+        let mut files = JobFiles::of_shard(args.shard.unwrap_or_default());
+        files.set("report", args.report.as_ref());
+        files.set("rejects", args.rejects.as_ref());
+        files.set_checkpoint(args.checkpoint.as_deref());
+        let state = Mutex::new(State { files, ..State::default() });
         Self(Arc::new(Shared { program, args, console, signal, state }))
     }
 
@@ -94,22 +98,16 @@ impl Session {
         self.state().dry_run
     }
 
-    /// Names local files that the run reads, so that neither the report nor the rejects go there.
+    /// Names files that the run reads. It fails if one of the run's files has two uses.
     pub(crate) fn add_inputs(&self, paths: impl IntoIterator<Item: Into<PathBuf>>) -> Result<()> {
-        let paths: Vec<PathBuf> = paths.into_iter().map(Into::into).collect();
-        self.keep_report_off(&paths)?;
-        self.state().inputs.extend(paths);
-        Ok(())
+        let mut state = self.state();
+        state.files.add_inputs(paths);
+        state.files.check()
     }
 
-    /// A usage error, and no report, if `--report` names one of these files.
-    pub(crate) fn keep_report_off(&self, paths: &[PathBuf]) -> Result<()> {
-        match self.state().report_file.take_if(|file| file.is_one_of(paths)) {
-            Some(_) => {
-                Err(Error::usage("--report names an input or the output; name another file"))
-            }
-            None => Ok(()),
-        }
+    /// Names the file that the records go to, for the next [`add_inputs`](Self::add_inputs) to check.
+    pub(crate) fn set_output(&self, path: impl AsRef<Path>) {
+        self.state().files.set_output(path);
     }
 
     /// Adds a member to the `--report` file and the JSON summary.

@@ -27,6 +27,11 @@ pub(crate) struct VerifyArgs {
 }
 
 impl VerifyArgs {
+    /// Adds the file for differences to the run's files.
+    pub(crate) fn add_file(&self, session: &Session) {
+        session.state().files.set("differences", self.differences.as_ref());
+    }
+
     pub(crate) fn apply(&self, job: Job, dry_run: bool, session: &Session) -> Job {
         let job = given(job, self.differences.as_ref(), Job::differences);
         match (dry_run, self.verify_only, self.verify) {
@@ -61,9 +66,11 @@ impl Session {
 
     /// Learns what the job's places are, for the summary and the report.
     pub(crate) fn take_note_of(&self, plan: &JobPlan) -> Result<()> {
-        self.add_inputs(plan.input().paths())?;
         let path = plan.output().path();
-        self.keep_report_off(&Vec::from_iter(path.map(Into::into)))?;
+        if let Some(path) = path {
+            self.set_output(path);
+        }
+        self.add_inputs(plan.input().paths())?;
         self.state().target = match IndexOutput::of(plan.output()) {
             Some(output) if self.program() == Program::Espipe => {
                 Target::Index(format!("{}:{}", output.host(), output.index()))
@@ -142,11 +149,14 @@ impl Session {
     }
 
     fn tune(&self, pipeline: Pipeline) -> Pipeline {
-        let args = self.args();
         let observer = self.clone();
-        let mut pipeline = pipeline
-            .observe(move |event| observer.observe(event))
-            .fixed_concurrency(args.fixed_concurrency);
+        self.pace(pipeline).observe(move |event| observer.observe(event))
+    }
+
+    /// Applies the flags for the size and speed of requests, and the limit on rejections.
+    pub(crate) fn pace(&self, pipeline: Pipeline) -> Pipeline {
+        let args = self.args();
+        let mut pipeline = pipeline.fixed_concurrency(args.fixed_concurrency);
         pipeline = given(pipeline, args.batch_size, Pipeline::batch_size);
         pipeline = given(pipeline, args.batch_bytes, Pipeline::batch_bytes);
         pipeline = given(pipeline, args.max_requests, Pipeline::max_requests);
@@ -161,7 +171,7 @@ impl Session {
         let begun = state.mirror.as_ref().and(state.rejects.as_ref()).and_then(RejectsFile::path);
         let unnamed = || (!state.dry_run).then(|| RejectsFile::in_folder("."));
         let file = begun.or(self.args().rejects.clone()).map(RejectsFile::at).or_else(unnamed);
-        state.rejects = file.map(|file| file.with_inputs(&state.inputs));
+        state.rejects = file.map(|file| file.with_inputs(state.files.inputs()));
         given(pipeline, state.rejects.clone(), Pipeline::rejects)
     }
 }

@@ -229,22 +229,19 @@ async fn pipelines_go_in_declared_order_with_their_variables() {
         "pipelines.json",
         format!(
             r#"{{"${{INDEX}}-z":{},"${{INDEX}}-a":{}}}"#,
-            set("${NOTE} $HOME ${UNSET}"),
+            set("${NOTE} $HOME $${UNSET} $INDEX"),
             set("no")
         ),
     );
-    let ran = load(
-        &sandbox,
-        server.url(),
-        index.name(),
-        "-add -sync-managed -data old.json -pipelines pipelines.json",
-    )
-    .env("NOTE", "a \"b\" \\")
-    .run()
-    .await;
-    ran.exits(0).says("${UNSET}");
-    assert_eq!(index.documents().await[0].json()["note"], "a \"b\" \\ $HOME ${UNSET}");
+    let flags = "-add -sync-managed -data old.json -pipelines pipelines.json";
+    let add = || load(&sandbox, server.url(), index.name(), flags);
+    add().run().await.exits(1).says("has ${NOTE}, for which").says("write $${NOTE}");
+    assert!(!index.exists().await);
+    add().env("NOTE", "a \"b\" \\").run().await.exits(0);
+    let expected = format!("a \"b\" \\ $HOME ${{UNSET}} {}", index.name());
+    assert_eq!(index.documents().await[0].json()["note"], expected);
     load(&sandbox, server.url(), index.name(), "-nuke -pipelines pipelines.json")
+        .env("NOTE", "")
         .run()
         .await
         .exits(0);

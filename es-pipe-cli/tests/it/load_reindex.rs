@@ -197,12 +197,12 @@ async fn add_creates_a_data_stream_and_reaches_the_write_index_of_an_alias() {
 }
 
 #[tokio::test]
-async fn a_sync_that_creates_an_empty_index_warns() {
-    let (sandbox, index) = (files(), Server::shared().index("mistyped"));
-    let sync = || {
-        load(&sandbox, index.server().url(), index.name(), "-sync-managed -mappings mappings.json")
-            .run()
-    };
-    sync().await.exits(0).says("check the name");
-    sync().await.exits(0).never_says("check the name");
+async fn a_sync_creates_an_empty_index_only_when_told_to() {
+    let alias = Alias::empty(Server::shared());
+    alias.run("-sync-managed").await.exits(1).says("check the name; pass -min-docs 0");
+    assert_eq!(alias.generations().await, [""; 0]);
+    alias.run("-sync-managed -min-docs 0").await.exits(0);
+    alias.run("-sync-managed").await.exits(0);
+    assert_eq!((alias.count().await, alias.generations().await.len()), (json!(0), 1));
+    alias.nuke().await;
 }

@@ -273,7 +273,8 @@ async fn a_403_names_the_right_and_leaves_the_old_data() {
         .run()
         .await
         .exits(1)
-        .says("there is no lock")
+        .says("cannot lock")
+        .says("pass -in-place")
         .says("the login lacks the right indices:admin/create");
     assert_eq!(index.count().await, 1);
 }

@@ -79,6 +79,12 @@ impl Manifest {
     }
 }
 
+impl Index {
+    pub(super) fn documents(&self) -> u64 {
+        self.parts.iter().map(|part| part.documents).sum()
+    }
+}
+
 impl Listed {
     pub(super) fn new(file: String, bytes: &[u8]) -> Self {
         Self { file, bytes: bytes.len() as u64, sha256: hex(Sha256::new_with_prefix(bytes)) }

@@ -5,14 +5,18 @@
 
 mod contents;
 mod definitions;
+mod leftovers;
 mod manifest;
 mod part;
 mod publication;
+mod restore;
+mod shrink;
 mod sink;
 mod source;
 
 pub use contents::Backup;
 pub use manifest::{MANIFEST, is_id};
 pub use publication::Handover;
+pub use restore::RestorePlan;
 pub use sink::BackupSink;
 pub use source::BackupSource;

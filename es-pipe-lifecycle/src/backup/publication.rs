@@ -8,6 +8,7 @@ use es_pipe_client::store::{Store, Stored};
 use es_pipe_core::{Error, ErrorKind, Result};
 
 use super::contents::Backup;
+use super::leftovers::FolderLock;
 use super::manifest::{MANIFEST, Manifest, check_present, is_id};
 
 /// Takes a finished backup from its sink, and publishes it unless it must wait to be verified.
@@ -41,6 +42,7 @@ pub struct Publication {
     pub(super) manifest: Manifest,
     /// The manifest that was there when the run began.
     pub(super) previous: Option<Stored>,
+    pub(super) lock: FolderLock,
 }
 
 impl Publication {
@@ -49,7 +51,7 @@ impl Publication {
     }
 
     pub async fn publish(self) -> Result<()> {
-        let Self { store, manifest, previous } = self;
+        let Self { store, manifest, previous, lock: _held } = self;
         // Listed first, so that nothing of a run that begins after this backup is among it.
         let mut found = BTreeMap::new();
         for folder in store.names().await?.iter().filter(|name| is_id(name)) {

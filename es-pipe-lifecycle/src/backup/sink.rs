@@ -14,11 +14,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
+use super::leftovers::{self, FolderLock};
 use super::manifest::{
     Index, Listed, MANIFEST, Manifest, Part, VERSION, check_present, folder_for, new_id,
 };
 use super::part::{OpenPart, recover};
 use super::publication::{Handover, Publication};
+use super::shrink;
 use crate::definitions::{Carry, Origin, SourceDefinitions};
 
 /// The index of a record that came from none.
@@ -33,6 +35,7 @@ pub struct BackupSink {
     origin: Option<Origin>,
     /// Otherwise, a login that may not read the definitions costs only a note.
     needs_definitions: bool,
+    max_shrink: Option<f64>,
     handover: Arc<Handover>,
     encoder: FileEncoder,
     context: SinkContext,
@@ -56,6 +59,8 @@ struct Run {
     /// In the name of each file, so that no run writes over another's.
     tag: String,
     previous: Option<Stored>,
+    /// Held until the backup is handed over.
+    lock: Option<FolderLock>,
     definitions: Option<SourceDefinitions>,
     /// With their indices. The one that was written last is last.
     open: Vec<(String, OpenPart)>,
@@ -67,13 +72,24 @@ impl BackupSink {
         part_size: usize,
         origin: Option<Origin>,
         needs_definitions: bool,
+        max_shrink: Option<f64>,
         handover: Arc<Handover>,
     ) -> Result<Self> {
         let lines =
             OutputFormat::ndjson().with_metadata([MetadataField::Id, MetadataField::Routing]);
         let encoder = FileEncoder::new("part.ndjson.gz", lines)?;
         let (context, run) = Default::default();
-        Ok(Self { store, part_size, origin, needs_definitions, handover, encoder, context, run })
+        Ok(Self {
+            store,
+            part_size,
+            origin,
+            needs_definitions,
+            max_shrink,
+            handover,
+            encoder,
+            context,
+            run,
+        })
     }
 
     /// Goes back to a save. What was written since is left for the sweep.
@@ -184,6 +200,8 @@ impl Sink for BackupSink {
 
     async fn open(&mut self, context: &SinkContext) -> Result<()> {
         self.context = context.clone();
+        // An earlier pass of this run must let go of its folder.
+        *self.run.get_mut() = Run::default();
         let store = &self.store;
         let previous = store.get(MANIFEST).await?;
         let id_of = |text: &Stored| Manifest::parse(&text.bytes, &**store).map(|found| found.id);
@@ -204,6 +222,7 @@ impl Sink for BackupSink {
             }
             Some(_) => return Err(changed("its manifest has been replaced or deleted".into())),
         }
+        run.lock = Some(leftovers::claim_and_sweep(&**store, &run.progress.id).await?);
         self.store_definitions(&mut run).await?;
         *self.run.get_mut() = run;
         Ok(())
@@ -258,8 +277,26 @@ impl Sink for BackupSink {
         for lacking in self.store_definitions(&mut run).await? {
             self.context.note(format!("the backup is without {lacking}"));
         }
-        let finished =
-            Publication { store, manifest: run.manifest(), previous: run.previous.take() };
-        self.handover.give(finished).await
+        let manifest = run.manifest();
+        if let Some(previous) = &run.previous {
+            shrink::check(&Manifest::parse(&previous.bytes, &*store)?, &manifest, self.max_shrink)
+                .map_err(|error| error.context(format!("{store} is left as it was")))?;
+        }
+        let lock = run.lock.take().unwrap_or_default();
+        self.handover
+            .give(Publication { store, manifest, previous: run.previous.take(), lock })
+            .await
+    }
+
+    /// A run that failed leaves its files only if it can be resumed.
+    async fn close(&self) -> Result<()> {
+        let mut run = self.run.lock().await;
+        if let Some(_held) = run.lock.take()
+            && self.context.job_token().is_none()
+            && let Err(error) = leftovers::discard(&*self.store, &run.progress.id).await
+        {
+            tracing::warn!("the files of the unfinished backup are left: {error:#}");
+        }
+        Ok(())
     }
 }

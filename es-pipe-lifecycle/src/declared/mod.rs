@@ -21,7 +21,7 @@ pub(crate) type Object = Map<String, Value>;
 
 /// A JSON definition for a [`Load`](crate::Load): a file, or a value in memory.
 ///
-/// Either way, each `${NAME}` in it is replaced before use.
+/// Either way, each `${NAME}` in it is replaced before use, and one with no value fails the load.
 #[derive(Debug, Clone)]
 pub struct Definition(Origin);
 
@@ -65,14 +65,12 @@ pub(crate) struct Declared {
     pub(crate) policies: Vec<Policy>,
     /// The bodies of the transforms whose `source_index` is the load's index.
     pub(crate) transforms: Object,
-    pub(crate) warnings: Vec<String>,
 }
 
 impl Definitions {
     pub(crate) fn read(&self, index: &str, variables: &Variables) -> Result<Declared> {
-        let mut warnings = Vec::new();
-        let mut open = |what, definition: &Option<Definition>| {
-            let open = |definition| Parsed::open(what, definition, index, variables, &mut warnings);
+        let open = |what, definition: &Option<Definition>| {
+            let open = |definition| Parsed::open(what, definition, index, variables);
             definition.as_ref().map(open).transpose()
         };
         let settings = open("settings", &self.settings)?;
@@ -91,7 +89,6 @@ impl Definitions {
                 .map(|all| all.transforms(index))
                 .transpose()?
                 .unwrap_or_default(),
-            warnings,
         })
     }
 }
@@ -122,7 +119,6 @@ impl Parsed {
         definition: &Definition,
         index: &str,
         variables: &Variables,
-        warnings: &mut Vec<String>,
     ) -> Result<Self> {
         let (text, label) = match &definition.0 {
             Origin::Value(value) => (value.to_string(), format!("the {what} definition")),
@@ -131,23 +127,20 @@ impl Parsed {
                 (read_text(path, &label)?, label)
             }
         };
-        if text.contains("$INDEX") {
-            warnings.push(format!("{label} has $INDEX, which stays as it is; write ${{INDEX}}"));
+        let invalid = |fault: String| Error::new(ErrorKind::Input, format!("{label} {fault}"));
+        let (text, unset) = variables.expand(&text, index);
+        if let Some(first) = unset.first() {
+            let names = Vec::from_iter(unset.iter().map(|name| format!("${{{name}}}"))).join(", ");
+            return Err(invalid(format!(
+                "has {names}, for which no variable gives a value; set it, or write $${{{first}}} \
+                 to keep the text"
+            )));
         }
-        let (text, unknown) = variables.expand(&text, index);
-        let unset =
-            unknown.iter().map(|name| format!("${{{name}}}")).collect::<Vec<_>>().join(", ");
-        let unset = (!unset.is_empty()).then(|| format!("no variable gives a value for {unset}"));
-        let invalid = |fault: String| {
-            let hint = unset.as_ref().map(|unset| format!(" ({unset})")).unwrap_or_default();
-            Error::new(ErrorKind::Input, format!("{label} {fault}{hint}"))
-        };
         let object = match serde_json::from_str(&text) {
             Ok(Value::Object(object)) => object,
             Ok(_) => return Err(invalid("must hold one JSON object".into())),
             Err(cause) => return Err(invalid(format!("is not valid JSON: {cause}"))),
         };
-        warnings.extend(unset.map(|unset| format!("{label}: {unset}, so the text stays as it is")));
         let is_in_order = matches!(definition.0, Origin::File(_)) || values_keep_order();
         Ok(Self { label, text, is_in_order, object })
     }
@@ -279,9 +272,8 @@ mod tests {
     }
 
     #[test]
-    fn an_unknown_variable_stays_with_a_warning() {
-        let declared = read(|all| all.settings = Some(json!({ "a": "${NOPE}" }).into())).unwrap();
-        assert_eq!(declared.settings.unwrap()["a"], "${NOPE}");
-        assert!(declared.warnings[0].contains("${NOPE}"));
+    fn an_unset_variable_is_refused() {
+        let error = read(|all| all.settings = Some(json!({ "a": "${NOPE}" }).into())).unwrap_err();
+        assert!(error.to_string().contains("has ${NOPE}"), "{error}");
     }
 }

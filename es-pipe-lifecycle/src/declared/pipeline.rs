@@ -2,6 +2,8 @@
 
 use serde_json::{Value, json};
 
+const POLICY: &str = "/enrich/policy_name";
+
 /// The enrich policies that a pipeline names, at any depth.
 pub(crate) fn policies(pipeline: &Value) -> Vec<&str> {
     options(pipeline, "enrich", "policy_name")
@@ -26,8 +28,15 @@ fn options<'a>(value: &'a Value, processor: &str, option: &str) -> Vec<&'a str> 
 
 /// Replaces each policy's name with what `rename` gives.
 pub(crate) fn rename_policies(pipeline: &mut Value, mut rename: impl FnMut(&str) -> String) {
-    edit_enrich(pipeline, &mut |processor, name| {
+    edit_each(pipeline, POLICY, &mut |processor, name| {
         processor["enrich"]["policy_name"] = rename(name).into();
+    });
+}
+
+/// Replaces the name of each pipeline that it calls with what `rename` gives.
+pub(crate) fn rename_callees(pipeline: &mut Value, rename: impl Fn(&str) -> String) {
+    edit_each(pipeline, "/pipeline/name", &mut |processor, name| {
+        processor["pipeline"]["name"] = rename(name).into();
     });
 }
 
@@ -35,21 +44,24 @@ pub(crate) fn rename_policies(pipeline: &mut Value, mut rename: impl FnMut(&str)
 /// the server can check the rest.
 pub(crate) fn with_ready_policies(pipeline: &Value, ready: impl Fn(&str) -> bool) -> Value {
     let mut pipeline = pipeline.clone();
-    edit_enrich(&mut pipeline, &mut |processor, name| {
+    edit_each(&mut pipeline, POLICY, &mut |processor, name| {
         if !ready(name) {
-            *processor = json!({ "drop": {} });
+            *processor = json!({ "remove": { "field": "es_pipe_trial", "ignore_missing": true } });
         }
     });
     pipeline
 }
 
-fn edit_enrich(value: &mut Value, edit: &mut impl FnMut(&mut Value, &str)) {
+/// Edits each processor that has a name at `pointer`.
+fn edit_each(value: &mut Value, pointer: &str, edit: &mut impl FnMut(&mut Value, &str)) {
     match value {
-        Value::Array(items) => items.iter_mut().for_each(|item| edit_enrich(item, edit)),
-        Value::Object(members) => members.values_mut().for_each(|item| edit_enrich(item, edit)),
+        Value::Array(items) => items.iter_mut().for_each(|item| edit_each(item, pointer, edit)),
+        Value::Object(members) => {
+            members.values_mut().for_each(|item| edit_each(item, pointer, edit))
+        }
         _ => return,
     }
-    let name = value.pointer("/enrich/policy_name").and_then(Value::as_str).map(str::to_owned);
+    let name = value.pointer(pointer).and_then(Value::as_str).map(str::to_owned);
     if let Some(name) = name {
         edit(value, &name);
     }

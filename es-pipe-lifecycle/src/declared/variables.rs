@@ -17,7 +17,7 @@ impl Variables {
     /// Replaces each known `${NAME}` in JSON text, once, and also returns the unknown names.
     ///
     /// Inside a string the value is escaped. Outside, it goes in as it is, so that it can be a
-    /// number or a list.
+    /// number or a list. `$${NAME}` is the text `${NAME}`, as a `gsub` processor may need it.
     pub(crate) fn expand(&self, text: &str, index: &str) -> (String, BTreeSet<String>) {
         let mut out = String::with_capacity(text.len());
         let mut unknown = BTreeSet::new();
@@ -25,6 +25,13 @@ impl Variables {
         let mut escaped = false;
         let mut rest = text;
         while let Some(next) = rest.chars().next() {
+            if let Some(literal) = rest.strip_prefix('$')
+                && let Some((_, after)) = reference(literal)
+            {
+                out.push_str(&literal[..literal.len() - after.len()]);
+                rest = after;
+                continue;
+            }
             if let Some((name, after)) = reference(rest) {
                 if let Some(value) = self.get(name, index) {
                     if in_string {
@@ -53,10 +60,15 @@ impl Variables {
     }
 }
 
-/// The name in a leading `${NAME}`, and what follows it.
+/// The name in a leading `${NAME}`, and what follows it. Only `$INDEX` needs no braces, since any
+/// other `$word` may belong to a script.
 fn reference(text: &str) -> Option<(&str, &str)> {
+    let is_in_name = |c: char| c.is_ascii_alphanumeric() || c == '_';
+    if let Some(rest) = text.strip_prefix("$INDEX").filter(|rest| !rest.starts_with(is_in_name)) {
+        return Some(("INDEX", rest));
+    }
     let text = text.strip_prefix("${")?;
-    let (name, rest) = text.split_at(text.find(|c: char| !c.is_ascii_alphanumeric() && c != '_')?);
+    let (name, rest) = text.split_at(text.find(|c| !is_in_name(c))?);
     let well_formed = name.starts_with(|c: char| !c.is_ascii_digit());
     well_formed.then_some((name, rest.strip_prefix('}')?))
 }
@@ -94,6 +106,14 @@ mod tests {
         let (text, unknown) = variables.expand("$A ${A} ${C} ${1} ${} ${B.x} ${B", "users");
         assert_eq!(text, "$A ${B} ${C} ${1} ${} ${B.x} ${B");
         assert_eq!(unknown, ["C".to_owned()].into());
+    }
+
+    #[test]
+    fn a_doubled_sign_keeps_the_text_and_scripts_need_none() {
+        let kept = "${{price}} ${{{price}}} $('a', 0) $$ $INDEXED";
+        let (text, unknown) =
+            environment(&[("A", "a")]).expand(&format!("$${{A}} $${{B}} $INDEX {kept}"), "users");
+        assert_eq!((text, unknown.len()), (format!("${{A}} ${{B}} users {kept}"), 0));
     }
 
     #[test]

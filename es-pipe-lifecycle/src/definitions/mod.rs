@@ -20,9 +20,10 @@ mod source;
 pub(crate) mod strict;
 pub mod table;
 mod target;
+mod templated;
 
 pub(crate) use dependencies::Dependency;
-pub(crate) use dialect::flatten;
+pub(crate) use dialect::{drop_local, flatten};
 pub(crate) use index::{DEFAULT_PIPELINE, FINAL_PIPELINE, IndexDefinition};
 pub use plan::Carry;
 pub(crate) use plan::{Creation, DefinitionPlan, PlannedTarget, Wanted};

@@ -103,7 +103,8 @@ impl Load {
         self
     }
 
-    /// Gives `${name}` a value in the definitions. It outranks `${INDEX}` and the environment.
+    /// Gives `${name}` a value in the definitions. It outranks `${INDEX}` and the environment. A
+    /// name with no value fails the load, and `$${name}` stands for the text `${name}`.
     pub fn variable(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.variables.own.insert(name.into(), value.into());
         self
@@ -146,7 +147,7 @@ impl Load {
     }
 
     /// Adjusts the runner for each [`Pass`] over the data: transforms, batch sizes, rejects and
-    /// observers. Add the same transforms in both passes, and no checkpoint.
+    /// observers. Add the same transforms in every pass, and no checkpoint.
     pub fn configure(
         mut self,
         configure: impl FnMut(Pipeline, Pass) -> Result<Pipeline> + Send + 'static,
@@ -216,6 +217,14 @@ impl Load {
         self
     }
 
+    /// Whether a delete, a flush or a nuke goes ahead without first loading the data into a trial
+    /// index, and without a lock if none can be made. Documents that the server refuses are then
+    /// found only when the old ones are gone.
+    pub fn in_place(mut self, in_place: bool) -> Self {
+        self.options.in_place = in_place;
+        self
+    }
+
     /// The enrich policies to execute once the data is searchable.
     pub fn enrich(mut self, enrich: Enrich) -> Self {
         self.options.enrich = enrich;
@@ -236,15 +245,14 @@ impl Load {
     }
 
     /// Fails a load of fewer documents, before it replaces anything. The default is 1 where there
-    /// is something to replace.
+    /// is something to replace. With 0, a sync that has no data may create a missing index.
     pub fn min_docs(mut self, documents: u64) -> Self {
         self.options.min_docs = Some(documents);
         self
     }
 
     /// Fails a load that would lose more than this share of the documents, from 0 to 1, before it
-    /// replaces anything. Without it, losing over half gets a warning, and the generation that was
-    /// live is not pruned.
+    /// replaces anything. By default, an index of 100 or more may lose half.
     pub fn max_shrink(mut self, share: f64) -> Self {
         self.options.max_shrink = Some(share);
         self

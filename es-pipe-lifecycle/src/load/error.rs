@@ -28,15 +28,18 @@ pub enum LoadErrorKind {
 impl LoadErrorKind {
     pub(super) fn of(step: &Step) -> Self {
         match step.0 {
-            Op::ReadData | Op::Load(_) | Op::Count { .. } | Op::CheckUnwritten { .. } => {
-                Self::BulkFailure
-            }
+            Op::ReadData
+            | Op::TryData(_)
+            | Op::Load(_)
+            | Op::Count { .. }
+            | Op::CheckUnwritten { .. } => Self::BulkFailure,
             Op::ExecutePolicy { .. } => Self::EnrichExecution,
             Op::Lock { .. }
             | Op::CheckAlone { .. }
             | Op::CountOld { .. }
             | Op::BlockWrites { .. }
             | Op::CheckIndex { .. }
+            | Op::CheckAliases { .. }
             | Op::DeleteIndex { .. }
             | Op::Flush { .. }
             | Op::CreateIndex { .. }

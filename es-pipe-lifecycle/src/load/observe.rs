@@ -13,9 +13,11 @@ use serde_json::Value;
 
 use super::generation::Generation;
 use super::options::{DataAction, Enrich, Options};
+use super::schedule::created_index;
 use super::state::{ClusterState, Index, Kind, Named, PipelineUse};
 use crate::declared::settings::{self, PIPELINE_SETTINGS};
 use crate::declared::{Declared, Object, pipeline};
+use crate::definitions::IndexDefinition;
 
 pub(super) async fn state(
     cluster: &Cluster,
@@ -64,6 +66,11 @@ pub(super) async fn state(
         state.transforms = transforms(cluster, &declared.transforms).await?;
     }
     state.now = Timestamp::now();
+    let removes_index = options.nuke || (deletes && !options.alias);
+    let has_trial = removes_index && options.action.is_some() && !options.in_place;
+    if let Some(created) = created_index(options, declared, &state).filter(|_| has_trial) {
+        state.templated = IndexDefinition::of_templates(cluster, &created).await?;
+    }
     Ok(state)
 }
 

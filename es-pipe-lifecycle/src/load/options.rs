@@ -44,6 +44,7 @@ pub(super) struct Options {
     pub(super) keep_last: usize,
     pub(super) nuke: bool,
     pub(super) merge: bool,
+    pub(super) in_place: bool,
     pub(super) rollback: bool,
     pub(super) sync: bool,
     pub(super) enrich: Enrich,

@@ -49,11 +49,11 @@ impl Plan {
         mut data: Data,
     ) -> Result<Self, LoadError> {
         let invalid = |error| LoadError::new(InvalidOptions, error);
-        let mut warnings = options.settle(&definitions, data.input.is_some()).map_err(invalid)?;
+        let warnings = options.settle(&definitions, data.input.is_some()).map_err(invalid)?;
         let index = options.index.clone();
         let read = tokio::task::spawn_blocking(move || definitions.read(&index, &variables)).await;
-        let mut declared = read.map_err(Into::into).and_then(|read| read).map_err(invalid)?;
-        warnings.append(&mut declared.warnings);
+        let declared = read.map_err(Into::into).and_then(|read| read).map_err(invalid)?;
+
         let alias = options.alias.then(|| options.index.clone());
         let mut report = LoadReport { alias, ..LoadReport::default() };
         warnings.into_iter().for_each(|warning| report.warn(warning));
@@ -137,7 +137,7 @@ impl Plan {
             if let Op::CountOld { indices, .. } = &step.0 {
                 let counting = self.cluster.count(indices);
                 let counted = self.data.stop.clone().unless_stopped(counting).await;
-                self.size.replaces(counted)?.inspect(|warning| tracing::warn!("{warning}"));
+                self.size.replaces(counted)?;
             }
         }
         let (report, documents) = self.data.check(&self.cluster, &self.options, false).await?;

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use super::generation::Generation;
 use super::inherited::Inherited;
 use crate::declared::Object;
+use crate::definitions::IndexDefinition;
 
 /// A part that the options make irrelevant is left empty.
 #[derive(Debug, Clone, Default)]
@@ -17,6 +18,8 @@ pub(super) struct ClusterState {
     /// The indices that the data is read from, and the id of each if the login may see it.
     pub(super) sources: BTreeMap<String, Option<String>>,
     pub(super) inherited: Option<Inherited>,
+    /// What the templates that the login may see give the index that the load creates.
+    pub(super) templated: IndexDefinition,
     /// The replicas for an index that declares none. `None` leaves it to the server.
     pub(super) replicas: Option<u32>,
     /// `None` if they were not read.
@@ -105,6 +108,11 @@ impl Named {
     pub(super) fn alias_options(&self) -> Object {
         let model = self.write_index().or(self.indices.last());
         model.map(|index| index.alias.clone()).unwrap_or_default()
+    }
+
+    /// The routing that the alias gives each write.
+    pub(super) fn index_routing(&self) -> Option<String> {
+        self.alias_options().get("index_routing")?.as_str().map(Into::into)
     }
 
     pub(super) fn names(&self) -> Vec<String> {

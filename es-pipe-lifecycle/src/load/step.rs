@@ -36,6 +36,12 @@ pub(super) enum Op {
         name: String,
         body: Value,
     },
+    /// Puts an index's aliases again as they are, which takes the right that its successor needs.
+    CheckAliases {
+        index: String,
+        aliases: Object,
+    },
+    TryData(Trial),
     /// Creates and deletes a stopped twin. `deferred` leaves out the checks that need the source.
     CheckTransform {
         id: String,
@@ -141,12 +147,24 @@ pub(super) struct Destination {
     pub(super) index: String,
     /// The alias's routing, for a generation that is loaded before it has the alias.
     pub(super) routing: Option<String>,
+    /// A pipeline for the requests to name.
+    pub(super) pipeline: Option<String>,
     /// The documents have been through the index's default pipeline already.
     pub(super) skips_default_pipeline: bool,
     /// A final pipeline that the documents have been through already.
     pub(super) past_final_pipeline: Option<String>,
     /// The mappings of their source, if it may hold documents that those would now refuse.
     pub(super) source_mappings: Option<Object>,
+}
+
+/// A load into an index beside the real one, which shows that the server accepts the data.
+#[derive(Debug, Clone, PartialEq)]
+pub(super) struct Trial {
+    /// It names the real index, for which the trial index will stand.
+    pub(super) to: Destination,
+    pub(super) body: Value,
+    /// Copies of the pipelines that the run has yet to put, under names of their own.
+    pub(super) pipelines: Object,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -158,8 +176,6 @@ pub(super) struct AliasMove {
     /// Whether `to` is this run's own generation, as against one that was live before.
     pub(super) is_new: bool,
     pub(super) reorders: Vec<Reorder>,
-    /// Whether the other aliases of `from` move too.
-    pub(super) with_other_aliases: bool,
 }
 
 impl AliasMove {
@@ -218,6 +234,12 @@ impl fmt::Display for Step {
             Op::BlockWrites { index } => write!(f, "block writes to {index}"),
             Op::CheckUnwritten { indices } => write!(f, "confirm that {indices} has not changed"),
             Op::CheckIndex { .. } => write!(f, "try the settings and mappings on an empty index"),
+            Op::CheckAliases { index, .. } => {
+                write!(f, "confirm that {index} can keep its aliases")
+            }
+            Op::TryData(trial) => {
+                write!(f, "load the data into a trial index beside {}", trial.to.index)
+            }
             Op::CheckPipeline { name, .. } => write!(f, "check pipeline {name}"),
             Op::CheckTransform { id, .. } => write!(f, "check transform {id}"),
             Op::DeleteIndex { name } => write!(f, "delete index {name}"),

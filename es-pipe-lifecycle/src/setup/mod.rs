@@ -10,6 +10,7 @@ use serde_json::Value;
 
 pub use self::pipeline::IngestPipeline;
 pub use self::template::Template;
+use crate::backup::RestorePlan;
 use crate::copy::CopyTargets;
 use es_pipe_client::cluster::Cluster;
 
@@ -32,6 +33,7 @@ pub struct Setup {
     template: Option<Template>,
     pipeline: Option<IngestPipeline>,
     copy: Option<CopyTargets>,
+    restore: Option<RestorePlan>,
 }
 
 impl Setup {
@@ -59,7 +61,15 @@ impl Setup {
             }
             _ => {}
         }
-        Ok(Self { sink, template, pipeline, copy: None })
+        Ok(Self { sink, template, pipeline, copy: None, restore: None })
+    }
+
+    /// Refuses to begin a restore that does not pass its plan's check.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_restore(mut self, plan: Option<RestorePlan>) -> Self {
+        self.restore = plan;
+        self
     }
 
     /// Also readies the targets of a copy or a restore.
@@ -78,6 +88,10 @@ impl Sink for Setup {
     }
 
     async fn open(&mut self, context: &SinkContext) -> Result<()> {
+        let has_begun = context.is_continued() || context.expects_replays();
+        if let Some(plan) = self.restore.as_ref().filter(|_| !has_begun) {
+            plan.check()?;
+        }
         let cluster = Cluster::new(self.sink.client().clone(), context.retry_policy().clone());
         // Each is taken, since a source that loses its snapshot has the sink opened again.
         let template = self.template.take();

@@ -7,6 +7,7 @@ mod destination;
 mod encoder;
 mod format;
 mod growing_table;
+mod job_files;
 mod name;
 mod named_files;
 mod output;
@@ -26,6 +27,7 @@ pub use format::OutputFormat;
 #[cfg(feature = "parquet")]
 #[cfg(feature = "loki")]
 pub(crate) use format::reject_unless_document;
+pub use job_files::JobFiles;
 pub use name::FileName;
 pub use named_files::NamedFiles;
 pub use rejects::RejectsFile;

@@ -13,8 +13,9 @@ use serde_json::{Value, json};
 use super::compression::Compression;
 use super::destination::{Output, SavedOutput};
 use super::format::reject_unless_document;
+use super::job_files::JobFiles;
 use super::output::{BlockingOutput, Encoder, cannot_write};
-use super::paths::{self, Inputs};
+use super::paths;
 use super::sink::changed;
 use super::{FileName, OutputFormat};
 
@@ -44,7 +45,7 @@ const MOST_FILES: usize = 10_000;
 pub struct NamedFiles {
     name: FileName,
     format: OutputFormat,
-    inputs: Inputs,
+    inputs: JobFiles,
     context: SinkContext,
     files: BlockingOutput<Files>,
 }
@@ -52,7 +53,7 @@ pub struct NamedFiles {
 /// Its methods block.
 struct Files {
     encoder: Encoder,
-    inputs: Inputs,
+    inputs: JobFiles,
     is_resumable: bool,
     /// Each with its state, unless it has been written since that was taken.
     begun: BTreeMap<PathBuf, (Output, Option<Value>)>,
@@ -75,7 +76,7 @@ impl NamedFiles {
     /// would go to one of them, under any name.
     #[must_use]
     pub fn with_inputs(mut self, paths: impl IntoIterator<Item: Into<PathBuf>>) -> Self {
-        self.inputs = Inputs::new(paths);
+        self.inputs = JobFiles::reading(paths);
         self
     }
 }

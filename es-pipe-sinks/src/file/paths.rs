@@ -5,7 +5,6 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use es_pipe_core::{Error, Result};
 use same_file::Handle;
 
 /// The last extension, in lower case.
@@ -77,47 +76,4 @@ pub(super) fn ensure_in_place(file: &File, path: &Path) -> io::Result<()> {
         return Ok(());
     }
     Err(io::Error::other(format!("{} was removed or replaced during the run", path.display())))
-}
-
-/// The files that a run reads, where `-` is stdin.
-#[derive(Debug, Clone, Default)]
-pub(super) struct Inputs(Vec<PathBuf>);
-
-impl Inputs {
-    pub(super) fn new(paths: impl IntoIterator<Item: Into<PathBuf>>) -> Self {
-        Self(paths.into_iter().map(Into::into).collect())
-    }
-
-    /// Refuses an output that is one of the inputs, under any name.
-    pub(super) fn refuse_path(&self, output: &Path) -> Result<()> {
-        self.refuse(regular_file(output), &output.to_string_lossy())
-    }
-
-    /// Refuses a stdout that is redirected to one of the inputs.
-    pub(super) fn refuse_stdout(&self) -> Result<()> {
-        // A terminal is both stdin and stdout, and rightly so.
-        let is_file = |out: &Handle| out.as_file().metadata().is_ok_and(|found| found.is_file());
-        self.refuse(Handle::stdout().ok().filter(is_file), "stdout")
-    }
-
-    fn refuse(&self, output: Option<Handle>, name: &str) -> Result<()> {
-        let Some(output) = output else { return Ok(()) };
-        for input in &self.0 {
-            let (handle, input) = match input.to_str() {
-                Some("-") => (Handle::stdin().ok(), "stdin".into()),
-                _ => (regular_file(input), input.to_string_lossy()),
-            };
-            if handle.as_ref() == Some(&output) {
-                return Err(Error::usage(format!(
-                    "cannot write {name}: it is also an input ({input}); write to another file"
-                )));
-            }
-        }
-        Ok(())
-    }
-}
-
-/// Anything else is left unopened, as opening a pipe waits for its other end.
-fn regular_file(path: &Path) -> Option<Handle> {
-    path.is_file().then(|| Handle::from_path(path).ok())?
 }

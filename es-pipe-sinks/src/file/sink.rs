@@ -14,8 +14,9 @@ use super::OutputFormat;
 use super::compression::Compression;
 use super::destination::Output;
 use super::format::reject_unless_document;
+use super::job_files::JobFiles;
 use super::output::{BlockingOutput, Encoder, cannot_write};
-use super::paths::{self, Inputs};
+use super::paths;
 
 /// Writes records to a file, in input order.
 ///
@@ -46,7 +47,7 @@ pub struct FileSink {
     /// The path with this shard's index in it, once that is known.
     name: PathBuf,
     format: Option<OutputFormat>,
-    inputs: Inputs,
+    inputs: JobFiles,
     resend: Resend,
     context: SinkContext,
     output: BlockingOutput<Output>,
@@ -60,7 +61,7 @@ impl FileSink {
             name: path.clone(),
             path,
             format: None,
-            inputs: Inputs::default(),
+            inputs: JobFiles::default(),
             resend: Resend::Safe,
             context: SinkContext::default(),
             output: BlockingOutput::closed(),
@@ -78,7 +79,7 @@ impl FileSink {
     /// file is one of them, under any name.
     #[must_use]
     pub fn with_inputs(mut self, paths: impl IntoIterator<Item: Into<PathBuf>>) -> Self {
-        self.inputs = Inputs::new(paths);
+        self.inputs = JobFiles::reading(paths);
         self
     }
 

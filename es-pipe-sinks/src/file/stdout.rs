@@ -10,8 +10,8 @@ use serde_json::json;
 use super::OutputFormat;
 use super::format::reject_unless_document;
 use super::growing_table::{GrowingTable, HeldTable};
+use super::job_files::JobFiles;
 use super::output::{BlockingOutput, Encoder, cannot_write};
-use super::paths::Inputs;
 
 /// Writes records to stdout, in input order, as they come.
 ///
@@ -31,7 +31,7 @@ use super::paths::Inputs;
 #[derive(Debug)]
 pub struct StdoutSink {
     format: OutputFormat,
-    inputs: Inputs,
+    inputs: JobFiles,
     output: BlockingOutput<(Encoder, Option<HeldTable>)>,
 }
 
@@ -40,7 +40,7 @@ impl StdoutSink {
     pub fn new() -> Self {
         Self {
             format: OutputFormat::ndjson(),
-            inputs: Inputs::default(),
+            inputs: JobFiles::default(),
             output: BlockingOutput::closed(),
         }
     }
@@ -56,7 +56,7 @@ impl StdoutSink {
     /// is redirected to one of them, which would feed the run its own output without end.
     #[must_use]
     pub fn with_inputs(mut self, paths: impl IntoIterator<Item: Into<PathBuf>>) -> Self {
-        self.inputs = Inputs::new(paths);
+        self.inputs = JobFiles::reading(paths);
         self
     }
 }

@@ -103,7 +103,8 @@ impl Endpoint for Backups {
             store,
             part_size,
             needs_definitions: options.take()(WithDefinitions(None)).0 == Some(true),
-            own_files: options.own_files.clone(),
+            own_files: options.files.side_files(),
+            max_shrink: options.max_shrink,
             retry: options.retry.clone(),
             handover: Arc::default(),
         })))
@@ -178,6 +179,7 @@ struct BackupOutput {
     part_size: usize,
     needs_definitions: bool,
     own_files: Vec<PathBuf>,
+    max_shrink: Option<f64>,
     retry: RetryPolicy,
     handover: Arc<Handover>,
 }
@@ -233,6 +235,7 @@ impl Output for BackupOutput {
             self.part_size,
             origin,
             self.needs_definitions,
+            self.max_shrink,
             handover,
         )?))
     }

@@ -1,11 +1,10 @@
 //! An object in a bucket as the output. As inputs, objects are [files](super::file).
 
-use std::path::Path;
 use std::sync::Arc;
 
 use es_pipe_client::store::{Access, Bucket, is_bucket};
 use es_pipe_core::plumbing::SHARD_PLACEHOLDER;
-use es_pipe_core::{Error, Remedy, Result, Shard, Sink, Source, async_trait};
+use es_pipe_core::{Error, Result, Shard, Sink, Source, async_trait};
 use es_pipe_sinks::bucket::{ObjectSink, Staged, also_an_input};
 use es_pipe_sources::FileSource;
 use es_pipe_sources::bucket::find_files;
@@ -32,11 +31,7 @@ impl Endpoint for Objects {
         if !is_bucket(address) {
             return Ok(None);
         }
-        if options.own_files.iter().any(|own| own == Path::new(address)) {
-            let error =
-                Error::usage("the job keeps its rejects or checkpoint at the output's address");
-            return Err(error.with_remedy(Remedy::SetTo("rejects", "ANOTHER-FILE".into())));
-        }
+        options.files.set_output(address);
         options.output_site = Site::Local;
         let has_fields = address.replace(SHARD_PLACEHOLDER, "").contains('{');
         if has_fields || Layout::is_made_last(address.as_ref(), options)? {

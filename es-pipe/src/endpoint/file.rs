@@ -101,19 +101,16 @@ impl Endpoint for Files {
         }
         let builder = FileSource::builder(addresses);
         let builder = builder.connection(options.input_connection(None, Login::Withheld));
-        let builder = options.own_files.iter().fold(builder, FileSourceBuilder::exclude);
+        let own_files = options.files.side_files();
+        let builder = own_files.iter().fold(builder, FileSourceBuilder::exclude);
         let mut builder = options.take()(builder);
         let mut objects = Vec::new();
         for address in addresses.iter().filter(|address| is_bucket(address)) {
-            let files = find_files(address, &options.own_files, &options.buckets).await?;
+            let files = find_files(address, &own_files, &options.buckets).await?;
             objects.extend(files.iter().map(|file| file.address()));
             builder = builder.remote(address, files);
         }
-        if options.own_files.iter().any(|own| objects.iter().any(|object| own == Path::new(object)))
-        {
-            let error = Error::usage("the rejects would go to an object that is also an input");
-            return Err(error.with_remedy(Remedy::SetTo("rejects", "ANOTHER-FILE".into())));
-        }
+        options.files.add_inputs(&objects);
         let found = tokio::task::spawn_blocking(|| builder.build()).await??;
         Ok(Some(Box::new(FileInput { objects, ..FileInput::from(found) })))
     }

@@ -43,7 +43,7 @@ impl Endpoint for Names {
             layout: Layout::take(path, options)?,
             path: path.into(),
             shard: options.shard,
-            own_files: options.own_files.clone(),
+            own_files: options.files.side_files(),
         })))
     }
 }

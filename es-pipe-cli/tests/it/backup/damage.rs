@@ -88,7 +88,11 @@ async fn a_backup_that_fails_leaves_the_previous_one_whole() {
         Reply::new(200, numbered(downloads))
     });
     let url = format!("{}/a.ndjson", changing.url());
-    sandbox.run([&url, "nightly/", "--verify"]).await.exits(1).says("not verified");
+    sandbox
+        .run([&url, "nightly/", "--verify", "--max-shrink", "100%"])
+        .await
+        .exits(1)
+        .says("not verified");
     is_unharmed().await;
 }
 

@@ -1,6 +1,7 @@
 //! Backups in a folder: making, restoring and verifying them.
 
 mod damage;
+mod replacing;
 mod restore;
 mod resume;
 
@@ -81,7 +82,7 @@ async fn a_new_backup_takes_the_place_of_the_old_and_leaves_other_files_alone() 
     let sandbox = in_ten_parts().await;
     let notes = sandbox.write("nightly/2025/notes.txt", "mine");
     sandbox.write("b.ndjson", numbered(3));
-    sandbox.run(["b.ndjson", "nightly/"]).await.exits(0);
+    sandbox.run(["b.ndjson", "nightly/", "--max-shrink", "100%"]).await.exits(0);
 
     assert_eq!(sandbox.run(["nightly", "-"]).await.exits(0).stdout, numbered(3));
     let mut expected = parts(&sandbox, "nightly");

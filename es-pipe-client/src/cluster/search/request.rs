@@ -39,11 +39,14 @@ impl SearchBuilder {
         request
     }
 
-    fn unfiltered(&self, mut request: Request) -> Request {
-        if self.has_search_pipelines {
-            request = without_pipeline(request);
-        }
-        request.query("allow_partial_search_results", false)
+    /// Keeps an index's default search pipeline off any request that searches, as a delete by
+    /// query does.
+    pub fn past_search_pipeline(&self, request: Request) -> Request {
+        if self.has_search_pipelines { without_pipeline(request) } else { request }
+    }
+
+    fn unfiltered(&self, request: Request) -> Request {
+        self.past_search_pipeline(request).query("allow_partial_search_results", false)
     }
 }
 

@@ -7,8 +7,8 @@ mod tests;
 use es_pipe_client::{ClusterInfo, Flavor, Version};
 use serde_json::{Map, Value, json};
 
-pub(crate) use self::settings::flatten;
-use self::settings::{drop_local, is_under};
+use self::settings::is_under;
+pub(crate) use self::settings::{drop_local, flatten};
 
 pub(crate) type Object = Map<String, Value>;
 

@@ -40,7 +40,7 @@ const NOT_COPIED: &[&str] = &[
 ];
 
 /// Takes out the settings that no copy of their index should have.
-pub(super) fn drop_local(settings: &mut Object) {
+pub(crate) fn drop_local(settings: &mut Object) {
     settings.retain(|name, value| {
         let is_mounted = name == "index.store.type"
             && value.as_str().is_some_and(|store| store.ends_with("snapshot"));

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::index;
+use crate::declared::Object;
 use crate::load::error::refused;
 use crate::load::polling::Polling;
 use crate::load::step::AliasMove;
@@ -61,7 +62,7 @@ pub(super) async fn point(
     mark: &str,
     kept: Option<&str>,
 ) -> Result<()> {
-    let AliasMove { alias, from, to, is_new, reorders, with_other_aliases } = the_move;
+    let AliasMove { alias, from, to, is_new, reorders } = the_move;
     if *is_new && !has_alias(cluster, to, mark).await? {
         return refused(format!("{to} was deleted or changed during the load; run it again"));
     }
@@ -79,17 +80,14 @@ pub(super) async fn point(
         actions.extend(it.old_alias.iter().map(|old| action("remove", &it.generation, old)));
         actions.push(action("add", &it.generation, &it.new_alias));
     }
-    for old in named.indices.iter().filter(|_| *with_other_aliases) {
+    for old in &named.indices {
         let others = old.other_aliases.iter();
         for (other, options) in others.filter(|(other, _)| !generation::is_own_alias(alias, other))
         {
             if !the_move.replaces_index() {
                 actions.push(action("remove", &old.name, other));
             }
-            let mut add = options.clone();
-            add["index"] = to.as_str().into();
-            add["alias"] = other.as_str().into();
-            actions.push(json!({ "add": add }));
+            actions.push(add_action(to, other, options));
         }
     }
     actions.extend(from.iter().map(|old| match the_move.replaces_index() {
@@ -109,6 +107,20 @@ pub(super) async fn point(
         now if now == *from => Err(error),
         _ => Err(overtaken()),
     }
+}
+
+fn add_action(index: &str, alias: &str, options: &Value) -> Value {
+    let mut add = options.clone();
+    add["index"] = index.into();
+    add["alias"] = alias.into();
+    json!({ "add": add })
+}
+
+/// Gives `index` each of these aliases, with its options.
+pub(super) async fn put_all(cluster: &Cluster, index: &str, aliases: &Object) -> Result<()> {
+    let actions = aliases.iter().map(|(alias, options)| add_action(index, alias, options));
+    let body = json!({ "actions": Value::from_iter(actions) });
+    cluster.change(cluster.post(["_aliases"]).json(&body)).await
 }
 
 /// Clones `index`, whose writes are blocked. Returns a warning if the cluster or the login cannot.
@@ -151,8 +163,10 @@ pub(super) async fn prune(
         while statistics(cluster, generation).await?.is_some_and(is_read) && polling.again().await {
         }
     }
-    if has_alias(cluster, generation, alias).await? {
-        return Ok(Some(format!("{generation} stays, since the alias points at it now")));
+    let aliases = observe::aliases(cluster, generation).await?.into_values().flatten();
+    let in_use: Vec<_> = aliases.filter(|name| !generation::is_own_alias(alias, name)).collect();
+    if let Some(name) = in_use.first() {
+        return Ok(Some(format!("{generation} stays, since the alias {name} points at it")));
     }
     index::delete(cluster, generation).await.map(|()| None)
 }

@@ -7,6 +7,7 @@ use es_pipe_client::cluster::{Cluster, write_block};
 use es_pipe_core::{Error, ErrorKind, Report, Result};
 
 use super::lock::{self, Lock};
+use super::trial::{self, Traces};
 use super::writes::{self, LastWrites};
 use super::{alias, index};
 use crate::definitions::final_pipeline::PausedPipelines;
@@ -26,10 +27,11 @@ pub(in crate::load) struct Applier {
     pub(super) cluster: Cluster,
     pub(super) options: Options,
     pub(super) data: Data,
-    size: SizeLimits,
+    pub(super) size: SizeLimits,
     pub(super) report: LoadReport,
     pub(super) steps: VecDeque<Step>,
     pub(super) lock: Lock,
+    pub(super) trial: Traces,
     /// The mark of this run's generation.
     pub(super) mark: String,
     /// The generation that this run has created and not yet tried to publish.
@@ -60,6 +62,7 @@ impl Applier {
             steps: std::mem::take(&mut report.left).into(),
             lock: Lock::of(&cluster, &options.index),
             mark: generation::new_mark(&options.index),
+            trial: Traces::default(),
             unpublished: None,
             kept_generation: None,
             paused: PausedPipelines::default(),
@@ -89,9 +92,7 @@ impl Applier {
             cluster.refresh(indices).await?;
             cluster.count(indices).await
         };
-        let uncounted = self.size.replaces(counting.await)?;
-        self.warn_of(uncounted);
-        Ok(())
+        self.size.replaces(counting.await)
     }
 
     pub(super) async fn read_data(&mut self) -> Result<()> {
@@ -121,7 +122,11 @@ impl Applier {
             Some(error) if error.kind() != ErrorKind::Rejected => return Err(error),
             rejected => rejected,
         };
-        let Err(too_many) = data::check_rejects(report, &self.options, None) else { return Ok(()) };
+        let Err(too_many) = data::check_rejects(report, &self.options, None) else {
+            // A generation has the data for good only once it is live.
+            self.trial.is_only_copy &= self.unpublished.is_some();
+            return Ok(());
+        };
         if self.unpublished.is_some() {
             return Err(too_many);
         }
@@ -193,7 +198,10 @@ impl Applier {
             alias::point(&self.cluster, the_move, &self.mark, self.kept_generation.as_deref())
                 .await;
         match &moved {
-            Ok(()) => self.blocked = None,
+            Ok(()) => {
+                self.blocked = None;
+                self.trial.is_only_copy = false;
+            }
             Err(error) if error.kind() == ErrorKind::JobTaken => self.unpublished = unpublished,
             Err(_) => {}
         }
@@ -226,8 +234,38 @@ impl Applier {
                 ));
             }
         }
+        self.clean_up_trial().await;
         if !succeeds(self.lock.release()).await {
             self.report.warn("the lock stays, until the next load takes it over".into());
+        }
+    }
+
+    async fn clean_up_trial(&mut self) {
+        let cluster = self.cluster.clone();
+        if !succeeds(self.delete_trial_pipelines()).await {
+            let names = self.trial.pipelines.join(", ");
+            self.report.warn(format!("the trial's pipelines stay: {names}"));
+        }
+        let has_replaced = self.report.left.is_empty()
+            && self.report.done.iter().any(|step| matches!(step.0, Op::Lock { .. }));
+        match self.trial.index.take() {
+            Some(name) if self.trial.is_only_copy => {
+                self.report.warn(format!(
+                    "the hidden index {name} keeps the new data until the next load"
+                ));
+            }
+            Some(name) => {
+                if !succeeds(index::delete(&cluster, &name)).await {
+                    self.report.warn(format!("the hidden index {name} stays until the next load"));
+                }
+            }
+            // A killed run may have left one, although this run needed none.
+            None if has_replaced => {
+                for name in trial::names(&self.options.index) {
+                    succeeds(index::delete(&cluster, &name)).await;
+                }
+            }
+            None => {}
         }
     }
 }

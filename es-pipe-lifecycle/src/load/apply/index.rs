@@ -25,7 +25,7 @@ pub(super) async fn create(
     if repeated && reply.is_error(ALREADY_EXISTS) {
         return Ok(());
     }
-    if !reply.error().is_some_and(|error| error.reason().contains("creates data streams only")) {
+    if !is_for_streams_only(&reply) {
         return started(reply);
     }
     if !or_stream {
@@ -55,26 +55,9 @@ pub(super) async fn delete(cluster: &Cluster, name: &str) -> Result<()> {
     cluster.change_if_found(cluster.delete([name])).await
 }
 
-/// Has the server create an index from `body`, and deletes it again.
-pub(super) async fn try_out(cluster: &Cluster, index: &str, body: &Value) -> Result<()> {
-    // The dot keeps it clear of templates for `INDEX-*`, and of data streams such as `logs-*-*`.
-    let mut trial = format!("{index}.es_pipe_trial");
-    let mut reply = cluster.send(cluster.put([&trial]).json(body)).await?;
-    if reply.status() == 403 {
-        // A loader's usual grant is on `INDEX` and `INDEX-*`.
-        trial = format!("{index}-es_pipe_trial");
-        reply = cluster.send(cluster.put([&trial]).json(body)).await?;
-    }
-    let trial = trial.as_str();
-    if reply.is_error(ALREADY_EXISTS) {
-        // An interrupted trial left it.
-        delete(cluster, trial).await?;
-        reply = cluster.send(cluster.put([trial]).json(body)).await?;
-    }
-    if reply.is_success() {
-        delete(cluster, trial).await?;
-    }
-    started(reply)
+/// Whether a create was refused because a template keeps the name for a data stream.
+pub(super) fn is_for_streams_only(reply: &Reply) -> bool {
+    reply.error().is_some_and(|error| error.reason().contains("creates data streams only"))
 }
 
 pub(super) async fn flush(cluster: &Cluster, index: &str) -> Result<()> {
@@ -85,6 +68,7 @@ pub(super) async fn flush(cluster: &Cluster, index: &str) -> Result<()> {
         .query("max_docs", FLUSH_CHUNK)
         .json(&json!({ "query": { "match_all": {} } }))
         .timeout(SLOW.max(cluster.timeout()));
+    let request = cluster.searches(index).await?.past_search_pipeline(request);
     let mut rounds_with_conflicts = 0;
     loop {
         // The query sees only what is refreshed.

@@ -4,14 +4,14 @@
 //! every second, and another run takes it over once that stops. Each write names the version that
 //! it replaces, so a holder that was only slow finds out, and fails.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use es_pipe_client::Reply;
 use es_pipe_client::cluster::{ALREADY_EXISTS, Cluster};
 use es_pipe_core::{Error, ErrorKind, Result};
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::index;
@@ -25,6 +25,9 @@ const SILENCE: Duration = Duration::from_secs(10);
 pub(super) struct Lock {
     cluster: Cluster,
     index: String,
+    /// The name that it has instead, where a template keeps the usual one for a data stream.
+    other_index: Arc<OnceLock<String>>,
+    guarded: String,
     run: String,
     role: Arc<Mutex<Role>>,
 }
@@ -60,18 +63,27 @@ pub(super) fn overtaken() -> Error {
 
 impl Lock {
     pub(super) fn of(cluster: &Cluster, index: &str) -> Self {
-        let index = format!("{index}-es_pipe_lock");
-        let run = format!("{:016x}", fastrand::u64(..));
-        Self { cluster: cluster.clone(), index, run, role: Arc::new(Mutex::new(Role::None)) }
+        Self {
+            cluster: cluster.clone(),
+            index: format!("{index}-es_pipe_lock"),
+            other_index: Arc::default(),
+            guarded: index.into(),
+            run: format!("{:016x}", fastrand::u64(..)),
+            role: Arc::new(Mutex::new(Role::None)),
+        }
+    }
+
+    fn index(&self) -> &str {
+        self.other_index.get().unwrap_or(&self.index)
     }
 
     fn role(&self) -> std::sync::MutexGuard<'_, Role> {
         self.role.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
     }
 
-    /// Takes the lock until [`release`](Self::release). Where the login or the cluster allows none, it returns
-    /// a warning instead.
-    pub(super) async fn take(&self) -> Result<Option<String>> {
+    /// Takes the lock until [`release`](Self::release). Where the login or the cluster allows none,
+    /// the error is of kind `Denied`.
+    pub(super) async fn take(&self) -> Result<()> {
         let settings = json!({
             "hidden": true,
             "number_of_shards": 1,
@@ -80,23 +92,29 @@ impl Lock {
             "refresh_interval": -1,
         });
         let body = json!({ "settings": settings, "mappings": { "dynamic": false } });
-        let created = self.cluster.send(self.cluster.put([&self.index]).json(&body)).await?;
+        let create = |body: &Value| self.cluster.send(self.cluster.put([self.index()]).json(body));
+        let mut created = create(&body).await?;
+        if index::is_for_streams_only(&created) {
+            self.other_index.get_or_init(|| format!("es_pipe_lock-{}", self.guarded));
+            created = create(&body).await?;
+        }
+        if created.status() == 400 && !created.is_error(ALREADY_EXISTS) {
+            // An old or a serverless cluster lacks some of those settings.
+            created = create(&json!({})).await?;
+        }
         if !created.is_error(ALREADY_EXISTS) {
             if matches!(created.status(), 400 | 403) {
-                return Ok(Some(unlocked(&created.to_error())));
+                return Err(created.to_error().with_kind(ErrorKind::Denied));
             }
             index::started(created)?;
         }
-        match self.claim().await {
-            Err(error) if error.kind() == ErrorKind::Denied => Ok(Some(unlocked(&error))),
-            claimed => claimed.map(|()| None),
-        }
+        self.claim().await
     }
 
     async fn claim(&self) -> Result<()> {
         let found = self.read().await?;
         if found.is_some() {
-            tracing::info!("{} is taken; waiting to see if its run is alive", self.index);
+            tracing::info!("{} is taken; waiting to see if its run is alive", self.index());
             let polling = Polling::for_up_to(SILENCE);
             while polling.again().await {
                 if self.read().await? != found {
@@ -154,7 +172,7 @@ impl Lock {
             return Ok(());
         }
         match self.renew().await {
-            Ok(()) => index::delete(&self.cluster, &self.index).await,
+            Ok(()) => index::delete(&self.cluster, self.index()).await,
             Err(error) if error.kind() == ErrorKind::JobTaken => Ok(()),
             Err(error) => Err(error),
         }
@@ -169,13 +187,13 @@ impl Lock {
     }
 
     async fn read(&self) -> Result<Option<Claim>> {
-        let request = self.cluster.get([&self.index, "_doc", "lock"]).query("routing", 0);
+        let request = self.cluster.get([self.index(), "_doc", "lock"]).query("routing", 0);
         let reply = self.cluster.send(request).await?.success_or(&[404])?;
         reply.is_success().then(|| reply.json()).transpose()
     }
 
     async fn write(&self, replaces: Option<&Claim>) -> Result<Reply> {
-        let request = self.cluster.put([&self.index, "_doc", "lock"]).query("routing", 0);
+        let request = self.cluster.put([self.index(), "_doc", "lock"]).query("routing", 0);
         let request = request.query("pipeline", "_none").json(&json!({ "run": self.run }));
         let request = match replaces {
             Some(it) => request.query("if_seq_no", it.version).query("if_primary_term", it.term),
@@ -183,8 +201,4 @@ impl Lock {
         };
         self.cluster.send(request).await?.success_or(&[409])
     }
-}
-
-fn unlocked(cause: &Error) -> String {
-    format!("there is no lock, so make sure that no other load runs at the same time: {cause:#}")
 }

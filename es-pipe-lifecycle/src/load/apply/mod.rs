@@ -6,9 +6,10 @@ mod enrich;
 mod index;
 mod lock;
 mod transform;
+mod trial;
 mod writes;
 
-use es_pipe_core::{Error, ErrorKind, Result};
+use es_pipe_core::{Error, ErrorKind, Remedy, Result};
 use serde_json::json;
 
 pub(super) use self::applier::Applier;
@@ -41,7 +42,7 @@ impl Applier {
             let taking = async {
                 match &step.0 {
                     // These drain when they are stopped.
-                    Op::ReadData | Op::Load(_) => self.take(&mut step).await,
+                    Op::ReadData | Op::TryData(_) | Op::Load(_) => self.take(&mut step).await,
                     _ => self.data.stop.clone().unless_stopped(self.take(&mut step)).await,
                 }
             };
@@ -77,16 +78,24 @@ impl Applier {
         let alias = &self.options.index.clone();
         match &step.0.clone() {
             Op::ReadData => self.read_data().await?,
+            Op::TryData(trial) => self.try_data(trial).await?,
             Op::Load(destination) => self.load(destination).await?,
-            Op::Lock { .. } => {
-                let unlocked = self.lock.take().await?;
-                self.warn_of(unlocked);
-            }
+            Op::Lock { .. } => match self.lock.take().await {
+                Err(error) if error.kind() != ErrorKind::Denied => return Err(error),
+                Err(error) if !self.options.in_place => {
+                    return Err(error.with_remedy(Remedy::Set("in_place")));
+                }
+                Err(error) => self.report.warn(format!(
+                    "there is no lock, so make sure that no other load runs at the same time: {error:#}"
+                )),
+                Ok(()) => {}
+            },
             Op::CountOld { indices, is_source } => self.count_old(indices, *is_source).await?,
             Op::CheckAlone { index } => self.check_alone(index).await?,
             Op::BlockWrites { index } => self.block_writes(index).await?,
             Op::CheckUnwritten { indices } => self.last_writes.check(cluster, indices).await?,
-            Op::CheckIndex { index, body } => index::try_out(cluster, index, body).await?,
+            Op::CheckIndex { index, body } => trial::check_index(cluster, index, body).await?,
+            Op::CheckAliases { index, aliases } => alias::put_all(cluster, index, aliases).await?,
             Op::CheckPipeline { body, .. } => {
                 let trial = json!({ "pipeline": body, "docs": [{ "_source": {} }] });
                 cluster

@@ -29,6 +29,8 @@ pub enum Pass {
     /// To see that it is whole, before anything is deleted. Nothing is sent, so the records that
     /// pass count as filtered.
     Check,
+    /// To store it in a trial index, and so see that the server accepts it.
+    Trial,
     /// To store it.
     Store,
     /// To find the mapping that fits every row of a table. Its rejections come again.
@@ -107,33 +109,27 @@ impl Data {
         if keep && self.input.is_none() {
             let spool = Spool::new(source.info())?;
             source = Box::new(spool.record(source));
-            self.input = Some(Input::Once(Box::new(spool)));
+            self.input = Some(Input::Again(Box::new(move || Ok(Box::new(spool.again())))));
         }
         let census = Arc::<Census>::default();
         let bulk = BulkSink::new(cluster.client.clone(), &options.index)?;
         let sink = DryRun::new(LoadSink::checking(bulk, census.clone()));
-        let first = Arc::new(OnceLock::new());
-        let seen = first.clone();
+
         let pipeline = self.pipeline(source, sink, cluster, options, Pass::Check)?;
-        let pipeline = pipeline.observe(move |event| match event {
-            Event::Rejected(rejection) => _ = seen.get_or_init(|| rejection.to_string()),
-            Event::InputRejected { input, reason, .. } => {
-                _ = seen.set(format!("{input}: {reason}"))
-            }
-            _ => {}
-        });
-        let report = match pipeline.run().await {
-            Ok(report) => report,
-            Err(error)
-                if matches!(error.kind(), ErrorKind::Rejected | ErrorKind::TooManyRejects) =>
-            {
-                error.into_parts().1
-            }
-            Err(error) => return Err(error.into()),
-        };
-        check_rejects(&report, options, first.get())?;
+        let report = run_as_check(pipeline, options).await?;
         self.checked = report.read();
         Ok((report, census.documents()))
+    }
+
+    /// Stores the data in a trial index, and fails if too much is rejected.
+    pub(super) async fn try_out(
+        &mut self,
+        cluster: &Cluster,
+        options: &Options,
+        to: &Destination,
+    ) -> Result<Report> {
+        let pipeline = self.storing(cluster, options, to, Pass::Trial, Arc::default())?;
+        run_as_check(pipeline, options).await
     }
 
     pub(super) async fn store(
@@ -142,19 +138,8 @@ impl Data {
         options: &Options,
         to: &Destination,
     ) -> Result<Stored> {
-        let source = self.source()?;
         let census = Arc::<Census>::default();
-        let mut bulk = BulkSink::new(cluster.client.clone(), &to.index)?.with_merge(options.merge);
-        if let Some(origin) = self.origin(cluster) {
-            bulk = keeping_ids_apart(bulk, &origin);
-        }
-        if to.skips_default_pipeline {
-            bulk.skip_default_pipeline_of(&to.index);
-        }
-        let strict = to.source_mappings.as_ref().and_then(|it| StrictTarget::new(&to.index, it));
-        let sink =
-            StrictSink::new(LoadSink::new(bulk, to, census.clone()), cluster.clone(), strict);
-        let pipeline = self.pipeline(source, sink, cluster, options, Pass::Store)?;
+        let pipeline = self.storing(cluster, options, to, Pass::Store, census.clone())?;
         let (mut error, report) = match pipeline.run().await {
             Ok(report) => (None, report),
             Err(error) => {
@@ -174,6 +159,31 @@ impl Data {
         // A delete counts as written, and takes a document away too.
         let gone = counts.overwritten() + counts.in_doubt() + 2 * census.deletes();
         Ok(Stored { at_least: counts.written().saturating_sub(gone), report, error })
+    }
+
+    fn storing(
+        &mut self,
+        cluster: &Cluster,
+        options: &Options,
+        to: &Destination,
+        pass: Pass,
+        census: Arc<Census>,
+    ) -> Result<Pipeline> {
+        let source = self.source()?;
+        let mut bulk = BulkSink::new(cluster.client.clone(), &to.index)?.with_merge(options.merge);
+        if let Some(origin) = self.origin(cluster) {
+            bulk = keeping_ids_apart(bulk, &origin);
+        }
+        if let Some(pipeline) = &to.pipeline {
+            bulk = bulk.with_pipeline(pipeline);
+        }
+        if to.skips_default_pipeline {
+            bulk.skip_default_pipeline_of(&to.index);
+        }
+        let strict = to.source_mappings.as_ref().and_then(|it| StrictTarget::new(&to.index, it));
+        let sink = LoadSink::new(bulk, to, census);
+        let sink = StrictSink::new(sink, cluster.clone(), strict);
+        self.pipeline(source, sink, cluster, options, pass)
     }
 
     fn source(&mut self) -> Result<Box<dyn Source>> {
@@ -200,6 +210,26 @@ impl Data {
         let pipeline = pipeline.max_rejects(options.max_rejects.unwrap_or(u64::MAX));
         (self.configure)(pipeline.stop_when(self.stop.signal()), pass)
     }
+}
+
+/// Runs a pass that comes before any removal. If too much is rejected, the error has the first.
+async fn run_as_check(pipeline: Pipeline, options: &Options) -> Result<Report> {
+    let first = Arc::new(OnceLock::new());
+    let seen = first.clone();
+    let pipeline = pipeline.observe(move |event| match event {
+        Event::Rejected(rejection) => _ = seen.get_or_init(|| rejection.to_string()),
+        Event::InputRejected { input, reason, .. } => _ = seen.set(format!("{input}: {reason}")),
+        _ => {}
+    });
+    let report = match pipeline.run().await {
+        Ok(report) => report,
+        Err(error) if matches!(error.kind(), ErrorKind::Rejected | ErrorKind::TooManyRejects) => {
+            error.into_parts().1
+        }
+        Err(error) => return Err(error.into()),
+    };
+    check_rejects(&report, options, first.get())?;
+    Ok(report)
 }
 
 /// Fails if too much was rejected for the data to take the place of other data.

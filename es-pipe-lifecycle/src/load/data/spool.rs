@@ -40,6 +40,11 @@ impl Spool {
         Ok(Self { file, name: info.name().to_owned(), reader: None })
     }
 
+    /// Another reading of the same file, for when this one has ended.
+    pub(super) fn again(&self) -> Self {
+        Self { file: self.file.clone(), name: self.name.clone(), reader: None }
+    }
+
     pub(super) fn record(&self, source: Box<dyn Source>) -> Recorder {
         Recorder { source, file: self.file.clone() }
     }

@@ -68,16 +68,9 @@ impl Planner<'_> {
         {
             self.push(Op::KeepAsGeneration { index: alias.clone(), generation });
         }
-        let with_other_aliases = is_reindex || options.rollback;
+
         let reorders = generation::reorder(&alias, &Vec::from_iter(&history), cluster.now);
-        self.push(Op::MoveAlias(AliasMove {
-            alias,
-            from,
-            to,
-            is_new,
-            reorders,
-            with_other_aliases,
-        }));
+        self.push(Op::MoveAlias(AliasMove { alias, from, to, is_new, reorders }));
         self.extend((is_reindex && !is_plain).then_some(check));
         Ok(())
     }

@@ -34,15 +34,25 @@ impl Planner<'_> {
                 return fault("is an alias and not an index", Some(Remedy::Set("alias")));
             }
             Kind::Alias if appends && named.write_index().is_none() => {
-                return fault("is an alias with no write index; set is_write_index on one of its indices", None);
+                return fault(
+                    "is an alias with no write index; set is_write_index on one of its indices",
+                    None,
+                );
             }
             Kind::Absent | Kind::Index if options.rollback => {
                 return fault("is not an alias, so there is nothing to roll back", None);
             }
-            Kind::Absent if options.action.is_none() && self.created.is_some() => self.warn(format!(
-                "{name} does not exist, so it is created with no documents; if that is not meant, \
-                 check the name"
-            )),
+            Kind::Absent
+                if options.action.is_none()
+                    && self.created.is_some()
+                    && options.min_docs != Some(0) =>
+            {
+                let remedy = Remedy::SetTo("min_docs", "0".into());
+                return fault(
+                    "does not exist, and would be created empty; check the name",
+                    Some(remedy),
+                );
+            }
             _ => {}
         }
         if named.kind == Kind::Index && options.alias {
@@ -152,13 +162,24 @@ impl Planner<'_> {
         self.extend(undeclared.cloned().map(Op::CreateDependency));
     }
 
-    fn index_body(&self) -> Value {
+    pub(super) fn index_mappings(&self) -> Object {
         let mut mappings = self.declared.mappings.clone().unwrap_or_default();
         if let Some(base) = self.base() {
             let given = std::mem::replace(&mut mappings, base.mappings.clone());
             overlay(&mut mappings, &given);
         }
-        json!({ "settings": self.write_settings(), "mappings": mappings })
+        mappings
+    }
+
+    fn index_body(&self) -> Value {
+        json!({ "settings": self.write_settings(), "mappings": self.index_mappings() })
+    }
+
+    /// The aliases of a plain index that is deleted and created again.
+    fn kept_aliases(&self) -> Option<Object> {
+        let is_rebuilt = self.created.is_some() && !self.options.alias && !self.options.nuke;
+        let old = self.cluster.named.indices.first().filter(|_| is_rebuilt)?;
+        (!old.other_aliases.is_empty()).then(|| old.other_aliases.clone())
     }
 
     pub(super) fn try_index(&mut self) {
@@ -168,11 +189,17 @@ impl Planner<'_> {
                 body: self.index_body(),
             });
         }
+        if let Some(aliases) = self.kept_aliases() {
+            self.push(Op::CheckAliases { index: self.options.index.clone(), aliases });
+        }
     }
 
     pub(super) fn create_index(&mut self) {
         let Some(name) = self.created.clone() else { return };
-        let body = self.index_body();
+        let mut body = self.index_body();
+        if let Some(aliases) = self.kept_aliases() {
+            body["aliases"] = aliases.into();
+        }
         let options = self.options;
         let declared = self.declared;
         let or_stream = options.action == Some(DataAction::Add)
@@ -203,8 +230,7 @@ impl Planner<'_> {
         let cluster = self.cluster;
         let Some(action) = options.action else { return };
         let exists = cluster.named.kind != Kind::Absent;
-        let had_data = exists || (options.nuke && !cluster.generations.is_empty());
-        let replaces = had_data && (action != DataAction::Add || options.nuke);
+        let replaces = self.had_data() && (action != DataAction::Add || options.nuke);
         let min_docs = options.min_docs.unwrap_or(replaces.into());
         (self.plan.size.min_docs, self.plan.size.max_shrink) = (min_docs, options.max_shrink);
         if replaces && exists {
@@ -220,12 +246,10 @@ impl Planner<'_> {
         }
     }
 
-    pub(super) fn load(&mut self) {
-        let Some(action) = self.options.action else { return };
+    pub(super) fn destination(&self) -> Destination {
         let generation = self.new_generation();
         let index = generation.clone().unwrap_or_else(|| self.options.index.clone());
-        let alias = self.cluster.named.alias_options();
-        let routing = alias.get("index_routing").and_then(Value::as_str).map(str::to_owned);
+        let routing = self.cluster.named.index_routing();
         let routing = routing.filter(|_| generation.is_some() && !self.options.nuke);
         let inherited = self.cluster.inherited.as_ref();
         let past = |setting| inherited?.source.pipeline(setting);
@@ -243,13 +267,22 @@ impl Planner<'_> {
                     .as_ref()
                     .is_none_or(|given| !given.contains_key("dynamic"))
         };
-        self.push(Op::Load(Destination {
-            index: index.clone(),
+        Destination {
+            index,
             routing,
+            pipeline: None,
             skips_default_pipeline: past(DEFAULT_PIPELINE).is_some_and(is_own_default),
             past_final_pipeline: past(FINAL_PIPELINE).map(Into::into),
             source_mappings: inherited.filter(may_be_older).map(|it| it.source.mappings.clone()),
-        }));
+        }
+    }
+
+    pub(super) fn load(&mut self) {
+        let Some(action) = self.options.action else { return };
+        let generation = self.new_generation();
+        let destination = self.destination();
+        let index = destination.index.clone();
+        self.push(Op::Load(destination));
 
         if action != DataAction::Add || generation.is_some() || self.options.nuke {
             self.push(Op::Refresh { index: index.clone() });

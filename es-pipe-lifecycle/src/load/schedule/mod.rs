@@ -8,6 +8,7 @@ mod policies;
 mod removal;
 #[cfg(test)]
 mod tests;
+mod trial;
 
 use super::options::Options;
 use super::state::ClusterState;
@@ -33,13 +34,14 @@ pub(super) fn schedule(
     planner.lock();
     planner.weigh_data(&removal);
     planner.create_outside_policies(&managed, &removal);
+    planner.create_dependencies(&managed);
     if !removal.ops.is_empty() {
         planner.try_index();
         planner.try_managed(&managed);
+        planner.try_data(&managed);
     }
     planner.extend(removal.ops.iter().cloned());
     planner.put_pipelines(before_index, &managed, &removal);
-    planner.create_dependencies(&managed);
     planner.create_index();
     planner.put_pipelines(before_load, &managed, &removal);
     planner.load();

@@ -84,6 +84,12 @@ impl<'a> Planner<'a> {
         !self.options.nuke && self.cluster.named.kind != Kind::Absent
     }
 
+    /// Whether there is an index, or a generation that a nuke removes.
+    pub(super) fn had_data(&self) -> bool {
+        self.cluster.named.kind != Kind::Absent
+            || (self.options.nuke && !self.cluster.generations.is_empty())
+    }
+
     pub(super) fn ends_with_index(&self) -> bool {
         self.created.is_some() || self.survives_nuke()
     }

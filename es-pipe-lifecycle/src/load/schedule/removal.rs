@@ -6,6 +6,7 @@ use es_pipe_core::Remedy;
 
 use super::managed::Managed;
 use super::planner::{Planned, Planner, Removal, refuse};
+use super::trial;
 use crate::declared::{pipeline, policy};
 use crate::load::error::LoadErrorKind;
 use crate::load::options::DataAction;
@@ -21,10 +22,8 @@ impl Planner<'_> {
         let rebuilds = options.action == Some(DataAction::Delete) && !options.alias;
         if !options.nuke && !rebuilds {
             if options.action == Some(DataAction::Flush) && cluster.named.kind != Kind::Absent {
-                // By their own names, so that the alias's filter hides nothing.
-                let indices =
-                    if options.alias { live.collect() } else { vec![options.index.clone()] };
-                removal.ops.extend(indices.into_iter().map(|index| Op::Flush { index }));
+                // Through the name, so that what an alias's filter leaves out is not this load's.
+                removal.ops.push(Op::Flush { index: options.index.clone() });
             }
             return Ok(removal);
         }
@@ -82,6 +81,12 @@ impl Planner<'_> {
         let nuke = self.options.nuke;
         let cluster = self.cluster;
         for (name, body) in cluster.pipelines.iter().flatten() {
+            // A killed trial may have left copies, which would keep their policies in use.
+            if name.starts_with(&trial::pipeline_prefix(&self.options.index)) {
+                removal.ops.push(Op::DeletePipeline { name: name.clone() });
+                removal.pipelines.insert(name.clone());
+                continue;
+            }
             let declared = self.declared.pipelines.contains_key(name);
             let held =
                 pipeline::policies(body).into_iter().filter(|p| removal.policies.contains(*p));

@@ -42,9 +42,9 @@ fn plans() -> Vec<(Options, &'static str, Vec<Step>)> {
 }
 
 #[test]
-fn nothing_in_use_is_destroyed_before_its_replacement_is_read_or_counted() {
+fn nothing_in_use_is_destroyed_before_its_replacement_is_loaded_and_counted() {
     for (options, live, steps) in plans() {
-        let is_proof = |step: &&Step| matches!(step.0, Op::ReadData | Op::Count { .. });
+        let is_proof = |step: &&Step| matches!(step.0, Op::TryData(_) | Op::Count { .. });
         for step in steps.iter().take_while(|step| !is_proof(step)) {
             let is_spare = matches!(&step.0, Op::Prune { generation, .. } if generation != live);
             assert!(is_spare || !step.is_destructive(), "{options:?}: {steps:?}");

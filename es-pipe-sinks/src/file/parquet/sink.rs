@@ -11,8 +11,9 @@ use serde_json::{Value, json};
 
 use super::spool::Spool;
 use crate::file::format::reject_unless_document;
+use crate::file::job_files::JobFiles;
 use crate::file::output::{BlockingOutput, cannot_write};
-use crate::file::paths::{self, Inputs};
+use crate::file::paths;
 use crate::file::sink::changed;
 
 const CONFLICTS_NAMED: usize = 20;
@@ -44,7 +45,7 @@ pub struct ParquetSink {
     /// The path with this shard's index in it, once that is known.
     name: PathBuf,
     metadata: Option<Vec<MetadataField>>,
-    inputs: Inputs,
+    inputs: JobFiles,
     context: SinkContext,
     spool: BlockingOutput<Spool>,
 }
@@ -73,7 +74,7 @@ impl ParquetSink {
     /// Names the files that the run reads. The sink refuses to open if its file is one of them.
     #[must_use]
     pub fn with_inputs(mut self, paths: impl IntoIterator<Item: Into<PathBuf>>) -> Self {
-        self.inputs = Inputs::new(paths);
+        self.inputs = JobFiles::reading(paths);
         self
     }
 

@@ -18,8 +18,9 @@ use serde_json::{Value, json};
 use self::log::Log;
 use super::OutputFormat;
 use super::compression::Compression;
+use super::job_files::JobFiles;
 use super::output::{BlockingOutput, Encoder};
-use super::paths::{self, Inputs};
+use super::paths;
 use super::tally::Committed;
 
 /// Keeps a run's [rejects](es_pipe_core::Pipeline::rejects) in a file that can be mended and loaded
@@ -46,7 +47,7 @@ use super::tally::Committed;
 #[derive(Debug, Clone)]
 pub struct RejectsFile {
     choice: Choice,
-    inputs: Inputs,
+    inputs: JobFiles,
     output: Arc<BlockingOutput<Output>>,
     used: Arc<Mutex<Option<PathBuf>>>,
 }
@@ -86,7 +87,7 @@ impl RejectsFile {
     /// file is one of them, under any name.
     #[must_use]
     pub fn with_inputs(mut self, paths: impl IntoIterator<Item: Into<PathBuf>>) -> Self {
-        self.inputs = Inputs::new(paths);
+        self.inputs = JobFiles::reading(paths);
         self
     }
 
@@ -97,7 +98,7 @@ impl RejectsFile {
 
     fn new(choice: Choice) -> Self {
         let output = Arc::new(BlockingOutput::closed());
-        Self { choice, inputs: Inputs::default(), output, used: Arc::default() }
+        Self { choice, inputs: JobFiles::default(), output, used: Arc::default() }
     }
 
     fn publish_path(&self, path: Option<&Path>) {

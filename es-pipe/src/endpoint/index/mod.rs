@@ -177,6 +177,8 @@ impl Endpoint for Indices {
             shard: options.shard,
             planned_index: OnceLock::new(),
             preview: OnceLock::new(),
+            overwrite: options.overwrite,
+            restore: OnceLock::new(),
         })))
     }
 }

@@ -7,6 +7,7 @@ use es_pipe_client::Client;
 use es_pipe_client::cluster::Cluster;
 use es_pipe_core::{Error, Pipeline, Remedy, Result, RetryPolicy, Shard, Sink, async_trait};
 use es_pipe_lifecycle::Setup;
+use es_pipe_lifecycle::backup::RestorePlan;
 use es_pipe_lifecycle::copy::{CopyOptions, CopyTargets, FieldChanges, refuse_overlap};
 use es_pipe_lifecycle::definitions::table::TableTargets;
 use es_pipe_lifecycle::definitions::{Carry, Origin};
@@ -35,6 +36,9 @@ pub struct IndexOutput {
     pub(super) planned_index: OnceLock<IndexName>,
     /// The mappings that a dry run found for a table.
     pub(super) preview: OnceLock<Option<String>>,
+    pub(super) overwrite: bool,
+    /// Set if the input is a backup.
+    pub(super) restore: OnceLock<RestorePlan>,
 }
 
 impl IndexOutput {
@@ -122,9 +126,15 @@ impl Output for IndexOutput {
             source.check_complete(&self.retry).await?;
         }
         let targets = self.plan_targets(input).await?;
+        if let Some(backup) = BackupInput::of(input) {
+            let to = Cluster::new(self.client.clone(), self.retry.clone());
+            let plan = RestorePlan::new(backup, &to, self.index(), self.overwrite).await?;
+            self.restore.get_or_init(|| plan);
+        }
         let IndexOutputOptions { template, pipeline, .. } = self.writing.clone();
         let setup =
-            Setup::new(for_input(self.bulk_sink(), input, &self.retry), template, pipeline)?;
+            Setup::new(for_input(self.bulk_sink(), input, &self.retry), template, pipeline)?
+                .with_restore(self.restore.get().cloned());
         Ok(Box::new(match targets {
             Some(targets) => setup.with_targets(targets),
             None => setup,
@@ -155,10 +165,17 @@ impl Output for IndexOutput {
     }
 
     fn preview(&self) -> Option<String> {
-        self.preview.get()?.clone()
+        match self.restore.get() {
+            Some(plan) => Some(plan.to_string()),
+            None => self.preview.get()?.clone(),
+        }
     }
 
     async fn verifier(&self, input: &dyn Input) -> Result<Box<dyn Verifier>> {
         super::verify::verifier(self, input).await
+    }
+
+    fn check_dry_run(&self) -> Result<()> {
+        self.restore.get().map_or(Ok(()), RestorePlan::check)
     }
 }

@@ -1,0 +1,128 @@
+//! What a restore would write to, so that it reverts no index that is in use.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use es_pipe_client::cluster::Cluster;
+use es_pipe_core::{Error, ErrorKind, Remedy, Result};
+use es_pipe_sinks::IndexName;
+
+use super::contents::Backup;
+
+/// A restore's targets by name, as they were before it began. It prints as a line for each.
+#[derive(Debug, Clone)]
+pub struct RestorePlan {
+    store: String,
+    targets: BTreeMap<String, Target>,
+    overwrite: bool,
+}
+
+#[derive(Debug, Clone, Default)]
+struct Target {
+    /// The indices and streams of the backup that go there, and their documents in all.
+    sources: Vec<String>,
+    documents: u64,
+    state: State,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+enum State {
+    #[default]
+    Missing,
+    Holds(u64),
+    /// The login may not look.
+    Unknown,
+}
+
+impl RestorePlan {
+    /// Counts what each target holds. A name that depends on the documents stands for every index
+    /// that it could give.
+    pub async fn new(
+        backup: &Backup,
+        to: &Cluster,
+        names: &IndexName,
+        overwrite: bool,
+    ) -> Result<Self> {
+        let mut targets = BTreeMap::<_, Target>::new();
+        for (index, name) in &backup.picked {
+            let target = names.for_index(name).unwrap_or_else(|| names.wildcard());
+            let target = targets.entry(target).or_default();
+            target.documents += backup.manifest.indices[index].documents();
+            if !target.sources.contains(name) {
+                target.sources.push(name.clone());
+            }
+        }
+        for (name, target) in &mut targets {
+            target.state = match State::of(to, name).await {
+                Err(error) if error.kind() == ErrorKind::Denied => State::Unknown,
+                state => state?,
+            };
+        }
+        Ok(Self { store: backup.store.to_string(), targets, overwrite })
+    }
+
+    /// Fails if documents would go to a target that may hold some, unless that is asked for.
+    pub fn check(&self) -> Result<()> {
+        let (taken, free): (Vec<_>, Vec<_>) =
+            self.targets.iter().partition(|(_, target)| target.is_taken());
+        let Some((name, first)) = taken.first().filter(|_| !self.overwrite) else { return Ok(()) };
+        let mut message = format!("cannot restore into {name}, which {}", first.state);
+        if taken.len() > 1 {
+            message += &format!(", nor into {} more of the targets", taken.len() - 1);
+        }
+        message += "; restore under a new name";
+        let lost = free.iter().find(|(_, target)| target.documents > 0);
+        if let Some(source) = lost.and_then(|(_, target)| target.sources.first()) {
+            message += &format!(", or only what is missing, as in {}{source}", self.store);
+        }
+        Err(Error::new(ErrorKind::Output, message).with_remedy(Remedy::Set("overwrite")))
+    }
+}
+
+impl Target {
+    fn is_taken(&self) -> bool {
+        self.documents > 0 && !matches!(self.state, State::Missing | State::Holds(0))
+    }
+}
+
+impl State {
+    async fn of(to: &Cluster, name: &str) -> Result<Self> {
+        if to.open_indices(name).await?.is_empty() {
+            return Ok(Self::Missing);
+        }
+        to.refresh_if_allowed(name).await?;
+        to.count(name).await.map(Self::Holds)
+    }
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Missing => f.write_str("is new"),
+            Self::Holds(0) => f.write_str("is empty"),
+            Self::Holds(documents) => write!(f, "holds {}", counted(*documents)),
+            Self::Unknown => f.write_str("this login may not search for documents"),
+        }
+    }
+}
+
+impl fmt::Display for RestorePlan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (name, target) in &self.targets {
+            let Target { sources, documents, state } = target;
+            let documents = counted(*documents);
+            let sources = sources.join(", ");
+            let mark = match (target.is_taken(), self.overwrite) {
+                (false, _) => "",
+                (true, false) => "  [refused]",
+                (true, true) => "  [destructive]",
+            };
+            writeln!(f, "restore {documents} of {sources} into {name}, which {state}{mark}")?;
+        }
+        Ok(())
+    }
+}
+
+fn counted(documents: u64) -> String {
+    format!("{documents} document{}", if documents == 1 { "" } else { "s" })
+}
