@@ -14,6 +14,22 @@ pub(crate) fn callees(pipeline: &Value) -> Vec<&str> {
     options(pipeline, "pipeline", "name")
 }
 
+/// Whether a pipeline may send a document to another index.
+pub(crate) fn may_reroute(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(may_reroute),
+        Value::Object(members) => {
+            let script = value["script"]["source"].as_str().unwrap_or_default();
+            ["reroute", "date_index_name"].iter().any(|name| members.contains_key(*name))
+                || value["set"]["field"] == "_index"
+                || value["target_field"] == "_index"
+                || ["._index", "'_index'", "\"_index\""].iter().any(|name| script.contains(name))
+                || members.values().any(may_reroute)
+        }
+        _ => false,
+    }
+}
+
 fn options<'a>(value: &'a Value, processor: &str, option: &str) -> Vec<&'a str> {
     let inside = |child| options(child, processor, option);
     match value {
@@ -70,6 +86,16 @@ fn edit_each(value: &mut Value, pointer: &str, edit: &mut impl FnMut(&mut Value,
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_a_processor_that_can_set_the_index_reroutes() {
+        let reroutes = |processor: Value| may_reroute(&json!({ "processors": [processor] }));
+        assert!(reroutes(json!({ "set": { "field": "_index", "value": "b" } })));
+        assert!(reroutes(json!({ "script": { "source": "ctx['_index'] = 'b'" } })));
+        assert!(reroutes(json!({ "fail": { "on_failure": [{ "reroute": {} }] } })));
+        assert!(!reroutes(json!({ "set": { "field": "from", "value": "{{_index}}" } })));
+        assert!(!reroutes(json!({ "script": { "source": "ctx.page_index = 1" } })));
+    }
 
     #[test]
     fn policies_are_found_and_renamed_at_any_depth() {

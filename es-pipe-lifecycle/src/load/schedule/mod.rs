@@ -38,7 +38,7 @@ pub(super) fn schedule(
     if !removal.ops.is_empty() {
         planner.try_index();
         planner.try_managed(&managed);
-        planner.try_data(&managed);
+        planner.try_data(&managed, &ingest)?;
     }
     planner.extend(removal.ops.iter().cloned());
     planner.put_pipelines(before_index, &managed, &removal);

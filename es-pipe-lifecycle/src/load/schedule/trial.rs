@@ -1,13 +1,15 @@
 //! The trial load, which has the server accept the data before the old documents are removed.
 
+use es_pipe_core::Remedy;
 use serde_json::{Value, json};
 
 use super::managed::Managed;
-use super::planner::Planner;
+use super::planner::{Planned, Planner, refuse};
 use crate::declared::settings::{self, PIPELINE_SETTINGS};
 use crate::declared::{Object, pipeline};
 use crate::definitions::mappings::overlay;
 use crate::definitions::{drop_local, flatten};
+use crate::load::error::LoadErrorKind;
 use crate::load::step::{Destination, Op, Trial};
 
 /// The start of the name of each pipeline that a trial for `index` puts.
@@ -16,9 +18,21 @@ pub(super) fn pipeline_prefix(index: &str) -> String {
 }
 
 impl Planner<'_> {
-    pub(super) fn try_data(&mut self, managed: &Managed) {
+    /// `ingest` names the pipelines that the documents pass through.
+    pub(super) fn try_data(&mut self, managed: &Managed, ingest: &[String]) -> Planned<()> {
         if self.options.action.is_none() || self.options.in_place || !self.had_data() {
-            return;
+            return Ok(());
+        }
+        let stored = self.cluster.pipelines.as_ref();
+        let body_of = |name: &String| managed.pipelines.get(name).or_else(|| stored?.get(name));
+        if let Some(name) =
+            ingest.iter().find(|name| body_of(name).is_some_and(pipeline::may_reroute))
+        {
+            let message = format!(
+                "pipeline {name} may send documents to other indices, which a trial load would give \
+                 them twice"
+            );
+            return refuse(LoadErrorKind::ManagedResource, message, &[Remedy::Set("in_place")]);
         }
         let mut to = self.destination();
         to.index.clone_from(&self.options.index);
@@ -33,6 +47,7 @@ impl Planner<'_> {
         settings.insert("auto_expand_replicas".into(), false.into());
         let body = json!({ "settings": settings, "mappings": mappings });
         self.push(Op::TryData(Trial { to, body, pipelines }));
+        Ok(())
     }
 
     /// The settings and mappings that the real index will have. No template of its own matches the
