@@ -104,7 +104,7 @@ async fn what_is_wrong_with_an_address_or_a_login_is_named_without_a_secret() {
         ("a.ndjson @{n}.ndjson --verify", 2, "leave out --verify"),
         ("a.ndjson @{n}/../../b.ndjson", 2, "cannot be a path in a bucket"),
         ("a.ndjson @b.ndjson --shard 0/2", 2, "put {shard} in its name"),
-        ("a.ndjson @b.ndjson --rejects @b.ndjson", 2, "at the output's address"),
+        ("a.ndjson @b.ndjson --rejects @b.ndjson", 2, "names the output"),
         ("@a.ndjson - --rejects @a.ndjson", 2, "also an input"),
         ("@*.ndjson @a.ndjson", 2, "also an input"),
         ("@a.ndjson - --follow", 2, "cannot be followed"),
