@@ -233,3 +233,17 @@ async fn what_would_change_the_answers_is_refused_before_anything_is_written() {
     drop(piped);
     delete_pipeline(&server, &pipeline).await;
 }
+
+#[tokio::test]
+async fn a_load_does_not_cut_off_decimals_in_a_field_that_earlier_rows_made_whole() {
+    let sandbox = Sandbox::new();
+    let index = Server::shared().index("whole");
+    let add = |file: &str| {
+        load(&sandbox, index.server().url(), index.name(), &format!("-add -data {file}"))
+    };
+    sandbox.write("march.csv", "item,price\na,10\n");
+    sandbox.write("april.csv", "item,price\nb,0.75\nc,2\n");
+    add("march.csv").run().await.exits(0);
+    add("april.csv").run().await.exits(3).says("would lose its decimals");
+    assert_eq!(index.count().await, 2);
+}

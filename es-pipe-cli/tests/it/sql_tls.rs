@@ -101,3 +101,10 @@ async fn what_cannot_be_done_is_refused_by_its_name() {
         query(&sandbox, &postgres_url()).env(name, value).run().await.exits(2).says(name);
     }
 }
+
+#[tokio::test]
+async fn the_value_of_an_unknown_parameter_is_not_printed() {
+    let url = format!("{}?pasword=hunter22", postgres_url());
+    let ran = query(&Sandbox::new(), &url).run().await;
+    ran.exits(0).says("pasword").never_says("hunter22");
+}

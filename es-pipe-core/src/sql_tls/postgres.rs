@@ -23,6 +23,19 @@ const UNSUPPORTED: [(&str, &str, &[&str]); 10] = [
     ("sslnegotiation", "PGSSLNEGOTIATION", &["postgres"]),
 ];
 
+/// The parameters that sqlx takes beyond those for TLS.
+const OTHERS: [&str; 9] = [
+    "application_name",
+    "dbname",
+    "host",
+    "hostaddr",
+    "options",
+    "password",
+    "port",
+    "statement-cache-capacity",
+    "user",
+];
+
 /// The options for a `postgres://` URL.
 ///
 /// # Errors
@@ -43,7 +56,11 @@ pub fn postgres_options(url: &str, files: &TlsFiles) -> Result<PgConnectOptions>
                 url.query_pairs_mut().append_pair(known, file);
             }
             (other, _) if is_about_tls(other) => return Err(unsupported(name)),
-            _ => drop(url.query_pairs_mut().append_pair(name, value)),
+            _ if OTHERS.contains(&name.as_str()) || name.starts_with("options[") => {
+                url.query_pairs_mut().append_pair(name, value);
+            }
+            // sqlx would log the value too, which may be a password under a mistyped name.
+            _ => tracing::warn!("the parameter {name:?} in the database's URL is ignored"),
         }
     }
     add_defaults(&mut demand)?;

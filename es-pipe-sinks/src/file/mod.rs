@@ -20,11 +20,11 @@ mod staging;
 mod stdout;
 mod tally;
 
+#[cfg(feature = "parquet")]
 pub use self::parquet::ParquetSink;
 pub use append::AppendSink;
 pub use encoder::FileEncoder;
 pub use format::OutputFormat;
-#[cfg(feature = "parquet")]
 #[cfg(feature = "loki")]
 pub(crate) use format::reject_unless_document;
 pub use job_files::JobFiles;

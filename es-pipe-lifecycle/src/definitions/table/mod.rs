@@ -8,7 +8,7 @@ mod field;
 mod look;
 mod sink;
 mod survey;
-mod whole;
+pub(crate) mod whole;
 
 use std::collections::BTreeSet;
 

@@ -139,7 +139,11 @@ impl Survey {
 async fn need(to: &Cluster, name: &str) -> Result<Need> {
     let exists = match SourceDefinitions::fetch(to, [name]).await {
         Ok(found) if found.indices.is_empty() => false,
-        Ok(found) => return Ok(Need::Nothing(WholeFields::of(found.indices.values()))),
+        Ok(found) => {
+            return Ok(Need::Nothing(WholeFields::of(
+                found.indices.values().map(|index| &index.mappings),
+            )));
+        }
         // A login that may only write was given an index, or a template for one.
         Err(error) if error.kind() == ErrorKind::Denied => {
             to.visible_indices(name).await?.is_none_or(|indices| !indices.is_empty())

@@ -6,20 +6,20 @@ use std::collections::BTreeSet;
 use es_pipe_core::{Field, Outcome, Record};
 use serde_json::Value;
 
-use crate::definitions::IndexDefinition;
+use crate::declared::Object;
 
 /// The key in the `_meta` of mappings that were made from rows. Users' indices store it.
 pub(super) const FROM_ROWS: &str = "es_pipe_from_rows";
 
 /// The paths of such fields.
-#[derive(Debug, Default)]
-pub(super) struct WholeFields(BTreeSet<String>);
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct WholeFields(BTreeSet<String>);
 
 impl WholeFields {
     /// Mappings of anyone else's making are meant as they are.
-    pub(super) fn of<'a>(indices: impl IntoIterator<Item = &'a IndexDefinition>) -> Self {
+    pub(crate) fn of<'a>(of_each_index: impl IntoIterator<Item = &'a Object>) -> Self {
         let mut fields = Self::default();
-        for IndexDefinition { mappings, .. } in indices {
+        for mappings in of_each_index {
             if mappings.get("_meta").is_some_and(|meta| meta[FROM_ROWS] == true) {
                 fields.add(mappings.get("properties"), "");
             }
@@ -37,7 +37,7 @@ impl WholeFields {
     }
 
     /// The rejection of a record that has decimals in one of them.
-    pub(super) fn check(&self, record: &Record) -> Option<Outcome> {
+    pub(crate) fn check(&self, record: &Record) -> Option<Outcome> {
         if self.0.is_empty() {
             return None;
         }

@@ -7,6 +7,7 @@ use super::managed::Managed;
 use super::planner::{Planned, Planner, Removal, refuse};
 use crate::declared::{Object, mappings, settings};
 use crate::definitions::mappings::overlay;
+use crate::definitions::table::whole::WholeFields;
 use crate::definitions::{DEFAULT_PIPELINE, FINAL_PIPELINE, IndexDefinition, flatten};
 use crate::load::error::LoadErrorKind::IndexOperation;
 use crate::load::inherited::Inherited;
@@ -251,6 +252,7 @@ impl Planner<'_> {
         let index = generation.clone().unwrap_or_else(|| self.options.index.clone());
         let routing = self.cluster.named.index_routing();
         let routing = routing.filter(|_| generation.is_some() && !self.options.nuke);
+        let kept = self.cluster.named.write_index().filter(|_| self.created.is_none());
         let inherited = self.cluster.inherited.as_ref();
         let past = |setting| inherited?.source.pipeline(setting);
         // Where a template defines the index, its pipeline is most likely the source's too.
@@ -271,6 +273,7 @@ impl Planner<'_> {
             index,
             routing,
             pipeline: None,
+            whole_fields: WholeFields::of(kept.map(|index| &index.mappings)),
             skips_default_pipeline: past(DEFAULT_PIPELINE).is_some_and(is_own_default),
             past_final_pipeline: past(FINAL_PIPELINE).map(Into::into),
             source_mappings: inherited.filter(may_be_older).map(|it| it.source.mappings.clone()),
