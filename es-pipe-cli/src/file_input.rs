@@ -78,7 +78,7 @@ struct LogArgs {
 #[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Input from CSV, TSV and spreadsheets")]
 struct TableArgs {
-    /// Read the rows of the sheet with this name or number [default: the only one]
+    /// Read the rows of the sheet with this name or number [default: the only one, with --format sheet, or for a workbook on its own]
     #[arg(long, value_name = "NAME")]
     sheet: Option<String>,
 

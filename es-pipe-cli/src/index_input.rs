@@ -86,12 +86,15 @@ impl IndexInputArgs {
     pub(crate) fn query_text(&self) -> Result<Option<String>> {
         let unreadable =
             |path, cause| Error::usage(format!("cannot read the --query file {path}: {cause}"));
-        match self.query.as_ref().and_then(|text| text.strip_prefix('@')) {
-            // `@timestamp:[…]` is a query string.
-            Some(path) if !path.contains(':') || std::path::Path::new(path).exists() => {
-                read_text(path).map(Some).map_err(|cause| unreadable(path, cause))
-            }
-            _ => Ok(self.query.clone()),
+        match self.query_file() {
+            Some(path) => read_text(path).map(Some).map_err(|cause| unreadable(path, cause)),
+            None => Ok(self.query.clone()),
         }
+    }
+
+    pub(crate) fn query_file(&self) -> Option<&str> {
+        let path = self.query.as_ref()?.strip_prefix('@')?;
+        // `@timestamp:[…]` is a query string.
+        (!path.contains(':') || std::path::Path::new(path).exists()).then_some(path)
     }
 }

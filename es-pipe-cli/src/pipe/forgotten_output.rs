@@ -38,7 +38,8 @@ impl OutputFile {
             _ if self.has_name_of_an_input() && !has_format => true,
             // Without marks, every rerun of a job with one input would be refused.
             None if self.arguments.len() == 1 => false,
-            _ => self.may_end_a_glob(),
+            None => self.may_end_a_glob(),
+            Some(false) => self.may_end_a_glob() || self.may_end_a_wide_glob(),
         };
         if !is_doubtful || is_saved_job(session).await? {
             return Ok(());
@@ -55,7 +56,9 @@ impl OutputFile {
                 return Ok(());
             }
         }
-        let error = Error::usage(format!("{doubt}, so it is left alone; name the output last"));
+        let error = Error::usage(format!(
+            "{doubt}, so it is left alone. Either name the output last, or say that it may be replaced"
+        ));
         Err(error.with_remedy(Remedy::Set("overwrite")))
     }
 
@@ -84,6 +87,33 @@ impl OutputFile {
         self.inputs.len() > 1
             && !is_converted
             && !["ndjson", "jsonl", "csv", "tsv"].contains(&&*end)
+    }
+
+    /// Whether `*` or `*/*.EXTENSION` could have made them. A job's own rerun may well look so too,
+    /// so this is only for where a mark tells the two apart.
+    fn may_end_a_wide_glob(&self) -> bool {
+        let output = &self.path;
+        if !self.arguments.iter().all(|path| path.is_file() && may_sort_before(path, output)) {
+            return false;
+        }
+        if let [only] = &self.arguments[..] {
+            let above = |path: &Path| path.parent().and_then(Path::parent).map(Path::to_path_buf);
+            return only.parent() != output.parent()
+                && above(only).is_some()
+                && above(only) == above(output)
+                && extension(only) == extension(output);
+        }
+        let entries = Path::new(".")
+            .join(output)
+            .with_file_name("")
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .flatten();
+        let visible =
+            entries.filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
+        self.arguments.iter().all(|path| path.parent() == output.parent())
+            && visible.count() == self.arguments.len() + 1
     }
 
     /// Whether a shell could have made the arguments and the output from one pattern.

@@ -80,6 +80,7 @@ impl EndpointArgs {
         job = given.option::<FileInputArgs, _, _>(job, self.file_input.change(session));
         let derives_ids = self.file_input.derives_ids(session);
         job = job.tune(move |pipeline| pipeline.derive_ids(derives_ids));
+        session.add_inputs(self.index_input.query_file())?;
         job = language.apply(job, (&self.index_input, &self.loki_input), given)?;
         job = given.option::<FileOutputArgs, _, _>(job, self.file_output.change(session));
         job = given.option::<BackupOutputArgs, _, _>(job, self.backup_output.change());

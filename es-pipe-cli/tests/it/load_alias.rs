@@ -111,7 +111,7 @@ async fn add_and_flush_go_through_the_alias_and_a_plain_index_becomes_one() {
     for (flags, count) in [("-add -data old.json", 8), ("-flush -data old.json", 3)] {
         alias.run(flags).await.exits(0);
         alias.server.ok("POST", &format!("{}/_refresh", alias.name), None).await;
-        assert_eq!((alias.count().await, alias.generations().await.len()), (json!(count), 1));
+        assert_eq!((alias.count().await, alias.generations().await.len()), (json!(count), 2));
     }
     alias.nuke().await;
 }

@@ -69,3 +69,39 @@ async fn the_same_command_replaces_its_own_output() {
     sandbox.write("new.ndjson", numbered(1));
     sandbox.run(["in.ndjson", "new.ndjson", "out.ndjson", "sum.ndjson"]).await.exits(2);
 }
+
+#[tokio::test]
+async fn a_slip_of_the_shell_or_a_flag_replaces_no_data() {
+    let sandbox = Sandbox::new();
+    let line = "{\"n\":1}\n";
+    let files = ["all/a.ndjson", "all/b.json", "all/c.jsonl", "d1/x.ndjson", "d2/y.ndjson"];
+    for file in files {
+        sandbox.write(file, line);
+    }
+    sandbox.run(["d1/x.ndjson", "backup/"]).await.exits(0);
+    for (arguments, why) in [
+        (&["all/a.ndjson", "all/b.json", "all/c.jsonl"][..], "one more input"),
+        (&["d1/x.ndjson", "d2/y.ndjson"], "one more input"),
+        (&["--report", "all/a.ndjson", "all/b.json", "-"], "something else than a report"),
+        (&["d1/x.ndjson", "backup/es-pipe-manifest.json"], "part of a backup"),
+        (&["backup/es-pipe-manifest.json", "-"], "part of a backup"),
+    ] {
+        sandbox.command(arguments).run().await.exits(2).says(why);
+    }
+    for file in files {
+        assert_eq!(sandbox.read(file), line);
+    }
+}
+
+#[tokio::test]
+async fn an_index_among_several_inputs_is_refused_and_its_query_file_is_kept() {
+    let sandbox = Sandbox::new();
+    let index = es_pipe_testkit::Server::shared().index("among");
+    index.load(["{}"]).await;
+    sandbox.write("query.json", r#"{"match_all":{}}"#);
+    for other in [&index.url(), "query.json"] {
+        sandbox.run([other, &index.url(), "-"]).await.exits(2).says("must be the only input");
+    }
+    sandbox.run([&index.url(), "query.json", "--query", "@query.json"]).await.exits(2);
+    assert_eq!(sandbox.read("query.json"), r#"{"match_all":{}}"#);
+}

@@ -157,12 +157,11 @@ async fn an_expired_snapshot_costs_at_most_the_unfinished_index() {
             .args(flags)
             .run()
             .await;
-        assert_eq!(
-            ran.exits(0).says("Piped 600 of 600").stderr.contains("without a sort"),
-            flags.is_empty()
-        );
+        let ran = ran.exits(0).says("Piped 600 of 600");
+        assert_eq!(ran.stderr.contains("without a sort"), flags.is_empty());
         assert_eq!(numbers_in(&sandbox, "out.ndjson").await, sorted((0..300).chain(0..300)));
-        assert!(proxy.requests().into_iter().filter(is_page).count() <= most_pages);
+        let pages = proxy.requests().into_iter().filter(is_page).count();
+        assert!(pages <= most_pages, "{pages} pages with {flags:?}:\n{}", ran.stderr);
     }
 }
 

@@ -70,11 +70,12 @@ impl RestorePlan {
         if taken.len() > 1 {
             message += &format!(", nor into {} more of the targets", taken.len() - 1);
         }
-        message += "; restore under a new name";
+        message += ". Restore under a new name";
         let lost = free.iter().find(|(_, target)| target.documents > 0);
         if let Some(source) = lost.and_then(|(_, target)| target.sources.first()) {
             message += &format!(", or only what is missing, as in {}{source}", self.store);
         }
+        message += ", or else say that live documents may be replaced";
         Err(Error::new(ErrorKind::Output, message).with_remedy(Remedy::Set("overwrite")))
     }
 }

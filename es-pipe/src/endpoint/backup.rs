@@ -1,7 +1,7 @@
 //! A folder as a backup: an output that ends in `/`, and an input that has a manifest.
 
 use std::any::Any;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use es_pipe_client::store::is_bucket;
@@ -80,6 +80,7 @@ impl Endpoint for Backups {
         options: &mut Options,
     ) -> Result<Option<Box<dyn Output>>> {
         if !address.ends_with(std::path::is_separator) {
+            refuse_inner_file(Path::new(address))?;
             return Ok(None);
         }
         let folder = name_for_shard(address, options.shard).unwrap_or_else(|| address.into());
@@ -118,6 +119,18 @@ fn folder_at(address: &str, options: &Options) -> Result<Option<Arc<dyn Store>>>
     }
 }
 
+/// Read as plain files, a backup's manifest and definitions would become documents.
+fn refuse_inner_file(path: &Path) -> Result<()> {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    if (name == MANIFEST || is_id(&name)) && path.with_file_name(MANIFEST).is_file() {
+        let path = path.display();
+        return Err(Error::usage(format!(
+            "{path} is a part of a backup; name the backup's folder"
+        )));
+    }
+    Ok(())
+}
+
 /// The backup at `address`, or the indices of one that its last step names.
 async fn find(address: &str, options: &Options) -> Result<Option<Backup>> {
     let Some(store) = folder_at(address, options)? else { return Ok(None) };
@@ -129,6 +142,9 @@ async fn find(address: &str, options: &Options) -> Result<Option<Backup>> {
             (bucket, name) => [bucket.head(name).await?.is_none_or(|it| it.size == 0); 2].into(),
         },
     };
+    if let Some(path) = store.local() {
+        refuse_inner_file(path)?;
+    }
     if may_be_a_folder && let Some(backup) = Backup::find(&store).await? {
         return Ok(Some(backup));
     }

@@ -123,13 +123,13 @@ pub(super) async fn put_all(cluster: &Cluster, index: &str, aliases: &Object) ->
     cluster.change(cluster.post(["_aliases"]).json(&body)).await
 }
 
-/// Clones `index`, whose writes are blocked. Returns a warning if the cluster or the login cannot.
+/// Clones `index`, whose writes are blocked. Returns the refusal if the cluster or the login cannot.
 pub(super) async fn keep_as_generation(
     cluster: &Cluster,
     index: &str,
     generation: &str,
     mark: &str,
-) -> Result<Option<String>> {
+) -> Result<Option<Error>> {
     let named = observe::named(cluster, index).await?;
     let own = |setting| named.indices.first().and_then(|it| it.settings.get(setting));
     // A clone takes every setting of its source but those for replicas.
@@ -143,8 +143,7 @@ pub(super) async fn keep_as_generation(
     if reply.is_error(ALREADY_EXISTS) && has_alias(cluster, generation, mark).await? {
         return Ok(None);
     } else if is_withheld(&reply) {
-        let cause = reply.to_error();
-        return Ok(Some(format!("there will be no rollback to {index} as it was: {cause}")));
+        return Ok(Some(reply.to_error()));
     }
     index::started(reply).map(|()| None)
 }

@@ -37,7 +37,7 @@ pub(in crate::load) struct Applier {
     /// The generation that this run has created and not yet tried to publish.
     pub(super) unpublished: Option<String>,
     /// The clone of the index that this run replaces. It has the mark until the alias moves.
-    pub(super) kept_generation: Option<String>,
+    kept_generation: Option<String>,
     paused: PausedPipelines,
     /// The index whose writes this run has blocked.
     blocked: Option<String>,
@@ -189,6 +189,27 @@ impl Applier {
         }
         self.blocked = Some(index.into());
         write_block::put(&self.cluster, &[index.into()]).await
+    }
+
+    /// Only an index whose writes are blocked can be cloned.
+    pub(super) async fn keep_as_generation(&mut self, index: &str, generation: &str) -> Result<()> {
+        let lost = match self.block_writes(index).await {
+            Err(error) if error.kind() == ErrorKind::Denied => {
+                self.blocked = None;
+                Some(error)
+            }
+            blocked => {
+                blocked?;
+                alias::keep_as_generation(&self.cluster, index, generation, &self.mark).await?
+            }
+        };
+        match lost {
+            Some(cause) => {
+                self.report.warn(format!("there will be no rollback to {index} as it was: {cause}"))
+            }
+            None => self.kept_generation = Some(generation.into()),
+        }
+        Ok(())
     }
 
     pub(super) async fn move_alias(&mut self, the_move: &AliasMove) -> Result<()> {

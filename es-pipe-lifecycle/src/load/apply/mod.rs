@@ -122,13 +122,8 @@ impl Applier {
                 cluster.change(cluster.put(["_ingest", "pipeline", name]).json(body)).await?;
             }
             Op::CreateDependency(dependency) => drop(dependency.create(cluster).await?),
-            Op::KeepAsGeneration { index, generation } => {
-                let lost =
-                    alias::keep_as_generation(cluster, index, generation, &self.mark).await?;
-                self.kept_generation = lost.is_none().then(|| generation.clone());
-                self.warn_of(lost);
-            }
-            Op::CreateIndex { name, body, or_stream } => {
+            Op::KeepAsGeneration { index, generation } => self.keep_as_generation(index, generation).await?,
+Op::CreateIndex { name, body, or_stream } => {
                 index::create(cluster, name, body, *or_stream).await?;
                 self.report.created_index = Some(name.clone());
             }

@@ -102,7 +102,8 @@ impl Applier {
         index::started(reply)?;
 
         // A template may have put it behind an alias that has readers.
-        for alias in observe::aliases(cluster, &name).await?.into_values().flatten() {
+        let created = observe::named(cluster, &name).await?;
+        for alias in created.indices.iter().flat_map(|index| index.other_aliases.keys()) {
             let action = json!({ "remove": { "index": name, "alias": alias } });
             cluster
                 .change(cluster.post(["_aliases"]).json(&json!({ "actions": [action] })))

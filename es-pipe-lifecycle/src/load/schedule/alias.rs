@@ -61,8 +61,8 @@ impl Planner<'_> {
             self.push(Op::BlockWrites { index: alias.clone() });
         }
         self.extend(is_reindex.then(|| check.clone()));
-        if is_reindex
-            && is_plain
+        if is_plain
+            && !options.nuke
             && options.keep_last != 1
             && let Some(generation) = generation::predecessor(&alias, &to)
         {

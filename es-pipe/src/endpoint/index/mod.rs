@@ -115,20 +115,26 @@ impl Endpoint for Indices {
         addresses: &[String],
         options: &mut Options,
     ) -> Result<Option<Box<dyn Input>>> {
-        let target = match addresses {
-            [address] if names_a_cluster(address) => resolve(address).await?,
-            [url] if is_http(url) => match Target::parse(url) {
-                Ok(target) if answers_as_a_cluster(url, &target, options).await? => target,
-                _ => return Ok(None),
-            },
-            _ if addresses.iter().any(|address| names_a_cluster(address)) => {
-                return Err(Error::usage(
-                    "an index must be the only input: list several as in http://host:9200/a,b \
-                     (and write a file whose name holds a colon as ./name)",
-                ));
+        let mut found = None;
+        // Each is asked, since as a download an index would give its definition as one document.
+        for address in addresses {
+            let is_index = match is_http(address).then(|| Target::parse(address)) {
+                Some(Ok(target)) => answers_as_a_cluster(address, &target, options).await?,
+                _ => names_a_cluster(address),
+            };
+            if is_index {
+                found = Some(address);
+                break;
             }
-            _ => return Ok(None),
-        };
+        }
+        let Some(address) = found else { return Ok(None) };
+        if addresses.len() > 1 {
+            return Err(Error::usage(
+                "an index must be the only input: list several as in http://host:9200/a,b \
+                 (and write a file whose name holds a colon as ./name)",
+            ));
+        }
+        let target = resolve(address).await?;
         let client = options.input_client(&target, Login::Shared)?;
         let mut builder = IndexSource::builder(client, target.require_index()?)
             .sort(options.time_order().map(SortKey::ascending));
