@@ -161,3 +161,33 @@ async fn a_part_has_the_columns_of_its_folders_however_it_is_named() {
         assert_eq!(ran.stdout, "{\"n\":1,\"year\":2025,\"shop\":\"a\"}\n");
     }
 }
+
+/// The file with a `pandas` entry at the end of its footer, in Thrift's compact encoding.
+fn with_pandas_entry(file: &[u8], value: &str) -> Vec<u8> {
+    let (body, tail) = file.split_at(file.len() - 8);
+    let length = u8::try_from(value.len()).ok().filter(|length| *length < 0x80).unwrap();
+    let entry =
+        [b"\x09\x0a\x1c\x18\x06pandas\x18", &[length][..], value.as_bytes(), b"\0"].concat();
+    let footer_length = u32::from_le_bytes(tail[..4].try_into().unwrap()) + entry.len() as u32;
+    [&body[..body.len() - 1], &entry, b"\0", &footer_length.to_le_bytes(), b"PAR1"].concat()
+}
+
+#[tokio::test]
+async fn a_named_range_index_of_pandas_is_a_column() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in.ndjson", "{\"v\":1}\n{\"v\":2}\n");
+    sandbox.run(["in.ndjson", "plain.parquet"]).await.exits(0);
+    let plain = std::fs::read(sandbox.path("plain.parquet")).unwrap();
+    let bare = [json!({ "v": 1 }), json!({ "v": 2 })];
+    for (name, stop, expected) in [
+        (json!("id"), 4, [json!({ "v": 1, "id": 10 }), json!({ "v": 2, "id": 7 })]),
+        (json!(null), 4, bare.clone()),
+        (json!("v"), 4, bare.clone()),
+        (json!("id"), 3, bare.clone()),
+    ] {
+        let index = json!({ "kind": "range", "name": name, "start": 10, "stop": stop, "step": -3 });
+        let pandas = json!({ "index_columns": [index] }).to_string();
+        sandbox.write("a.parquet", with_pandas_entry(&plain, &pandas));
+        assert_eq!(sandbox.run(["a.parquet", "-"]).await.exits(0).documents(), expected);
+    }
+}

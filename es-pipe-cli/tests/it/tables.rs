@@ -186,8 +186,96 @@ async fn a_later_decimal_is_rejected_and_not_cut_off() {
     sandbox.write("b.csv", "n,unit.price\n2,-1\n3,0.75\n4,2.0\n");
     let index = Server::shared().index("table");
     sandbox.run(["a.csv", &index.url()]).await.exits(0);
-    sandbox.run(["b.csv", &index.url()]).await.exits(3).says("0.75 would lose its decimals");
+    sandbox
+        .run(["b.csv", &index.url()])
+        .await
+        .exits(3)
+        .says(r#""0.75" in column "unit.price" would lose its decimals"#);
     assert_eq!(metric(&index, "sum", "n").await, 7.0);
+}
+
+#[tokio::test]
+async fn next_months_gaps_and_times_just_load() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.csv", "at,day,n\n2025-01-01 10:00:00,2025-01-01,1\n");
+    sandbox.write(
+        "b.csv",
+        "at,day,n\n2025-02-01 10:00:00.123,,NA\n2025-02-01 10:00,NA,\n\
+         2025-02-01 10:00:00.5+01:00,2025-02-01 10:00:00.123456,2\n",
+    );
+    for server in Server::all() {
+        let index = server.index("table");
+        sandbox.run(["a.csv", &index.url()]).await.exits(0);
+        sandbox.run(["b.csv", &index.url()]).await.exits(0);
+        assert_eq!(metric(&index, "value_count", "at").await, 4);
+        assert_eq!(metric(&index, "max", "at").await, "2025-02-01T10:00:00.123Z");
+        assert_eq!(metric(&index, "max", "day").await, "2025-02-01T10:00:00.123Z");
+        assert_eq!(metric(&index, "sum", "n").await, 3.0);
+    }
+}
+
+#[tokio::test]
+async fn a_later_cell_that_would_be_misread_or_left_unindexed_is_rejected() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .write("a.csv", "amt,day,eu,zip,ok\n1.5,2025-01-01,31/01/2025,12345,true\nNA,,,1,false\n");
+    let index = Server::shared().index("table");
+    sandbox.run(["a.csv", &index.url()]).await.exits(0);
+    for (table, flags, cause) in [
+        ("amt,x\n\"1,200.50\",a\n", "", r#""1,200.50" in column "amt" is not a plain number"#),
+        ("amt;x\n1.250;a\n", "", "may have decimals or thousands"),
+        ("zip,x\n01234,a\n", "", r#""01234" in column "zip" is not a plain number"#),
+        (
+            "day,x\n20250201,a\n45689,a\n31/01/2025,a\n",
+            "",
+            r#""45689" in column "day" is not a date"#,
+        ),
+        ("eu,x\n02/03/2025,a\n02/28/2025,a\n", "", r#""02/03/2025" in column "eu" is among dates"#),
+        ("eu,x\n03/02/2025 09:00,a\n", "--time-zone Asia/Tokyo", "taken for a time in UTC"),
+        ("ok,x\n,a\n", "", "is neither true nor false"),
+    ] {
+        sandbox.write("b.csv", table);
+        let command = sandbox.command(["b.csv", &index.url()]).args(flags.split_whitespace());
+        command.run().await.exits(3).says(cause);
+    }
+    sandbox.write("b.csv", "amt,eu\n\"1,200.50\",02/03/2025\n1,02/03/2025\n1,02/28/2025\n");
+    load(&sandbox, index.server().url(), index.name(), "-add -data b.csv").run().await.exits(3);
+    assert_eq!(index.count().await, 2);
+
+    // The remedy works, and so do dates in the first order that nothing settles.
+    sandbox.run(["b.csv", &index.url(), "--types", "amt=float,eu=date:%m/%d/%Y"]).await.exits(0);
+    assert_eq!(metric(&index, "sum", "amt").await, 1204.0);
+    sandbox.write("c.csv", "eu,x\n01/03/2025,a\n");
+    sandbox.run(["c.csv", &index.url()]).await.exits(0);
+    assert_eq!(metric(&index, "max", "eu").await, "2025-03-01T00:00:00.000Z");
+}
+
+#[tokio::test]
+async fn capital_booleans_and_ambiguous_zones_are_named() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.csv", "ok,at\nTrue,2025-07-01 09:00:00 BST\n");
+    let index = Server::shared().index("table");
+    sandbox.run(["a.csv", &index.url(), "--dry-run"]).await.exits(0).says("--types ok=bool");
+    sandbox.run(["a.csv", "-", "--types", "at=date"]).await.exits(3).says("zone BST, which");
+    sandbox.write("a.log", "INFO 2025-07-01 09:00:00 BST up\n");
+    sandbox.run(["a.log", "-", "--time-pattern", "iso8601"]).await.exits(3).says("zone BST, which");
+}
+
+#[tokio::test]
+async fn partition_values_may_be_decimals_and_booleans() {
+    let sandbox = Sandbox::new();
+    sandbox.write("t/rate=0.5/ok=True/v=1.10/part-0.csv", "n\n1\n");
+    sandbox.write("t/rate=2.0/ok=false/v=1.1/part-0.csv", "n\n2\n");
+    let expected = [
+        json!({ "n": "1", "rate": 0.5, "ok": true, "v": "1.10" }),
+        json!({ "n": "2", "rate": 2.0, "ok": false, "v": "1.1" }),
+    ];
+    let found = sandbox.run(["t", "-"]).await.exits(0).stdout;
+    for (line, expected) in found.lines().zip(&expected) {
+        let row: Value = serde_json::from_str(line).unwrap();
+        assert!(expected.as_object().unwrap().iter().all(|(key, it)| row[key] == *it), "{row}");
+    }
+    assert_eq!(found.lines().count(), 2);
 }
 
 #[tokio::test]

@@ -9,7 +9,7 @@ use super::generation::Reorder;
 use super::state::PipelineUse;
 use crate::declared::Object;
 use crate::definitions::Dependency;
-use crate::definitions::table::whole::WholeFields;
+use crate::definitions::table::guard::Guard;
 
 /// One step of a [`Plan`](crate::Plan). It prints as a line for people, such as `delete index users`.
 #[derive(Clone, PartialEq)]
@@ -156,7 +156,7 @@ pub(super) struct Destination {
     pub(super) past_final_pipeline: Option<String>,
     /// The mappings of their source, if it may hold documents that those would now refuse.
     pub(super) source_mappings: Option<Object>,
-    pub(super) whole_fields: WholeFields,
+    pub(super) guard: Guard,
 }
 
 /// A load into an index beside the real one, which shows that the server accepts the data.

@@ -39,7 +39,7 @@ pub(super) async fn plan(
     let configure = &mut data.configure;
     let shape = |pipeline| configure(pipeline, Pass::Survey);
     let rows = survey(&*table, &options.field_changes, &cluster.retry, shape).await?;
-    Ok(templates.plan(created, rows).targets.pop().map(|target| Inherited {
+    Ok(templates.plan(created, rows.definition()).targets.pop().map(|target| Inherited {
         is_base: target.creation == Creation::Index,
         source: target.definition,
         ..Inherited::default()

@@ -38,19 +38,46 @@ fn folder_columns(input: &Input) -> impl Iterator<Item = (String, Option<String>
     pairs.map(move |(name, value)| (decoded(name), (value != NULL).then(|| decoded(value))))
 }
 
-/// For each partition column of a job's inputs, whether all its values are whole numbers.
-pub(super) struct PartitionTypes(HashMap<String, bool>);
+#[derive(Clone, Copy, PartialEq)]
+enum ValueType {
+    Number,
+    Boolean,
+    Text,
+}
+
+impl ValueType {
+    /// A number is spelled as programs spell one, so `007` and `1.10` are text.
+    fn of(text: &str) -> Self {
+        let is_whole = text.parse::<i64>().is_ok_and(|it| it.to_string() == text);
+        let is_decimal =
+            text.parse::<f64>().is_ok_and(|it| it.is_finite() && format!("{it:?}") == text);
+        match text {
+            "true" | "false" | "True" | "False" => Self::Boolean,
+            _ if is_whole || (is_decimal && text.contains('.')) => Self::Number,
+            _ => Self::Text,
+        }
+    }
+}
+
+/// For each partition column of a job's inputs, the type that all its values have.
+pub(super) struct PartitionTypes(HashMap<String, ValueType>);
 
 impl PartitionTypes {
     pub(super) fn of(inputs: &[Input]) -> Self {
         let mut columns = HashMap::new();
         for (name, value) in inputs.iter().flat_map(folder_columns) {
-            // `007` is text.
-            let is_number =
-                |text: String| text.parse::<i64>().is_ok_and(|it| it.to_string() == text);
-            *columns.entry(name).or_insert(true) &= value.is_none_or(is_number);
+            let Some(found) = value.as_deref().map(ValueType::of) else { continue };
+            let known = columns.entry(name).or_insert(found);
+            if *known != found {
+                *known = ValueType::Text;
+            }
         }
         Self(columns)
+    }
+
+    fn is_literal(&self, name: &str, text: &str) -> bool {
+        let found = ValueType::of(text);
+        found != ValueType::Text && self.0.get(name) == Some(&found)
     }
 
     pub(super) fn columns_of(
@@ -71,8 +98,8 @@ impl PartitionTypes {
             member.push(b':');
             match value {
                 None => member.extend(b"null"),
-                Some(text) if self.0.get(&name) == Some(&true) && text.parse::<i64>().is_ok() => {
-                    member.extend(text.bytes());
+                Some(text) if self.is_literal(&name, &text) => {
+                    member.extend(text.to_ascii_lowercase().bytes());
                 }
                 Some(text) => push_string(&mut member, &text),
             }

@@ -237,7 +237,9 @@ impl Reader {
             }
         };
         self.start_file(unread, Format::Parquet);
-        super::parquet::rows(file, progress, &mut |frame| self.packer().push(frame))?;
+        super::parquet::rows(file, self.options.version, progress, &mut |frame| {
+            self.packer().push(frame)
+        })?;
         self.packer().finish_file(input.stamp())
     }
 

@@ -6,8 +6,10 @@ use es_pipe_core::Field as Json;
 use es_pipe_sources::CellType;
 use serde_json::{Value, json};
 
-use super::look::{self, Look, Looks};
-use super::whole::FROM_ROWS;
+use super::date_format::DateFormat;
+use super::guard::FROM_ROWS;
+use super::look::{self, DateSpelling, Look, Looks};
+use super::survey::Rows;
 use crate::definitions::IndexDefinition;
 use crate::definitions::dialect::Object;
 
@@ -38,7 +40,7 @@ const DATES: [Look; 4] = [Look::Date, Look::DayFirst, Look::MonthFirst, Look::Ei
 pub(super) struct Field {
     looks: Looks,
     /// Those of its dates that are not ISO 8601.
-    patterns: BTreeSet<String>,
+    spellings: BTreeSet<DateSpelling>,
     declared: Option<CellType>,
     /// Some value was a number or a boolean in JSON.
     has_literals: bool,
@@ -79,12 +81,12 @@ impl Field {
                 self.looks.add(Look::Vector);
             }
             value.elements().for_each(|element| self.add(element, depth, is_untyped));
-        } else if value.is_null() || self.looks.has(Look::Text) {
-            // Neither changes what the field is.
+        } else if value.is_null() || (self.looks.has(Look::Text) && !starts_with_digit(value)) {
+            // Neither changes what the field is, nor what its other cells mean.
         } else if let Some(text) = value.as_str() {
-            let (look, pattern) = look::of_text(&text, is_untyped);
+            let (look, spelling) = look::of_text(&text, is_untyped);
             self.looks.add(look);
-            self.patterns.extend(pattern);
+            self.spellings.extend(spelling);
         } else {
             self.has_literals = true;
             self.looks.add(match value.is_number() {
@@ -137,6 +139,12 @@ impl Field {
         });
     }
 
+    /// The looks of the values at a dotted path.
+    pub(super) fn looks_at(&self, path: &str) -> Looks {
+        let field = path.split('.').try_fold(self, |field, name| field.members.get(name));
+        field.map(|field| field.looks).unwrap_or_default()
+    }
+
     /// The path of a field that some row had, as the rows spell it. An option may use another case.
     pub(super) fn find(&self, path: &str) -> Option<String> {
         let (name, rest) = path.split_once('.').unwrap_or((path, ""));
@@ -149,14 +157,9 @@ impl Field {
         }
     }
 
-    /// The definition of an index for these rows. `may_group` says that `1.250` may be a whole number.
-    /// `has_time_zone` says that a time without an offset is not in UTC.
-    pub(super) fn definition(
-        &self,
-        may_group: bool,
-        has_time_zone: bool,
-    ) -> (IndexDefinition, Vec<Caveat>) {
-        let mut mapper = Mapper { may_group, has_time_zone, fields: 0, caveats: Vec::new() };
+    /// The definition of an index for `rows`, whose root this is.
+    pub(super) fn definition(&self, rows: &Rows) -> (IndexDefinition, Vec<Caveat>) {
+        let mut mapper = Mapper { rows, fields: 0, caveats: Vec::new() };
         let properties = mapper.properties(self, "");
         let mut definition = IndexDefinition::default();
         if !properties.is_empty() {
@@ -172,14 +175,17 @@ impl Field {
     }
 }
 
-struct Mapper {
-    may_group: bool,
-    has_time_zone: bool,
+fn starts_with_digit(text: Json<'_>) -> bool {
+    matches!(text.json(), [b'"', b'0'..=b'9', ..])
+}
+
+struct Mapper<'a> {
+    rows: &'a Rows,
     fields: usize,
     caveats: Vec<Caveat>,
 }
 
-impl Mapper {
+impl Mapper<'_> {
     fn properties(&mut self, object: &Field, prefix: &str) -> Object {
         let mut properties = Object::new();
         for (name, field) in &object.members {
@@ -220,7 +226,7 @@ impl Mapper {
             _ if looks.is_empty() => return None,
             _ => {}
         }
-        let typed = match self.typed(looks, &field.patterns) {
+        let typed = match self.typed(looks, field) {
             Ok(typed) => typed,
             Err(likely) => {
                 self.caveats.push(Caveat::NeedsType(path, likely));
@@ -235,34 +241,33 @@ impl Mapper {
     }
 
     /// The mapping of values that are not text. `Err` is the type that a column must be given first.
-    fn typed(
-        &self,
-        looks: Looks,
-        patterns: &BTreeSet<String>,
-    ) -> Result<Option<Value>, &'static str> {
+    fn typed(&self, looks: Looks, field: &Field) -> Result<Option<Value>, &'static str> {
         let mut has_odd_cells = looks.has(Look::Odd);
         let mut mapping = if looks.are(&[Look::Whole, Look::Wide, Look::Vector]) {
             json!({ "type": "long" })
         } else if looks.are(&[&NUMBERS[..], &[Look::Vector]].concat()) {
-            let is_in_doubt =
-                self.may_group && looks.has(Look::PointBeforeThree) && !looks.has(Look::Decimal);
-            if is_in_doubt || looks.has(Look::LocalNumber) {
+            if looks.may_have_thousands(self.rows.may_group) || looks.has(Look::LocalNumber) {
                 return Err("float");
             }
             json!({ "type": "double" })
         } else if looks.are(&DATES) {
-            if self.has_time_zone && patterns.iter().any(|pattern| !pattern.ends_with('X')) {
+            if self.rows.has_time_zone && field.spellings.iter().any(|it| !it.has_offset) {
                 return Err("date");
             }
             has_odd_cells |= looks.has(Look::Empty);
-            date_mapping(looks, patterns).ok_or("date:%d/%m/%Y")?
+            date_mapping(looks, &field.spellings).ok_or("date:%d/%m/%Y")?
         } else if looks.are(&[Look::Boolean]) && !has_odd_cells && !looks.has(Look::Empty) {
             // A server takes an empty cell for false.
-            json!({ "type": "boolean" })
+            return Ok(Some(json!({ "type": "boolean" })));
+        } else if looks.are(&[Look::Boolean, Look::CapitalBoolean])
+            && looks.has(Look::CapitalBoolean)
+        {
+            return Err("bool");
         } else {
             return Ok(None);
         };
-        if has_odd_cells {
+        // A later table may have such cells where this one has none. A type makes them null.
+        if has_odd_cells || (self.rows.has_untyped_text && field.declared.is_none()) {
             mapping["ignore_malformed"] = true.into();
         }
         Ok(Some(mapping))
@@ -270,23 +275,12 @@ impl Mapper {
 }
 
 /// `None` if the dates do not settle whether the day or the month comes first.
-fn date_mapping(looks: Looks, patterns: &BTreeSet<String>) -> Option<Value> {
+fn date_mapping(looks: Looks, spellings: &BTreeSet<DateSpelling>) -> Option<Value> {
     let is_month_first = match (looks.has(Look::DayFirst), looks.has(Look::MonthFirst)) {
         (true, true) => return None,
         (false, false) if looks.has(Look::EitherFirst) => return None,
         (_, is_month_first) => is_month_first,
     };
-    if patterns.is_empty() {
-        return Some(json!({ "type": "date" }));
-    }
-    // Queries spell their dates in the first two.
-    let mut format = String::from("strict_date_optional_time||epoch_millis");
-    for pattern in patterns {
-        format += "||";
-        format += &match is_month_first {
-            true => pattern.replace("d/M/", "M/d/").replace("d-M-", "M-d-"),
-            false => pattern.clone(),
-        };
-    }
+    let format = DateFormat::new(spellings, is_month_first).to_string();
     Some(json!({ "type": "date", "format": format }))
 }

@@ -4,7 +4,7 @@ use es_pipe_sources::table::{infinity, is_missing, is_number, may_have_thousands
 use jiff::civil::Date;
 
 /// A `double` holds every whole number up to this one.
-const EXACT_IN_A_DOUBLE: u64 = 1 << 53;
+pub(super) const EXACT_IN_A_DOUBLE: u64 = 1 << 53;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Look {
@@ -20,6 +20,8 @@ pub(super) enum Look {
     /// Text such as `0,75` or `1 400`, which is a number to people and not to a server.
     LocalNumber,
     Boolean,
+    /// Text such as `True`, which is a boolean to people and not to a server.
+    CapitalBoolean,
     Date,
     /// A date such as `31/01/2025`. Its pattern has the day first, and so have the next two's.
     DayFirst,
@@ -31,8 +33,25 @@ pub(super) enum Look {
     Vector,
 }
 
+/// How a date that is not ISO 8601 is written.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct DateSpelling {
+    /// Its pattern without the time, with the day before the month unless the year is first.
+    day: String,
+    pub(super) has_offset: bool,
+}
+
+impl DateSpelling {
+    pub(super) fn day_pattern(&self, is_month_first: bool) -> String {
+        match is_month_first {
+            true => self.day.replace("d/M/", "M/d/").replace("d-M-", "M-d-"),
+            false => self.day.clone(),
+        }
+    }
+}
+
 /// A set of looks.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(super) struct Looks(u32);
 
 impl Looks {
@@ -46,6 +65,11 @@ impl Looks {
 
     pub(super) fn is_empty(self) -> bool {
         self.0 == 0
+    }
+
+    /// Whether nothing settles what `1.250` means, in a table where it `may_group` thousands.
+    pub(super) fn may_have_thousands(self, may_group: bool) -> bool {
+        may_group && self.has(Look::PointBeforeThree) && !self.has(Look::Decimal)
     }
 
     /// Whether it has some of these, and apart from them only empty and odd cells.
@@ -69,13 +93,14 @@ pub(super) fn of_number(json: &str) -> Look {
     }
 }
 
-/// Gives a date's pattern too, unless it is ISO 8601. Only `untyped` text can be a number or a
+/// Gives a date's spelling too, unless it is ISO 8601. Only `untyped` text can be a number or a
 /// boolean.
-pub(super) fn of_text(text: &str, is_untyped: bool) -> (Look, Option<String>) {
+pub(super) fn of_text(text: &str, is_untyped: bool) -> (Look, Option<DateSpelling>) {
     let look = match text {
         "" => Look::Empty,
         _ if text.trim().is_empty() || is_missing(text) || infinity(text).is_some() => Look::Odd,
         "true" | "false" if is_untyped => Look::Boolean,
+        "True" | "False" | "TRUE" | "FALSE" if is_untyped => Look::CapitalBoolean,
         _ => match of_date(text) {
             Some(date) => return date,
             None if is_untyped => of_digits(text),
@@ -112,7 +137,7 @@ fn of_digits(text: &str) -> Look {
 }
 
 /// `None` unless it has the shape of a date. One that no calendar has is odd.
-fn of_date(text: &str) -> Option<(Look, Option<String>)> {
+fn of_date(text: &str) -> Option<(Look, Option<DateSpelling>)> {
     let (first, rest) = take_digits(text)?;
     let mark = rest.chars().next().filter(|mark| matches!(mark, '-' | '/' | '.'))?;
     let (second, rest) = take_digits(&rest[1..])?;
@@ -120,12 +145,13 @@ fn of_date(text: &str) -> Option<(Look, Option<String>)> {
     let exists = |year: &str, month: &str, day: &str| {
         Date::new(year.parse().ok()?, month.parse().ok()?, day.parse().ok()?).ok()
     };
-    let (look, date) = match (first.len(), second.len(), third.len()) {
+    let (look, day) = match (first.len(), second.len(), third.len()) {
         (4, 1..=2, 1..=2) => {
             (exists(first, second, third).map(|_| Look::Date), format!("yyyy{mark}M{mark}d"))
         }
         (1..=2, 1..=2, 4) => {
             let look = match (exists(third, second, first), exists(third, first, second)) {
+                (None, Some(_)) if mark == '.' => return None,
                 (day_first, _) if mark == '.' => day_first.map(|_| Look::Date),
                 (Some(_), Some(_)) => Some(Look::EitherFirst),
                 (Some(_), None) => Some(Look::DayFirst),
@@ -136,19 +162,21 @@ fn of_date(text: &str) -> Option<(Look, Option<String>)> {
         _ => return None,
     };
     let has_iso_date = mark == '-' && (first.len(), second.len(), third.len()) == (4, 2, 2);
-    let pattern = match time.split_at_checked(1) {
-        None if time.is_empty() => (!has_iso_date).then_some(date),
-        Some(("T", clock)) if has_iso_date && clock.find(':') == Some(2) => {
-            clock_pattern(clock).map(|_| None)?
+    let spelling = match time.split_at_checked(1) {
+        None if time.is_empty() => {
+            (!has_iso_date).then_some(DateSpelling { day, has_offset: false })
         }
-        Some((" ", clock)) => Some(format!("{date} {}", clock_pattern(clock)?)),
+        Some(("T", clock)) if has_iso_date && clock.find(':') == Some(2) => {
+            has_offset(clock).map(|_| None)?
+        }
+        Some((" ", clock)) => Some(DateSpelling { day, has_offset: has_offset(clock)? }),
         _ => return None,
     };
-    Some(look.map_or((Look::Odd, None), |look| (look, pattern)))
+    Some(look.map_or((Look::Odd, None), |look| (look, spelling)))
 }
 
-/// The pattern of a time of day such as `09:30`, `9:30:00.25` or `09:30:00+01:00`.
-fn clock_pattern(clock: &str) -> Option<String> {
+/// `None` unless it is a time of day, such as `09:30`, `9:30:00.25` or `09:30:00+01:00`.
+fn has_offset(clock: &str) -> Option<bool> {
     let is_below = |digits: &str, limit: u8| digits.parse().is_ok_and(|number: u8| number < limit);
     // How long the minutes or seconds are that `text` starts with, their colon included.
     let sixtieths = |text: &str| {
@@ -157,29 +185,23 @@ fn clock_pattern(clock: &str) -> Option<String> {
     };
     let (_, rest) = take_digits(clock).filter(|(hour, _)| hour.len() < 3 && is_below(hour, 24))?;
     let mut rest = &rest[sixtieths(rest)?..];
-    let mut pattern = String::from("H:mm");
     if let Some(length) = sixtieths(rest) {
-        pattern += ":ss";
         rest = &rest[length..];
         if let Some((fraction, after)) = rest.strip_prefix('.').and_then(take_digits) {
-            pattern = format!("{pattern}.{}", "SSSSSSSSS".get(..fraction.len())?);
-            rest = after;
+            rest = (fraction.len() <= 9).then_some(after)?;
         }
     }
-    let offset = match rest {
-        "" => "",
-        "Z" => "XXX",
-        _ => match take_digits(rest.strip_prefix(['+', '-'])?)? {
-            (digits, _) if !is_below(digits.get(..2)?, 18) => return None,
-            (hours, "") if hours.len() == 2 => "X",
-            (both, "") if both.len() == 4 && is_below(&both[2..], 60) => "XX",
-            (hours, minutes) if hours.len() == 2 && sixtieths(minutes) == Some(minutes.len()) => {
-                "XXX"
-            }
-            _ => return None,
-        },
+    if matches!(rest, "" | "Z") {
+        return Some(rest == "Z");
+    }
+    let (digits, minutes) = take_digits(rest.strip_prefix(['+', '-'])?)?;
+    let is_offset = match (digits.len(), minutes) {
+        (2, "") => true,
+        (2, _) => sixtieths(minutes) == Some(minutes.len()),
+        (4, "") => is_below(&digits[2..], 60),
+        _ => false,
     };
-    Some(pattern + offset)
+    (is_offset && is_below(&digits[..2], 18)).then_some(true)
 }
 
 /// The digits that `text` starts with, if it does, and the rest.

@@ -2,13 +2,14 @@
 //! goes by the first row, and so cuts 0.75 to 0 in a column that starts with 10.
 //!
 //! The `survey` reads the rows into a tree of `field`s, each of which notes the `look` of its values.
-//! The `sink` creates a job's targets with the result, and keeps a `whole` field so in later runs.
+//! The `sink` creates a job's targets with the result, and the `guard` checks later runs against it.
 
+mod date_format;
 mod field;
+pub(crate) mod guard;
 mod look;
 mod sink;
 mod survey;
-pub(crate) mod whole;
 
 use std::collections::BTreeSet;
 

@@ -14,32 +14,34 @@ use futures::future::BoxFuture;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
-use super::whole::WholeFields;
+use super::guard::Guard;
+use super::survey::Rows;
 use super::{Templates, names_a_pipeline, survey};
 use crate::copy::FieldChanges;
 use crate::definitions::{IndexDefinition, SourceDefinitions};
 
 /// The indices that a table goes to. Its rows are surveyed at most once, and only if one of those is
-/// missing and has no template.
+/// missing and has no template, or was mapped from other rows.
 pub struct TableTargets {
     to: Cluster,
     names: IndexName,
+    table: Arc<dyn Table>,
     survey: Survey,
     /// The targets that are ready for documents.
-    ready: BTreeMap<String, Arc<WholeFields>>,
+    ready: BTreeMap<String, Arc<Guard>>,
 }
 
 enum Survey {
     /// It is kept, so that a write which times out does not start it again.
-    Pending(BoxFuture<'static, Result<IndexDefinition>>),
-    Done(IndexDefinition),
+    Pending(BoxFuture<'static, Result<Rows>>),
+    Done(Arc<Rows>),
     Failed(String),
 }
 
 /// What a target needs before it takes rows.
 enum Need {
     /// It exists, or a template defines it.
-    Nothing(WholeFields),
+    Nothing(Guard),
     Creation(Templates),
     /// It is missing, and the login may not see whether a template defines it.
     Unknown,
@@ -55,8 +57,15 @@ impl TableTargets {
         names: IndexName,
     ) -> Self {
         let retry = to.retry.clone();
-        let pending = async move { survey(&*table, &changes, &retry, |it| Ok(shape(it))).await };
-        Self { to, names, survey: Survey::Pending(Box::pin(pending)), ready: BTreeMap::new() }
+        let rows = Arc::clone(&table);
+        let pending = async move { survey(&*rows, &changes, &retry, |it| Ok(shape(it))).await };
+        Self {
+            to,
+            names,
+            table,
+            survey: Survey::Pending(Box::pin(pending)),
+            ready: BTreeMap::new(),
+        }
     }
 
     /// The mappings that a run would create, as JSON. A dry run must work without the cluster.
@@ -67,7 +76,7 @@ impl TableTargets {
         {
             return Ok(None);
         }
-        let mappings = self.survey.result().await?.mappings;
+        let mappings = self.survey.result().await?.definition().mappings;
         Ok(Some(format!("{:#}\n", json!({ "mappings": mappings }))))
     }
 
@@ -75,30 +84,38 @@ impl TableTargets {
     ///
     /// Where the name is known, the rows are surveyed now, so that no open input waits for that.
     pub async fn before(mut self, sink: Box<dyn Sink>) -> Result<Box<dyn Sink>> {
-        if let Some(name) = self.names.fixed() {
+        let names = self.names.clone();
+        if let Some(name) = names.fixed() {
             match need(&self.to, name).await? {
-                Need::Nothing(whole) => _ = self.ready.insert(name.into(), Arc::new(whole)),
-                _ => _ = self.survey.result().await?,
+                Need::Nothing(guard) => _ = self.keep_ready(name, guard).await?,
+                _ => _ = self.survey.result().await?.definition(),
             }
         }
-        Ok(Box::new(TableSink { sink, names: self.names.clone(), targets: Mutex::new(self) }))
+        Ok(Box::new(TableSink { sink, names, targets: Mutex::new(self) }))
     }
 
-    async fn make_ready(&mut self, name: &str) -> Result<Arc<WholeFields>> {
-        if let Some(whole) = self.ready.get(name) {
-            return Ok(Arc::clone(whole));
+    async fn make_ready(&mut self, name: &str) -> Result<Arc<Guard>> {
+        if let Some(guard) = self.ready.get(name) {
+            return Ok(Arc::clone(guard));
         }
-        let whole = match need(&self.to, name).await? {
-            Need::Nothing(whole) => whole,
+        let guard = match need(&self.to, name).await? {
+            Need::Nothing(guard) => guard,
             Need::Creation(templates) => self.create(name, Some(templates)).await?,
             Need::Unknown => self.create(name, None).await?,
         };
-        Ok(Arc::clone(self.ready.entry(name.into()).or_insert(Arc::new(whole))))
+        self.keep_ready(name, guard).await
+    }
+
+    async fn keep_ready(&mut self, name: &str, mut guard: Guard) -> Result<Arc<Guard>> {
+        if !guard.is_empty() && guard.needs_rows(&self.table.schema(&self.to.retry).await?) {
+            guard.learn(&*self.survey.result().await?);
+        }
+        Ok(Arc::clone(self.ready.entry(name.into()).or_insert(Arc::new(guard))))
     }
 
     /// The rows fit its mapping, so none needs to be checked.
-    async fn create(&mut self, name: &str, templates: Option<Templates>) -> Result<WholeFields> {
-        let table = self.survey.result().await?;
+    async fn create(&mut self, name: &str, templates: Option<Templates>) -> Result<Guard> {
+        let table = self.survey.result().await?.definition();
         let created = match templates {
             _ if table.mappings.is_empty() => Ok(Vec::new()),
             Some(templates) => templates.plan(name, table).apply(&self.to).await,
@@ -115,19 +132,19 @@ impl TableTargets {
             error.context(message).with_remedy(Remedy::Set("no_definitions"))
         })?;
         warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-        Ok(WholeFields::default())
+        Ok(Guard::default())
     }
 }
 
 impl Survey {
-    async fn result(&mut self) -> Result<IndexDefinition> {
+    async fn result(&mut self) -> Result<Arc<Rows>> {
         match self {
-            Self::Done(definition) => Ok(definition.clone()),
+            Self::Done(rows) => Ok(Arc::clone(rows)),
             Self::Failed(why) => Err(Error::new(ErrorKind::Input, why.clone())),
             Self::Pending(pending) => {
-                let result = pending.await;
+                let result = pending.await.map(Arc::new);
                 *self = match &result {
-                    Ok(definition) => Self::Done(definition.clone()),
+                    Ok(rows) => Self::Done(Arc::clone(rows)),
                     Err(error) => Self::Failed(format!("{error:#}")),
                 };
                 result
@@ -140,7 +157,7 @@ async fn need(to: &Cluster, name: &str) -> Result<Need> {
     let exists = match SourceDefinitions::fetch(to, [name]).await {
         Ok(found) if found.indices.is_empty() => false,
         Ok(found) => {
-            return Ok(Need::Nothing(WholeFields::of(
+            return Ok(Need::Nothing(Guard::of(
                 found.indices.values().map(|index| &index.mappings),
             )));
         }
@@ -151,10 +168,10 @@ async fn need(to: &Cluster, name: &str) -> Result<Need> {
         Err(error) => return Err(error.context(format!("cannot look for {name}"))),
     };
     if exists {
-        return Ok(Need::Nothing(WholeFields::default()));
+        return Ok(Need::Nothing(Guard::default()));
     }
     Ok(match Templates::of(to).await? {
-        Some(templates) if templates.define(name) => Need::Nothing(WholeFields::default()),
+        Some(templates) if templates.define(name) => Need::Nothing(Guard::default()),
         Some(templates) => Need::Creation(templates),
         None => Need::Unknown,
     })

@@ -1,6 +1,6 @@
 //! The pass over a table's rows that finds their mapping.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use es_pipe_core::{
     ErrorKind, Outcome, Pipeline, Record, Result, RetryPolicy, Shard, Sink, async_trait,
@@ -11,14 +11,26 @@ use super::field::{Caveat, Field};
 use crate::copy::FieldChanges;
 use crate::definitions::IndexDefinition;
 
-/// The definition of an index for all the rows of `table`, once `shape` has given them the job's
-/// transforms, which make these `changes`. The rows are not read if their types are all declared.
+/// What all the rows of a table show.
+pub(crate) struct Rows {
+    pub(super) root: Field,
+    /// `1.250` may be a whole number.
+    pub(super) may_group: bool,
+    /// A time without an offset is not in UTC.
+    pub(super) has_time_zone: bool,
+    pub(super) has_untyped_text: bool,
+    /// It is kept, so that its warnings are given once.
+    definition: OnceLock<IndexDefinition>,
+}
+
+/// Goes through the rows of `table`, once `shape` has given them the job's transforms, which make
+/// these `changes`. The rows are not read if their types are all declared.
 pub(crate) async fn survey(
     table: &dyn Table,
     changes: &FieldChanges,
     retry: &RetryPolicy,
     shape: impl FnOnce(Pipeline) -> Result<Pipeline>,
-) -> Result<IndexDefinition> {
+) -> Result<Rows> {
     let schema = table.schema(retry).await?;
     let mut root = Field::default();
     if !schema.is_complete || changes.has_others {
@@ -43,8 +55,28 @@ pub(crate) async fn survey(
             None => {}
         }
     }
-    let (definition, caveats) =
-        root.definition(table.may_group_with_points(), schema.has_time_zone);
+    Ok(Rows {
+        root,
+        may_group: table.may_group_with_points(),
+        has_time_zone: schema.has_time_zone,
+        has_untyped_text: schema.has_untyped_text,
+        definition: OnceLock::new(),
+    })
+}
+
+impl Rows {
+    /// The definition of an index that takes them all.
+    pub(crate) fn definition(&self) -> IndexDefinition {
+        let define = || {
+            let (definition, caveats) = self.root.definition(self);
+            warn_of(caveats, !self.has_untyped_text);
+            definition
+        };
+        self.definition.get_or_init(define).clone()
+    }
+}
+
+fn warn_of(caveats: Vec<Caveat>, is_query: bool) {
     for caveat in caveats {
         match caveat {
             Caveat::NeedsType(column, likely) if !is_query => tracing::warn!(
@@ -59,7 +91,6 @@ pub(crate) async fn survey(
             ),
         }
     }
-    Ok(definition)
 }
 
 struct Surveyor {

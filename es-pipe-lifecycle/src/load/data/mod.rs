@@ -19,6 +19,8 @@ use super::step::Destination;
 use crate::copy::keeping_ids_apart;
 use crate::definitions::Origin;
 use crate::definitions::strict::{StrictSink, StrictTarget};
+use crate::definitions::table::guard::Guard;
+use crate::definitions::table::survey;
 use sink::{Census, LoadSink};
 use spool::Spool;
 
@@ -128,7 +130,7 @@ impl Data {
         options: &Options,
         to: &Destination,
     ) -> Result<Report> {
-        let pipeline = self.storing(cluster, options, to, Pass::Trial, Arc::default())?;
+        let pipeline = self.storing(cluster, options, to, Pass::Trial, Arc::default()).await?;
         run_as_check(pipeline, options).await
     }
 
@@ -139,7 +141,7 @@ impl Data {
         to: &Destination,
     ) -> Result<Stored> {
         let census = Arc::<Census>::default();
-        let pipeline = self.storing(cluster, options, to, Pass::Store, census.clone())?;
+        let pipeline = self.storing(cluster, options, to, Pass::Store, census.clone()).await?;
         let (mut error, report) = match pipeline.run().await {
             Ok(report) => (None, report),
             Err(error) => {
@@ -161,7 +163,25 @@ impl Data {
         Ok(Stored { at_least: counts.written().saturating_sub(gone), report, error })
     }
 
-    fn storing(
+    /// The guard of `to`, which knows the rows if it needs to.
+    async fn guard(
+        &mut self,
+        cluster: &Cluster,
+        options: &Options,
+        to: &Destination,
+    ) -> Result<Guard> {
+        let mut guard = to.guard.clone();
+        if let Some(table) = self.table.clone().filter(|_| !guard.is_empty())
+            && guard.needs_rows(&table.schema(&cluster.retry).await?)
+        {
+            let configure = &mut self.configure;
+            let shape = |pipeline| configure(pipeline, Pass::Survey);
+            guard.learn(&survey(&*table, &options.field_changes, &cluster.retry, shape).await?);
+        }
+        Ok(guard)
+    }
+
+    async fn storing(
         &mut self,
         cluster: &Cluster,
         options: &Options,
@@ -169,6 +189,7 @@ impl Data {
         pass: Pass,
         census: Arc<Census>,
     ) -> Result<Pipeline> {
+        let guard = self.guard(cluster, options, to).await?;
         let source = self.source()?;
         let mut bulk = BulkSink::new(cluster.client.clone(), &to.index)?.with_merge(options.merge);
         if let Some(origin) = self.origin(cluster) {
@@ -181,7 +202,7 @@ impl Data {
             bulk.skip_default_pipeline_of(&to.index);
         }
         let strict = to.source_mappings.as_ref().and_then(|it| StrictTarget::new(&to.index, it));
-        let sink = LoadSink::new(bulk, to, census);
+        let sink = LoadSink::new(bulk, to, guard, census);
         let sink = StrictSink::new(sink, cluster.clone(), strict);
         self.pipeline(source, sink, cluster, options, pass)
     }

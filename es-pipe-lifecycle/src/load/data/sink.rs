@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use es_pipe_core::{Action, Outcome, Record, Result, Sink, SinkContext, SinkInfo, async_trait};
 use es_pipe_sinks::BulkSink;
 
-use crate::definitions::table::whole::WholeFields;
+use crate::definitions::table::guard::Guard;
 use crate::load::step::Destination;
 
 /// What the records that reach the sink would do there.
@@ -31,17 +31,17 @@ impl Census {
 pub(super) struct LoadSink {
     bulk: BulkSink,
     routing: Option<String>,
-    whole_fields: WholeFields,
+    guard: Guard,
     census: Arc<Census>,
 }
 
 impl LoadSink {
-    pub(super) fn new(bulk: BulkSink, to: &Destination, census: Arc<Census>) -> Self {
-        Self { bulk, routing: to.routing.clone(), whole_fields: to.whole_fields.clone(), census }
+    pub(super) fn new(bulk: BulkSink, to: &Destination, guard: Guard, census: Arc<Census>) -> Self {
+        Self { bulk, routing: to.routing.clone(), guard, census }
     }
 
     pub(super) fn checking(bulk: BulkSink, census: Arc<Census>) -> Self {
-        Self { bulk, routing: None, whole_fields: WholeFields::default(), census }
+        Self { bulk, routing: None, guard: Guard::default(), census }
     }
 }
 
@@ -59,7 +59,7 @@ impl Sink for LoadSink {
         if self.routing.is_some() && record.routing().is_none() {
             record.set_routing(self.routing.clone());
         }
-        let settled = self.whole_fields.check(record).or_else(|| self.bulk.prepare(record));
+        let settled = self.guard.check(record).or_else(|| self.bulk.prepare(record));
         if settled.is_none() {
             let Census { documents, deletes } = &*self.census;
             let tally = if record.action() == Some(Action::Delete) { deletes } else { documents };

@@ -7,7 +7,7 @@ use super::managed::Managed;
 use super::planner::{Planned, Planner, Removal, refuse};
 use crate::declared::{Object, mappings, settings};
 use crate::definitions::mappings::overlay;
-use crate::definitions::table::whole::WholeFields;
+use crate::definitions::table::guard::Guard;
 use crate::definitions::{DEFAULT_PIPELINE, FINAL_PIPELINE, IndexDefinition, flatten};
 use crate::load::error::LoadErrorKind::IndexOperation;
 use crate::load::inherited::Inherited;
@@ -273,7 +273,7 @@ impl Planner<'_> {
             index,
             routing,
             pipeline: None,
-            whole_fields: WholeFields::of(kept.map(|index| &index.mappings)),
+            guard: Guard::of(kept.map(|index| &index.mappings)),
             skips_default_pipeline: past(DEFAULT_PIPELINE).is_some_and(is_own_default),
             past_final_pipeline: past(FINAL_PIPELINE).map(Into::into),
             source_mappings: inherited.filter(may_be_older).map(|it| it.source.mappings.clone()),

@@ -122,7 +122,9 @@ pub(super) fn record(
         None | Some(Ok(Some(_))) => return Ok(record),
         Some(Ok(None)) => {}
         Some(Err(why)) => {
-            let mut rejection = Rejection::of_record(record, format!("the line's time {why}"));
+            let cause = options.time.as_ref().map(|time| time.explain(why, message, written));
+            let reason = format!("the line's time {}", cause.as_deref().unwrap_or(why));
+            let mut rejection = Rejection::of_record(record, reason);
             if let Some(remedy) = zone::remedy(why) {
                 rejection = rejection.with_remedy(remedy);
             }

@@ -67,6 +67,13 @@ impl TimePattern {
         Ok(zone::offset_of(civil, zone, given)?.to_timestamp(civil).ok())
     }
 
+    /// Why [`Self::find`] refused a record's time, in full.
+    pub(super) fn explain(&self, why: &str, record: &str, written: Timestamp) -> String {
+        let line = record.split('\n').next().unwrap_or_default();
+        let found = self.search(line, written);
+        zone::explain(why, found.and_then(|(time, rest)| time.completed_by(rest).zone))
+    }
+
     /// The time as jobs before version 3 read it: in UTC, unless the pattern covers an offset.
     pub(super) fn find_ignoring_names(
         &self,

@@ -8,6 +8,7 @@ mod column;
 mod footer;
 mod levels;
 mod pages;
+mod range_index;
 mod shape;
 mod spelling;
 mod spill;
@@ -24,6 +25,7 @@ use parquet::file::metadata::RowGroupMetaData;
 
 use self::column::{Column, damaged};
 use self::pages::Pages;
+use self::range_index::RangeIndex;
 use self::shape::Shape;
 use super::complaint::flaw;
 use super::frame::{Emit, Frame, Kind};
@@ -35,13 +37,15 @@ const MOST_MEMORY: u64 = 128 << 20;
 const SHOWN_BYTES: usize = 1024;
 
 /// `progress` gets the file's bytes as they are read. A frame's line is its row's number.
-pub(super) fn rows(file: File, progress: &AtomicU64, emit: Emit<'_>) -> Result<()> {
+/// Jobs before `version` 3 left out a range index, and their positions depend on that.
+pub(super) fn rows(file: File, version: u32, progress: &AtomicU64, emit: Emit<'_>) -> Result<()> {
     let file = Arc::new(file);
     let stamp = Stamp::of(&file.metadata()?);
     let read = || {
         let footer = footer::read(&file)?;
         let about = footer.file_metadata();
-        let mut rows = Rows { shape: Shape::of(about.schema())?, count: 0, offset: 0 };
+        let index = RangeIndex::of(about).filter(|_| version >= 3);
+        let mut rows = Rows { shape: Shape::of(about.schema())?, index, count: 0, offset: 0 };
         for group in footer.row_groups().iter().filter(|group| group.num_rows() != 0) {
             rows.read_group(&file, group, progress, emit)?;
         }
@@ -61,6 +65,7 @@ pub(super) fn rows(file: File, progress: &AtomicU64, emit: Emit<'_>) -> Result<(
 
 struct Rows {
     shape: Shape,
+    index: Option<RangeIndex>,
     count: u64,
     offset: u64,
 }
@@ -86,6 +91,9 @@ impl Rows {
             }
             json.clear();
             let mut flaw = self.shape.write_row(&mut columns, &mut json)?;
+            if let Some(index) = &self.index {
+                index.add_to(&mut json, self.count);
+            }
             if json.len() > Record::MAX_BYTES {
                 json.truncate(SHOWN_BYTES);
                 columns.iter_mut().try_for_each(|column| column.skip_rows(row))?;

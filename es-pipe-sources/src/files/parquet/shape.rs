@@ -47,7 +47,7 @@ fn repetition(field: &Type) -> Repetition {
     if about.has_repetition() { about.repetition() } else { Repetition::REQUIRED }
 }
 
-fn children(field: &Type) -> &[std::sync::Arc<Type>] {
+pub(super) fn children(field: &Type) -> &[std::sync::Arc<Type>] {
     if field.is_group() { field.get_fields() } else { &[] }
 }
 

@@ -14,6 +14,7 @@ use super::options::{Manner, TableOptions};
 use super::zoned::Zones;
 use crate::files::complaint::{NAME_THE_ENCODING, NOT_UTF8, REPLACE_BAD_BYTES, flaw};
 use crate::files::frame::push_string;
+use crate::files::zone::{self, ZoneName};
 
 const MAX_NESTING: usize = 100;
 
@@ -252,7 +253,8 @@ impl Columns {
         if let Err(why) = self.zones.write(cell, wanted, out, write) {
             let name = self.names[index].as_deref().unwrap_or_default();
             let shown: String = cell.chars().take(40).collect();
-            let mut error = flaw(format!("{shown:?} in column {name:?} {why}"));
+            let cause = zone::explain(why, ZoneName::within(cell).map(|(zone, _)| zone));
+            let mut error = flaw(format!("{shown:?} in column {name:?} {cause}"));
             if let Some(remedy) = cell::remedy(why, name) {
                 error = error.with_remedy(remedy);
             }

@@ -22,6 +22,16 @@ pub(super) fn remedy(why: &str) -> Option<Remedy> {
     [AMBIGUOUS, REPEATED, SKIPPED].contains(&why).then_some(Remedy::Set("time_zone"))
 }
 
+/// `why` a time was refused, with the abbreviation that it `named` if that is the cause.
+pub(super) fn explain(why: &str, named: Option<ZoneName<'_>>) -> String {
+    match named {
+        Some(ZoneName::Abbreviation(word)) if why == AMBIGUOUS => {
+            why.replacen("a time zone that", &format!("the time zone {word}, which"), 1)
+        }
+        _ => why.into(),
+    }
+}
+
 /// The zone that the user gave for times that do not settle their own.
 #[derive(Debug, Clone)]
 pub(super) struct GivenZone {
