@@ -195,6 +195,19 @@ async fn a_later_decimal_is_rejected_and_not_cut_off() {
 }
 
 #[tokio::test]
+async fn a_later_tables_new_column_is_mapped_from_its_rows() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.csv", "sku,n\na,1\n");
+    sandbox.write("b.csv", PRICES);
+    let index = Server::shared().index("table");
+    sandbox.run(["a.csv", &index.url()]).await.exits(0);
+    sandbox.run(["b.csv", &index.url(), "--types", "price=float"]).await.exits(0);
+    assert_eq!(metric(&index, "sum", "price").await, 13.25);
+    sandbox.write("c.csv", "sku,n\na,0.5\n");
+    sandbox.run(["c.csv", &index.url()]).await.exits(3);
+}
+
+#[tokio::test]
 async fn next_months_gaps_and_times_just_load() {
     let sandbox = Sandbox::new();
     sandbox.write("a.csv", "at,day,n\n2025-01-01 10:00:00,2025-01-01,1\n");

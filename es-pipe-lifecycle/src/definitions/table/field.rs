@@ -157,9 +157,13 @@ impl Field {
         }
     }
 
-    /// The definition of an index for `rows`, whose root this is.
-    pub(super) fn definition(&self, rows: &Rows) -> (IndexDefinition, Vec<Caveat>) {
-        let mut mapper = Mapper { rows, fields: 0, caveats: Vec::new() };
+    /// The definition of an index for `rows`, whose root this is, without the columns that are `mapped`.
+    pub(super) fn definition(
+        &self,
+        rows: &Rows,
+        mapped: &Object,
+    ) -> (IndexDefinition, Vec<Caveat>) {
+        let mut mapper = Mapper { rows, mapped, fields: 0, caveats: Vec::new() };
         let properties = mapper.properties(self, "");
         let mut definition = IndexDefinition::default();
         if !properties.is_empty() {
@@ -181,6 +185,7 @@ fn starts_with_digit(text: Json<'_>) -> bool {
 
 struct Mapper<'a> {
     rows: &'a Rows,
+    mapped: &'a Object,
     fields: usize,
     caveats: Vec<Caveat>,
 }
@@ -189,6 +194,10 @@ impl Mapper<'_> {
     fn properties(&mut self, object: &Field, prefix: &str) -> Object {
         let mut properties = Object::new();
         for (name, field) in &object.members {
+            if prefix.is_empty() && self.mapped.contains_key(name) {
+                continue;
+            }
+
             self.fields += 1;
             if let Some(mapping) = self.mapping(field, format!("{prefix}{name}")) {
                 properties.insert(name.clone(), mapping);

@@ -32,6 +32,10 @@ const OTHER_ORDER: &str = "is among dates whose day and month are the other way 
 const NO_OFFSET: &str = "would be taken for a time in UTC; give the column a date type";
 const NO_VALUE: &str = "stands for no value, which the field does not take; give the column a type";
 
+pub(super) fn is_from_rows(mappings: &Object) -> bool {
+    mappings.get("_meta").is_some_and(|meta| meta[FROM_ROWS] == true)
+}
+
 /// The fields of such mappings that are not text, by their paths.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Guard {
@@ -67,7 +71,7 @@ impl Guard {
     pub(crate) fn of<'a>(of_each_index: impl IntoIterator<Item = &'a Object>) -> Self {
         let mut guard = Self::default();
         for mappings in of_each_index {
-            if mappings.get("_meta").is_some_and(|meta| meta[FROM_ROWS] == true) {
+            if is_from_rows(mappings) {
                 guard.add(mappings.get("properties"), "");
             }
         }

@@ -14,10 +14,11 @@ use futures::future::BoxFuture;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
-use super::guard::Guard;
+use super::guard::{Guard, is_from_rows};
 use super::survey::Rows;
 use super::{Templates, names_a_pipeline, survey};
 use crate::copy::FieldChanges;
+use crate::definitions::dialect::Object;
 use crate::definitions::{IndexDefinition, SourceDefinitions};
 
 /// The indices that a table goes to. Its rows are surveyed at most once, and only if one of those is
@@ -42,6 +43,8 @@ enum Survey {
 enum Need {
     /// It exists, or a template defines it.
     Nothing(Guard),
+    /// Other rows gave it these properties, and it needs one for each new column.
+    NewColumns(Guard, Object),
     Creation(Templates),
     /// It is missing, and the login may not see whether a template defines it.
     Unknown,
@@ -72,7 +75,7 @@ impl TableTargets {
     pub async fn preview(mut self) -> Result<Option<String>> {
         self.to.retry = self.to.retry.with_max_attempts(1);
         if let Some(name) = self.names.fixed()
-            && let Ok(Need::Nothing(_)) = need(&self.to, name).await
+            && let Ok(Need::Nothing(_) | Need::NewColumns(..)) = need(&self.to, name).await
         {
             return Ok(None);
         }
@@ -88,6 +91,7 @@ impl TableTargets {
         if let Some(name) = names.fixed() {
             match need(&self.to, name).await? {
                 Need::Nothing(guard) => _ = self.keep_ready(name, guard).await?,
+                Need::NewColumns(..) => _ = self.survey.result().await?,
                 _ => _ = self.survey.result().await?.definition(),
             }
         }
@@ -100,6 +104,10 @@ impl TableTargets {
         }
         let guard = match need(&self.to, name).await? {
             Need::Nothing(guard) => guard,
+            Need::NewColumns(guard, mapped) => {
+                self.map_new_columns(name, &mapped).await?;
+                guard
+            }
             Need::Creation(templates) => self.create(name, Some(templates)).await?,
             Need::Unknown => self.create(name, None).await?,
         };
@@ -111,6 +119,22 @@ impl TableTargets {
             guard.learn(&*self.survey.result().await?);
         }
         Ok(Arc::clone(self.ready.entry(name.into()).or_insert(Arc::new(guard))))
+    }
+
+    async fn map_new_columns(&mut self, name: &str, mapped: &Object) -> Result<()> {
+        let new = self.survey.result().await?.definition_without(mapped);
+        let Some(properties) = new.mappings.get("properties") else { return Ok(()) };
+        let request = self.to.put([name, "_mapping"]).json(&json!({ "properties": properties }));
+        match self.to.change(request).await {
+            Ok(_) => {}
+            Err(error) if error.kind() == ErrorKind::Denied => tracing::warn!(
+                "the login may not map the new columns of {name}, so that is left to its cluster"
+            ),
+            Err(error) => {
+                return Err(error.context(format!("cannot map the new columns of {name}")));
+            }
+        }
+        Ok(())
     }
 
     /// The rows fit its mapping, so none needs to be checked.
@@ -157,9 +181,12 @@ async fn need(to: &Cluster, name: &str) -> Result<Need> {
     let exists = match SourceDefinitions::fetch(to, [name]).await {
         Ok(found) if found.indices.is_empty() => false,
         Ok(found) => {
-            return Ok(Need::Nothing(Guard::of(
-                found.indices.values().map(|index| &index.mappings),
-            )));
+            let guard = Guard::of(found.indices.values().map(|index| &index.mappings));
+            let mapped = found.indices.values().next().filter(|_| found.indices.len() == 1);
+            return Ok(match mapped.and_then(properties_from_rows) {
+                Some(mapped) => Need::NewColumns(guard, mapped.clone()),
+                None => Need::Nothing(guard),
+            });
         }
         // A login that may only write was given an index, or a template for one.
         Err(error) if error.kind() == ErrorKind::Denied => {
@@ -175,6 +202,14 @@ async fn need(to: &Cluster, name: &str) -> Result<Need> {
         Some(templates) => Need::Creation(templates),
         None => Need::Unknown,
     })
+}
+
+/// `None` unless rows made them, and the index's owner has not said what becomes of new fields.
+fn properties_from_rows(index: &IndexDefinition) -> Option<&Object> {
+    let has_rules =
+        ["dynamic", "dynamic_templates"].iter().any(|key| index.mappings.contains_key(*key));
+    let is_ours = is_from_rows(&index.mappings) && !has_rules && !names_a_pipeline(&index.settings);
+    index.mappings.get("properties")?.as_object().filter(|_| is_ours)
 }
 
 /// Only the new index itself tells such a login whether a template defines it.

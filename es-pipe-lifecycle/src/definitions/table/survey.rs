@@ -10,6 +10,7 @@ use es_pipe_sources::table::Table;
 use super::field::{Caveat, Field};
 use crate::copy::FieldChanges;
 use crate::definitions::IndexDefinition;
+use crate::definitions::dialect::Object;
 
 /// What all the rows of a table show.
 pub(crate) struct Rows {
@@ -67,12 +68,14 @@ pub(crate) async fn survey(
 impl Rows {
     /// The definition of an index that takes them all.
     pub(crate) fn definition(&self) -> IndexDefinition {
-        let define = || {
-            let (definition, caveats) = self.root.definition(self);
-            warn_of(caveats, !self.has_untyped_text);
-            definition
-        };
-        self.definition.get_or_init(define).clone()
+        self.definition.get_or_init(|| self.definition_without(&Object::new())).clone()
+    }
+
+    /// That of the columns which are not among the `mapped` properties.
+    pub(super) fn definition_without(&self, mapped: &Object) -> IndexDefinition {
+        let (definition, caveats) = self.root.definition(self, mapped);
+        warn_of(caveats, !self.has_untyped_text);
+        definition
     }
 }
 
