@@ -99,7 +99,7 @@ pub mod client {
     };
 }
 
-/// The built-in places of a [`Job`](crate::Job), and their options.
+/// The built-in places of a [`Job`], and their options.
 pub mod endpoints {
     pub use crate::address::{InputAddress, OutputAddress};
     pub use crate::endpoint::{
@@ -107,8 +107,8 @@ pub mod endpoints {
     };
 }
 
-/// The options, plans and reports of a [`Load`](crate::Load), a [`Setup`](crate::Setup) and a
-/// [`Mirror`](crate::Mirror).
+/// The options, plans and reports of a [`Load`], a [`Setup`] and a
+/// [`Mirror`].
 pub mod lifecycle {
     pub use es_pipe_lifecycle::{
         Enrich, IngestPipeline, Lag, LoadError, LoadErrorKind, LoadReport, MirrorPlan,
@@ -116,7 +116,7 @@ pub mod lifecycle {
     };
 }
 
-/// What a [`Pipeline`](crate::Pipeline) reports, and the parts of a [`Record`](crate::Record).
+/// What a [`Pipeline`] reports, and the parts of a [`Record`].
 pub mod pipeline {
     pub use es_pipe_core::{
         Bytes, ChannelSource, Counts, DryRun, Event, Field, Members, Receipt, Rejection, Report,

@@ -133,7 +133,7 @@ async fn more_columns_than_fit_in_memory_side_by_side_come_back_as_they_went() {
             _ => [
                 json!(row * column),
                 json!(row as f64 + 0.5),
-                json!(row % 3 == 0),
+                json!(row.is_multiple_of(3)),
                 json!("ab".repeat(row * 20)),
                 json!([vec![row; row % 3], [], [column]]),
             ][column % 5]

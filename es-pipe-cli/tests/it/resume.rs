@@ -138,7 +138,9 @@ async fn a_copy_is_exact_across_kills() {
 async fn an_expired_snapshot_costs_at_most_the_unfinished_index() {
     let server = Server::shared();
     let indices = [with_ties(&server, 300).await, with_ties(&server, 300).await];
-    for (flags, most_pages) in [(&["--sort", "at"][..], 20), (&[], 16)] {
+    // Unsorted, an index takes 7 pages, and each of its two shards may have asked for two by the time
+    // the snapshot is lost. Reading the first index again would take 23.
+    for (flags, most_pages) in [(&["--sort", "at"][..], 20), (&[], 18)] {
         let (sandbox, mut pages) = (Sandbox::new(), 0);
         let is_page = |request: &Request| request.json()["size"].as_u64() > Some(0);
         let proxy = Proxy::start(server.url(), move |request| {

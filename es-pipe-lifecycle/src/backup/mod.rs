@@ -1,4 +1,4 @@
-//! A backup: a `manifest` that names parts and definitions in a [store](crate::store).
+//! A backup: a `manifest` that names parts and definitions in a store.
 //!
 //! No file is ever changed, and each backup has a folder of its own. The manifest alone says which
 //! backup counts, so replacing it is the one step that ends the old backup and begins the new.

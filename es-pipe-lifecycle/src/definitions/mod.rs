@@ -1,12 +1,12 @@
 //! Carries an index's mappings, settings and aliases, and the templates and pipelines that it
 //! uses, to another index, cluster, vendor or version. Every job does so in the same steps:
 //!
-//! 1. Read the [`SourceDefinitions`], from a cluster, a backup or the rows of a [`table`].
-//! 2. Observe the [`TargetCluster`].
-//! 3. Make a [`DefinitionPlan`] from the two, with no I/O.
+//! 1. Read the `SourceDefinitions`, from a cluster, a backup or the rows of a `table`.
+//! 2. Observe the `TargetCluster`.
+//! 3. Make a `DefinitionPlan` from the two, with no I/O.
 //! 4. Apply it.
 //!
-//! While the documents move, [`final_pipeline`] and [`strict`] keep the target from changing or
+//! While the documents move, `final_pipeline` and `strict` keep the target from changing or
 //! refusing what the source has stored already.
 
 mod apply;

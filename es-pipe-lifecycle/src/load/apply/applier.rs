@@ -276,7 +276,8 @@ impl Applier {
                 ));
             }
             Some(name) => {
-                if !succeeds(index::delete(&cluster, &name)).await {
+                let is_deleted = succeeds(index::delete(&cluster, &name)).await;
+                if !is_deleted {
                     self.report.warn(format!("the hidden index {name} stays until the next load"));
                 }
             }
