@@ -245,5 +245,7 @@ async fn a_load_does_not_cut_off_decimals_in_a_field_that_earlier_rows_made_whol
     sandbox.write("april.csv", "item,price\nb,0.75\nc,2\n");
     add("march.csv").run().await.exits(0);
     add("april.csv").run().await.exits(3).says("would lose its decimals");
+    sandbox.write("may.ndjson", r#"{"item":"d","price":2.5}"#);
+    sandbox.run(["may.ndjson", &index.url()]).await.exits(3).says("2.5");
     assert_eq!(index.count().await, 2);
 }

@@ -12,6 +12,7 @@ pub use self::pipeline::IngestPipeline;
 pub use self::template::Template;
 use crate::backup::RestorePlan;
 use crate::copy::CopyTargets;
+use crate::definitions::table::guard::Guard;
 use es_pipe_client::cluster::Cluster;
 
 /// A [`BulkSink`] that first installs an ingest pipeline, an index template, or both.
@@ -34,6 +35,8 @@ pub struct Setup {
     pipeline: Option<IngestPipeline>,
     copy: Option<CopyTargets>,
     restore: Option<RestorePlan>,
+    /// Set if the records are to be checked against a mapping that the rows of a table made.
+    guard: Option<Guard>,
 }
 
 impl Setup {
@@ -61,7 +64,15 @@ impl Setup {
             }
             _ => {}
         }
-        Ok(Self { sink, template, pipeline, copy: None, restore: None })
+        Ok(Self { sink, template, pipeline, copy: None, restore: None, guard: None })
+    }
+
+    /// Rejects a value that would be cut or misread in an index that was mapped from a table's rows.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_guard(mut self, is_guarded: bool) -> Self {
+        self.guard = is_guarded.then(Guard::default);
+        self
     }
 
     /// Refuses to begin a restore that does not pass its plan's check.
@@ -110,11 +121,16 @@ impl Sink for Setup {
         if let Some(copy) = &mut self.copy {
             copy.open(&self.sink).await?;
         }
-        self.sink.open(context).await
+        self.sink.open(context).await?;
+        if let (Some(guard), Some(name)) = (&mut self.guard, self.sink.index().fixed()) {
+            *guard = Guard::fetch(&cluster, name).await?;
+        }
+        Ok(())
     }
 
     fn prepare(&self, record: &mut Record) -> Option<Outcome> {
-        self.sink.prepare(record)
+        let misfit = self.guard.as_ref().and_then(|guard| guard.check(record));
+        misfit.or_else(|| self.sink.prepare(record))
     }
 
     async fn write(&self, records: &[Record]) -> Result<Vec<Outcome>> {

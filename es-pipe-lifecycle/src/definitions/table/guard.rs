@@ -3,7 +3,8 @@
 
 use std::collections::BTreeMap;
 
-use es_pipe_core::{Field, Outcome, Record};
+use es_pipe_client::cluster::Cluster;
+use es_pipe_core::{Field, Outcome, Record, Result};
 use es_pipe_sources::table::Schema;
 use serde_json::Value;
 
@@ -99,6 +100,16 @@ impl Guard {
         }
     }
 
+    /// The guard of the indices behind `name`. It is empty if the login may not see their mappings.
+    pub(crate) async fn fetch(to: &Cluster, name: &str) -> Result<Self> {
+        let request = to
+            .get([name, "_mapping"])
+            .query("filter_path", "*.mappings._meta,*.mappings.properties");
+        let reply = to.if_allowed(request).await?;
+        let indices: Object = reply.and_then(|reply| reply.json().ok()).unwrap_or_default();
+        Ok(Self::of(indices.values().filter_map(|index| index["mappings"].as_object())))
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.fields.is_empty()
     }
@@ -153,10 +164,7 @@ impl Guard {
         let why = fields.iter().find_map(|mapped| self.fit(value, mapped, column).err())?;
         let json = String::from_utf8_lossy(value.json());
         let shown = String::from_iter(json.chars().take(SHOWN_CHARS));
-        Some(format!(
-            "{shown} in column {path:?} {why} (loaded unchanged from the rejects, it could be cut, \
-             misread or left unindexed)"
-        ))
+        Some(format!("{shown} in column {path:?} {why}"))
     }
 
     fn fit(&self, value: Field<'_>, mapped: &Mapped, column: Column) -> Result<(), &'static str> {

@@ -39,8 +39,10 @@ const BOF: u16 = 0x0809;
 /// No record has this type, so the parser passes over it.
 const IGNORED: u16 = 0xffff;
 
+type Workbook<'a> = Xls<Cursor<Cow<'a, [u8]>>>;
+
 /// `None` if it is damaged, has a password, or holds something else.
-pub(super) fn open<'a>(bytes: &[u8]) -> Result<Option<Xls<Cursor<Cow<'a, [u8]>>>>> {
+pub(super) fn open<'a>(bytes: &[u8]) -> Result<Option<Workbook<'a>>> {
     let Ok(mut stream) = unwrap(bytes) else { return Ok(None) };
     let Some(globals) = Globals::read(&stream) else { return Ok(None) };
     if !globals.is_unicode && matches!(globals.code_page, 932 | 936 | 949 | 950 | 1361) {

@@ -131,10 +131,16 @@ impl Output for IndexOutput {
             let plan = RestorePlan::new(backup, &to, self.index(), self.overwrite).await?;
             self.restore.get_or_init(|| plan);
         }
-        let IndexOutputOptions { template, pipeline, .. } = self.writing.clone();
+        let IndexOutputOptions { template, pipeline, definitions, .. } = self.writing.clone();
+        // A table has a check of its own, and a copy stores what its source has stored.
+        let is_guarded = definitions.is_none()
+            && pipeline.is_none()
+            && targets.is_none()
+            && input.table().is_none();
         let setup =
             Setup::new(for_input(self.bulk_sink(), input, &self.retry), template, pipeline)?
-                .with_restore(self.restore.get().cloned());
+                .with_restore(self.restore.get().cloned())
+                .with_guard(is_guarded);
         Ok(Box::new(match targets {
             Some(targets) => setup.with_targets(targets),
             None => setup,
