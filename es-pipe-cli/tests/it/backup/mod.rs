@@ -118,7 +118,7 @@ async fn what_cannot_be_a_backup_is_refused_before_anything_is_written() {
     for (arguments, says) in [
         ("a.ndjson data/", "holds other files, such as b.ndjson"),
         ("nightly/documents ./nightly/", "it is also the input"),
-        ("nightly/ nightly/es-pipe-manifest.json", "also an input"),
+        ("nightly/ nightly/es-pipe-manifest.json", "part of a backup"),
         ("nightly/ a.ndjson new/", "must be the only input"),
         ("a.ndjson new/ --with-definitions", "no definitions"),
         ("a.ndjson new/ --shard 0/2", "put {shard} in its name"),
