@@ -98,12 +98,14 @@ pub struct SourceInfo {
     identity: Option<String>,
     resumable: bool,
     shardable: bool,
+    gives_deletes: bool,
 }
 
 impl SourceInfo {
     /// A source that messages call `name`, which must hold no secret.
     pub fn new(name: impl Into<String>) -> Self {
-        Self { name: name.into(), identity: None, resumable: false, shardable: false }
+        let name = name.into();
+        Self { name, identity: None, resumable: false, shardable: false, gives_deletes: false }
     }
 
     /// Sets the text that decides which records are read, such as a path and a query. A job resumes
@@ -127,6 +129,19 @@ impl SourceInfo {
     pub fn shardable(mut self, shardable: bool) -> Self {
         self.shardable = shardable;
         self
+    }
+
+    /// Says whether the source keeps its output in step: it gives a [delete](crate::Record::delete)
+    /// for a document that is gone, and a document again when it has changed.
+    #[must_use]
+    pub fn with_deletes(mut self, gives_deletes: bool) -> Self {
+        self.gives_deletes = gives_deletes;
+        self
+    }
+
+    /// Whether the source gives [deletes](Self::with_deletes).
+    pub fn gives_deletes(&self) -> bool {
+        self.gives_deletes
     }
 
     /// The name.

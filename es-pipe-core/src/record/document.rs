@@ -260,6 +260,18 @@ impl Record {
         self.annotate().action = action;
     }
 
+    /// The news that the document with this id is gone. Its text is `{}`.
+    pub fn delete(id: impl Into<String>) -> Self {
+        let mut record = Self::trusted(Bytes::from_static(b"{}")).with_id(id);
+        record.set_action(Some(Action::Delete));
+        record
+    }
+
+    /// Whether this is a [delete](Self::delete), and not a document.
+    pub fn is_delete(&self) -> bool {
+        self.action() == Some(Action::Delete)
+    }
+
     /// The record's time, where its source knows one.
     pub fn time(&self) -> Option<Time> {
         self.metadata()?.time

@@ -44,6 +44,7 @@ pub struct SinkInfo {
     resend: Resend,
     max_records: usize,
     max_bytes: usize,
+    takes_deletes: bool,
 }
 
 impl SinkInfo {
@@ -57,6 +58,7 @@ impl SinkInfo {
             resend: Resend::Duplicates,
             max_records: usize::MAX,
             max_bytes: usize::MAX,
+            takes_deletes: false,
         }
     }
 
@@ -95,6 +97,18 @@ impl SinkInfo {
     pub fn with_max_bytes(mut self, bytes: usize) -> Self {
         self.max_bytes = bytes;
         self
+    }
+
+    /// Says whether the sink removes the document that a [delete](crate::Record::delete) names.
+    #[must_use]
+    pub fn with_deletes(mut self, takes_deletes: bool) -> Self {
+        self.takes_deletes = takes_deletes;
+        self
+    }
+
+    /// Whether the sink takes [deletes](Self::with_deletes).
+    pub fn takes_deletes(&self) -> bool {
+        self.takes_deletes
     }
 
     /// The name.
