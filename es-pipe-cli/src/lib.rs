@@ -16,6 +16,7 @@ mod manual;
 mod migrate;
 mod pipe;
 mod query_input;
+mod restore_points;
 mod run;
 mod status;
 mod units;

@@ -1,4 +1,4 @@
-//! `es-pipe status`: how far the jobs in a checkpoint have come.
+//! `es-pipe status`: how far the jobs in a checkpoint have come, or a backup's restore points.
 
 use std::fmt::Write;
 use std::process::ExitCode;
@@ -8,17 +8,18 @@ use es_pipe_core::{Error, ErrorKind, JobStatus, Result};
 use serde_json::{Value, json};
 
 use crate::invocation::Invocation;
+use crate::restore_points;
 use crate::run::{self, RunArgs, printable};
 use crate::units::grouped;
 
 /// A state may claim any number of shards, and those that have not started are listed too.
 const MOST_SHARDS_LISTED: u32 = 10_000;
 
-/// Shows each shard's progress, and whether each job is done
+/// Shows each shard's progress and whether each job is done, or a backup's restore points
 #[derive(clap::Parser)]
 #[command(name = "status")]
 pub(crate) struct Cli {
-    /// A checkpoint's file, or its sqlite://, postgres:// or mysql:// URL
+    /// A checkpoint's file, or its sqlite://, postgres:// or mysql:// URL; or a backup's folder
     #[arg(env = "ES_PIPE_CHECKPOINT", hide_env_values = true)]
     checkpoint: String,
 
@@ -41,6 +42,14 @@ pub(crate) fn main(invocation: &Invocation) -> ExitCode {
 }
 
 async fn show(cli: &Cli) -> Result<()> {
+    if cli.job.is_none()
+        && let Some(points) = es_pipe::restore_points(&cli.checkpoint).await?
+    {
+        return match cli.json {
+            true => run::print(format_args!("{:#}\n", restore_points::to_json(&points))),
+            false => run::print(restore_points::to_table(&points)),
+        };
+    }
     let store = open_checkpoint(&cli.checkpoint)?;
     let mut keys = store.jobs().await?;
     // Another job's state may be damaged, or from a newer version.

@@ -28,6 +28,7 @@ mod elasticsearch;
 mod files;
 #[cfg(feature = "loki")]
 mod loki;
+mod restore_point;
 mod sorted;
 #[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
 mod sql;
@@ -41,6 +42,7 @@ pub use elasticsearch::{IndexSource, IndexSourceBuilder, Query, SortKey};
 pub use files::{CellType, EmptyCells, FileSource, FileSourceBuilder, Format, Policy, RemoteFile};
 #[cfg(feature = "loki")]
 pub use loki::{LokiSource, LokiSourceBuilder};
+pub use restore_point::{At, RestorePoint};
 pub use sorted::SortedByTime;
 #[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
 pub use sql::{SqlSource, SqlSourceBuilder};

@@ -51,6 +51,7 @@ mod output;
 mod plan;
 mod reading;
 mod report;
+mod restore_point;
 mod verification;
 mod verify;
 
@@ -73,7 +74,7 @@ pub use es_pipe_sinks::{
 #[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
 pub use es_pipe_sources::SqlSource;
 pub use es_pipe_sources::{
-    FileSource, Format, IndexSource, LokiSource, Query, SortKey, SortedByTime,
+    At, FileSource, Format, IndexSource, LokiSource, Query, RestorePoint, SortKey, SortedByTime,
 };
 
 pub use crate::address::Endpoint;
@@ -86,6 +87,7 @@ pub use crate::output::Output;
 pub use crate::plan::JobPlan;
 pub use crate::reading::SecondReading;
 pub use crate::report::{JobError, JobReport};
+pub use crate::restore_point::restore_points;
 pub use crate::verification::{Verification, Verifier};
 pub use crate::verify::ReadBack;
 

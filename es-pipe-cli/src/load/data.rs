@@ -19,6 +19,10 @@ pub(super) struct DataArgs {
     #[arg(long, value_name = "PATH")]
     time_field: Option<String>,
 
+    /// Read this restore point of a backup: its name, or the latest at a time (UTC, or with an offset)
+    #[arg(long, value_name = "TIME|NAME")]
+    at: Option<String>,
+
     #[command(flatten)]
     pub(super) files: FileInputArgs,
 
@@ -60,6 +64,9 @@ impl DataArgs {
             },
         );
         data = given.option::<FileInputArgs, _, _>(data, self.files.change(session));
+        if let Some(point) = &self.at {
+            data = data.at(point.as_str());
+        }
         if let Some(path) = &self.time_field {
             data = data.time_field(path);
         }

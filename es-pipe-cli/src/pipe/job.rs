@@ -29,6 +29,10 @@ pub(super) struct EndpointArgs {
     #[arg(long, value_name = "PERCENT", value_parser = units::share)]
     max_shrink: Option<f64>,
 
+    /// Read this restore point of a backup: its name, or the latest at a time (UTC, or with an offset)
+    #[arg(long, value_name = "TIME|NAME")]
+    at: Option<String>,
+
     #[command(flatten)]
     pub(super) file_input: FileInputArgs,
 
@@ -73,6 +77,9 @@ impl EndpointArgs {
             .fields(self.fields.iter().map(|field| field.trim()));
         if let Some(time_field) = &self.time_field {
             job = job.time_field(time_field);
+        }
+        if let Some(point) = &self.at {
+            job = job.at(point.as_str());
         }
         if let Some(share) = self.max_shrink {
             job = job.max_shrink(share);

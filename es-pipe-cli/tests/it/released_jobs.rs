@@ -259,7 +259,7 @@ async fn a_killed_backup_finishes_and_restores() {
 }
 
 #[tokio::test]
-async fn a_finished_backup_opens_and_takes_only_what_is_new() {
+async fn a_finished_backup_opens_and_goes_on() {
     let scene = Scene::of("backup-finished").await;
     assert_eq!(scene.backed_up().await, Vec::from_iter(0..80));
     scene.inputs[0].load_with_ids([(80, r#"{"n":80}"#)]).await;

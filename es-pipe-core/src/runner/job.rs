@@ -21,6 +21,8 @@ pub(super) struct JobDescription {
     input: String,
     output: String,
     fingerprint: Fingerprint,
+    /// A job that has finished begins anew.
+    repeats: bool,
 }
 
 impl JobDescription {
@@ -29,6 +31,7 @@ impl JobDescription {
         Self {
             input: source.name().into(),
             output: sink.name().into(),
+            repeats: sink.needs_whole_input(),
             fingerprint: Fingerprint {
                 input: hash(source.identity()),
                 transforms: hash(transforms),
@@ -69,6 +72,7 @@ impl ClaimedJob {
         let claim = ask(&settings, || store.claim(&key)).await?;
         let saved = ask(&settings, || store.load(&key)).await?;
         let generation = saved.as_ref().map_or(0, |saved| saved.generation());
+        let repeats = description.repeats;
         let state = fresh_state(description, settings.shard.count());
         let mut job =
             Self { store, key, settings, generation, state, saved_bytes: 0, _claim: claim };
@@ -78,14 +82,14 @@ impl ClaimedJob {
                  will be stored again",
                 job.key
             ),
-            Some(saved) => job.continue_from(State::decode(&job.key, saved.state())?)?,
+            Some(saved) => job.continue_from(State::decode(&job.key, saved.state())?, repeats)?,
             None if job.settings.start_over => {}
             None => job.check_against_another_shard().await?,
         }
         Ok(job)
     }
 
-    fn continue_from(&mut self, mut saved: State) -> Result<()> {
+    fn continue_from(&mut self, mut saved: State, repeats: bool) -> Result<()> {
         self.check_shards(&saved)?;
         let old = &saved.fingerprint;
         let new = &self.state.fingerprint;
@@ -99,6 +103,9 @@ impl ClaimedJob {
         };
         if let Some(difference) = difference {
             return Err(self.changed(&difference));
+        }
+        if saved.finished && repeats {
+            return Ok(());
         }
         if saved.finished {
             *saved.earlier.get_or_insert_default() += std::mem::take(&mut saved.progress.counts);

@@ -44,6 +44,7 @@ pub struct SinkInfo {
     resend: Resend,
     max_records: usize,
     max_bytes: usize,
+    needs_whole_input: bool,
     takes_deletes: bool,
 }
 
@@ -58,6 +59,7 @@ impl SinkInfo {
             resend: Resend::Duplicates,
             max_records: usize::MAX,
             max_bytes: usize::MAX,
+            needs_whole_input: false,
             takes_deletes: false,
         }
     }
@@ -109,6 +111,19 @@ impl SinkInfo {
     /// Whether the sink takes [deletes](Self::with_deletes).
     pub fn takes_deletes(&self) -> bool {
         self.takes_deletes
+    }
+
+    /// Says that each run stores the input's whole state. A job that has finished then reads from
+    /// the start again, and not only what is new.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn needing_whole_input(mut self) -> Self {
+        self.needs_whole_input = true;
+        self
+    }
+
+    pub(crate) fn needs_whole_input(&self) -> bool {
+        self.needs_whole_input
     }
 
     /// The name.

@@ -1,4 +1,4 @@
-//! A finished backup, or some of its indices.
+//! One restore point of a backup, or some of its indices.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -6,13 +6,14 @@ use std::sync::Arc;
 use es_pipe_client::cluster::expression;
 use es_pipe_client::store::Store;
 use es_pipe_core::{Error, ErrorKind, Result};
+use es_pipe_sources::{At, RestorePoint};
 
-use super::manifest::{MANIFEST, Manifest, is_id};
+use super::manifest::{MANIFEST, Manifest, Point, is_id};
 
 #[derive(Clone)]
 pub struct Backup {
     pub store: Arc<dyn Store>,
-    pub(super) manifest: Arc<Manifest>,
+    pub(super) point: Arc<Point>,
     /// As it was typed, or empty for all.
     pub(super) expression: String,
     /// Each index to read, and the name that its documents go by: a backing index's stream.
@@ -20,18 +21,33 @@ pub struct Backup {
 }
 
 impl Backup {
-    pub(super) fn new(store: Arc<dyn Store>, manifest: Manifest) -> Self {
-        let named = manifest.indices.iter().map(|(name, index)| {
+    pub(super) fn new(store: Arc<dyn Store>, point: Point) -> Self {
+        let named = point.indices.iter().map(|(name, index)| {
             (name.clone(), index.data_stream.as_ref().unwrap_or(name).clone())
         });
         let picked = named.collect();
-        Self { store, manifest: Arc::new(manifest), expression: String::new(), picked }
+        Self { store, point: Arc::new(point), expression: String::new(), picked }
     }
 
-    /// The backup in `store`, if there is a manifest.
-    pub async fn find(store: &Arc<dyn Store>) -> Result<Option<Self>> {
-        let Some(text) = store.get(MANIFEST).await? else { return Ok(None) };
-        Ok(Some(Self::new(Arc::clone(store), Manifest::parse(&text.bytes, &**store)?)))
+    /// The point that `at` picks in `store`, or else the latest, if there is a manifest.
+    pub async fn find(store: &Arc<dyn Store>, at: Option<&At>) -> Result<Option<Self>> {
+        let Some(manifest) = Manifest::read(&**store).await? else { return Ok(None) };
+        let place = at.map(|at| at.pick(&manifest.points(), &store.to_string())).transpose()?;
+        let point = match place.and_then(|place| manifest.earlier.get(place)) {
+            Some(earlier) => earlier.read(&**store).await?,
+            None => manifest.latest,
+        };
+        Ok(Some(Self::new(Arc::clone(store), point)))
+    }
+
+    /// The points in `store`, oldest first, if there is a manifest.
+    pub async fn points(store: &dyn Store) -> Result<Option<Vec<RestorePoint>>> {
+        Ok(Manifest::read(store).await?.map(|manifest| manifest.points()))
+    }
+
+    /// The folder of the backup that this point was read from, if it was read from one.
+    pub fn copy_of(&self) -> Option<&str> {
+        self.point.copy_of.as_deref()
     }
 
     /// For a store without a manifest, whose parts must not pass for plain files.
@@ -77,7 +93,7 @@ impl Backup {
 
     /// The names that its documents go by.
     pub fn names_with_documents(&self) -> impl Iterator<Item = &str> {
-        let has_any = |index: &str| !self.manifest.indices[index].parts.is_empty();
+        let has_any = |index: &str| !self.point.indices[index].parts.is_empty();
         self.picked.iter().filter(move |(index, _)| has_any(index)).map(|(_, name)| name.as_str())
     }
 }

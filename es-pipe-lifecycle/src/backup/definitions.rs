@@ -16,12 +16,12 @@ impl Listed {
 
 impl Backup {
     pub fn has_definitions(&self) -> bool {
-        self.manifest.definitions.is_some()
+        self.point.definitions.is_some()
     }
 
     /// Those of the picked indices, if it has any.
     pub(crate) async fn definitions(&self) -> Result<Option<SourceDefinitions>> {
-        let Some(listed) = &self.manifest.definitions else { return Ok(None) };
+        let Some(listed) = &self.point.definitions else { return Ok(None) };
         let mut all = listed.read_definitions(&*self.store).await?;
         all.indices.retain(|index, _| self.picked.contains_key(index));
         Ok(Some(all))

@@ -3,15 +3,16 @@
 //! On a disk, a run holds a lock on a file in its own folder until it has published or ended. A
 //! bucket has no locks, and does not fill up, so there leftovers wait for the next success.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use es_pipe_client::store::Store;
 use es_pipe_core::{Error, ErrorKind, Result};
 use tokio::task::spawn_blocking;
 
-use super::manifest::{MANIFEST, Manifest, is_id};
+use super::manifest::{Manifest, is_id};
 
 const LOCK: &str = ".lock";
 
@@ -28,40 +29,45 @@ pub(super) async fn claim_and_sweep(store: &dyn Store, id: &str) -> Result<Folde
     let own = spawn_blocking(move || lock_own(&folder)).await?.map_err(|cause| {
         Error::new(ErrorKind::Output, format!("cannot write {store}{id}")).with_source(cause)
     })?;
-    for other in store.names().await?.iter().filter(|name| is_id(name) && *name != id) {
-        if let Err(error) = remove_if_abandoned(store, other, top.join(other)).await {
-            tracing::warn!("the files of an unfinished backup are left: {error:#}");
-        }
+    let mut others = store.names().await?;
+    others.retain(|name| is_id(name) && name != id);
+    if let Err(error) = remove_abandoned(store, top, others).await {
+        tracing::warn!("the files of an unfinished backup are left: {error:#}");
     }
     Ok(FolderLock { _file: Some(own) })
 }
 
-async fn remove_if_abandoned(store: &dyn Store, id: &str, folder: PathBuf) -> Result<()> {
-    if is_current(store, id).await? {
-        return Ok(());
-    }
-    let lock = spawn_blocking(move || open_lock(&folder)).await??;
-    // Its run may have published just before it let go.
-    if lock.try_lock().is_ok() && !is_current(store, id).await? {
-        remove(store, id).await?;
+async fn remove_abandoned(store: &dyn Store, top: &Path, ids: Vec<String>) -> Result<()> {
+    for id in unneeded(store, ids).await? {
+        let folder = top.join(&id);
+        let lock = spawn_blocking(move || open_lock(&folder)).await??;
+        if lock.try_lock().is_ok() {
+            // Its run may have published just before it let go.
+            discard(store, &id).await?;
+        }
     }
     Ok(())
 }
 
-/// Removes the files of the run `id`, unless they are those of the backup that counts.
+/// Removes the files of the run `id`, unless a restore point needs one of them.
 pub(super) async fn discard(store: &dyn Store, id: &str) -> Result<()> {
-    if is_current(store, id).await? { Ok(()) } else { remove(store, id).await }
-}
-
-async fn remove(store: &dyn Store, id: &str) -> Result<()> {
+    if unneeded(store, vec![id.into()]).await?.is_empty() {
+        return Ok(());
+    }
     store.remove(store.files(id).await?.into_keys().collect()).await
 }
 
-async fn is_current(store: &dyn Store, id: &str) -> Result<bool> {
-    match store.get(MANIFEST).await? {
-        Some(text) => Ok(Manifest::parse(&text.bytes, store)?.id == id),
-        None => Ok(false),
+/// Those of the folders `ids` in which no restore point has a file.
+async fn unneeded(store: &dyn Store, mut ids: Vec<String>) -> Result<Vec<String>> {
+    let Some(manifest) = Manifest::read(store).await? else { return Ok(ids) };
+    let points = manifest.points();
+    ids.retain(|id| points.iter().all(|point| point.name() != id));
+    if !ids.is_empty() {
+        let needed = manifest.needed_files(store).await?;
+        let folders = BTreeSet::from_iter(needed.iter().filter_map(|file| file.split('/').next()));
+        ids.retain(|id| !folders.contains(id.as_str()));
     }
+    Ok(ids)
 }
 
 fn open_lock(folder: &Path) -> io::Result<File> {

@@ -1,25 +1,58 @@
-//! The list of a backup's files: a stored format, which docs/backup.md describes.
+//! The lists of a backup's restore points and of their files: a stored format, which docs/backup.md
+//! describes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use es_pipe_client::store::Store;
 use es_pipe_core::{Bytes, Error, ErrorKind, Result};
+use es_pipe_sources::RestorePoint;
+use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+
 use sha2::{Digest, Sha256};
 
 pub const MANIFEST: &str = "es-pipe-manifest.json";
-pub(super) const VERSION: u64 = 1;
+pub(super) const VERSION: u64 = 2;
+/// How many small files are asked of a store at once.
+pub(super) const FILES_AT_ONCE: usize = 8;
 
+/// Version 1 is the same, with one point that shares no file.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Manifest {
     pub(super) version: u64,
-    /// Also the name of the folder that holds its files.
+    #[serde(flatten)]
+    pub(super) latest: Point,
+    /// Oldest first.
+    #[serde(default)]
+    pub(super) earlier: Vec<Earlier>,
+}
+
+/// What one run found, as a list of all the files that it takes to read that.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct Point {
+    /// Also the name of the folder that holds the files which its run added.
     pub(super) id: String,
     pub(super) finished: Timestamp,
     pub(super) documents: u64,
+    /// The folder of the backup that the run read, if it read one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) copy_of: Option<String>,
     pub(super) definitions: Option<Listed>,
     pub(super) indices: BTreeMap<String, Index>,
+}
+
+/// A point that is not the latest. It is listed in a file of its own.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct Earlier {
+    pub(super) id: String,
+    pub(super) finished: Timestamp,
+    pub(super) documents: u64,
+    pub(super) added_bytes: u64,
+    /// The documents of the point after it, if that one shrank sharply.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) shrank_to: Option<u64>,
+    pub(super) point: Listed,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -31,6 +64,21 @@ pub(super) struct Index {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Part {
+    #[serde(flatten)]
+    pub(super) listed: Listed,
+    /// Its lines, the outdated ones too.
+    pub(super) documents: u64,
+    /// Without it, every line counts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) live: Option<Live>,
+    /// The file with each line's shard, sequence number and id, if changes are tracked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) keys: Option<Listed>,
+}
+
+/// The file that says which of a part's lines belong to a point, and how many they are.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct Live {
     #[serde(flatten)]
     pub(super) listed: Listed,
     pub(super) documents: u64,
@@ -56,18 +104,53 @@ impl Manifest {
             return Err(flaw("is from a newer es-pipe; upgrade to use it"));
         }
         let manifest: Self = serde_json::from_slice(text).map_err(damaged)?;
-        let is_inside = |listed: &Listed| {
-            let below = listed.file.strip_prefix(&format!("{}/", manifest.id));
-            below.is_some_and(|below| below.split('/').all(is_plain_name))
-        };
-        if !is_id(&manifest.id) || !manifest.files().all(is_inside) {
-            return Err(flaw("is damaged: it names a file outside the backup"));
+        if !manifest.earlier.iter().all(|it| is_id(&it.id) && it.point.is_inside()) {
+            return Err(flaw(NAMES_OUTSIDE));
         }
-        let counted = manifest.parts().try_fold(0_u64, |sum, part| sum.checked_add(part.documents));
-        if counted != Some(manifest.documents) {
-            return Err(flaw("is damaged: its parts do not add up to its count of documents"));
-        }
+        manifest.latest.check().map_err(flaw)?;
         Ok(manifest)
+    }
+
+    pub(super) async fn read(store: &dyn Store) -> Result<Option<Self>> {
+        store.get(MANIFEST).await?.map(|text| Self::parse(&text.bytes, store)).transpose()
+    }
+
+    /// Oldest first.
+    pub(super) fn points(&self) -> Vec<RestorePoint> {
+        let point = |id: &str, finished: Timestamp, documents, bytes| {
+            RestorePoint::new(id, finished.into(), Some(documents), Some(bytes))
+        };
+        let earlier = self.earlier.iter();
+        let earlier = earlier.map(|it| point(&it.id, it.finished, it.documents, it.added_bytes));
+        let Point { id, finished, documents, .. } = &self.latest;
+        earlier.chain([point(id, *finished, *documents, self.latest.added_bytes())]).collect()
+    }
+
+    /// The names of the files that any of its points needs.
+    pub(super) async fn needed_files(&self, store: &dyn Store) -> Result<BTreeSet<String>> {
+        let mut needed = BTreeSet::from_iter(self.latest.files().map(|it| it.file.clone()));
+        needed.extend(self.earlier.iter().map(|it| it.point.file.clone()));
+        let reads = Vec::from_iter(self.earlier.iter().map(|earlier| earlier.read(store)));
+        let mut points = stream::iter(reads).buffered(FILES_AT_ONCE);
+        while let Some(point) = points.try_next().await? {
+            needed.extend(point.files().map(|it| it.file.clone()));
+        }
+        Ok(needed)
+    }
+}
+
+const NAMES_OUTSIDE: &str = "is damaged: it names a file outside the backup";
+
+impl Point {
+    fn check(&self) -> Result<(), &'static str> {
+        if !is_id(&self.id) || !self.files().all(Listed::is_inside) {
+            return Err(NAMES_OUTSIDE);
+        }
+        let counted = self.parts().try_fold(0_u64, |sum, part| sum.checked_add(part.live()));
+        if counted != Some(self.documents) || self.parts().any(|it| it.live() > it.documents) {
+            return Err("is damaged: its parts do not add up to its count of documents");
+        }
+        Ok(())
     }
 
     pub(super) fn parts(&self) -> impl Iterator<Item = &Part> {
@@ -75,19 +158,79 @@ impl Manifest {
     }
 
     pub(super) fn files(&self) -> impl Iterator<Item = &Listed> {
-        self.parts().map(|part| &part.listed).chain(&self.definitions)
+        self.parts().flat_map(Part::files).chain(&self.definitions)
+    }
+
+    pub(super) fn added_bytes(&self) -> u64 {
+        let own = self.files().filter(|listed| listed.folder() == self.id);
+        own.fold(0, |sum, listed| sum.saturating_add(listed.bytes))
+    }
+}
+
+impl Earlier {
+    /// The entry for `point`, and the text of the file that it names.
+    pub(super) fn of(point: &Point, shrank_to: Option<u64>) -> Result<(Self, Bytes)> {
+        let text = serde_json::to_string(point)? + "\n";
+        let earlier = Self {
+            id: point.id.clone(),
+            finished: point.finished,
+            documents: point.documents,
+            added_bytes: point.added_bytes(),
+            shrank_to,
+            point: Listed::named_by_hash(&point.id, "point", text.as_bytes()),
+        };
+        Ok((earlier, text.into()))
+    }
+
+    pub(super) async fn read(&self, store: &dyn Store) -> Result<Point> {
+        let point: Point = serde_json::from_slice(&self.point.read(store).await?)
+            .map_err(|cause| self.point.flaw(store, "is damaged").with_source(cause))?;
+        point.check().map_err(|what| self.point.flaw(store, what))?;
+        Ok(point)
     }
 }
 
 impl Index {
     pub(super) fn documents(&self) -> u64 {
-        self.parts.iter().map(|part| part.documents).sum()
+        self.parts.iter().map(Part::live).sum()
+    }
+}
+
+impl Part {
+    /// How many of its lines belong to the point.
+    pub(super) fn live(&self) -> u64 {
+        self.live.as_ref().map_or(self.documents, |live| live.documents)
+    }
+
+    /// The files that it takes to read it.
+    pub(super) fn files_to_read(&self) -> impl Iterator<Item = &Listed> {
+        [&self.listed].into_iter().chain(self.live.as_ref().map(|live| &live.listed))
+    }
+
+    pub(super) fn files(&self) -> impl Iterator<Item = &Listed> {
+        self.files_to_read().chain(&self.keys)
     }
 }
 
 impl Listed {
     pub(super) fn new(file: String, bytes: &[u8]) -> Self {
         Self { file, bytes: bytes.len() as u64, sha256: hex(Sha256::new_with_prefix(bytes)) }
+    }
+
+    /// For a JSON file in the folder `id`, whose name changes with what it holds.
+    pub(super) fn named_by_hash(id: &str, stem: &str, bytes: &[u8]) -> Self {
+        let listed = Self::new(String::new(), bytes);
+        Self { file: format!("{id}/{stem}-{}.json", &listed.sha256[..8]), ..listed }
+    }
+
+    /// The id of the run that stored it.
+    pub(super) fn folder(&self) -> &str {
+        self.file.split('/').next().unwrap_or_default()
+    }
+
+    fn is_inside(&self) -> bool {
+        let steps = self.file.split_once('/');
+        steps.is_some_and(|(id, below)| is_id(id) && below.split('/').all(is_plain_name))
     }
 
     pub(super) async fn matches(&self, bytes: &Bytes) -> Result<bool> {
@@ -109,6 +252,15 @@ impl Listed {
     pub(super) fn flaw(&self, store: &dyn Store, what: &str) -> Error {
         Error::new(ErrorKind::Input, format!("{store}{} {what}", self.file))
     }
+}
+
+/// The files, with their sizes, in the folders of these runs.
+pub(super) async fn files_in(
+    store: &dyn Store,
+    ids: BTreeSet<&str>,
+) -> Result<BTreeMap<String, u64>> {
+    let listings = Vec::from_iter(ids.into_iter().map(|id| store.files(id)));
+    stream::iter(listings).buffered(FILES_AT_ONCE).try_concat().await
 }
 
 /// Fails unless each file is among those `found`, at its size.

@@ -45,6 +45,8 @@ impl OpenPart {
         Part {
             listed: Listed { file, bytes: self.len() as u64, sha256 },
             documents: self.documents,
+            live: None,
+            keys: None,
         }
     }
 

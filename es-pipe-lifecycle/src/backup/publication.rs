@@ -1,6 +1,5 @@
-//! The step that puts a new backup in the place of the old.
+//! The step that adds a restore point, and drops those that are no longer kept.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
@@ -9,7 +8,11 @@ use es_pipe_core::{Error, ErrorKind, Result};
 
 use super::contents::Backup;
 use super::leftovers::FolderLock;
-use super::manifest::{MANIFEST, Manifest, check_present, is_id};
+use super::manifest::{
+    Earlier, MANIFEST, Manifest, Point, VERSION, check_present, files_in, is_id,
+};
+use super::retention::{Fate, Retention};
+use super::shrink;
 
 /// Takes a finished backup from its sink, and publishes it unless it must wait to be verified.
 #[derive(Default)]
@@ -36,41 +39,81 @@ impl Handover {
     }
 }
 
-/// A backup that lacks only its manifest.
+/// A restore point that lacks only its place in the manifest.
 pub struct Publication {
     pub(super) store: Arc<dyn Store>,
-    pub(super) manifest: Manifest,
+    pub(super) point: Point,
     /// The manifest that was there when the run began.
     pub(super) previous: Option<Stored>,
+    pub(super) retention: Retention,
     pub(super) lock: FolderLock,
 }
 
 impl Publication {
     pub fn backup(&self) -> Backup {
-        Backup::new(Arc::clone(&self.store), self.manifest.clone())
+        Backup::new(Arc::clone(&self.store), self.point.clone())
     }
 
+    /// Replaces the manifest, and only then removes files, so a kill leaves every listed point whole.
     pub async fn publish(self) -> Result<()> {
-        let Self { store, manifest, previous, lock: _held } = self;
-        // Listed first, so that nothing of a run that begins after this backup is among it.
-        let mut found = BTreeMap::new();
-        for folder in store.names().await?.iter().filter(|name| is_id(name)) {
-            found.extend(store.files(folder).await?);
-        }
+        let store = &*self.store;
+        // Listed first, so that nothing of a run that begins after this point is among it.
+        let names = store.names().await?;
+        let ids = names.iter().map(String::as_str).filter(|name| is_id(name)).collect();
+        let mut found = files_in(store, ids).await?;
         let failed = |why: &str| format!("cannot complete the backup in {store}{why}");
-        check_present(&*store, &found, manifest.files())
+        check_present(store, &found, self.point.files())
             .map_err(|error| error.context(failed("")).with_kind(ErrorKind::Output))?;
 
+        let earlier = self.earlier_points().await?;
+        let manifest = Manifest { version: VERSION, latest: self.point, earlier };
         let text = serde_json::to_string_pretty(&manifest)? + "\n";
-        if store.replace(MANIFEST, previous.as_ref(), text.into()).await?.is_none() {
+        if store.replace(MANIFEST, self.previous.as_ref(), text.into()).await?.is_none() {
             let message = failed(": another run has put its own there meanwhile");
             return Err(Error::new(ErrorKind::Output, message));
         }
-        let kept = BTreeSet::from_iter(manifest.files().map(|listed| &listed.file));
-        let unused = found.into_keys().filter(|name| !kept.contains(name)).collect();
-        if let Err(error) = store.remove(unused).await {
+        let sweep = async {
+            let needed = manifest.needed_files(store).await?;
+            found.retain(|name, _| !needed.contains(name));
+            store.remove(found.into_keys().collect()).await
+        };
+        if let Err(error) = sweep.await {
             tracing::warn!("the backup is complete, but older files are left: {error:#}");
         }
+        drop(self.lock);
         Ok(())
+    }
+
+    /// The points that stay. The one that was the latest gets a file of its own.
+    async fn earlier_points(&self) -> Result<Vec<Earlier>> {
+        let store = &*self.store;
+        let Some(previous) = &self.previous else { return Ok(Vec::new()) };
+        let Manifest { latest, mut earlier, .. } = Manifest::parse(&previous.bytes, store)?;
+        let mut unwritten = None;
+        // They are the same if the job was killed after it had published.
+        if latest.id != self.point.id {
+            let has_shrunk = shrink::check(&latest, &self.point, None).is_err();
+            let (entry, text) = Earlier::of(&latest, has_shrunk.then_some(self.point.documents))?;
+            unwritten = Some(text);
+            earlier.push(entry);
+        }
+        let count = earlier.len();
+        let mut kept = Vec::new();
+        for (place, point) in earlier.into_iter().enumerate() {
+            match self.retention.fate(&point, count - place, self.point.finished) {
+                Fate::Removed => continue,
+                Fate::KeptBeforeShrink => tracing::warn!(
+                    "the restore point {} is kept, as the last before the backup shrank sharply; a \
+                     run that allows that shrink removes it",
+                    point.id
+                ),
+                Fate::Kept => {}
+            }
+            if let Some(text) = unwritten.take_if(|_| point.id == latest.id) {
+                store.put(&point.point.file, vec![text]).await?;
+            }
+            kept.push(point);
+        }
+        Ok(kept)
     }
 }

@@ -47,7 +47,7 @@ impl RestorePlan {
         for (index, name) in &backup.picked {
             let target = names.for_index(name).unwrap_or_else(|| names.wildcard());
             let target = targets.entry(target).or_default();
-            target.documents += backup.manifest.indices[index].documents();
+            target.documents += backup.point.indices[index].documents();
             if !target.sources.contains(name) {
                 target.sources.push(name.clone());
             }

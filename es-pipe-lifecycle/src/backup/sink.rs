@@ -1,4 +1,4 @@
-//! Writes a new backup beside the one that is there.
+//! Writes a new restore point beside those that are there.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -16,10 +16,11 @@ use tokio::sync::Mutex;
 
 use super::leftovers::{self, FolderLock};
 use super::manifest::{
-    Index, Listed, MANIFEST, Manifest, Part, VERSION, check_present, folder_for, new_id,
+    Index, Listed, MANIFEST, Manifest, Part, Point, check_present, folder_for, new_id,
 };
 use super::part::{OpenPart, recover};
 use super::publication::{Handover, Publication};
+use super::retention::Retention;
 use super::shrink;
 use crate::definitions::{Carry, Origin, SourceDefinitions};
 
@@ -29,14 +30,22 @@ const UNNAMED: &str = "documents";
 const SPARE_BYTES: usize = 8 << 20;
 const MOST_OPEN_PARTS: usize = 64;
 
-pub struct BackupSink {
-    store: Arc<dyn Store>,
-    part_size: usize,
-    origin: Option<Origin>,
+/// What a job asks of a backup.
+#[derive(Clone)]
+pub struct BackupSettings {
+    pub store: Arc<dyn Store>,
+    pub part_size: usize,
     /// Otherwise, a login that may not read the definitions costs only a note.
-    needs_definitions: bool,
-    max_shrink: Option<f64>,
-    handover: Arc<Handover>,
+    pub needs_definitions: bool,
+    pub retention: Retention,
+    pub handover: Arc<Handover>,
+}
+
+pub struct BackupSink {
+    settings: BackupSettings,
+    origin: Option<Origin>,
+    /// The folder of the backup that is the input, if one is.
+    copy_of: Option<String>,
     encoder: FileEncoder,
     context: SinkContext,
     run: Mutex<Run>,
@@ -46,7 +55,7 @@ pub struct BackupSink {
 #[derive(Default, Serialize, Deserialize)]
 struct Progress {
     id: String,
-    /// The id of the backup that was there when the job began.
+    /// The id of the point that was the latest when the job began.
     replaces: Option<String>,
     definitions: Option<Listed>,
     closed: BTreeMap<String, Vec<Part>>,
@@ -68,33 +77,20 @@ struct Run {
 
 impl BackupSink {
     pub fn new(
-        store: Arc<dyn Store>,
-        part_size: usize,
+        settings: BackupSettings,
         origin: Option<Origin>,
-        needs_definitions: bool,
-        max_shrink: Option<f64>,
-        handover: Arc<Handover>,
+        copy_of: Option<String>,
     ) -> Result<Self> {
         let lines =
             OutputFormat::ndjson().with_metadata([MetadataField::Id, MetadataField::Routing]);
         let encoder = FileEncoder::new("part.ndjson.gz", lines)?;
         let (context, run) = Default::default();
-        Ok(Self {
-            store,
-            part_size,
-            origin,
-            needs_definitions,
-            max_shrink,
-            handover,
-            encoder,
-            context,
-            run,
-        })
+        Ok(Self { settings, origin, copy_of, encoder, context, run })
     }
 
     /// Goes back to a save. What was written since is left for the sweep.
     async fn resume(&self, run: &mut Run) -> Result<()> {
-        let store = &*self.store;
+        let store = &*self.settings.store;
         let found = store.files(&run.progress.id).await?;
         let closed = run.progress.closed.values().flatten();
         check_present(store, &found, closed.map(|part| &part.listed))?;
@@ -115,7 +111,7 @@ impl BackupSink {
     async fn store_definitions(&self, run: &mut Run) -> Result<Vec<String>> {
         let Some(origin) = &self.origin else { return Ok(Vec::new()) };
         let mut newer = match origin.definitions(Carry::Everything).await {
-            Err(error) if error.kind() == ErrorKind::Denied && !self.needs_definitions => {
+            Err(error) if error.kind() == ErrorKind::Denied && !self.settings.needs_definitions => {
                 return Ok(vec!["the definitions, which this login may not read".into()]);
             }
             found => found?,
@@ -130,10 +126,9 @@ impl BackupSink {
         let definitions = run.definitions.get_or_insert_default();
         definitions.update(newer);
         let text = serde_json::to_string_pretty(definitions)? + "\n";
-        let mut listed = Listed::new(String::new(), text.as_bytes());
-        listed.file = format!("{}/definitions-{}.json", run.progress.id, &listed.sha256[..8]);
+        let listed = Listed::named_by_hash(&run.progress.id, "definitions", text.as_bytes());
         if run.progress.definitions.as_ref() != Some(&listed) {
-            self.store.put(&listed.file, vec![text.into()]).await?;
+            self.settings.store.put(&listed.file, vec![text.into()]).await?;
             run.progress.definitions = Some(listed);
         }
         Ok(lacking)
@@ -171,7 +166,7 @@ impl Run {
         Ok(())
     }
 
-    fn manifest(&self) -> Manifest {
+    fn point(&self, copy_of: Option<String>) -> Point {
         let mut indices = BTreeMap::<_, Index>::new();
         for (index, definition) in self.definitions.iter().flat_map(|all| &all.indices) {
             indices.entry(index.clone()).or_default().data_stream = definition.data_stream.clone();
@@ -179,8 +174,8 @@ impl Run {
         for (index, parts) in &self.progress.closed {
             indices.entry(index.clone()).or_default().parts = parts.clone();
         }
-        Manifest {
-            version: VERSION,
+        Point {
+            copy_of,
             id: self.progress.id.clone(),
             finished: jiff::Timestamp::now(),
             documents: self.progress.closed.values().flatten().map(|part| part.documents).sum(),
@@ -193,18 +188,20 @@ impl Run {
 #[async_trait]
 impl Sink for BackupSink {
     fn info(&self) -> SinkInfo {
-        SinkInfo::new(self.store.to_string())
-            .with_identity(json!(["backup", self.store.identity()]).to_string())
+        SinkInfo::new(self.settings.store.to_string())
+            .with_identity(json!(["backup", self.settings.store.identity()]).to_string())
             .with_resend(Resend::Safe)
+            .needing_whole_input()
     }
 
     async fn open(&mut self, context: &SinkContext) -> Result<()> {
         self.context = context.clone();
         // An earlier pass of this run must let go of its folder.
         *self.run.get_mut() = Run::default();
-        let store = &self.store;
+        let store = &self.settings.store;
         let previous = store.get(MANIFEST).await?;
-        let id_of = |text: &Stored| Manifest::parse(&text.bytes, &**store).map(|found| found.id);
+        let id_of =
+            |text: &Stored| Manifest::parse(&text.bytes, &**store).map(|found| found.latest.id);
         let current = previous.as_ref().map(id_of).transpose()?;
         let mut run = Run { previous, tag: format!("{:08x}", fastrand::u32(..)), ..Run::default() };
         let changed = |why: String| {
@@ -241,8 +238,8 @@ impl Sink for BackupSink {
         for (index, records) in by_index {
             let documents = records.len() as u64;
             run.add(index.into(), self.encoder.encode(records).await?, documents);
-            while let Some(at) = run.due(self.part_size) {
-                run.close(at, &*self.store).await?;
+            while let Some(at) = run.due(self.settings.part_size) {
+                run.close(at, &*self.settings.store).await?;
             }
         }
         Ok(vec![Outcome::Stored; records.len()])
@@ -253,13 +250,13 @@ impl Sink for BackupSink {
             return Ok(None);
         }
         let Run { progress, open, .. } = &mut *self.run.lock().await;
-        try_join_all(open.iter_mut().map(|(_, part)| part.save(&*self.store))).await?;
+        try_join_all(open.iter_mut().map(|(_, part)| part.save(&*self.settings.store))).await?;
         progress.open = open.iter().map(|(index, part)| (index.clone(), part.so_far())).collect();
         Ok(Some(json!(progress)))
     }
 
     async fn finish(&self) -> Result<()> {
-        let store = Arc::clone(&self.store);
+        let store = Arc::clone(&self.settings.store);
         let mut run = self.run.lock().await;
         if self.context.has_rejections() {
             let message =
@@ -277,15 +274,16 @@ impl Sink for BackupSink {
         for lacking in self.store_definitions(&mut run).await? {
             self.context.note(format!("the backup is without {lacking}"));
         }
-        let manifest = run.manifest();
+        let point = run.point(self.copy_of.clone());
+        let retention = self.settings.retention;
         if let Some(previous) = &run.previous {
-            shrink::check(&Manifest::parse(&previous.bytes, &*store)?, &manifest, self.max_shrink)
+            let latest = Manifest::parse(&previous.bytes, &*store)?.latest;
+            shrink::check(&latest, &point, retention.max_shrink)
                 .map_err(|error| error.context(format!("{store} is left as it was")))?;
         }
         let lock = run.lock.take().unwrap_or_default();
-        self.handover
-            .give(Publication { store, manifest, previous: run.previous.take(), lock })
-            .await
+        let previous = run.previous.take();
+        self.settings.handover.give(Publication { store, point, previous, retention, lock }).await
     }
 
     /// A run that failed leaves its files only if it can be resumed.
@@ -293,7 +291,7 @@ impl Sink for BackupSink {
         let mut run = self.run.lock().await;
         if let Some(_held) = run.lock.take()
             && self.context.job_token().is_none()
-            && let Err(error) = leftovers::discard(&*self.store, &run.progress.id).await
+            && let Err(error) = leftovers::discard(&*self.settings.store, &run.progress.id).await
         {
             tracing::warn!("the files of the unfinished backup are left: {error:#}");
         }

@@ -14,13 +14,14 @@ use serde_json::json;
 use tokio::task::JoinHandle;
 
 use super::contents::Backup;
-use super::manifest::{Part, check_present};
+use super::live::LiveLines;
+use super::manifest::{Listed, Part, check_present, files_in};
 
 pub struct BackupSource {
     backup: Backup,
     unread: VecDeque<Unread>,
     /// The bytes of the first unread part, on their way.
-    fetching: Option<JoinHandle<Result<Bytes>>>,
+    fetching: Option<JoinHandle<Result<(Bytes, LiveLines)>>>,
     current: Option<Lines>,
     context: SourceContext,
 }
@@ -28,7 +29,9 @@ pub struct BackupSource {
 /// How far an index is read.
 #[derive(Serialize, Deserialize)]
 struct Position {
+    /// The id of the point.
     backup: String,
+    /// Lines, the outdated ones too.
     documents: u64,
 }
 
@@ -49,23 +52,27 @@ impl BackupSource {
 
     fn fetch_next(&mut self) {
         self.fetching = self.unread.front().map(|next| {
-            let listed = next.part.listed.clone();
+            let part = next.part.clone();
             let store = Arc::clone(&self.backup.store);
-            tokio::spawn(async move { listed.read(&*store).await })
+            tokio::spawn(async move {
+                Ok((part.listed.read(&*store).await?, LiveLines::read(&part, &*store).await?))
+            })
         });
     }
 
     async fn next_part(&mut self) -> Result<Option<Lines>> {
         let Some(fetching) = &mut self.fetching else { return Ok(None) };
-        let bytes = fetching.await;
+        let fetched = fetching.await;
         let next = self.unread.pop_front();
         self.fetch_next();
-        let text = BufReader::with_capacity(256 << 10, MultiGzDecoder::new(Cursor::new(bytes??)));
+        let (bytes, live) = fetched??;
+        let text = BufReader::with_capacity(256 << 10, MultiGzDecoder::new(Cursor::new(bytes)));
         Ok(next.map(|of| Lines {
             name: self.backup.picked[&of.index].clone(),
             file: format!("{}{}", self.backup.store, of.part.listed.file).into(),
             of,
             text,
+            live,
             count: 0,
         }))
     }
@@ -81,19 +88,22 @@ impl Source for BackupSource {
 
     async fn open(&mut self, context: &SourceContext) -> Result<()> {
         self.close().await;
-        let Backup { store, manifest, picked, .. } = &self.backup;
+        let Backup { store, point, picked, .. } = &self.backup;
         for partition in context.partitions() {
-            if context.position::<Position>(partition)?.is_some_and(|at| at.backup != manifest.id) {
-                let message = format!("cannot resume: {store} holds another backup by now");
-                return Err(
-                    Error::new(ErrorKind::JobChanged, message).with_remedy(Remedy::StartOver)
-                );
+            if let Some(at) = context.position::<Position>(partition)?
+                && at.backup != point.id
+            {
+                let message =
+                    format!("cannot resume: the job began with another restore point of {store}");
+                let error = Error::new(ErrorKind::JobChanged, message);
+                let error = error.with_remedy(Remedy::SetTo("at", at.backup));
+                return Err(error.with_remedy(Remedy::StartOver));
             }
         }
         for index in picked.keys() {
             let read = context.position::<Position>(index)?.map_or(0, |at| at.documents);
             let mut before = 0;
-            for part in &manifest.indices[index].parts {
+            for part in &point.indices[index].parts {
                 let done = read.saturating_sub(before);
                 if done < part.documents {
                     let index = index.clone();
@@ -103,8 +113,9 @@ impl Source for BackupSource {
                 before += part.documents;
             }
         }
-        let needed = self.unread.iter().map(|unread| &unread.part.listed);
-        check_present(&**store, &store.files(&manifest.id).await?, Vec::from_iter(needed))?;
+        let needed = Vec::from_iter(self.unread.iter().flat_map(|it| it.part.files_to_read()));
+        let folders = needed.iter().copied().map(Listed::folder).collect();
+        check_present(&**store, &files_in(&**store, folders).await?, needed)?;
         context.expect_work(self.unread.iter().map(|it| it.part.documents - it.done).sum());
         self.context = context.clone();
         self.fetch_next();
@@ -125,8 +136,7 @@ impl Source for BackupSource {
         let batch = batch.map_err(|cause| {
             part.listed.flaw(&*self.backup.store, "is damaged").with_source(cause)
         })?;
-        let at =
-            Position { backup: self.backup.manifest.id.clone(), documents: before + lines.count };
+        let at = Position { backup: self.backup.point.id.clone(), documents: before + lines.count };
         let mut batch = batch.in_partition(index).at(json!(at));
         if self.backup.picked.len() > 1 && !self.context.has_first_defaults() {
             batch = batch.showing_indices();
@@ -148,6 +158,7 @@ struct Lines {
     name: String,
     file: Arc<str>,
     text: BufReader<MultiGzDecoder<Cursor<Bytes>>>,
+    live: LiveLines,
     count: u64,
 }
 
@@ -159,12 +170,17 @@ impl Lines {
             self.read_line(&mut buffer)?;
             buffer.clear();
         }
-        let first = self.count + 1;
+        let first = self.count;
         while self.count < self.of.part.documents
             && (ends.is_empty() || (buffer.len() < most_bytes && ends.len() < most_records))
         {
+            let start = buffer.len();
+            let is_live = self.live.has(self.count);
             self.read_line(&mut buffer)?;
-            ends.push(buffer.len());
+            match is_live {
+                true => ends.push((buffer.len(), self.count)),
+                false => buffer.truncate(start),
+            }
         }
         if self.count == self.of.part.documents && !self.text.fill_buf()?.is_empty() {
             return Err(io::Error::other("it has more documents than the manifest says"));
@@ -174,7 +190,7 @@ impl Lines {
         let buffer = Bytes::from(buffer);
         let backing_index = (self.of.index != self.name).then(|| Arc::from(&*self.of.index));
         let mut start = 0;
-        let records = ends.into_iter().zip(first..).map(|(end, number)| {
+        let records = ends.into_iter().map(|(end, number)| {
             let line = buffer.slice(std::mem::replace(&mut start, end)..end - 1);
             let location = Location::new(Arc::clone(&self.file), number);
             let mut record = Record::parse(line).map_err(|flaw| flaw.at(location.clone()))?;
@@ -182,7 +198,7 @@ impl Lines {
             record.set_backing_index(backing_index.clone());
             Ok(record.at(location))
         });
-        Ok(records.collect())
+        Ok(records.collect::<Batch>().covering(self.count - first))
     }
 
     fn read_line(&mut self, buffer: &mut Vec<u8>) -> io::Result<()> {

@@ -3,13 +3,16 @@
 use std::any::Any;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use es_pipe_client::store::is_bucket;
 use es_pipe_client::store::{self, Store};
 use es_pipe_core::plumbing::name_for_shard;
 use es_pipe_core::{Error, ErrorKind, Remedy, Result, RetryPolicy, Sink, Source, async_trait};
-use es_pipe_lifecycle::backup::{Backup, BackupSink, BackupSource, Handover, MANIFEST, is_id};
-use es_pipe_sources::IndexSource;
+use es_pipe_lifecycle::backup::{
+    Backup, BackupSettings, BackupSink, BackupSource, MANIFEST, Retention, is_id,
+};
+use es_pipe_sources::{At, IndexSource, RestorePoint};
 
 use crate::address::Endpoint;
 use crate::input::Input;
@@ -17,6 +20,7 @@ use crate::job::Job;
 use crate::options::{EndpointOptions, Options, Scope, Site, WithDefinitions};
 use crate::output::Output;
 use crate::reading::SecondReading;
+use crate::restore_point::ReadAt;
 use crate::verification::{Verification, Verifier};
 use crate::verify::ReadBack;
 
@@ -38,6 +42,8 @@ impl Job {
 #[must_use]
 pub struct BackupOptions {
     part_size: usize,
+    keep_last: Option<usize>,
+    keep_for: Option<Duration>,
 }
 
 impl EndpointOptions for BackupOptions {
@@ -48,7 +54,20 @@ impl BackupOptions {
     /// Closes a part once it has this many compressed bytes: 16 MiB by default, and 1 GiB at most.
     /// A backup holds one part in memory, and a restore two.
     pub fn part_size(self, bytes: usize) -> Self {
-        Self { part_size: bytes }
+        Self { part_size: bytes, ..self }
+    }
+
+    /// Once the run has added its restore point, removes all but the latest `points`. By default,
+    /// every point stays. The last one before a sharp shrink goes only if
+    /// [`max_shrink`](Job::max_shrink) allows that shrink.
+    pub fn keep_last(self, points: usize) -> Self {
+        Self { keep_last: Some(points), ..self }
+    }
+
+    /// The same for the points that are older than `age`. With both rules, a point stays if either
+    /// keeps it.
+    pub fn keep_for(self, age: Duration) -> Self {
+        Self { keep_for: Some(age), ..self }
     }
 }
 
@@ -61,8 +80,10 @@ impl Endpoint for Backups {
         addresses: &[String],
         options: &mut Options,
     ) -> Result<Option<Box<dyn Input>>> {
+        let ReadAt(at) = options.peek(ReadAt(None));
         for address in addresses {
-            let Some(backup) = find(address, options).await? else { continue };
+            let Some(backup) = find(address, at.as_ref(), options).await? else { continue };
+            ReadAt::take(options);
             if addresses.len() > 1 {
                 return Err(Error::usage(format!(
                     "a backup must be the only input: pick several indices as in {}a,b",
@@ -94,21 +115,38 @@ impl Endpoint for Backups {
             let advice = "it has a folder for each index already";
             return Err(Error::usage(format!("a backup's name cannot hold a field: {advice}")));
         }
-        let BackupOptions { part_size } = options.take()(BackupOptions { part_size: 16 << 20 });
+        let defaults = BackupOptions { part_size: 16 << 20, keep_last: None, keep_for: None };
+        let BackupOptions { part_size, keep_last, keep_for } = options.take()(defaults);
+        if keep_last == Some(0) {
+            let error = Error::usage("a backup keeps at least its latest restore point");
+            return Err(error.with_remedy(Remedy::SetTo("keep_last", "1".into())));
+        }
         if part_size > LARGEST_PART {
             let error = Error::usage("a part may have 1 GiB at most");
             return Err(error.with_remedy(Remedy::Set("part_size")));
         }
         options.output_site = Site::Local;
-        Ok(Some(Box::new(BackupOutput {
+        let settings = BackupSettings {
             store,
             part_size,
             needs_definitions: options.take()(WithDefinitions(None)).0 == Some(true),
-            own_files: options.files.side_files(),
-            max_shrink: options.max_shrink,
-            retry: options.retry.clone(),
+            retention: Retention { keep_last, keep_for, max_shrink: options.max_shrink },
             handover: Arc::default(),
+        };
+        Ok(Some(Box::new(BackupOutput {
+            settings,
+            own_files: options.files.side_files(),
+            overwrite: options.overwrite,
+            retry: options.retry.clone(),
         })))
+    }
+}
+
+/// The restore points in the folder at `address`, if it holds a backup.
+pub(crate) async fn points(address: &str, options: &Options) -> Result<Option<Vec<RestorePoint>>> {
+    match folder_at(address, options)? {
+        Some(store) if store.local().is_none_or(Path::is_dir) => Backup::points(&*store).await,
+        _ => Ok(None),
     }
 }
 
@@ -132,7 +170,7 @@ fn refuse_inner_file(path: &Path) -> Result<()> {
 }
 
 /// The backup at `address`, or the indices of one that its last step names.
-async fn find(address: &str, options: &Options) -> Result<Option<Backup>> {
+async fn find(address: &str, at: Option<&At>, options: &Options) -> Result<Option<Backup>> {
     let Some(store) = folder_at(address, options)? else { return Ok(None) };
     let (above, last) = address.split_at(address.rfind('/').map_or(0, |at| at + 1));
     let (may_be_a_folder, may_be_indices) = match store.local() {
@@ -145,13 +183,13 @@ async fn find(address: &str, options: &Options) -> Result<Option<Backup>> {
     if let Some(path) = store.local() {
         refuse_inner_file(path)?;
     }
-    if may_be_a_folder && let Some(backup) = Backup::find(&store).await? {
+    if may_be_a_folder && let Some(backup) = Backup::find(&store, at).await? {
         return Ok(Some(backup));
     }
     if may_be_indices
         && !above.is_empty()
         && let Some(above) = folder_at(above, options)?
-        && let Some(backup) = Backup::find(&above).await?
+        && let Some(backup) = Backup::find(&above, at).await?
     {
         return backup.pick(last).map(Some);
     }
@@ -191,26 +229,46 @@ impl Input for BackupInput {
 
 #[derive(Clone)]
 struct BackupOutput {
-    store: Arc<dyn Store>,
-    part_size: usize,
-    needs_definitions: bool,
+    settings: BackupSettings,
     own_files: Vec<PathBuf>,
-    max_shrink: Option<f64>,
+    overwrite: bool,
     retry: RetryPolicy,
-    handover: Arc<Handover>,
+}
+
+/// The same under every spelling of the address, and through links.
+fn place(store: &dyn Store) -> String {
+    match store.local().map(std::fs::canonicalize) {
+        Some(Ok(real)) => real.to_string_lossy().into(),
+        _ => store.identity(),
+    }
 }
 
 impl BackupOutput {
-    /// A manifest would hide the folder's other files from a job that reads it.
-    async fn refuse_other_uses(&self, input: &dyn Input) -> Result<()> {
-        let store = &self.store;
-        let place = |store: &dyn Store| match store.local().map(std::fs::canonicalize) {
-            Some(Ok(real)) => real,
-            _ => store.identity().into(),
-        };
-        if BackupInput::of(input).is_some_and(|from| place(&*from.store) == place(&**store)) {
+    /// Catches `es-pipe */` among backups, where the shell makes the last input the output.
+    async fn refuse_other_backup(&self, from: &dyn Store) -> Result<()> {
+        let store = &self.settings.store;
+        if place(from) == place(&**store) {
             return Err(Error::usage(format!("cannot write {store}: it is also the input")));
         }
+        if !self.overwrite
+            && from.local().is_some()
+            && store.local().is_some()
+            && let Some(held) = Backup::find(store, None).await?
+            && held.copy_of() != Some(place(from).as_str())
+        {
+            let error = Error::usage(format!(
+                "{store} holds a backup of something else than {from}, and looks like one more \
+                 input, so it is left alone. Either name the output last, or say that it may get \
+                 another latest point"
+            ));
+            return Err(error.with_remedy(Remedy::Set("overwrite")));
+        }
+        Ok(())
+    }
+
+    /// A manifest would hide the folder's other files from a job that reads it.
+    async fn refuse_other_files(&self) -> Result<()> {
+        let store = &self.settings.store;
         let names = store.names().await?;
         let is_own = |name: &str| {
             let mut own = self.own_files.iter().filter_map(|file| file.file_name()?.to_str());
@@ -236,41 +294,36 @@ impl Output for BackupOutput {
             return Err(error.with_remedy(Remedy::Unset("follow")));
         }
         let origin = super::index::origin_of(input, &self.retry);
-        if self.needs_definitions && origin.is_none() {
+        if self.settings.needs_definitions && origin.is_none() {
             let error = Error::usage("the input has no definitions");
             return Err(error.with_remedy(Remedy::Unset("with_definitions")));
         }
-        self.refuse_other_uses(input).await?;
+        let from = BackupInput::of(input).map(|backup| &*backup.store);
+        if let Some(from) = from {
+            self.refuse_other_backup(from).await?;
+        }
+        self.refuse_other_files().await?;
         if let Some(source) = (input as &dyn Any).downcast_ref::<IndexSource>() {
             source.check_complete(&self.retry).await?;
         }
-        let store = Arc::clone(&self.store);
-        let handover = Arc::clone(&self.handover);
-        Ok(Box::new(BackupSink::new(
-            store,
-            self.part_size,
-            origin,
-            self.needs_definitions,
-            self.max_shrink,
-            handover,
-        )?))
+        Ok(Box::new(BackupSink::new(self.settings.clone(), origin, from.map(place))?))
     }
 
     async fn verifier(&self, _: &dyn Input) -> Result<Box<dyn Verifier>> {
-        self.handover.hold();
+        self.settings.handover.hold();
         Ok(Box::new(self.clone()))
     }
 }
 
-/// A new backup takes the old one's place only once it is verified.
+/// A new restore point is added only once it is verified.
 #[async_trait]
 impl Verifier for BackupOutput {
     async fn verify(&self, input: &SecondReading) -> Result<Verification> {
-        let store = &self.store;
-        let new = self.handover.take();
+        let store = &self.settings.store;
+        let new = self.settings.handover.take();
         let backup = match &new {
             Some(new) => Some(new.backup()),
-            None => Backup::find(store).await?,
+            None => Backup::find(store, None).await?,
         };
         let missing = || Error::new(ErrorKind::Output, format!("{store} holds no finished backup"));
         let found =

@@ -10,8 +10,8 @@ mod parquet;
 #[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
 mod sql;
 
-pub(crate) use backup::BackupInput;
 pub use backup::BackupOptions;
+pub(crate) use backup::{BackupInput, points as backup_points};
 pub use file::{FileInput, FileOutputOptions};
 pub use index::{IndexOutput, IndexOutputOptions};
 

@@ -40,7 +40,7 @@ async fn a_manifest_that_is_wrong_or_gone_fails_the_job() {
     let first = "/indices/documents/parts/0";
     let outside = format!("{}/../../a.ndjson", whole["id"].as_str().unwrap());
     let cases: [(&[(String, Value)], &str); 6] = [
-        (&[("/version".into(), json!(2))], "from a newer es-pipe"),
+        (&[("/version".into(), json!(3))], "from a newer es-pipe"),
         (&[("/indices".into(), json!({}))], "do not add up"),
         (&[(format!("{first}/sha256"), json!(null))], "is damaged"),
         (&[(format!("{first}/file"), json!(outside))], "outside the backup"),

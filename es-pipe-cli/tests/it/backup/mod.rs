@@ -78,11 +78,14 @@ async fn the_parts_are_plain_gzip_with_the_hashes_that_the_manifest_lists() {
 }
 
 #[tokio::test]
-async fn a_new_backup_takes_the_place_of_the_old_and_leaves_other_files_alone() {
+async fn a_point_that_is_kept_alone_takes_the_place_of_the_old_and_leaves_other_files_alone() {
     let sandbox = in_ten_parts().await;
     let notes = sandbox.write("nightly/2025/notes.txt", "mine");
     sandbox.write("b.ndjson", numbered(3));
-    sandbox.run(["b.ndjson", "nightly/", "--max-shrink", "100%"]).await.exits(0);
+    sandbox
+        .run(["b.ndjson", "nightly/", "--max-shrink", "100%", "--keep-last", "1"])
+        .await
+        .exits(0);
 
     assert_eq!(sandbox.run(["nightly", "-"]).await.exits(0).stdout, numbered(3));
     let mut expected = parts(&sandbox, "nightly");
@@ -123,6 +126,10 @@ async fn what_cannot_be_a_backup_is_refused_before_anything_is_written() {
         ("a.ndjson new/ --with-definitions", "no definitions"),
         ("a.ndjson new/ --shard 0/2", "put {shard} in its name"),
         ("a.ndjson new/ --part-size 2GiB", "1 GiB at most"),
+        ("a.ndjson new/ --keep-for 7", "with its unit"),
+        ("a.ndjson new/ --keep-for 6m", "with its unit"),
+        ("a.ndjson b.ndjson --keep-last 1", "leave out --keep-last"),
+        ("a.ndjson - --at 2025-03-01", "leave out --at"),
         ("a.ndjson new/ --follow", "leave out --follow"),
         ("a.ndjson new/{_index}/", "cannot hold a field"),
         ("a.ndjson b.ndjson --part-size 1MiB", "leave out --part-size"),

@@ -76,7 +76,7 @@ async fn each_run_removes_what_killed_ones_left_and_nothing_of_a_live_one() {
     live.close_stdin();
     live.wait().await.exits(0);
     assert_eq!(sandbox.run(["nightly/", "-"]).await.exits(0).stdout, numbered(600));
-    assert_eq!(folders(&sandbox), 1);
+    assert_eq!(folders(&sandbox), 2);
 }
 
 #[tokio::test]

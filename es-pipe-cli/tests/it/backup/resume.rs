@@ -3,7 +3,7 @@
 use es_pipe_testkit::{Fault, Proxy, Server};
 use serde_json::json;
 
-use super::{contents, parts};
+use super::{contents, manifest, parts};
 use crate::support::{Sandbox, numbered, sorted, with_kills};
 
 #[tokio::test]
@@ -52,21 +52,20 @@ async fn a_backup_whose_snapshot_is_lost_goes_back_and_has_each_document_once() 
 }
 
 #[tokio::test]
-async fn a_finished_job_adds_what_is_new_unless_its_backup_was_replaced() {
+async fn a_finished_job_adds_a_whole_point_and_a_restore_keeps_to_its_own() {
     let sandbox = Sandbox::new();
     let backup = ["a.ndjson", "nightly/", "--checkpoint", "jobs.json", "--verify"];
-    let restore = ["nightly/", "b.ndjson", "--checkpoint", "jobs.json", "--job", "restore"];
-    for count in [10, 10, 25] {
+    for count in [10, 25, 20] {
         sandbox.write("a.ndjson", numbered(count));
         sandbox.run(backup).await.exits(0);
-        sandbox.run(restore).await.exits(0);
-        assert_eq!(sandbox.read("b.ndjson"), numbered(count));
+        assert_eq!(sandbox.run(["nightly/", "-"]).await.exits(0).stdout, numbered(count));
     }
-    assert_eq!(parts(&sandbox, "nightly").len(), 2);
 
-    std::fs::remove_file(&parts(&sandbox, "nightly")[0]).unwrap();
-    sandbox.run(backup).await.says("is missing").says("--start-over");
-    sandbox.run(["a.ndjson", "nightly/"]).await.exits(0);
-    sandbox.run(backup).await.says("its manifest has been replaced").says("--start-over");
-    sandbox.run(restore).await.says("holds another backup by now").says("--start-over");
+    let restore = || sandbox.command(["nightly/", "b.ndjson", "--checkpoint", "restore.json"]);
+    restore().run().await.exits(0);
+    let point = manifest(&sandbox, "nightly")["id"].as_str().unwrap().to_owned();
+    sandbox.run(backup).await.exits(0);
+    restore().run().await.says(&format!("pass --at {point}")).says("--start-over");
+    restore().args(["--at", &point]).run().await.exits(0);
+    assert_eq!(sandbox.read("b.ndjson"), numbered(20));
 }

@@ -19,7 +19,7 @@ async fn an_index_goes_to_a_bucket_and_back_and_a_missing_part_is_noticed() {
     let (flags, folder) = (["--with-definitions", "--verify"], "@night ly+é%20#?");
     let backup = || cloud.command([&*source.url(), &format!("{folder}/")]).args(flags);
     for _ in 0..2 {
-        backup().run().await.exits(0).says("50 of 50");
+        backup().args(["--keep-last", "1"]).run().await.exits(0).says("50 of 50");
         assert_eq!(cloud.bucket.names().await.len(), 3);
     }
 
@@ -40,8 +40,8 @@ async fn a_backup_that_is_killed_at_any_kind_of_step_resumes_and_never_harms_the
     cloud.sandbox.write("a.ndjson", numbered(7));
     cloud.run("a.ndjson @nightly/").await.exits(0);
     cloud.sandbox.write("a.ndjson", numbered(6000));
-    let backup =
-        "a.ndjson @nightly/ --checkpoint @jobs --part-size 3KB --batch-size 100 --rate 1500";
+    let backup = "a.ndjson @nightly/ --checkpoint @jobs --part-size 3KB --batch-size 100 --rate 1500 \
+                  --keep-last 1";
     let steps: [(usize, Fits); 3] = [
         (2, |request| is_put_of(request, ".piece")),
         (1, |request| is_put_of(request, ".gz")),
