@@ -16,6 +16,15 @@ impl Sink for Folder {
         let mut outcomes = Vec::new();
         for record in records {
             outcomes.push(match record.id().filter(|id| id.chars().all(char::is_alphanumeric)) {
+                Some(id) if record.is_delete() => {
+                    match tokio::fs::remove_file(self.0.join(format!("{id}.json"))).await {
+                        Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
+                            return Err(error.into());
+                        }
+                        // A delete of what is not there has done its work too.
+                        _ => Outcome::Stored,
+                    }
+                }
                 Some(id) => {
                     // An error here is the store's and not the record's, so it ends the run.
                     tokio::fs::write(self.0.join(format!("{id}.json")), record.json()).await?;
@@ -27,11 +36,12 @@ impl Sink for Folder {
         Ok(outcomes)
     }
 
-    // Optional. It lets the runner write side by side, keeping each id's order.
+    // Optional. It lets the runner write side by side, keeping each id's order, and send deletes.
     fn info(&self) -> SinkInfo {
         SinkInfo::new(self.0.to_string_lossy())
             .with_order(Order::PerKey)
             .with_resend(Resend::SafeWithId)
+            .with_deletes(true)
     }
 }
 

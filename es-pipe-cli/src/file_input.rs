@@ -9,8 +9,8 @@ use crate::run::Session;
 #[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Input from files, stdin or URLs")]
 pub(crate) struct FileInputArgs {
-    /// Read every input as ndjson, json, bulk, elasticdump, mongoexport, csv, tsv, sheet, parquet,
-    /// lines, text, markdown, yaml, toon or office [default: by its name] (or else by its start)
+    /// Read every input as ndjson, json, bulk, changes, elasticdump, mongoexport, csv, tsv, sheet,
+    /// parquet, lines, text, markdown, yaml, toon or office [default: by its name] (or else by its start)
     #[arg(long, value_name = "FORMAT")]
     format: Option<Format>,
 

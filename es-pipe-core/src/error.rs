@@ -164,7 +164,6 @@ impl Error {
         self
     }
 
-    #[cfg(feature = "jq")]
     pub(crate) fn ending_the_run(mut self) -> Self {
         self.0.ends_the_run = true;
         self.with_kind(ErrorKind::Other)

@@ -9,7 +9,8 @@ use crate::{Error, ErrorKind, Outcome, Record, Resend, Result, Sink, SinkContext
 
 /// Keeps records in input order. Clones share them, so keep one to look at after the run.
 ///
-/// Like a file, it cuts back to its saved length when a checkpointed job resumes.
+/// Like a file, it cuts back to its saved length when a checkpointed job resumes. A
+/// [delete](Record::delete) is kept as one more record.
 #[derive(Debug, Clone, Default)]
 pub struct MemorySink(Arc<Mutex<Vec<Record>>>);
 
@@ -28,7 +29,10 @@ impl MemorySink {
     pub fn lines(&self) -> Vec<String> {
         let line = |record: &Record| {
             let mut line = Vec::new();
-            record.write_line(&mut line);
+            match record.is_delete() {
+                true => record.write_change_line(&mut line),
+                false => record.write_line(&mut line),
+            }
             String::from_utf8_lossy(&line).into_owned()
         };
         lock(&self.0).iter().map(line).collect()
@@ -43,7 +47,7 @@ impl Sink for MemorySink {
     }
 
     fn info(&self) -> SinkInfo {
-        SinkInfo::new("memory").with_resend(Resend::Safe)
+        SinkInfo::new("memory").with_resend(Resend::Safe).with_deletes(true)
     }
 
     async fn open(&mut self, context: &SinkContext) -> Result<()> {

@@ -69,12 +69,15 @@ impl Pipeline {
         self.parts.steps.iter().filter_map(Step::rename).collect()
     }
 
-    /// Adds a transform that changes each record. An error rejects that record.
+    /// Adds a transform that changes each record. An error rejects that record. A
+    /// [delete](Record::delete) passes unseen.
     pub fn map(self, mut change: impl FnMut(Record) -> Result<Record> + Send + 'static) -> Self {
         self.transform(move |record, out: &mut Vec<Record>| change(record).map(|new| out.push(new)))
     }
 
-    /// Adds a transform that keeps the records for which `keep` is true.
+    /// Adds a transform that keeps the records for which `keep` is true. A
+    /// [delete](Record::delete) passes unseen, and a [change](Record::is_change) that is not kept
+    /// becomes one.
     pub fn filter(self, mut keep: impl FnMut(&Record) -> bool + Send + 'static) -> Self {
         self.transform(move |record, out: &mut Vec<Record>| {
             out.extend(Some(record).filter(&mut keep));

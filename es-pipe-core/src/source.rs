@@ -132,7 +132,12 @@ impl SourceInfo {
     }
 
     /// Says whether the source keeps its output in step: it gives a [delete](crate::Record::delete)
-    /// for a document that is gone, and a document again when it has changed.
+    /// for a document that is gone, and a document again when it has changed. Each record
+    /// needs an id, and is a [change](crate::Record::is_change).
+    ///
+    /// The job is then refused unless its sink [takes deletes](crate::SinkInfo::with_deletes). A
+    /// document that a transform drops becomes a delete, and the run ends if a transform splits
+    /// one, or changes its id, routing or index.
     #[must_use]
     pub fn with_deletes(mut self, gives_deletes: bool) -> Self {
         self.gives_deletes = gives_deletes;

@@ -35,6 +35,7 @@ pub struct StreamSource {
     batch_memory: usize,
     /// An error that waits for the batch before it to be handed over.
     failure: Option<Error>,
+    gives_deletes: bool,
 }
 
 impl StreamSource {
@@ -85,6 +86,13 @@ impl StreamSource {
         Self::of_items(stream.map(|record| Ok(Ok(record))))
     }
 
+    /// Says whether the records are changes, as [`SourceInfo::with_deletes`] does.
+    #[must_use]
+    pub fn with_deletes(mut self, gives_deletes: bool) -> Self {
+        self.gives_deletes = gives_deletes;
+        self
+    }
+
     fn of_items(items: impl Stream<Item = Item> + Send + 'static) -> Self {
         let batch_memory = batch_memory(&SourceContext::default());
         Self {
@@ -93,6 +101,7 @@ impl StreamSource {
             read: 0,
             batch_memory,
             failure: None,
+            gives_deletes: false,
         }
     }
 }
@@ -136,7 +145,7 @@ impl Source for StreamSource {
     }
 
     fn info(&self) -> SourceInfo {
-        SourceInfo::new(&*self.name)
+        SourceInfo::new(&*self.name).with_deletes(self.gives_deletes)
     }
 
     async fn open(&mut self, context: &SourceContext) -> Result<()> {

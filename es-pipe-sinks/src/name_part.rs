@@ -4,6 +4,10 @@ use es_pipe_core::Record;
 use jiff::Timestamp;
 use jiff::fmt::strtime::BrokenDownTime;
 
+/// Why an output whose name [needs the document](Part::needs_document) takes no changes.
+pub(crate) const NAMED_BY_FIELDS: &str =
+    "its name comes from a field, which a delete does not have";
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Part {
     Literal(String),
@@ -34,6 +38,10 @@ impl Part {
         parts.push(Self::Literal(literal + rest));
         parts.retain(|part| !matches!(part, Self::Literal(text) if text.is_empty()));
         Some(parts)
+    }
+
+    pub(crate) fn needs_document(&self) -> bool {
+        matches!(self, Self::Field(_) | Self::Date { .. })
     }
 
     /// Reads what stands between braces.

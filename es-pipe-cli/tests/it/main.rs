@@ -14,6 +14,7 @@ mod contracts;
 mod copy;
 mod copy_guards;
 mod definitions;
+mod deletes;
 mod derived_ids;
 mod differences;
 mod export;

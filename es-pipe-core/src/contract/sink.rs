@@ -1,5 +1,6 @@
 //! The contract of a [`Sink`].
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -8,12 +9,16 @@ use jiff::{SignedDuration, Timestamp};
 use super::rule::{Rule, fresh_name};
 use crate::checkpoint::state::State;
 use crate::{Batch, Checkpoint, Error, ErrorKind, JobKey, MemoryCheckpoint, Order, Pipeline};
-use crate::{Record, Report, Result, RunError, Saved, Sink, Source, SourceContext, SourceInfo};
+use crate::{
+    Record, Report, Result, RunError, Saved, Sink, Source, SourceContext, SourceInfo, StreamSource,
+};
 
 const IDENTITY: Rule = Rule("the same output has the same identity");
 const STORES: Rule = Rule("what is reported as stored is there once, unchanged");
 const ORDER: Rule = Rule("records are applied in the declared order");
 const RESUMES: Rule = Rule("a resumed job loses nothing, and repeats only what it reports");
+
+const DELETES: Rule = Rule("a delete removes its document, in order, and may find none");
 
 const RECORDS: u64 = 60;
 const BATCH: u64 = 10;
@@ -27,6 +32,9 @@ const BATCH: u64 = 10;
 ///
 /// The sink must accept records such as `{"n":7,"@timestamp":"…","price":1.10}`, some of which
 /// share an id. A stored document needs only its `n`.
+///
+/// A sink that [takes deletes](crate::SinkInfo::with_deletes) gets some too. If it keeps a log of
+/// them, `stored` gives its [change lines](Record::write_line).
 ///
 /// ```
 /// use std::{cell::RefCell, collections::HashMap};
@@ -70,6 +78,16 @@ pub async fn check_sink<S: Sink + 'static>(
         ORDER.require(last_wins, format!("the last record of an id is not among {found:?}"))?;
     }
 
+    if info.why_no_changes().is_none() {
+        DELETES.require(info.order() != Order::Any, "the sink declares no order")?;
+        let name = &fresh_name();
+        let report = finished(DELETES, pipeline(changes()?, make(name)).run().await)?;
+        DELETES.require(report.written() == report.read(), report)?;
+        let found =
+            numbers(&after_changes(stored(name).await)).map_err(|error| DELETES.broken(error))?;
+        DELETES.same_items(&Vec::from_iter(BATCH..2 * BATCH), &found, 0)?;
+    }
+
     let name = &fresh_name();
     let store = MemoryCheckpoint::new();
     let mut run = async |source, dies_at| {
@@ -96,7 +114,41 @@ pub async fn check_sink<S: Sink + 'static>(
     Ok(())
 }
 
-fn pipeline(source: Numbers, sink: impl Sink + 'static) -> Pipeline {
+/// Of the documents 0 to 19, half are deleted for good, and half come back. Some were never there.
+fn changes() -> Result<StreamSource> {
+    let time = Timestamp::now();
+    let id = |n| format!("id-{n}");
+    let document = |n| {
+        let text = format!(r#"{{"n":{n},"@timestamp":"{time:.3}","price":1.10}}"#);
+        Record::parse(text).map(|record| record.with_id(id(n)))
+    };
+    let mut records = Vec::new();
+    for n in 0..2 * BATCH {
+        records.extend([document(n)?, Record::delete(id(n)), Record::delete(id(n + RECORDS))]);
+        if n >= BATCH {
+            records.push(document(n)?);
+        }
+    }
+    Ok(StreamSource::from_records(futures::stream::iter(records)).with_deletes(true))
+}
+
+/// The documents that are left once the change lines among `lines` are applied.
+fn after_changes(lines: Vec<String>) -> Vec<String> {
+    let mut documents = Vec::new();
+    let mut by_id = BTreeMap::new();
+    for line in lines {
+        let Ok(change) = Record::from_change_line(line.clone()) else {
+            documents.push(line);
+            continue;
+        };
+        let text = String::from_utf8_lossy(change.json()).into_owned();
+        by_id.insert(change.id().map(String::from), (!change.is_delete()).then_some(text));
+    }
+    documents.extend(by_id.into_values().flatten());
+    documents
+}
+
+fn pipeline(source: impl Source + 'static, sink: impl Sink + 'static) -> Pipeline {
     Pipeline::new(source, sink).batch_size(7).linger(Duration::from_millis(10))
 }
 

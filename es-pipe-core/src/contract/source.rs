@@ -12,12 +12,15 @@ const POSITIONS: Rule = Rule("a resumable source gives positions, its last batch
 const RESUMES: Rule = Rule("from a saved position, a source yields exactly what followed it");
 const SHARDS: Rule = Rule("shards share the input, with no gap and no overlap");
 
+const DELETES: Rule = Rule("a source that gives deletes says so, and gives each record an id");
+
 /// Small, so that a modest input makes several batches.
 const READ_AHEAD: usize = 64 << 10;
 const RESUMES_TRIED: usize = 6;
 
 /// Checks a source, as far as its [`SourceInfo`](crate::SourceInfo) claims: that it reads the same
-/// twice, continues from its positions, and splits into shards.
+/// twice, continues from its positions, and splits into shards. If it gives deletes, it must
+/// [say so](crate::SourceInfo::with_deletes), and each record needs an id.
 ///
 /// Each call of `make` gives a new source over the same input, which must end and should fill
 /// several batches. Returns the number of records and rejections read, to compare with your input.
@@ -34,6 +37,11 @@ pub async fn check_source<S: Source>(mut make: impl FnMut() -> S) -> Result<usiz
     let whole = READS.succeeds(read_all(make(), &fresh).await)?;
     let expected = items(&whole);
     READS.require(!expected.is_empty(), "it yielded nothing, so there is nothing to check")?;
+    for record in whole.iter().flat_map(Batch::records) {
+        let is_declared = info.gives_deletes() || record.is_change();
+        DELETES.require(is_declared || !record.is_delete(), "it gave one without saying so")?;
+        DELETES.require(!is_declared || record.id().is_some(), "a record has none")?;
+    }
     let again = READS.succeeds(read_all(make(), &fresh.clone().with_checkpointed(false)).await)?;
     READS.same_items(&expected, &items(&again), 0)?;
     if info.is_resumable() {
@@ -109,7 +117,10 @@ fn items(batches: &[Batch]) -> Vec<String> {
     let describe = |item: &Result<crate::Record, crate::Rejection>| match item {
         Ok(record) => {
             let mut line = Vec::new();
-            record.write_line_with(&MetadataField::ALL, &mut line);
+            match record.is_delete() {
+                true => record.write_change_line(&mut line),
+                false => record.write_line_with(&MetadataField::ALL, &mut line),
+            }
             String::from_utf8_lossy(&line).into_owned()
         }
         Err(rejection) => format!("rejected: {}", rejection.reason()),

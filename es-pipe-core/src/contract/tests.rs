@@ -33,7 +33,10 @@ struct Counting {
 impl Source for Counting {
     fn info(&self) -> SourceInfo {
         let name = if self.flaw == "random identity" { fresh_name() } else { "counting".into() };
-        SourceInfo::new(name).resumable(true).shardable(true)
+        SourceInfo::new(name)
+            .resumable(true)
+            .shardable(true)
+            .with_deletes(self.flaw == "gives changes without ids")
     }
 
     async fn open(&mut self, context: &SourceContext) -> Result<()> {
@@ -55,7 +58,10 @@ impl Source for Counting {
             numbers.reverse();
         }
         let records = numbers.iter().map(|n| Record::from_value(&json!({ "n": n })).unwrap());
-        let batch: Batch = records.collect();
+        let mut batch: Batch = records.collect();
+        if self.flaw == "hides its deletes" {
+            batch.push(Record::delete("a"));
+        }
         let batch = if self.flaw == "gives no position" { batch } else { batch.at(end) };
         Ok((std::mem::replace(&mut self.next, end) < end).then_some(batch))
     }
@@ -71,6 +77,8 @@ async fn a_flawed_source_fails_on_its_rule() {
         ("skips a record", Some("0 times, and not 1")),
         ("changes its order", Some("another order")),
         ("ignores shards", Some("no overlap")),
+        ("hides its deletes", Some("without saying so")),
+        ("gives changes without ids", Some("a record has none")),
     ] {
         let source = || Counting { flaw, next: 0, context: SourceContext::default() };
         assert_verdict(flaw, check_source(source).await, rule);
@@ -87,7 +95,9 @@ struct Lines {
 impl Sink for Lines {
     fn info(&self) -> SinkInfo {
         let admits = self.flaw == "repeats, and says so";
-        SinkInfo::new("lines").with_resend(if admits { Resend::Duplicates } else { Resend::Safe })
+        SinkInfo::new("lines")
+            .with_resend(if admits { Resend::Duplicates } else { Resend::Safe })
+            .with_deletes(self.flaw == "stores its deletes")
     }
 
     async fn open(&mut self, context: &SinkContext) -> Result<()> {
@@ -127,6 +137,7 @@ async fn a_flawed_sink_fails_on_its_rule() {
         ("reverses", Some("declared order")),
         ("never cuts back", Some("a resumed job")),
         ("starts empty", Some("a resumed job")),
+        ("stores its deletes", Some("a delete removes")),
     ] {
         let outputs = RefCell::new(HashMap::<String, Arc<std::sync::Mutex<Vec<String>>>>::new());
         let lines = |name: &str| outputs.borrow_mut().entry(name.into()).or_default().clone();

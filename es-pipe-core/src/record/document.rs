@@ -35,6 +35,7 @@ pub struct Record {
     pub(super) sequence: u64,
     pub(super) key: Option<u64>,
     pub(super) replayed: bool,
+    pub(super) is_change: bool,
     /// The document has a member of its own that [`parse`](Self::parse) would not leave in it.
     pub(super) has_reserved_member: bool,
 }
@@ -86,6 +87,7 @@ impl Record {
             sequence: 0,
             key: None,
             replayed: false,
+            is_change: false,
             has_reserved_member: false,
         }
     }
@@ -258,18 +260,6 @@ impl Record {
     /// Sets or clears the action.
     pub fn set_action(&mut self, action: Option<Action>) {
         self.annotate().action = action;
-    }
-
-    /// The news that the document with this id is gone. Its text is `{}`.
-    pub fn delete(id: impl Into<String>) -> Self {
-        let mut record = Self::trusted(Bytes::from_static(b"{}")).with_id(id);
-        record.set_action(Some(Action::Delete));
-        record
-    }
-
-    /// Whether this is a [delete](Self::delete), and not a document.
-    pub fn is_delete(&self) -> bool {
-        self.action() == Some(Action::Delete)
     }
 
     /// The record's time, where its source knows one.

@@ -1,6 +1,7 @@
 //! The unit that moves: one JSON object and what is known about it.
 
 mod action;
+mod change;
 mod document;
 mod location;
 mod parse;

@@ -205,6 +205,7 @@ fn unwrap_entry(entry: &Record) -> Result<Record, Rejection> {
         let action: Action = action.deserialize().map_err(|_| refuse("an unknown action"))?;
         record.set_action(Some(action));
     }
+    record.is_change = entry.get("change").and_then(Field::as_bool) == Some(true);
     Ok(record)
 }
 

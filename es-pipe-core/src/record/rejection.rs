@@ -140,6 +140,9 @@ impl Rejection {
                     let name = serde_json::json!(action).to_string();
                     member(&mut out, "action").extend(name.bytes());
                 }
+                if record.is_change() {
+                    member(&mut out, "change").extend(b"true");
+                }
                 // A derived id belongs to its job, and loading the entry is another job.
                 let fields = &MetadataField::ALL[usize::from(record.has_derived_id())..];
                 record.write_line_with(fields, member(&mut out, "document"));

@@ -62,7 +62,13 @@ impl Record {
     ///
     /// A document that itself holds a member such as `_id` is wrapped, so that
     /// [`parse`](Self::parse) gives it back: `{"_id":…,"_es_pipe_document":{…}}`.
+    ///
+    /// A [change](Self::is_change) is `{"op":"index","_index":…,"_id":…,"_routing":…,"_source":{…}}`,
+    /// or `{"op":"delete",…}` without the `_source`.
     pub fn write_line(&self, out: &mut Vec<u8>) {
+        if self.is_change {
+            return self.write_change_line(out);
+        }
         let metadata = self.metadata();
         match metadata.and_then(|metadata| metadata.verbatim.as_ref()) {
             Some(line) => return out.extend_from_slice(line),

@@ -8,6 +8,7 @@ use futures::{Stream, StreamExt, TryStreamExt, stream};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
+use super::deletes::{Before, DeleteGuard};
 use super::settings::RunSettings;
 use super::trip::{Made, Trip};
 use crate::{AsyncTransform, Error, ErrorKind, Record, Result};
@@ -18,6 +19,7 @@ pub(super) struct AwaitingStage {
     /// Shared by all trips. A record keeps its turn while it waits to be tried again.
     turns: Semaphore,
     settings: Arc<RunSettings>,
+    guard: Arc<DeleteGuard>,
 }
 
 impl AwaitingStage {
@@ -25,9 +27,10 @@ impl AwaitingStage {
         transform: Arc<dyn AsyncTransform>,
         concurrency: usize,
         settings: Arc<RunSettings>,
+        guard: Arc<DeleteGuard>,
     ) -> Self {
         let concurrency = concurrency.clamp(1, Semaphore::MAX_PERMITS);
-        Self { transform, concurrency, turns: Semaphore::new(concurrency), settings }
+        Self { transform, concurrency, turns: Semaphore::new(concurrency), settings, guard }
     }
 
     /// Reads ahead only until it has enough records to keep every turn in use.
@@ -72,10 +75,18 @@ impl AwaitingStage {
     }
 
     async fn call(&self, at: usize, Made { origin, result }: Made) -> Result<(usize, Vec<Made>)> {
+        let takes_deletes = self.transform.takes_deletes();
         let results = match result {
             Err(reason) => vec![Err(reason)],
-            Ok(record) => match self.with_retries(record).await {
-                Ok(records) => records.into_iter().map(Ok).collect(),
+            Ok(record) if record.is_delete() && !takes_deletes => {
+                self.guard.pass_delete()?;
+                vec![Ok(record)]
+            }
+            Ok(record) => match self.with_retries(&record).await {
+                Ok(mut records) => {
+                    self.guard.after(Before::of(&record, takes_deletes), &mut records)?;
+                    records.into_iter().map(Ok).collect()
+                }
                 Err(error) if is_outage(&error) => return Err(error.context("a transform failed")),
                 Err(error) => vec![Err(format!("{error:#}"))],
             },
@@ -83,7 +94,7 @@ impl AwaitingStage {
         Ok((at, results.into_iter().map(|result| Made { origin, result }).collect()))
     }
 
-    async fn with_retries(&self, record: Record) -> Result<Vec<Record>> {
+    async fn with_retries(&self, record: &Record) -> Result<Vec<Record>> {
         let _turn = self.turns.acquire().await.map_err(Error::other)?;
         let attempt = || self.settings.in_time("a transform", self.transform.apply(record.clone()));
         self.settings.retry.run(attempt).await

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
+use super::deletes::{Before, DeleteGuard};
 use super::trip::{Made, Trip};
 use crate::transform::in_one_pass;
 use crate::{Record, Result, Transform, lock};
@@ -14,15 +15,19 @@ pub(super) struct BlockingStage(Vec<Arc<Mutex<Chain>>>);
 
 impl BlockingStage {
     /// A stage for each run of transforms that can be forked, and for each run that cannot.
-    pub(super) fn group(transforms: Vec<Box<dyn Transform>>) -> Vec<Self> {
+    pub(super) fn group(
+        transforms: Vec<Box<dyn Transform>>,
+        guard: &Arc<DeleteGuard>,
+    ) -> Vec<Self> {
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        let new_chain = || Chain { guard: Arc::clone(guard), ..Chain::default() };
         let mut stages: Vec<Vec<Chain>> = Vec::new();
         for transform in in_one_pass(transforms) {
             let mut copies: Vec<_> = (1..cores()).map_while(|_| transform.fork()).collect();
             copies.push(transform);
             let mut chains = stages
                 .pop_if(|chains| chains.len() == copies.len())
-                .unwrap_or_else(|| copies.iter().map(|_| Chain::default()).collect());
+                .unwrap_or_else(|| copies.iter().map(|_| new_chain()).collect());
             chains.iter_mut().zip(copies).for_each(|(chain, copy)| chain.transforms.push(copy));
             stages.push(chains);
         }
@@ -55,6 +60,7 @@ impl BlockingStage {
 #[derive(Default)]
 struct Chain {
     transforms: Vec<Box<dyn Transform>>,
+    guard: Arc<DeleteGuard>,
     current: Vec<Record>,
     next: Vec<Record>,
     out: Vec<Record>,
@@ -83,8 +89,17 @@ impl Chain {
     fn apply_each(&mut self, record: Record) -> Result<()> {
         self.current.push(record);
         for transform in &mut self.transforms {
+            let takes_deletes = transform.takes_deletes();
             for record in self.current.drain(..) {
+                if record.is_delete() && !takes_deletes {
+                    transform.check_delete(&record)?;
+                    self.guard.pass_delete()?;
+                    self.next.push(record);
+                    continue;
+                }
+                let before = Before::of(&record, takes_deletes);
                 transform.apply(record, &mut self.out)?;
+                self.guard.after(before, &mut self.out)?;
                 self.next.append(&mut self.out);
             }
             std::mem::swap(&mut self.current, &mut self.next);

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, stream};
 
+use super::deletes;
 use super::flight::fate;
 use super::job::ClaimedJob;
 use super::numbering::{Ids, Numbering};
@@ -13,7 +14,7 @@ use super::settings::RunSettings;
 use super::trip::{BATCH_MEMORY, Results, Trip, footprint};
 use crate::batch::Unreadable;
 use crate::ledger::OpenBatch;
-use crate::{Batch, Outcome, Record, Resend, Result, Sink};
+use crate::{Batch, Outcome, Record, Resend, Result, Sink, SinkInfo};
 
 pub(super) struct Prepared {
     pub(super) batch: OpenBatch,
@@ -25,6 +26,7 @@ pub(super) struct Prepared {
 
 pub(super) struct Intake {
     sink: Arc<dyn Sink>,
+    info: SinkInfo,
     sequence: u64,
     numbering: Option<Numbering>,
     /// For the records without an id, where there is no job to number them.
@@ -37,10 +39,11 @@ impl Intake {
         job: Option<&ClaimedJob>,
         settings: &RunSettings,
     ) -> Self {
-        let derives_ids = sink.info().resend() == Resend::SafeWithId;
+        let info = sink.info();
+        let derives_ids = info.resend() == Resend::SafeWithId;
         let numbering = job.map(|job| Numbering::new(job, derives_ids));
         let run_ids = (derives_ids && settings.derives_ids && job.is_none()).then(Ids::of_one_run);
-        Self { sink, sequence: 0, numbering, run_ids }
+        Self { sink, info, sequence: 0, numbering, run_ids }
     }
 
     /// The batches of `trips`, prepared. Nothing is read until the stream is polled.
@@ -96,7 +99,7 @@ impl Intake {
                 } else if let Some(ids) = self.run_ids.as_ref().filter(|_| record.id().is_none()) {
                     record.set_derived_id(ids.derive(self.sequence), 0);
                 }
-                self.offer(record, &mut records, &mut open);
+                self.offer(record, &mut records, &mut open)?;
             }
         }
         open.end = self.sequence;
@@ -110,9 +113,16 @@ impl Intake {
     }
 
     #[inline]
-    fn offer(&mut self, mut record: Record, records: &mut Vec<Record>, batch: &mut OpenBatch) {
+    fn offer(
+        &mut self,
+        mut record: Record,
+        records: &mut Vec<Record>,
+        batch: &mut OpenBatch,
+    ) -> Result<()> {
         record.set_sequence(self.sequence);
-        match self.sink.prepare(&mut record).filter(Outcome::is_final) {
+        let settled = self.sink.prepare(&mut record).filter(Outcome::is_final);
+        deletes::check_record(&record, settled.as_ref(), &self.info)?;
+        match settled {
             None => {
                 self.sequence += 1;
                 records.push(record);
@@ -123,5 +133,6 @@ impl Intake {
                 batch.rejections.extend(rejection);
             }
         }
+        Ok(())
     }
 }

@@ -11,6 +11,7 @@ mod blocking;
 mod commit;
 mod commit_slot;
 mod concurrency;
+mod deletes;
 mod driver;
 mod ending;
 mod flight;

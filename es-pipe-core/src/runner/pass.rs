@@ -15,7 +15,7 @@ use super::settings::{Observers, RunSettings};
 use super::stages::Stages;
 use super::tally::Tally;
 use super::traffic::Traffic;
-use super::trip;
+use super::{deletes, trip};
 use crate::plumbing::unless_stopped;
 use crate::{Error, ErrorKind, Result, Sink, SinkContext, Source, SourceContext, lock};
 
@@ -84,7 +84,9 @@ async fn open(run: &mut Run, context: &SinkContext) -> Result<()> {
             rejects.open(&rejects_context).await?;
         }
         let in_use = || Error::new(ErrorKind::Other, "the sink is still in use by the last pass");
-        Arc::get_mut(&mut run.sink).ok_or_else(in_use)?.open(context).await
+        Arc::get_mut(&mut run.sink).ok_or_else(in_use)?.open(context).await?;
+        // Only now does either know all about its store.
+        deletes::check_pairing(&run.source.info(), &run.sink.info())
     };
     unless_stopped(&mut run.stop, opening).await
 }

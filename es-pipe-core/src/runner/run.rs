@@ -5,6 +5,7 @@ use std::sync::Arc;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
+use super::deletes;
 use super::job::{ClaimedJob, JobDescription};
 use super::pass::{self, Run};
 use super::settings::{Observers, RunSettings};
@@ -86,7 +87,7 @@ impl Run {
         if self.settings.rate.is_some_and(|rate| rate.is_nan() || rate <= 0.0) {
             return Err(Error::usage("the rate must be more than 0 records a second"));
         }
-        Ok(())
+        deletes::check_pairing(&source, &self.sink.info())
     }
 
     /// A sink that stores by id is expected to hold each record once.

@@ -43,14 +43,20 @@ impl Stages {
     pub(super) fn new(steps: Vec<Step>, settings: &Arc<RunSettings>) -> Self {
         let mut stages = Vec::new();
         let mut neighbours = Vec::new();
+        let guard = Arc::default();
         let grouped =
-            |neighbours| BlockingStage::group(neighbours).into_iter().map(Stage::Blocking);
+            |neighbours| BlockingStage::group(neighbours, &guard).into_iter().map(Stage::Blocking);
         for step in steps {
             match step {
                 Step::Blocking(transform) => neighbours.push(transform),
                 Step::Awaiting { transform, concurrency } => {
                     stages.extend(grouped(std::mem::take(&mut neighbours)));
-                    let stage = AwaitingStage::new(transform, concurrency, Arc::clone(settings));
+                    let stage = AwaitingStage::new(
+                        transform,
+                        concurrency,
+                        Arc::clone(settings),
+                        Arc::clone(&guard),
+                    );
                     stages.push(Stage::Awaiting(Arc::new(stage)));
                 }
             }

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use futures::{FutureExt, Stream, StreamExt, stream};
+use futures::{FutureExt, Stream, StreamExt, TryStreamExt, stream};
 
+use super::deletes::as_changes;
 use crate::{Batch, Record, Rejection, Result, Source};
 
 /// What even an empty batch is charged, so that a run of them is bounded too.
@@ -30,9 +31,11 @@ pub(super) fn footprint(item: &Result<Record, Rejection>) -> usize {
 
 /// The source's batches, in trips of about `bytes`.
 pub(super) fn read(source: &mut dyn Source, bytes: usize) -> impl Stream<Item = Result<Trip>> {
+    let gives_deletes = source.info().gives_deletes();
     let reads = stream::try_unfold(source, async |source| {
         Ok(source.read().await?.map(|batch| (batch, source)))
     });
+    let reads = reads.map_ok(move |batch| if gives_deletes { as_changes(batch) } else { batch });
     let trips = stream::unfold(reads.boxed().fuse(), move |mut reads| async move {
         let mut batches = Vec::new();
         let mut memory = 0;

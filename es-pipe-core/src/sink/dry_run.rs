@@ -30,6 +30,7 @@ impl<S: Sink> Sink for DryRun<S> {
             .with_identity(format!("dry run of {}", real.identity()))
             .with_order(Order::Any)
             .with_resend(Resend::Safe)
+            .with_deletes_through(&[&real])
     }
 
     fn prepare(&self, record: &mut Record) -> Option<Outcome> {

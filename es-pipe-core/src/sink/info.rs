@@ -46,6 +46,8 @@ pub struct SinkInfo {
     max_bytes: usize,
     needs_whole_input: bool,
     takes_deletes: bool,
+    /// Why it takes no changes, although it takes deletes.
+    obstacle: Option<String>,
 }
 
 impl SinkInfo {
@@ -61,6 +63,7 @@ impl SinkInfo {
             max_bytes: usize::MAX,
             needs_whole_input: false,
             takes_deletes: false,
+            obstacle: None,
         }
     }
 
@@ -102,10 +105,35 @@ impl SinkInfo {
     }
 
     /// Says whether the sink removes the document that a [delete](crate::Record::delete) names.
+    /// A job that would send one to any other sink is refused, so say it before `open` too.
+    ///
+    /// A delete of what is not there is [`Stored`](crate::Outcome::Stored). The sink needs an order
+    /// other than [`Order::Any`], so that a delete cannot overtake its document.
     #[must_use]
     pub fn with_deletes(mut self, takes_deletes: bool) -> Self {
         self.takes_deletes = takes_deletes;
         self
+    }
+
+    /// Takes deletes only as far as `inner` does too, for a sink that writes through another.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_deletes_through(mut self, inner: &[&Self]) -> Self {
+        self.takes_deletes = inner.iter().all(|info| info.takes_deletes);
+        self.obstacle = inner.iter().find_map(|info| info.obstacle.clone());
+        self
+    }
+
+    /// Says why the sink cannot be kept in step with [changes](crate::Record::is_change).
+    #[doc(hidden)]
+    #[must_use]
+    pub fn refusing_changes(mut self, why: Option<&str>) -> Self {
+        self.obstacle = why.map(Into::into);
+        self
+    }
+
+    pub(crate) fn why_no_changes(&self) -> Option<&str> {
+        self.obstacle.as_deref().or((!self.takes_deletes).then_some("it takes no deletes"))
     }
 
     /// Whether the sink takes [deletes](Self::with_deletes).

@@ -89,6 +89,7 @@ impl Sink for Tee {
             .with_identity(json!(["tee", first.identity(), second.identity()]).to_string())
             .with_order(order)
             .with_resend(resend)
+            .with_deletes_through(&[first, second])
             .with_max_records(first.max_records().min(second.max_records()))
             .with_max_bytes(first.max_bytes().min(second.max_bytes()))
     }

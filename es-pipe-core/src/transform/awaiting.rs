@@ -41,6 +41,11 @@ pub trait AsyncTransform: Send + Sync {
     fn identity(&self) -> String {
         String::new()
     }
+
+    /// As for [`Transform::takes_deletes`](crate::Transform::takes_deletes).
+    fn takes_deletes(&self) -> bool {
+        false
+    }
 }
 
 /// A closure that changes each record.

@@ -65,6 +65,22 @@ pub trait Transform: Send {
         None
     }
 
+    /// Whether [`apply`](Self::apply) gets [deletes](Record::delete) too. By default they pass it
+    /// unseen, and the runner sees to it that they [find their documents](crate::SourceInfo::with_deletes).
+    ///
+    /// Say `true` to change ids, routing or indices, or to split documents, in a job with deletes.
+    /// Each delete must then become the deletes of all that was made of its document, and a
+    /// [change](Record::is_change) that is dropped must [become one](Record::into_delete).
+    fn takes_deletes(&self) -> bool {
+        false
+    }
+
+    /// Rejects a delete that must not pass unseen.
+    #[doc(hidden)]
+    fn check_delete(&self, _delete: &Record) -> Result<()> {
+        Ok(())
+    }
+
     /// Lets the runner recognise the stock transforms, to run them in one pass.
     #[doc(hidden)]
     fn as_stock(&self) -> Option<&dyn Any> {
@@ -92,6 +108,14 @@ impl Transform for Box<dyn Transform> {
 
     fn fork(&self) -> Option<Box<dyn Transform>> {
         (**self).fork()
+    }
+
+    fn takes_deletes(&self) -> bool {
+        (**self).takes_deletes()
+    }
+
+    fn check_delete(&self, delete: &Record) -> Result<()> {
+        (**self).check_delete(delete)
     }
 
     fn as_stock(&self) -> Option<&dyn Any> {

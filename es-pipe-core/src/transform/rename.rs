@@ -106,6 +106,12 @@ impl Transform for Rename {
         Some(Box::new(self.clone()))
     }
 
+    /// A delete must lose its index or routing just as its document does.
+    fn takes_deletes(&self) -> bool {
+        self.from_metadata.is_some_and(|field| field != MetadataField::Id)
+            && metadata_at(&self.to).is_none()
+    }
+
     fn as_stock(&self) -> Option<&dyn Any> {
         Some(self)
     }

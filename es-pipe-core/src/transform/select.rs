@@ -37,6 +37,11 @@ impl Transform for DropFields {
         Some(Box::new(self.clone()))
     }
 
+    /// A delete must lose its index or routing just as its document does.
+    fn takes_deletes(&self) -> bool {
+        !self.0.metadata.is_empty() && !self.0.metadata.contains(&MetadataField::Id)
+    }
+
     fn as_stock(&self) -> Option<&dyn Any> {
         Some(self)
     }

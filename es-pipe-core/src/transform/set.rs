@@ -10,7 +10,7 @@ use super::Transform;
 use super::edit::{Edit, apply_alone, metadata_at};
 use super::path::{self, Piece};
 use super::tree::{Container, Node};
-use crate::{Error, Record, Result};
+use crate::{Error, MetadataField, Record, Result};
 
 /// Sets a field in every record, in its place if it is there and last if not.
 ///
@@ -95,6 +95,11 @@ impl Transform for SetField {
 
     fn fork(&self) -> Option<Box<dyn Transform>> {
         Some(Box::new(self.clone()))
+    }
+
+    /// A fixed index or routing is the same for a document and its delete.
+    fn takes_deletes(&self) -> bool {
+        metadata_at(&self.path).is_some_and(|field| field != MetadataField::Id)
     }
 
     fn as_stock(&self) -> Option<&dyn Any> {

@@ -163,7 +163,10 @@ impl Sink for ObjectSink {
     fn info(&self) -> SinkInfo {
         let address = format!("{}{}", self.bucket, self.name);
         let identity = json!(["object", address, self.encoder.identity()]).to_string();
-        SinkInfo::new(address).with_identity(identity).with_resend(Resend::Safe)
+        self.encoder
+            .declare_deletes(SinkInfo::new(address))
+            .with_identity(identity)
+            .with_resend(Resend::Safe)
     }
 
     async fn open(&mut self, context: &SinkContext) -> Result<()> {

@@ -60,7 +60,8 @@ impl Staged {
 #[async_trait]
 impl Sink for Staged {
     fn info(&self) -> SinkInfo {
-        SinkInfo::new(&self.address).with_resend(self.sink.info().resend())
+        let inner = self.sink.info();
+        SinkInfo::new(&self.address).with_resend(inner.resend()).with_deletes_through(&[&inner])
     }
 
     async fn open(&mut self, context: &SinkContext) -> Result<()> {

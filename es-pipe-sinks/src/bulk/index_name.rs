@@ -62,6 +62,10 @@ impl IndexName {
         Self { streams, ..self }
     }
 
+    pub(super) fn needs_document(&self) -> bool {
+        self.parts.iter().any(Part::needs_document)
+    }
+
     /// Whether the records of the index that `record` came from have a target to themselves.
     pub(super) fn keeps_apart(&self, record: &Record) -> bool {
         let stream = record.index().map(|index| self.streams.get(index).map_or(index, |it| it));

@@ -22,6 +22,9 @@ use super::{IndexName, OnConflict};
 /// a fault of the index, such as a write block, ends the run. So does a record that would replace a
 /// different document with its id, unless they are to [merge](Self::with_merge).
 ///
+/// It takes [deletes](es_pipe_core::Record::delete). It cannot follow changes into a data stream, or
+/// into indices that are named by a field.
+///
 /// ```no_run
 /// use es_pipe_client::{ConnectionOptions, Target};
 /// use es_pipe_core::{Action, Pipeline, StreamSource};

@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::baseline::{self, Baseline};
 use super::create_only::LONGEST_WAIT;
 use super::{BulkSink, operation};
+use crate::name_part::NAMED_BY_FIELDS;
 
 #[async_trait]
 impl Sink for BulkSink {
@@ -20,7 +21,13 @@ impl Sink for BulkSink {
         let identity = format!("bulk {name} {action} {pipeline}");
         let ids_may_repeat =
             operation::may_overtake(self.action, self.action) && !self.takes_only_create();
+        let obstacle = match self.takes_only_create() {
+            true => Some("a data stream only takes new documents"),
+            false => self.index.needs_document().then_some(NAMED_BY_FIELDS),
+        };
         SinkInfo::new(name)
+            .with_deletes(true)
+            .refusing_changes(obstacle)
             .with_identity(identity)
             .with_order(if ids_may_repeat { Order::PerKey } else { Order::PerKeyDistinct })
             .with_resend(Resend::SafeWithId)
@@ -62,7 +69,10 @@ impl Sink for BulkSink {
             .filter(|&at| actions[at] == Action::Index)
             .map(|at| &records[at])
             .collect();
-        self.refuse_ids_of_other_indices(&replacing).await?;
+        // The news that one index has lost an id must not remove another's document.
+        let deletes = records.iter().filter(|record| record.is_change() && record.is_delete());
+        self.refuse_ids_of_other_indices(&Vec::from_iter(replacing.iter().copied().chain(deletes)))
+            .await?;
         self.refuse_ids_of_other_folders(&replacing).await?;
         self.write_with_accepted_ids(records, &actions).await
     }

@@ -9,7 +9,7 @@ use es_pipe_core::{Error, Outcome, Record, Result, Sink, SinkContext, SinkInfo};
 
 use super::OutputFormat;
 use super::compression::Compression;
-use super::format::reject_unless_document;
+
 use super::output::{BlockingOutput, Encoder, cannot_write};
 
 /// Adds records to the end of an NDJSON file, for a service that has no end at which a
@@ -60,7 +60,7 @@ fn open_at_a_new_line(path: &Path) -> io::Result<File> {
 #[async_trait]
 impl Sink for AppendSink {
     fn info(&self) -> SinkInfo {
-        SinkInfo::new(self.path.to_string_lossy())
+        SinkInfo::new(self.path.to_string_lossy()).with_deletes(true)
     }
 
     async fn open(&mut self, _: &SinkContext) -> Result<()> {
@@ -75,7 +75,7 @@ impl Sink for AppendSink {
     }
 
     fn prepare(&self, record: &mut Record) -> Option<Outcome> {
-        reject_unless_document(record)
+        OutputFormat::ndjson().check(record)
     }
 
     async fn write(&self, records: &[Record]) -> Result<Vec<Outcome>> {

@@ -4,11 +4,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use es_pipe_core::{Error, Outcome, Record, Remedy, Result};
+use es_pipe_core::{Error, Outcome, Record, Remedy, Result, SinkInfo};
 
 use super::OutputFormat;
 use super::compression::Compression;
-use super::format::reject_unless_document;
+
 use super::output::Encoder;
 
 /// Makes the bytes that a [`FileSink`](super::FileSink) would write, for a sink that stores them
@@ -51,7 +51,12 @@ impl FileEncoder {
 
     /// For [`Sink::prepare`](es_pipe_core::Sink::prepare): rejects what no file can hold.
     pub fn check(&self, record: &Record) -> Option<Outcome> {
-        reject_unless_document(record)
+        self.0.format.check(record)
+    }
+
+    /// For [`Sink::info`](es_pipe_core::Sink::info): says whether the format takes deletes.
+    pub fn declare_deletes(&self, info: SinkInfo) -> SinkInfo {
+        self.0.format.declare_deletes(info)
     }
 
     /// What a file starts with, which alone is a valid file with no record.

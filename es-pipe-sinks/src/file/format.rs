@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 
-use es_pipe_core::{Action, Error, MetadataField, Outcome, Record, Remedy, Result};
+use es_pipe_core::{Action, Error, MetadataField, Outcome, Record, Remedy, Result, SinkInfo};
 use serde_json::json;
 
 use super::csv;
@@ -39,7 +39,8 @@ enum Layout {
 }
 
 impl OutputFormat {
-    /// One document a line, as [`Record::write_line`] writes it.
+    /// One document a line, as [`Record::write_line`] writes it. Only this format takes deletes,
+    /// in change lines.
     pub fn ndjson() -> Self {
         Self::default()
     }
@@ -117,6 +118,22 @@ impl OutputFormat {
             return Err(Error::usage(format!("{pattern:?} cannot be a column: {advice}")));
         }
         Ok(Self(Layout::Table { columns, delimiter }))
+    }
+
+    /// `info`, saying whether the format takes deletes.
+    pub(super) fn declare_deletes(&self, info: SinkInfo) -> SinkInfo {
+        let obstacle = match self.0 {
+            Layout::AsRead => None,
+            Layout::LedBy(_) => Some("a change line has all its metadata, which cannot be chosen"),
+            _ => Some("a table cannot hold a delete; write NDJSON"),
+        };
+        info.with_deletes(obstacle.is_none()).refusing_changes(obstacle)
+    }
+
+    /// Rejects a record that no line of this format can hold.
+    pub(super) fn check(&self, record: &Record) -> Option<Outcome> {
+        let has_line = matches!(self.0, Layout::AsRead) && record.is_change() && record.is_delete();
+        if has_line { None } else { reject_unless_document(record) }
     }
 
     /// The format's part of a sink's identity, which checkpoints depend on.

@@ -64,6 +64,10 @@ impl FileName {
         }
     }
 
+    pub(super) fn needs_document(&self) -> bool {
+        self.parts.iter().any(|part| part.needs_document() && !is_shard(part))
+    }
+
     pub(super) fn has_shard(&self) -> bool {
         self.parts.iter().any(is_shard)
     }

@@ -12,12 +12,13 @@ use serde_json::{Value, json};
 
 use super::compression::Compression;
 use super::destination::{Output, SavedOutput};
-use super::format::reject_unless_document;
+
 use super::job_files::JobFiles;
 use super::output::{BlockingOutput, Encoder, cannot_write};
 use super::paths;
 use super::sink::changed;
 use super::{FileName, OutputFormat};
+use crate::name_part::NAMED_BY_FIELDS;
 
 /// Each has its entry in every save.
 const MOST_FILES: usize = 10_000;
@@ -151,7 +152,12 @@ impl Sink for NamedFiles {
         let name = self.name.to_string();
         let path = std::path::absolute(&name).unwrap_or_else(|_| name.clone().into());
         let identity = json!(["files", path.to_string_lossy(), self.format.identity()]);
-        SinkInfo::new(name).with_identity(identity.to_string()).with_resend(Resend::Safe)
+        let info =
+            SinkInfo::new(name).with_identity(identity.to_string()).with_resend(Resend::Safe);
+        match self.name.needs_document() {
+            true => info.refusing_changes(Some(NAMED_BY_FIELDS)),
+            false => self.format.declare_deletes(info),
+        }
     }
 
     async fn open(&mut self, context: &SinkContext) -> Result<()> {
@@ -177,7 +183,7 @@ impl Sink for NamedFiles {
     }
 
     fn prepare(&self, record: &mut Record) -> Option<Outcome> {
-        reject_unless_document(record).or_else(|| {
+        self.format.check(record).or_else(|| {
             let path = self.name.for_record(record, self.context.shard());
             path.map(|path| record.attach(path)).err().map(|why| Outcome::rejected(why.to_string()))
         })

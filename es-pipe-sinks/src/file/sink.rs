@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::OutputFormat;
 use super::compression::Compression;
 use super::destination::Output;
-use super::format::reject_unless_document;
+
 use super::job_files::JobFiles;
 use super::output::{BlockingOutput, Encoder, cannot_write};
 use super::paths;
@@ -47,6 +47,8 @@ pub struct FileSink {
     /// The path with this shard's index in it, once that is known.
     name: PathBuf,
     format: Option<OutputFormat>,
+    /// The format that the path asks for.
+    format_by_name: OutputFormat,
     inputs: JobFiles,
     resend: Resend,
     context: SinkContext,
@@ -58,6 +60,8 @@ impl FileSink {
     pub fn new(path: impl Into<PathBuf>) -> Self {
         let path = path.into();
         Self {
+            // Only a column can make that fail, and there is none.
+            format_by_name: OutputFormat::for_path(&path, [""; 0]).unwrap_or_default(),
             name: path.clone(),
             path,
             format: None,
@@ -83,12 +87,12 @@ impl FileSink {
         self
     }
 
+    fn format(&self) -> &OutputFormat {
+        self.format.as_ref().unwrap_or(&self.format_by_name)
+    }
+
     fn encoder(&self) -> Result<Encoder> {
-        let format = match &self.format {
-            Some(format) => format.clone(),
-            None => OutputFormat::for_path(&self.path, [""; 0])?,
-        };
-        Ok(Encoder { format, compression: Compression::of(&self.path)? })
+        Ok(Encoder { format: self.format().clone(), compression: Compression::of(&self.path)? })
     }
 
     async fn with_output<R: Send + 'static>(
@@ -105,7 +109,8 @@ impl Sink for FileSink {
     fn info(&self) -> SinkInfo {
         let path = std::path::absolute(&self.path).unwrap_or_else(|_| self.path.clone());
         let format = self.format.clone().unwrap_or_default().identity();
-        SinkInfo::new(self.name.to_string_lossy())
+        self.format()
+            .declare_deletes(SinkInfo::new(self.name.to_string_lossy()))
             .with_identity(json!(["file", path.to_string_lossy(), format]).to_string())
             .with_resend(self.resend)
     }
@@ -147,7 +152,7 @@ impl Sink for FileSink {
     }
 
     fn prepare(&self, record: &mut Record) -> Option<Outcome> {
-        reject_unless_document(record)
+        self.format().check(record)
     }
 
     async fn write(&self, records: &[Record]) -> Result<Vec<Outcome>> {

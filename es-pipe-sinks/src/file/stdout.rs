@@ -8,7 +8,7 @@ use es_pipe_core::{Error, Outcome, Record, Result, Sink, SinkContext, SinkInfo};
 use serde_json::json;
 
 use super::OutputFormat;
-use super::format::reject_unless_document;
+
 use super::growing_table::{GrowingTable, HeldTable};
 use super::job_files::JobFiles;
 use super::output::{BlockingOutput, Encoder, cannot_write};
@@ -70,7 +70,9 @@ impl Default for StdoutSink {
 #[async_trait]
 impl Sink for StdoutSink {
     fn info(&self) -> SinkInfo {
-        SinkInfo::new("stdout").with_identity(json!(["stdout", self.format.identity()]).to_string())
+        self.format
+            .declare_deletes(SinkInfo::new("stdout"))
+            .with_identity(json!(["stdout", self.format.identity()]).to_string())
     }
 
     async fn open(&mut self, context: &SinkContext) -> Result<()> {
@@ -89,7 +91,7 @@ impl Sink for StdoutSink {
     }
 
     fn prepare(&self, record: &mut Record) -> Option<Outcome> {
-        reject_unless_document(record)
+        self.format.check(record)
     }
 
     async fn write(&self, records: &[Record]) -> Result<Vec<Outcome>> {

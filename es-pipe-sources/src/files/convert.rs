@@ -132,6 +132,7 @@ impl Converter {
                 }),
             Kind::Json | Kind::LastLine => parse(text),
             Kind::Line { .. } => lines::record(text, &self.options, self.written),
+            Kind::Change => Record::from_change_line(text),
             Kind::Mongo => exports::from_mongo(text),
             Kind::Member(name) => parse(text).and_then(|record| with_key(record, key.insert(name))),
             Kind::Hit => exports::from_hit(text, &self.warned),

@@ -38,9 +38,11 @@ pub enum Format {
     Mongoexport,
     /// The rows of a Parquet file. Needs the `parquet` feature.
     Parquet,
+    /// [Change lines](es_pipe_core::Record::write_line). Their deletes are carried out.
+    Changes,
 }
 
-const NAMES: [(Format, &str); 15] = [
+const NAMES: [(Format, &str); 16] = [
     (Format::Ndjson, "ndjson jsonl ldjson"),
     (Format::Json, "json"),
     (Format::Bulk, "bulk"),
@@ -60,6 +62,7 @@ const NAMES: [(Format, &str); 15] = [
     (Format::Sheet, "sheet"),
     (Format::Mongoexport, "mongoexport"),
     (Format::Parquet, "parquet"),
+    (Format::Changes, "changes"),
 ];
 
 impl Format {
@@ -72,7 +75,7 @@ impl Format {
     pub(super) fn of_extension(extension: &str) -> Option<Self> {
         match Self::named(extension)? {
             Self::Bulk => Some(Self::Ndjson),
-            Self::Lines | Self::Sheet | Self::Mongoexport => None,
+            Self::Lines | Self::Sheet | Self::Mongoexport | Self::Changes => None,
             format => Some(format),
         }
     }
@@ -95,7 +98,12 @@ impl Format {
     pub(super) fn is_json(self) -> bool {
         matches!(
             self,
-            Self::Ndjson | Self::Json | Self::Bulk | Self::Elasticdump | Self::Mongoexport
+            Self::Ndjson
+                | Self::Json
+                | Self::Bulk
+                | Self::Elasticdump
+                | Self::Mongoexport
+                | Self::Changes
         )
     }
 

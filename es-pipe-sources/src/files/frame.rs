@@ -23,6 +23,8 @@ pub(super) enum Kind {
     Hit,
     /// What follows this bulk action line.
     Bulk(Box<Bytes>),
+    /// A change line.
+    Change,
     /// A document in MongoDB's Extended JSON.
     Mongo,
     /// A record of a plain log. Its last line may lack its end, or be the last one so far.

@@ -56,6 +56,13 @@ pub(super) fn is_ours(shard: Shard, first_shard: u64, turn: u64) -> bool {
     first_shard.wrapping_add(turn) % u64::from(shard.count()) == u64::from(shard.index())
 }
 
+/// A hash of the id, if the frame is a change line.
+fn id_hash(frame: &Frame) -> Option<u64> {
+    let Kind::Change = frame.kind else { return None };
+    let change = es_pipe_core::Record::from_change_line(frame.text.clone()).ok()?;
+    Some(xxhash_rust::xxh3::xxh3_64(change.id()?.as_bytes()))
+}
+
 impl Packer {
     pub(super) fn new(
         conversions: mpsc::UnboundedSender<Message>,
@@ -110,7 +117,9 @@ impl Packer {
         let shard = self.context.shard();
         if !shard.is_whole() {
             let turn = if self.stripes_by_bytes { frame.offset / STRIPE } else { number };
-            if !is_ours(shard, file.first_shard, turn) {
+            // The changes of one id keep their order only within one shard.
+            let (first, turn) = id_hash(&frame).map_or((file.first_shard, turn), |hash| (0, hash));
+            if !is_ours(shard, first, turn) {
                 return Ok(());
             }
             // A slice would keep the other shards' records in memory too.

@@ -93,8 +93,13 @@ impl<S: Source> SortedByTime<S> {
         let mut rest = Batch::new().covering(0);
         let mut records = Vec::new();
         rest.reject_inputs_of(&batch);
+        let gives_deletes = self.inner.info().gives_deletes();
         for item in batch {
             match item {
+                Ok(record) if gives_deletes || record.is_change() => {
+                    let message = "changes must keep their order, so they cannot go to an output that is sorted by time";
+                    return Err(Error::usage(message));
+                }
                 Ok(record)
                     if matches!(record.action(), None | Some(Action::Index | Action::Create)) =>
                 {

@@ -129,7 +129,7 @@ struct Digester<F> {
 #[async_trait]
 impl<F: Fn(&Record) -> Result<Digest> + Send + Sync> Sink for Digester<F> {
     fn info(&self) -> SinkInfo {
-        SinkInfo::new("the comparison")
+        SinkInfo::new("the comparison").with_deletes(true)
     }
 
     fn prepare(&self, record: &mut Record) -> Option<Outcome> {

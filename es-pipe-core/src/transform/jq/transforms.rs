@@ -13,7 +13,7 @@ use super::syntax::Program;
 use super::value::{Stop, Value};
 use super::{convert, eval, parse};
 use crate::transform::edit::{clear_metadata, ensure_document, reject};
-use crate::{Action, Error, MetadataField, Record, Result, Transform};
+use crate::{Error, MetadataField, Record, Result, Transform};
 
 /// After this many records in a row have met a limit, the program is at fault and not they.
 const MOST_LIMITS_IN_A_ROW: u32 = 5;
@@ -114,6 +114,10 @@ impl Transform for Where {
         json!(["where", self.evaluator.shared.text]).to_string()
     }
 
+    fn check_delete(&self, delete: &Record) -> Result<()> {
+        self.evaluator.passes_unseen(delete).map(drop)
+    }
+
     fn fork(&self) -> Option<Box<dyn Transform>> {
         Some(Box::new(self.clone()))
     }
@@ -139,6 +143,10 @@ impl Transform for Jq {
 
     fn identity(&self) -> String {
         json!(["jq", self.0.shared.text]).to_string()
+    }
+
+    fn check_delete(&self, delete: &Record) -> Result<()> {
+        self.0.passes_unseen(delete).map(drop)
     }
 
     fn fork(&self) -> Option<Box<dyn Transform>> {
@@ -198,10 +206,11 @@ impl Evaluator {
     }
 
     /// A delete has no document to run on, so it passes unless its metadata might have to change.
+    /// Among changes, the runner checks each document for that.
     fn passes_unseen(&self, record: &Record) -> Result<bool> {
         ensure_document(record)?;
-        let is_delete = record.action() == Some(Action::Delete);
-        if is_delete && !self.shared.metadata.is_empty() {
+        let is_delete = record.is_delete();
+        if is_delete && !record.is_change() && !self.shared.metadata.is_empty() {
             return Err(reject("a delete has no document for a jq program that names metadata"));
         }
         Ok(is_delete)

@@ -18,14 +18,24 @@ const BATCH_BYTES: usize = 1 << 20;
 
 type Text<'a> = Option<Cow<'a, str>>;
 
-/// The input, line, id, routing, index, action, and the reason for a rejection.
+/// The input, line, id, routing, index, action, whether it is a change, and the reason for a
+/// rejection.
 #[derive(Serialize, Deserialize)]
-struct Head<'a>(Text<'a>, Option<u64>, Text<'a>, Text<'a>, Text<'a>, Option<Action>, Text<'a>);
+struct Head<'a>(
+    Text<'a>,
+    Option<u64>,
+    Text<'a>,
+    Text<'a>,
+    Text<'a>,
+    Option<Action>,
+    bool,
+    Text<'a>,
+);
 
 /// Yields what its [`Recorder`] saw. The file has no name, so it goes however the process ends.
 pub(super) struct Spool {
     file: Arc<File>,
-    name: String,
+    info: SourceInfo,
     reader: Option<BufReader<Arc<File>>>,
 }
 
@@ -37,17 +47,21 @@ pub(super) struct Recorder {
 impl Spool {
     pub(super) fn new(info: SourceInfo) -> Result<Self> {
         let file = Arc::new(tempfile::tempfile().map_err(cannot_spool)?);
-        Ok(Self { file, name: info.name().to_owned(), reader: None })
+        Ok(Self { file, info: as_one_pass(&info), reader: None })
     }
 
     /// Another reading of the same file, for when this one has ended.
     pub(super) fn again(&self) -> Self {
-        Self { file: self.file.clone(), name: self.name.clone(), reader: None }
+        Self { file: self.file.clone(), info: self.info.clone(), reader: None }
     }
 
     pub(super) fn record(&self, source: Box<dyn Source>) -> Recorder {
         Recorder { source, file: self.file.clone() }
     }
+}
+
+fn as_one_pass(info: &SourceInfo) -> SourceInfo {
+    SourceInfo::new(info.name()).with_deletes(info.gives_deletes())
 }
 
 fn cannot_spool(cause: io::Error) -> Error {
@@ -58,7 +72,7 @@ fn cannot_spool(cause: io::Error) -> Error {
 #[async_trait]
 impl Source for Recorder {
     fn info(&self) -> SourceInfo {
-        SourceInfo::new(self.source.info().name())
+        as_one_pass(&self.source.info())
     }
 
     async fn open(&mut self, context: &SourceContext) -> Result<()> {
@@ -98,7 +112,7 @@ fn encode(batch: Batch) -> Result<(Vec<u8>, Batch)> {
         let index = record.index().map(Cow::from);
         serde_json::to_writer(
             &mut text,
-            &Head(input, line, id, routing, index, record.action(), reason),
+            &Head(input, line, id, routing, index, record.action(), record.is_change(), reason),
         )?;
         for part in [b"\n", record.json(), b"\n"] {
             text.extend_from_slice(part);
@@ -114,7 +128,7 @@ fn encode(batch: Batch) -> Result<(Vec<u8>, Batch)> {
 #[async_trait]
 impl Source for Spool {
     fn info(&self) -> SourceInfo {
-        SourceInfo::new(&self.name)
+        self.info.clone()
     }
 
     async fn open(&mut self, context: &SourceContext) -> Result<()> {
@@ -140,7 +154,8 @@ fn decode(reader: &mut impl BufRead) -> Result<Batch> {
         let mut text = Vec::new();
         bytes += head.len() + reader.read_until(b'\n', &mut text)?;
         text.pop();
-        let Head(input, line, id, routing, index, action, reason) = serde_json::from_slice(&head)?;
+        let Head(input, line, id, routing, index, action, is_change, reason) =
+            serde_json::from_slice(&head)?;
         head.clear();
         let location =
             input.map(|input| Location::new(input, line.unwrap_or(0))).unwrap_or_default();
@@ -152,6 +167,7 @@ fn decode(reader: &mut impl BufRead) -> Result<Batch> {
                 record.set_routing(routing.map(Cow::into_owned));
                 record.set_index(index.map(Cow::into_owned));
                 record.set_action(action);
+                record.set_change(is_change);
                 batch.push(record);
             }
         }

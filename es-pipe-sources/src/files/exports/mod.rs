@@ -1,6 +1,7 @@
 //! Other tools' files: recognising them by their opening records, and taking their documents out.
 
 mod bulk;
+mod changes;
 mod hits;
 mod metadata;
 mod mongo;
@@ -8,6 +9,7 @@ mod mongo;
 use es_pipe_core::{Field, Record, Rejection, Result};
 
 pub(super) use self::bulk::from_bulk;
+use self::changes::Likeness;
 pub(super) use self::hits::{from_hit, has_only_hit_keys};
 pub(super) use self::mongo::from_mongo;
 use super::complaint::{advise, set_to};
@@ -61,6 +63,7 @@ impl<'a> Exports<'a> {
             Some(Format::Elasticdump) if frame.is_json() => {
                 (self.emit)(Frame { kind: Kind::Hit, ..frame })
             }
+            Some(Format::Changes) => (self.emit)(as_change(frame)),
             Some(Format::Mongoexport) if frame.is_json() && !frame.may_grow() => {
                 (self.emit)(Frame { kind: Kind::Mongo, ..frame })
             }
@@ -69,9 +72,7 @@ impl<'a> Exports<'a> {
             None => {
                 self.opening.push(frame);
                 let records = self.opening_records().count();
-                let is_open = records == 0
-                    || (records < OPENING
-                        && matches!(self.fitting(false), Some(Format::Bulk | Format::Elasticdump)));
+                let is_open = records == 0 || (records < OPENING && self.needs_more());
                 if is_open && self.opening.len() < MOST_HELD { Ok(()) } else { self.decide(false) }
             }
         }
@@ -94,7 +95,25 @@ impl<'a> Exports<'a> {
         self.opening.iter().filter(|frame| !self.inspects || frame.text.starts_with(b"{"))
     }
 
+    /// Whether a later record could still change the verdict.
+    fn needs_more(&self) -> bool {
+        match self.likeness_to_changes() {
+            // A feed may be quiet after its first line, which must not wait for others.
+            Some(likeness) => likeness < Likeness::Certain,
+            None => matches!(self.fitting(false), Some(Format::Bulk | Format::Elasticdump)),
+        }
+    }
+
+    /// That of the most telling opening record, if all may be change lines.
+    fn likeness_to_changes(&self) -> Option<Likeness> {
+        let all: Option<Vec<_>> = self.opening_records().map(changes::likeness).collect();
+        all.filter(|_| self.inspects)?.into_iter().max()
+    }
+
     fn fitting(&self, is_all: bool) -> Option<Format> {
+        if self.likeness_to_changes() >= Some(Likeness::Likely) {
+            return Some(Format::Changes);
+        }
         let parse = |frame: &Frame| Record::from_document(frame.text.clone()).ok();
         let first = parse(self.opening_records().next()?)?;
         let is_hit = |frame| parse(frame).is_some_and(|it| hits::is_hit(&it, self.inspects));
@@ -177,15 +196,23 @@ impl<'a> Exports<'a> {
     }
 }
 
-/// Rejects a bulk action line in what was taken for plain JSON.
+/// A frame of a file of change lines.
+pub(super) fn as_change(frame: Frame) -> Frame {
+    if frame.is_json() && !frame.may_grow() { Frame { kind: Kind::Change, ..frame } } else { frame }
+}
+
+/// Rejects a bulk action line or a change line in what was taken for plain JSON.
 #[inline]
 pub(super) fn unless_action(frame: Frame) -> Frame {
-    if !bulk::resembles_action(&frame) {
+    let (reason, format) = if bulk::resembles_action(&frame) {
+        ("a bulk action line, in a file that is not read as a bulk file", "bulk")
+    } else if changes::is_stray(&frame) {
+        ("a change line, in a file that is not read as changes", "changes")
+    } else {
         return frame;
-    }
-    let reason = "a bulk action line, in a file that is not read as a bulk file";
+    };
     let rejection = Rejection::of_text(frame.text.clone(), reason)
-        .with_remedy(set_to("format", "bulk"))
+        .with_remedy(set_to("format", format))
         .with_remedy(set_to("format", "ndjson"));
     Frame { kind: Kind::Rejected(rejection), ..frame }
 }

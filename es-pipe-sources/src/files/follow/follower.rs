@@ -81,7 +81,7 @@ pub(super) fn format_of(input: &Input, options: &Options, head: &[u8]) -> Result
     match input.format(options) {
         Some(Format::Text | Format::Lines) if options.format.is_none() => Ok(guess::of_log(head)),
         Some(Format::Json | Format::Ndjson) => Ok(Format::Ndjson),
-        Some(Format::Lines) => Ok(Format::Lines),
+        Some(format @ (Format::Lines | Format::Changes)) => Ok(format),
         _ => Err(flaw("only plain lines and NDJSON can be followed")),
     }
 }

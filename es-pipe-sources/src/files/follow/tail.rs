@@ -84,7 +84,11 @@ impl Tail<'_> {
         let mut batch = Batch::new();
         let is_told = self.converter.options.format.is_some();
         for frame in frames {
-            let frame = if is_told { frame } else { exports::unless_action(frame) };
+            let frame = match self.converter.format {
+                Format::Changes => exports::as_change(frame),
+                _ if is_told => frame,
+                _ => exports::unless_action(frame),
+            };
             let number = frame.line.saturating_sub(1);
             self.converter.add(frame, number, &mut batch)?;
         }
