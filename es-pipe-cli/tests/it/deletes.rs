@@ -177,7 +177,8 @@ async fn a_feed_is_written_as_change_lines_that_load_in_order() {
 
     for server in Server::all() {
         let index = server.index("change-lines");
-        index.create(json!({ "settings": { "number_of_shards": 3 } })).await;
+        let mappings = json!({ "properties": { "price": { "type": "double" } } });
+index.create(json!({ "settings": { "number_of_shards": 3 }, "mappings": mappings })).await;
         sandbox.run(["feed.ndjson", &index.url(), "--verify"]).await.exits(0).says("2 deleted");
         let sources = crate::support::sorted(index.sources().await);
         assert_eq!(sources, [r#"{"sku":"a","price":1.10}"#, r#"{"sku":"c","price":30}"#]);
@@ -191,8 +192,9 @@ async fn a_load_from_stdin_and_shards_apply_change_lines() {
     let sandbox = Sandbox::new();
     let server = Server::shared();
     let index = server.index("load-changes");
-    let load = ["load", "-url", server.url(), "-index", index.name(), "-delete", "-data", "-"];
-    sandbox.command(load).stdin(CHANGES).run().await.exits(0);
+    sandbox.write("m.json", r#"{"properties":{"price":{"type":"double"}}}"#);
+let load = ["load", "-url", server.url(), "-index", index.name(), "-delete", "-data", "-"];
+    sandbox.command(load).args(["-mappings", "m.json"]).stdin(CHANGES).run().await.exits(0);
     assert_eq!(stored_ids(&index).await, ["a", "c"]);
 
     sandbox.write("long.ndjson", CHANGES.repeat(2000));
@@ -212,7 +214,7 @@ async fn outputs_that_cannot_delete_refuse_change_lines() {
     }
     let loki = TestLoki::start();
     let address = format!("loki+{}", loki.url());
-    let to_loki = sandbox.run(["feed.ndjson", &address, "--label", "sku"]).await;
+    let to_loki = sandbox.run(["feed.ndjson", &address, "--label", "sku=sku"]).await;
     to_loki.exits(2).says("changes must keep their order");
     assert_eq!(sandbox.files(), ["feed.ndjson"]);
 }
