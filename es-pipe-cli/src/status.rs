@@ -125,7 +125,7 @@ impl<'a> Job<'a> {
             "shards": self.shards.iter().enumerate().map(shard).collect::<Vec<_>>(),
         });
         if let Some(mirror) = &self.mirror {
-            job["mirror"] = run::lag_members(mirror.lag());
+            job["mirror"] = json!(mirror.lag());
             job["mirror"]["cut_over"] = mirror.is_cut_over().into();
             job["mirror"]["blocked"] = mirror.blocked().into();
         }

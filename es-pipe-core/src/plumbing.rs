@@ -4,6 +4,9 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
+use tokio::task::JoinHandle;
+use tracing::Instrument;
+
 use crate::{Error, ErrorKind, Result, Shard};
 
 /// In the name of an output, this stands for the shard's index.
@@ -44,6 +47,24 @@ pub fn needs_apostrophe(text: &str) -> bool {
     let starts_formula = bare.starts_with(['\t', '\r', '\n'])
         || bare.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
     starts_formula && !is_negative_number()
+}
+
+/// `work`, made to run in the caller's `tracing` span on whichever thread it runs.
+pub fn in_current_span<T>(work: impl FnOnce() -> T) -> impl FnOnce() -> T {
+    let span = tracing::Span::current();
+    move || span.in_scope(work)
+}
+
+/// Tokio's `spawn_blocking`, in the caller's `tracing` span.
+pub fn spawn_blocking<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> JoinHandle<T> {
+    tokio::task::spawn_blocking(in_current_span(work))
+}
+
+/// Tokio's `spawn`, in the caller's `tracing` span.
+pub fn spawn<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> JoinHandle<T> {
+    tokio::spawn(work.in_current_span())
 }
 
 /// The error of a run that was asked to stop.

@@ -12,6 +12,7 @@ use futures::StreamExt;
 use jiff::Timestamp;
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
+use tracing::Instrument;
 
 use crate::RemoteFile;
 
@@ -92,13 +93,16 @@ impl RemoteFile for File {
     fn open(&self) -> Box<dyn Read + Send> {
         let mut ranges = ranges(Arc::clone(&self.bucket), self.object.clone(), self.size());
         let (sender, ranges_read) = mpsc::channel(1);
-        self.runtime.spawn(async move {
-            while let Ok(room) = sender.reserve().await
-                && let Some(range) = ranges.next().await
-            {
-                room.send(range);
+        self.runtime.spawn(
+            async move {
+                while let Ok(room) = sender.reserve().await
+                    && let Some(range) = ranges.next().await
+                {
+                    room.send(range);
+                }
             }
-        });
+            .in_current_span(),
+        );
         Box::new(Body { ranges: ranges_read, current: Cursor::default(), left: self.size() })
     }
 }

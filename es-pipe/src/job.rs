@@ -83,6 +83,9 @@ pub(crate) enum Mode {
 impl Job {
     /// A job from `input` to `output`. Each is an address, or an [`Input`](crate::Input) or
     /// [`Output`](crate::Output) itself. Several files go in a `Vec`.
+    ///
+    /// A plain source or sink serves for a job that is not verified. Most built-in ones go in as they
+    /// are, and any through [`InputAddress::source`] or [`OutputAddress::sink`].
     pub fn new(input: impl Into<InputAddress>, output: impl Into<OutputAddress>) -> Self {
         Self {
             input: input.into(),

@@ -52,6 +52,7 @@ mod plan;
 mod reading;
 mod report;
 mod restore_point;
+mod single_pass;
 mod verification;
 mod verify;
 
@@ -77,7 +78,7 @@ pub use es_pipe_sources::{
     At, FileSource, Format, IndexSource, LokiSource, Query, RestorePoint, SortKey, SortedByTime,
 };
 
-pub use crate::address::Endpoint;
+pub use crate::address::{Endpoint, InputAddress, OutputAddress};
 pub use crate::input::Input;
 pub use crate::job::Job;
 pub use crate::load_data::LoadData;
@@ -103,7 +104,7 @@ pub mod client {
 
 /// The built-in places of a [`Job`], and their options.
 pub mod endpoints {
-    pub use crate::address::{InputAddress, OutputAddress};
+
     pub use crate::endpoint::{
         BackupOptions, FileInput, FileOutputOptions, IndexOutput, IndexOutputOptions,
     };

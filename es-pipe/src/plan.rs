@@ -1,5 +1,6 @@
 //! Joins an input to an output, and runs the passes over them. It knows no endpoint by name.
 
+use std::any::Any;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
@@ -18,6 +19,7 @@ use crate::options::{Scope, Site};
 use crate::output::{Output, cannot_verify};
 use crate::reading::{JobInput, SecondReading};
 use crate::report::{JobError, JobReport};
+use crate::single_pass::PlainSource;
 use crate::verification::Verifier;
 use crate::{checkpoint, endpoint};
 
@@ -92,6 +94,12 @@ impl Job {
         if mode == Mode::MoveAndVerify && !input.can_be_read_twice() {
             return Err(cannot_verify(
                 "that reads the input twice, so it cannot be stdin or a pipe",
+            ));
+        }
+        if mode == Mode::MoveAndVerify && (&*input as &dyn Any).is::<PlainSource>() {
+            return Err(cannot_verify(
+                "that reads the input twice, and a plain source can be read only once; \
+                 give the job an address or an Input",
             ));
         }
         let verifier = match mode {

@@ -3,13 +3,18 @@
 use std::fmt;
 
 use es_pipe_core::{Error, ErrorKind, Remedy, Report};
+use serde::Serialize;
 
 use crate::verification::Verification;
 
 /// What a [`Job`](crate::Job) has done.
-#[derive(Debug, Clone, Default)]
+///
+/// It serializes to the members of its [`Report`], if records moved, with `verify` and `preview`.
+#[derive(Debug, Clone, Default, Serialize)]
 pub struct JobReport {
+    #[serde(flatten)]
     pub(crate) moved: Option<Report>,
+    #[serde(rename = "verify")]
     pub(crate) verification: Option<Verification>,
     pub(crate) preview: Option<String>,
 }

@@ -4,6 +4,7 @@ use std::fmt;
 
 use es_pipe_core::{Result, async_trait};
 use es_pipe_lifecycle::compare::{DifferenceKind, Differences};
+use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use crate::reading::SecondReading;
 
@@ -18,7 +19,8 @@ pub trait Verifier: Send + Sync {
     async fn verify(&self, input: &SecondReading) -> Result<Verification>;
 }
 
-/// Whether an output holds what its input does. It prints as a summary for people.
+/// Whether an output holds what its input does. It prints as a summary for people, and serializes to
+/// `is_same` and its [counts](Self::counts).
 #[derive(Debug, Clone)]
 pub struct Verification {
     is_same: bool,
@@ -55,6 +57,15 @@ impl Verification {
     /// documents, and `differing` and `not_yet_visible` for Loki.
     pub fn counts(&self) -> &[(&'static str, u64)] {
         &self.counts
+    }
+}
+
+impl Serialize for Verification {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut members = serializer.serialize_map(Some(self.counts.len() + 1))?;
+        members.serialize_entry("is_same", &self.is_same)?;
+        self.counts.iter().try_for_each(|(name, count)| members.serialize_entry(name, count))?;
+        members.end()
     }
 }
 

@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use es_pipe::lifecycle::{Lag, MirrorReport, WriteBlock};
 use es_pipe::{Mirror, Result};
 use indicatif::ProgressBar;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::time::Instant;
 
 use super::console::LogLevel;
@@ -33,7 +33,7 @@ impl Session {
         let report = self.mirror_report();
         let seconds = began.elapsed().as_secs_f64();
         let rejected = self.state().rejects_seen;
-        self.add_to_report("mirror", members(&report));
+        self.add_to_report("mirror", json!(report));
         self.add_to_report("read", report.written() + report.compared() + rejected);
         self.add_to_report("written", report.written());
         self.add_to_report("rejected", rejected);
@@ -41,16 +41,11 @@ impl Session {
         let verb = if result.is_ok() { "Mirrored in" } else { "The mirror ended after" };
         if !self.args().quiet && (result.is_ok() || report.written() + report.deleted() > 0) {
             let summary = format!("{verb} {seconds:.3} seconds: {}", describe_counts(&report));
-            self.console().say(LogLevel::Info, "summary", &summary, members(&report));
+            self.console().say(LogLevel::Info, "summary", &summary, json!(report));
         }
         // Whoever is not told this has a source that takes no writes, so `--quiet` does not hide it.
         if let Some(block) = report.block() {
-            self.console().say(
-                LogLevel::Info,
-                "cut_over",
-                &describe_block(block),
-                members(&report),
-            );
+            self.console().say(LogLevel::Info, "cut_over", &describe_block(block), json!(report));
         }
         result.map(drop)
     }
@@ -74,7 +69,7 @@ impl Session {
                     bar.tick();
                 }
                 None if self.args().quiet => {}
-                None => self.say(LogLevel::Info, "progress", &text, members(&report)),
+                None => self.say(LogLevel::Info, "progress", &text, json!(report)),
             }
         }
     }
@@ -107,22 +102,4 @@ pub(crate) fn describe_lag(lag: Lag) -> String {
         unknown if unknown.is_empty() => "not caught up yet".into(),
         amount => format!("{amount} behind"),
     }
-}
-
-pub(crate) fn lag_members(lag: Lag) -> Value {
-    json!({
-        "lag_documents": lag.documents(),
-        "lag_seconds": lag.time().map(|time| time.as_secs_f64()),
-        "as_of": lag.as_of().map(|time| time.to_string()),
-    })
-}
-
-fn members(report: &MirrorReport) -> Value {
-    let mut members = lag_members(report.lag());
-    members["written"] = report.written().into();
-    members["deleted"] = report.deleted().into();
-    members["compared"] = report.compared().into();
-    members["blocked_seconds"] = report.block().map(|block| block.took().as_secs_f64()).into();
-    members["lift_command"] = report.block().and_then(WriteBlock::lift_command).into();
-    members
 }

@@ -29,7 +29,7 @@ use es_pipe::Result;
 pub(crate) use args::RunArgs;
 pub(crate) use console::{LogLevel, print, printable};
 pub(crate) use ending::EXIT_CODES;
-pub(crate) use mirror::{describe_lag, lag_members};
+pub(crate) use mirror::describe_lag;
 pub(crate) use session::Session;
 pub(crate) use setup::VerifyArgs;
 

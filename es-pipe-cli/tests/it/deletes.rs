@@ -178,7 +178,7 @@ async fn a_feed_is_written_as_change_lines_that_load_in_order() {
     for server in Server::all() {
         let index = server.index("change-lines");
         let mappings = json!({ "properties": { "price": { "type": "double" } } });
-index.create(json!({ "settings": { "number_of_shards": 3 }, "mappings": mappings })).await;
+        index.create(json!({ "settings": { "number_of_shards": 3 }, "mappings": mappings })).await;
         sandbox.run(["feed.ndjson", &index.url(), "--verify"]).await.exits(0).says("2 deleted");
         let sources = crate::support::sorted(index.sources().await);
         assert_eq!(sources, [r#"{"sku":"a","price":1.10}"#, r#"{"sku":"c","price":30}"#]);
@@ -193,7 +193,7 @@ async fn a_load_from_stdin_and_shards_apply_change_lines() {
     let server = Server::shared();
     let index = server.index("load-changes");
     sandbox.write("m.json", r#"{"properties":{"price":{"type":"double"}}}"#);
-let load = ["load", "-url", server.url(), "-index", index.name(), "-delete", "-data", "-"];
+    let load = ["load", "-url", server.url(), "-index", index.name(), "-delete", "-data", "-"];
     sandbox.command(load).args(["-mappings", "m.json"]).stdin(CHANGES).run().await.exits(0);
     assert_eq!(stored_ids(&index).await, ["a", "c"]);
 

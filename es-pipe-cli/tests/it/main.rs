@@ -17,6 +17,7 @@ mod definitions;
 mod deletes;
 mod derived_ids;
 mod differences;
+mod embedding;
 mod export;
 mod file_jobs;
 mod incremental;

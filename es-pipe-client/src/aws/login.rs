@@ -145,8 +145,9 @@ impl CommandExecute for Host {
     ) -> reqsign_core::Result<CommandOutput> {
         let mut command = std::process::Command::new(program);
         command.args(args);
-        let ran =
-            tokio::task::spawn_blocking(move || command.output()).await.map_err(unexpected)?;
+        let ran = es_pipe_core::plumbing::spawn_blocking(move || command.output())
+            .await
+            .map_err(unexpected)?;
         let std::process::Output { status, stdout, stderr } = ran.map_err(unexpected)?;
         Ok(CommandOutput { status: status.code().unwrap_or(-1), stdout, stderr })
     }

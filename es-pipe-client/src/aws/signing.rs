@@ -38,7 +38,7 @@ impl Signing {
                 "signing needs a region, which the host's name does not tell: set AWS_REGION",
             )
         })?;
-        let hash = tokio::task::spawn_blocking(|| Sha256::digest(body)).await?;
+        let hash = es_pipe_core::plumbing::spawn_blocking(|| Sha256::digest(body)).await?;
         let hash: String = hash.iter().map(|byte| format!("{byte:02x}")).collect();
         let request = http::Request::builder().method(method).uri(url.as_str());
         let request =

@@ -26,7 +26,7 @@ impl Disk {
         work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
     ) -> Result<T> {
         let path = self.0.join(name);
-        tokio::task::spawn_blocking(move || work(&path)).await?.map_err(|cause| {
+        es_pipe_core::plumbing::spawn_blocking(move || work(&path)).await?.map_err(|cause| {
             Error::new(kind, format!("cannot {verb} {self}{name}")).with_source(cause)
         })
     }

@@ -81,7 +81,7 @@ impl FileCheckpoint {
         work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
     ) -> Result<T> {
         let path = self.path.clone();
-        let result = tokio::task::spawn_blocking(move || work(&lock::resolve(&path)?)).await?;
+        let result = crate::plumbing::spawn_blocking(move || work(&lock::resolve(&path)?)).await?;
         result.map_err(|cause| match cause.kind() {
             io::ErrorKind::WouldBlock => {
                 lock::cannot_use(&self.path, cause).with_kind(ErrorKind::Unavailable)

@@ -85,7 +85,7 @@ pub(super) async fn claim_beside(store: &Path, job: &JobKey) -> Result<Claim> {
     let path = store.to_owned();
     let suffix = format!("{:016x}.claim", number("", job));
     let take = move || FileLock::take(beside(&resolve(&path)?, &suffix), CLAIM_GRACE);
-    match tokio::task::spawn_blocking(take).await? {
+    match crate::plumbing::spawn_blocking(take).await? {
         Ok(Some(lock)) => Ok(Claim::new(lock)),
         Ok(None) => Err(held(job, store.display())),
         Err(cause) => Err(cannot_use(store, cause)),

@@ -7,6 +7,7 @@ use futures::stream::{BoxStream, FuturesOrdered};
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
+use tracing::Instrument;
 
 use super::deletes::{Before, DeleteGuard};
 use super::settings::RunSettings;
@@ -50,7 +51,7 @@ impl AwaitingStage {
                 // A task goes on while the runner has no room, and ends when its set is dropped.
                 let stage = Arc::clone(self);
                 let mut task = JoinSet::new();
-                task.spawn(async move { stage.apply(trip?).await });
+                task.spawn(async move { stage.apply(trip?).await }.in_current_span());
                 running.push_back(async move { (size, task.join_next().await) });
             }
             match running.poll_next_unpin(context) {

@@ -44,7 +44,7 @@ impl BlockingStage {
             let own =
                 if nth == 0 { std::mem::take(&mut rest) } else { rest.split_off(nth * share) };
             let chain = Arc::clone(chain);
-            running.push(tokio::task::spawn_blocking(move || lock(&chain).apply(own)));
+            running.push(crate::plumbing::spawn_blocking(move || lock(&chain).apply(own)));
         }
         let mut made = Vec::new();
         for share in running.into_iter().rev() {

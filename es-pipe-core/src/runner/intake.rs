@@ -57,7 +57,7 @@ impl Intake {
                 Ok(trip) => trip.into_parts(),
                 Err(error) => return Some((vec![Err(error)], None)),
             };
-            let work = tokio::task::spawn_blocking(move || {
+            let work = crate::plumbing::spawn_blocking(move || {
                 let prepared = batches.into_iter().map(|batch| intake.prepare(batch, &mut results));
                 (prepared.collect::<Vec<_>>(), intake)
             });

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use tokio::task::JoinSet;
 use tokio::time::Instant;
+use tracing::Instrument;
 
 use super::backoff::Backoff;
 use super::concurrency::{Concurrency, Ticket};
@@ -100,11 +101,12 @@ impl Traffic {
             let ticket = self.concurrency.ticket(self.attempts.len() + 1);
             let sink = Arc::clone(&self.sink);
             let settings = Arc::clone(&self.settings);
-            self.attempts.spawn(async move {
+            let attempt = async move {
                 let started = Instant::now();
                 let answer = settings.in_time("the output", sink.write(flight.records())).await;
                 Attempt { flight, answer, ticket, latency: started.elapsed() }
-            });
+            };
+            self.attempts.spawn(attempt.in_current_span());
         }
     }
 

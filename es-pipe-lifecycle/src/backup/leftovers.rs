@@ -9,8 +9,8 @@ use std::io;
 use std::path::Path;
 
 use es_pipe_client::store::Store;
+use es_pipe_core::plumbing::spawn_blocking;
 use es_pipe_core::{Error, ErrorKind, Result};
-use tokio::task::spawn_blocking;
 
 use super::manifest::{Manifest, is_id};
 

@@ -236,7 +236,7 @@ impl Listed {
     pub(super) async fn matches(&self, bytes: &Bytes) -> Result<bool> {
         let file = self.file.clone();
         let bytes = bytes.clone();
-        Ok(tokio::task::spawn_blocking(move || Self::new(file, &bytes)).await? == *self)
+        Ok(es_pipe_core::plumbing::spawn_blocking(move || Self::new(file, &bytes)).await? == *self)
     }
 
     /// The file's bytes, once they are known to be the right ones.

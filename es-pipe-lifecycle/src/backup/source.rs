@@ -54,7 +54,7 @@ impl BackupSource {
         self.fetching = self.unread.front().map(|next| {
             let part = next.part.clone();
             let store = Arc::clone(&self.backup.store);
-            tokio::spawn(async move {
+            es_pipe_core::plumbing::spawn(async move {
                 Ok((part.listed.read(&*store).await?, LiveLines::read(&part, &*store).await?))
             })
         });
@@ -131,7 +131,7 @@ impl Source for BackupSource {
         let bytes = self.context.read_ahead_bytes() / 8;
         let records = self.context.batch_records();
         let work = move || (lines.batch(bytes, records), lines);
-        let (batch, lines) = tokio::task::spawn_blocking(work).await?;
+        let (batch, lines) = es_pipe_core::plumbing::spawn_blocking(work).await?;
         let Unread { index, part, before, .. } = &lines.of;
         let batch = batch.map_err(|cause| {
             part.listed.flaw(&*self.backup.store, "is damaged").with_source(cause)

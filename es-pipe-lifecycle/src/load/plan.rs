@@ -51,7 +51,9 @@ impl Plan {
         let invalid = |error| LoadError::new(InvalidOptions, error);
         let warnings = options.settle(&definitions, data.input.is_some()).map_err(invalid)?;
         let index = options.index.clone();
-        let read = tokio::task::spawn_blocking(move || definitions.read(&index, &variables)).await;
+        let read =
+            es_pipe_core::plumbing::spawn_blocking(move || definitions.read(&index, &variables))
+                .await;
         let declared = read.map_err(Into::into).and_then(|read| read).map_err(invalid)?;
 
         let alias = options.alias.then(|| options.index.clone());

@@ -1,11 +1,12 @@
 //! What a load did.
 
 use es_pipe_core::Report;
+use serde::Serialize;
 
 use super::step::Step;
 
-/// What a [`Load`](crate::Load) did.
-#[derive(Debug, Clone, Default)]
+/// What a [`Load`](crate::Load) did. It serializes to an object with a member for each method.
+#[derive(Debug, Clone, Default, Serialize)]
 pub struct LoadReport {
     pub(super) write_index: Option<String>,
     pub(super) created_index: Option<String>,
@@ -16,7 +17,9 @@ pub struct LoadReport {
     pub(super) enrich_succeeded: Vec<String>,
     pub(super) enrich_failed: Vec<String>,
     pub(super) warnings: Vec<String>,
+    #[serde(rename = "steps_done")]
     pub(super) done: Vec<Step>,
+    #[serde(rename = "steps_left")]
     pub(super) left: Vec<Step>,
 }
 

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
+use serde::{Serialize, Serializer};
 use serde_json::Value;
 
 use super::generation::Reorder;
@@ -14,6 +15,12 @@ use crate::definitions::table::guard::Guard;
 /// One step of a [`Plan`](crate::Plan). It prints as a line for people, such as `delete index users`.
 #[derive(Clone, PartialEq)]
 pub struct Step(pub(super) Op);
+
+impl Serialize for Step {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
 
 #[derive(Debug, Clone, PartialEq)]
 pub(super) enum Op {

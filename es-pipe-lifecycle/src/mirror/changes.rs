@@ -183,13 +183,15 @@ impl Source for Changes {
 
         let name = Arc::<str>::from(self.name.as_str());
         let check = move || Batch::from_iter(page.hits.into_iter().map(|hit| record(hit, &name)));
-        Ok(Some(tokio::task::spawn_blocking(check).await?.on_delivered(move |rejections| {
-            let had_rejection =
-                delivery.has_rejection.fetch_or(!rejections.is_empty(), Ordering::AcqRel);
-            if let Some(next) = next.filter(|_| !had_rejection && rejections.is_empty()) {
-                delivery.next.store(next, Ordering::Release);
-            }
-        })))
+        Ok(Some(es_pipe_core::plumbing::spawn_blocking(check).await?.on_delivered(
+            move |rejections| {
+                let had_rejection =
+                    delivery.has_rejection.fetch_or(!rejections.is_empty(), Ordering::AcqRel);
+                if let Some(next) = next.filter(|_| !had_rejection && rejections.is_empty()) {
+                    delivery.next.store(next, Ordering::Release);
+                }
+            },
+        )))
     }
 }
 

@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use es_pipe_core::Time;
 use jiff::Timestamp;
+use serde::{Serialize, Serializer};
+use serde_json::json;
 
 /// What a mirror has done in this run, and how far behind its target is.
 #[derive(Debug, Clone, Default)]
@@ -44,6 +46,19 @@ impl MirrorReport {
     }
 }
 
+/// It has the members of `mirror` in the command's report.
+impl Serialize for MirrorReport {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut members = json!(self.lag());
+        members["written"] = self.written().into();
+        members["deleted"] = self.deleted().into();
+        members["compared"] = self.compared().into();
+        members["blocked_seconds"] = self.block().map(|block| block.took().as_secs_f64()).into();
+        members["lift_command"] = self.block().and_then(WriteBlock::lift_command).into();
+        members.serialize(serializer)
+    }
+}
+
 impl fmt::Display for MirrorReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} written, {} deleted, {} compared", self.written, self.deleted, self.compared)
@@ -72,6 +87,17 @@ impl Lag {
     /// How long ago [`as_of`](Self::as_of) is now.
     pub fn time(&self) -> Option<Duration> {
         Some(Timestamp::now().duration_since(self.as_of?).try_into().unwrap_or_default())
+    }
+}
+
+impl Serialize for Lag {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let members = json!({
+            "lag_documents": self.documents(),
+            "lag_seconds": self.time().map(|time| time.as_secs_f64()),
+            "as_of": self.as_of().map(|time| time.to_string()),
+        });
+        members.serialize(serializer)
     }
 }
 

@@ -49,7 +49,7 @@ impl Staged {
             let file = Arc::clone(&file);
             let mut chunk = Vec::new();
             let read = move || file.take(CHUNK).read_to_end(&mut chunk).map(|_| chunk);
-            match tokio::task::spawn_blocking(read).await?? {
+            match es_pipe_core::plumbing::spawn_blocking(read).await?? {
                 chunk if chunk.is_empty() => return upload.complete().await,
                 chunk => upload.push(chunk.into()).await?,
             }

@@ -94,7 +94,7 @@ impl BulkSink {
             let files: Vec<_> = records.chunk_by(|a, b| Arc::ptr_eq(a.1, b.1)).collect();
             let origins: Vec<_> = files.iter().map(|file| Arc::clone(file[0].1)).collect();
             let find = move || Vec::from_iter(origins.iter().map(|it| folders.rival_for(&it.path)));
-            let rivals = tokio::task::spawn_blocking(find).await?;
+            let rivals = es_pipe_core::plumbing::spawn_blocking(find).await?;
 
             let mut doubtful = Vec::new();
             let mut causes = Vec::new();

@@ -105,7 +105,7 @@ impl BulkSink {
             }
             std::io::Result::Ok(collision)
         };
-        tokio::task::spawn_blocking(work).await?.map_err(|cause| {
+        es_pipe_core::plumbing::spawn_blocking(work).await?.map_err(|cause| {
             let message =
                 "cannot keep the ids in a temporary file; point TMPDIR at a folder with room";
             Error::new(ErrorKind::Output, message).with_source(cause)

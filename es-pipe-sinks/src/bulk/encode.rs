@@ -61,7 +61,7 @@ impl Encoder {
             }
             body
         };
-        tokio::task::spawn_blocking(work).await?
+        es_pipe_core::plumbing::spawn_blocking(work).await?
     }
 }
 

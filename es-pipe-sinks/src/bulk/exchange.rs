@@ -56,7 +56,8 @@ impl BulkSink {
             return Ok(vec![Outcome::retry(reply.to_error().to_string()); sent]);
         }
         let reply = self.refusals.judge(reply, sent)?;
-        let items = tokio::task::spawn_blocking(move || reply::items(&reply, sent)).await??;
+        let items =
+            es_pipe_core::plumbing::spawn_blocking(move || reply::items(&reply, sent)).await??;
         if item::spoiled_by_one(&items) {
             return Err(Error::new(ErrorKind::BadRecord, items[0].reason()));
         }

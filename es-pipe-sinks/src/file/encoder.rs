@@ -83,6 +83,6 @@ impl FileEncoder {
             encoder.write_records(&records, &mut bytes)?;
             Ok(bytes.into_boxed_slice().into())
         };
-        tokio::task::spawn_blocking(work).await?
+        es_pipe_core::plumbing::spawn_blocking(work).await?
     }
 }

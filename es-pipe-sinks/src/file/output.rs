@@ -123,7 +123,7 @@ impl<T: Send + 'static> BlockingOutput<T> {
     ) -> Result<()> {
         let mut slot = self.0.lock().await;
         let before = slot.take();
-        *slot = Some(tokio::task::spawn_blocking(move || open(before)).await??);
+        *slot = Some(es_pipe_core::plumbing::spawn_blocking(move || open(before)).await??);
         Ok(())
     }
 
@@ -135,7 +135,8 @@ impl<T: Send + 'static> BlockingOutput<T> {
         let mut output = slot.take().ok_or_else(|| {
             Error::new(ErrorKind::Output, "the output is not open, or a write to it never finished")
         })?;
-        let (result, output) = tokio::task::spawn_blocking(|| (work(&mut output), output)).await?;
+        let (result, output) =
+            es_pipe_core::plumbing::spawn_blocking(|| (work(&mut output), output)).await?;
         *slot = Some(output);
         result
     }

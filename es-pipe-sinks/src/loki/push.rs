@@ -177,7 +177,10 @@ impl LokiSink {
             mode.encode(request, &entries)
         } else {
             let owned: Vec<_> = pending.iter().map(|&(at, _)| records[at].clone()).collect();
-            tokio::task::spawn_blocking(move || mode.encode(request, &entries_of(&owned)?)).await?
+            es_pipe_core::plumbing::spawn_blocking(move || {
+                mode.encode(request, &entries_of(&owned)?)
+            })
+            .await?
         };
         let reply = request?.send().await?;
         if !self.options.pause.is_zero() {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use es_pipe_core::{Result, RetryPolicy};
 use futures::{StreamExt, TryStreamExt};
+use serde::Serialize;
 
 use super::entry::{SERVICE, StreamName};
 use super::group::{self, Expected, Group};
@@ -20,16 +21,17 @@ const QUERIES_AT_ONCE: usize = 4;
 const MAX_EXAMPLES: usize = 10;
 
 /// How Loki's counts compare with a [survey](super::LokiSurvey)'s. It prints as a report.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize)]
 pub struct LokiVerification {
     lines: u64,
     stream_hours: u64,
     differing: Findings,
+    #[serde(rename = "not_yet_visible")]
     not_visible: Findings,
     overcounted: Findings,
 }
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize)]
 struct Findings {
     count: u64,
     examples: Vec<String>,

@@ -8,6 +8,7 @@ use es_pipe_core::{Error, ErrorKind, Remedy, Result, Shard};
 use serde_json::Value;
 use tokio::sync::{Semaphore, mpsc};
 use tokio::task::JoinSet;
+use tracing::Instrument;
 
 use super::bookmark::{LaneProgress, PitBookmark};
 use super::cursor::SnapshotProgress;
@@ -130,7 +131,7 @@ impl Pass {
             filters.extend(part.filter.clone());
             let (sender, pages) = mpsc::channel(1);
             let lane = Lane::new(Arc::clone(&search), slice, all_of(filters), after.clone());
-            tasks.spawn(lane.run(sender));
+            tasks.spawn(lane.run(sender).in_current_span());
             Feed { pages, hits: VecDeque::new(), before: LaneProgress::default(), after }
         };
         let lanes = slices.into_iter().enumerate().map(start).collect();

@@ -286,7 +286,8 @@ impl IndexReader {
             };
             hits.into_iter().map(record).collect::<Batch>()
         };
-        let batch = tokio::task::spawn_blocking(convert).await?.in_partition(&part.partition);
+        let batch =
+            es_pipe_core::plumbing::spawn_blocking(convert).await?.in_partition(&part.partition);
         Ok(match position {
             Some(position) if position.within.is_some() => batch.at_provisional(&position),
             Some(position) => batch.at(&position),

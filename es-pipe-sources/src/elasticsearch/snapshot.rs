@@ -75,7 +75,7 @@ impl Snapshot {
             let _guard = guard;
             request.await
         };
-        tokio::spawn(guarded).await?
+        es_pipe_core::plumbing::spawn(guarded).await?
     }
 
     /// One attempt to open a point in time. False if this user may have none.

@@ -33,7 +33,7 @@ impl IndexSource {
         let started = stream::once(async move {
             let (sender, mut batches) = mpsc::channel(1);
             // A task of its own can free the snapshot after the stream is dropped.
-            let task = tokio::spawn(self.send_batches(sender));
+            let task = es_pipe_core::plumbing::spawn(self.send_batches(sender));
             let ending = async { task.await.map_err(Error::from).flatten().err().map(Err) };
             let items = stream::poll_fn(move |context| batches.poll_recv(context));
             let items = items.flat_map(|batch: Batch| stream::iter(batch).map(Ok));

@@ -7,6 +7,7 @@ use es_pipe_client::{ConnectionOptions, Download};
 use es_pipe_core::{Error, ErrorKind, Result, RetryPolicy};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
+use tracing::Instrument;
 use url::Url;
 
 use super::complaint::flaw;
@@ -31,24 +32,29 @@ pub(super) fn start(
     let url = url.clone();
     let options = options.clone();
     let retry = retry.clone().with_max_attempts(MOST_ATTEMPTS);
-    let starting =
-        runtime.spawn(async move { retry.run(|| Download::start(url.as_str(), &options)).await });
+    let starting = runtime.spawn(
+        async move { retry.run(|| Download::start(url.as_str(), &options)).await }
+            .in_current_span(),
+    );
     let mut download = runtime.block_on(starting)?.map_err(|error| match error.kind() {
         ErrorKind::Other => error.with_kind(ErrorKind::Input),
         _ => error,
     })?;
     let format = download.header("content-type").and_then(Format::of_media_type);
     let (sender, chunks) = mpsc::channel(2);
-    runtime.spawn(async move {
-        while let Ok(room) = sender.reserve().await {
-            let chunk = download.chunk().await;
-            let is_last = !matches!(chunk, Ok(Some(_)));
-            room.send(chunk);
-            if is_last {
-                break;
+    runtime.spawn(
+        async move {
+            while let Ok(room) = sender.reserve().await {
+                let chunk = download.chunk().await;
+                let is_last = !matches!(chunk, Ok(Some(_)));
+                room.send(chunk);
+                if is_last {
+                    break;
+                }
             }
         }
-    });
+        .in_current_span(),
+    );
     Ok((Body { chunks, current: Some(Bytes::new()) }, format))
 }
 

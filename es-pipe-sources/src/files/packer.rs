@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
+use es_pipe_core::plumbing::in_current_span;
 use es_pipe_core::{Error, ErrorKind, Result, Shard, SourceContext};
 use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
@@ -187,8 +188,9 @@ impl Packer {
         self.bytes = 0;
         let pieces = std::mem::take(&mut self.pieces);
         let merge = !self.context.is_checkpointed();
-        (!pieces.is_empty())
-            .then(|| self.runtime.spawn_blocking(move || convert::convert(pieces, merge)))
+        (!pieces.is_empty()).then(|| {
+            self.runtime.spawn_blocking(in_current_span(move || convert::convert(pieces, merge)))
+        })
     }
 
     fn send(&mut self) -> Result<()> {

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use es_pipe_core::plumbing::in_current_span;
 use es_pipe_core::{Batch, Error, Result, Source, SourceContext, SourceInfo};
 use tokio::sync::{Semaphore, mpsc};
 
@@ -181,7 +182,7 @@ impl Source for FileSource {
         // Not a blocking task, as a runtime would wait for ever on one that reads an idle stdin.
         std::thread::Builder::new()
             .name("es-pipe-reader".into())
-            .spawn(|| reader.run(read_archive))?;
+            .spawn(in_current_span(|| reader.run(read_archive)))?;
         // An input that cannot be read at all must show before the output is touched.
         if !self.has_stream() {
             reading.fetch().await?;

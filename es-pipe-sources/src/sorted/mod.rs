@@ -119,7 +119,9 @@ impl<S: Source> SortedByTime<S> {
                 .try_for_each(|record| sorter.add(key(record, &field), record))
                 .map(|()| sorter)
         };
-        self.stage = Stage::Sorting(tokio::task::spawn_blocking(add).await?.map_err(spool_error)?);
+        self.stage = Stage::Sorting(
+            es_pipe_core::plumbing::spawn_blocking(add).await?.map_err(spool_error)?,
+        );
         // These came before the first position, so a resumed job has had them.
         Ok(if self.saved.up_to.is_some() { Batch::new() } else { rest })
     }
@@ -141,7 +143,7 @@ impl<S: Source> SortedByTime<S> {
             let taken = merger.take(records, bytes).map_err(spool_error)?;
             Ok((merger, digest.wrapping_add(taken.digest), taken))
         };
-        let (merger, digest, taken) = tokio::task::spawn_blocking(work).await??;
+        let (merger, digest, taken) = es_pipe_core::plumbing::spawn_blocking(work).await??;
         self.digest = digest;
         if merger.is_empty() {
             let end = json!(SortPosition { from: self.reached.clone(), up_to: None });
@@ -199,7 +201,8 @@ impl<S: Source> Source for SortedByTime<S> {
                     Some(batch) => self.spool(sorter, batch).await?,
                     None => {
                         self.context.expect_work(sorter.records());
-                        let merger = tokio::task::spawn_blocking(|| sorter.finish()).await?;
+                        let merger =
+                            es_pipe_core::plumbing::spawn_blocking(|| sorter.finish()).await?;
                         self.stage = Stage::Merging(merger.map_err(spool_error)?.into());
                         continue;
                     }

@@ -10,6 +10,7 @@ use es_pipe_core::{Batch, Error, Remedy, Result, Source, SourceContext, SourceIn
 use serde_json::json;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
+use tracing::Instrument;
 
 use super::address::Address;
 use super::reading::{self, Message, SqlOptions};
@@ -179,7 +180,9 @@ impl Source for SqlSource {
     async fn open(&mut self, context: &SourceContext) -> Result<()> {
         let (sender, messages) = mpsc::channel(2);
         let mut task = JoinSet::new();
-        task.spawn(reading::run(Arc::clone(&self.options), context.clone(), sender));
+        task.spawn(
+            reading::run(Arc::clone(&self.options), context.clone(), sender).in_current_span(),
+        );
         let mut running = Running { first: None, messages, _task: task };
         // A query that fails must show before the output is touched.
         running.first = running.next().await?;

@@ -111,7 +111,7 @@ impl Endpoint for Files {
             builder = builder.remote(address, files);
         }
         options.files.add_inputs(&objects);
-        let found = tokio::task::spawn_blocking(|| builder.build()).await??;
+        let found = es_pipe_core::plumbing::spawn_blocking(|| builder.build()).await??;
         Ok(Some(Box::new(FileInput { objects, ..FileInput::from(found) })))
     }
 

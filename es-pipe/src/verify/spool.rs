@@ -80,7 +80,7 @@ impl<'a> Spool<'a> {
         };
         let files = self.files;
         let compare = move || lock(&files).compare(matching);
-        tokio::task::spawn_blocking(compare).await?.map_err(spool_error)
+        es_pipe_core::plumbing::spawn_blocking(compare).await?.map_err(spool_error)
     }
 
     fn digester<F: Fn(&Record) -> Result<Digest>>(&self, digest: F) -> Digester<F> {
@@ -147,7 +147,7 @@ impl<F: Fn(&Record) -> Result<Digest> + Send + Sync> Sink for Digester<F> {
             let mut files = lock(&files);
             batch.iter().filter_map(Record::attachment).try_for_each(|digest| files.add(digest))
         };
-        tokio::task::spawn_blocking(add).await?.map_err(spool_error)?;
+        es_pipe_core::plumbing::spawn_blocking(add).await?.map_err(spool_error)?;
         Ok(vec![Outcome::Skipped; records.len()])
     }
 }

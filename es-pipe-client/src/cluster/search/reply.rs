@@ -152,7 +152,7 @@ impl Page {
             let page = Self::parse(reply.body());
             page.map_err(|flaw| reply.unexpected(flaw).with_kind(ErrorKind::Input))
         };
-        tokio::task::spawn_blocking(parse).await?
+        es_pipe_core::plumbing::spawn_blocking(parse).await?
     }
 
     /// The sources are cut out first and checked later, one by one. That is quicker, and a server

@@ -24,7 +24,7 @@ pub(super) async fn claim(address: &Address, job: &JobKey) -> Result<Claim> {
     let number = lock::number(&address.scope, job).cast_signed();
     match within_deadline(address, take(address, number)).await? {
         Some(session) => {
-            Ok(Claim::new(Holder(tokio::spawn(hold(address.clone(), number, session)))))
+            Ok(Claim::new(Holder(crate::plumbing::spawn(hold(address.clone(), number, session)))))
         }
         None => Err(lock::held(job, &address.name)),
     }

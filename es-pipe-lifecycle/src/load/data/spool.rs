@@ -7,12 +7,12 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Seek, Write};
 use std::sync::Arc;
 
+use es_pipe_core::plumbing::spawn_blocking;
 use es_pipe_core::{
     Action, Batch, Error, ErrorKind, Location, Record, Rejection, Result, Source, SourceContext,
     SourceInfo, async_trait,
 };
 use serde::{Deserialize, Serialize};
-use tokio::task::spawn_blocking;
 
 const BATCH_BYTES: usize = 1 << 20;
 

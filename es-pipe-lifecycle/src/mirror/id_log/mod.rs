@@ -91,7 +91,7 @@ async fn on_disk<T: Send + 'static>(
             error.with_remedy(Remedy::SetTo("ledger", "FOLDER".into()))
         })
     };
-    tokio::task::spawn_blocking(work).await?
+    es_pipe_core::plumbing::spawn_blocking(work).await?
 }
 
 /// Deletes id logs that nothing refers to any more. One that stays only takes room.

@@ -64,7 +64,9 @@ pub(in crate::files) fn start(
         complaints: HashSet::new(),
         is_first_look: true,
     };
+    let span = tracing::Span::current();
     std::thread::Builder::new().name("es-pipe-follower".into()).spawn(move || {
+        let _entered = span.enter();
         while !follower.batches.is_closed() {
             match follower.look() {
                 Ok(()) => std::thread::sleep(LOOK_EVERY),

@@ -78,7 +78,7 @@ fn is_http(address: &str) -> bool {
 /// A context may run a command for its secret, so this leaves the async threads.
 async fn resolve(address: &str) -> Result<Target> {
     let address = address.to_owned();
-    tokio::task::spawn_blocking(move || Target::resolve(&address)).await?
+    es_pipe_core::plumbing::spawn_blocking(move || Target::resolve(&address)).await?
 }
 
 /// Asks without the login first, since a server of files must not get it.
