@@ -187,6 +187,13 @@ impl Pipeline {
         self
     }
 
+    /// Whether a run with no record may replace a file or an object that has some. By default it fails,
+    /// since a mistyped query gives no record either.
+    pub fn overwrite(mut self, overwrite: bool) -> Self {
+        self.parts.settings.overwrite = overwrite;
+        self
+    }
+
     /// Does one share of the job. The source must be [shardable](crate::SourceInfo::shardable).
     pub fn shard(mut self, shard: Shard) -> Self {
         self.parts.settings.shard = shard;

@@ -60,6 +60,7 @@ pub(crate) struct Moving {
     pub(crate) checkpoint: Option<Store>,
     pub(crate) name: Option<String>,
     pub(crate) start_over: bool,
+    pub(crate) overwrite: bool,
     pub(crate) rejects: Option<PathBuf>,
     pub(crate) differences: Option<PathBuf>,
     pub(crate) buckets: Access,
@@ -172,9 +173,11 @@ impl Job {
     }
 
     /// Whether a restore may write into an index that holds documents. The backup's versions then
-    /// replace newer ones, and a data stream may get them twice.
+    /// replace newer ones, and a data stream may get them twice. It also lets an export with no
+    /// record [empty its file](Pipeline::overwrite).
     pub fn overwrite(mut self, overwrite: bool) -> Self {
         self.options.overwrite = overwrite;
+        self.moving.overwrite = overwrite;
         self
     }
 

@@ -132,6 +132,7 @@ impl LoadData {
         // A load may read its data twice. Backups and local files give the same records again, so
         // only other inputs need the load's temporary file.
         if let Some(backup) = BackupInput::of(&*input).cloned() {
+            load = load.data_backup(backup.clone());
             if backup.has_definitions() {
                 load = load.data_origin(Origin::Backup(backup.clone()));
             }

@@ -246,7 +246,7 @@ impl Moving {
         if inputs.len() > 1 && reading.time_order.is_none() {
             pipeline = pipeline.batch_size(BATCH_FOR_SEVERAL_FILES);
         }
-        pipeline = reading.shape(pipeline).start_over(self.start_over);
+        pipeline = reading.shape(pipeline).start_over(self.start_over).overwrite(self.overwrite);
         if let Some(path) = &self.rejects {
             pipeline = match path.to_str().filter(|address| is_bucket(address)) {
                 Some(address) => {

@@ -139,6 +139,10 @@ pub(super) struct LoadArgs {
     #[arg(long)]
     pub(super) merge: bool,
 
+    /// Let -add put a backup into an index that holds documents, over any newer ones with the same ids
+    #[arg(long)]
+    pub(super) overwrite: bool,
+
     /// Print the steps and check the data, and change nothing
     #[arg(long)]
     pub(super) dry_run: bool,

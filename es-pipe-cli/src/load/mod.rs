@@ -18,7 +18,7 @@ use es_pipe_sources::FileSource;
 
 pub(crate) use self::args::command;
 use self::args::{Cli, LoadArgs};
-use crate::invocation::{Given, Invocation};
+use crate::invocation::{Given, Invocation, Program};
 use crate::run::{self, Session};
 
 pub(crate) fn main(invocation: &Invocation) -> ExitCode {
@@ -86,6 +86,8 @@ fn describe(mut load: Load, args: &LoadArgs, session: &Session) -> Result<Load> 
         .in_place(args.in_place)
         .rollback(args.rollback)
         .merge(args.merge)
+        .overwrite(args.overwrite)
+        .create_alias(session.program() == Program::EsBulkLoader)
         .enrich(args.enrich())
         .keep_last(args.keep_last)
         .retry(args.retry_policy(session.args()));

@@ -56,7 +56,7 @@ struct Cli {
     #[arg(long, conflicts_with = "cut_over")]
     follow: bool,
 
-    /// Restore into an index that holds documents, or replace a file that looks like one more input
+    /// Restore into an index that holds documents, empty a file, or replace one that looks like an input
     #[arg(long)]
     overwrite: bool,
 
@@ -126,6 +126,9 @@ pub(crate) fn main(invocation: &Invocation, subcommands: fn() -> Vec<Command>) -
             cli.endpoints.apply(Job::new(inputs.to_vec(), output), language, &given, session)?;
         let mut job =
             cli.verify.apply(session.apply(job), cli.dry_run, session).overwrite(cli.overwrite);
+        if session.program() == Program::Espipe {
+            job = job.tune(|pipeline| pipeline.overwrite(true));
+        }
         if cli.mirror.is_asked_for() {
             return cli.mirror.run(job, cli.follow, &given, session).await;
         }

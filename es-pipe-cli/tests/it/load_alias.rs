@@ -161,3 +161,17 @@ async fn the_old_data_survives_a_failure_at_any_request_and_a_rerun_converges() 
         }
     }
 }
+
+#[tokio::test]
+async fn only_a_new_generation_creates_a_missing_alias() {
+    let alias = Alias::empty(Server::shared());
+    for flags in ["-add -data old.json", "-flush -data old.json"] {
+        alias.run(flags).await.exits(1).says("check the name").says("pass -delete");
+    }
+    assert_eq!(alias.generations().await, [""; 0]);
+    let flags = ["-url", alias.server.url(), "-index", &alias.name, "-alias", "-add"];
+    let inherited = alias.sandbox.command(flags).args(["-data", "old.json"]);
+    inherited.named("es-bulk-loader").run().await.exits(0);
+    assert_eq!(alias.generations().await.len(), 1);
+    alias.nuke().await;
+}

@@ -2,6 +2,7 @@
 
 use es_pipe::{DataAction, ErrorKind, Load, LoadData, Query, Remedy};
 use es_pipe_testkit::{Fault, Proxy, Server};
+use serde_json::json;
 
 use crate::contracts::client;
 use crate::incremental::filled;
@@ -48,7 +49,7 @@ async fn only_the_cluster_of_the_load_is_shown_its_login() {
     let own = guarded("ApiKey own");
     let other = guarded("ApiKey other");
     let downloads = Proxy::start(server.url(), |request| match &*request.path {
-        "/data" => Fault::json(200, serde_json::json!([{ "n": 1 }, { "n": 2 }])),
+        "/data" => Fault::json(200, json!([{ "n": 1 }, { "n": 2 }])),
         "/data.txt" => Fault::reply(200, numbered(2)),
         _ => Fault::reply(404, "no such file"),
     });
@@ -66,5 +67,45 @@ async fn only_the_cluster_of_the_load_is_shown_its_login() {
     load(&sandbox, own.url(), to.name(), &flags).run().await.exits(1).says("401");
     for request in other.requests().iter().chain(&downloads.requests()) {
         assert_ne!(request.header("authorization"), Some("ApiKey own"));
+    }
+}
+
+#[tokio::test]
+async fn a_backup_is_added_over_live_documents_only_when_told_to() {
+    let sandbox = files();
+    let server = Server::shared();
+    let index = server.index("live");
+    index.load_with_ids([("a", r#"{"n":1}"#)]).await;
+    sandbox.run([&index.url(), "nightly/"]).await.exits(0);
+    index.load_with_ids([("a", r#"{"n":2}"#)]).await;
+    let run = async |flags| load(&sandbox, server.url(), index.name(), flags).run().await;
+    run("-add -data nightly/").await.exits(1).says("pass -overwrite");
+    assert_eq!(index.sources().await, [r#"{"n":2}"#]);
+    run("-add -data nightly/ -overwrite").await.exits(0);
+    assert_eq!(index.sources().await, [r#"{"n":1}"#]);
+}
+
+#[tokio::test]
+async fn a_reload_keeps_the_mappings_that_someone_gave_and_not_those_that_were_guessed() {
+    let sandbox = files();
+    sandbox.write("halves.json", r#"{"n":0.5}"#);
+    sandbox.write("none.json", "{}");
+    for server in Server::all() {
+        let index = server.index("reload");
+        let mapping_after = async |flags| {
+            load(&sandbox, server.url(), index.name(), flags).run().await.exits(0);
+            let mut found = server.ok("GET", &format!("{}/_mapping", index.name()), None).await;
+            found[index.name()]["mappings"]["properties"]["n"].take()
+        };
+        let field = json!({ "type": "text", "analyzer": "own" });
+        let settings = json!({ "analysis": { "analyzer": { "own": { "tokenizer": "keyword" } } } });
+        let mappings = json!({ "properties": { "n": field } });
+        index.create(json!({ "settings": settings, "mappings": mappings })).await;
+        assert_eq!(mapping_after("-delete -data old.json").await, field);
+        assert_eq!(
+            mapping_after("-delete -data old.json -mappings none.json").await["type"],
+            "long"
+        );
+        assert_eq!(mapping_after("-delete -data halves.json").await["type"], "float");
     }
 }

@@ -99,3 +99,23 @@ async fn transforms_edit_only_what_they_name() {
         "{\"_id\":\"7\",\"user\":{\"id\":7},\"big\":123456789012345678901234567890,\"price\":1.10,\"env\":\"prod\"}\n"
     );
 }
+
+#[tokio::test]
+async fn an_export_with_no_record_empties_a_file_only_when_told_to() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in.ndjson", "{\"n\":1}\n");
+    for output in ["a.ndjson", "a.ndjson.gz", "a.csv", "b.csv --fields n", "a.parquet"] {
+        let name = output.split(' ').next().unwrap();
+        let run = async |flags: &str| {
+            sandbox.run(format!("in.ndjson {output} {flags}").split_whitespace()).await
+        };
+        let bytes = || std::fs::read(sandbox.path(name)).unwrap();
+        run("").await.exits(0);
+        let before = bytes();
+        run("--where false").await.exits(1).says("pass --overwrite");
+        assert_eq!(bytes(), before, "{output}");
+        run("--where false --overwrite").await.exits(0);
+        assert_ne!(bytes(), before, "{output}");
+        run("--where false").await.exits(0);
+    }
+}

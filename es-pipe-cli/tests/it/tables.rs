@@ -363,3 +363,23 @@ async fn a_job_that_was_saved_with_cells_as_they_stood_finishes_so() {
     sandbox.write("a.csv", "n,s\n1,a\n2,'=x\n");
     assert_eq!(run().await.exits(0).documents(), [json!({ "n": "2", "s": "'=x" })]);
 }
+
+#[tokio::test]
+async fn a_login_that_may_not_read_or_make_the_mapping_is_refused_every_time() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.csv", PRICES);
+    let writes = ["index", "create_index"];
+    for rights in [&writes[..], &["create_doc", "create_index", "view_index_metadata"]] {
+        let index = Server::secured_elasticsearch().index("table");
+        let grant = json!({ "names": [index.name()], "privileges": rights });
+        let user = User::of_elasticsearch(json!({ "indices": [grant] })).await;
+        let url = user.url_of(&index);
+        for _ in 0..2 {
+            sandbox.run(["a.csv", &url]).await.exits(1).says("pass --no-definitions");
+        }
+        if rights == writes {
+            assert!(!index.exists().await);
+            sandbox.run(["a.csv", &url, "--no-definitions"]).await.exits(0);
+        }
+    }
+}

@@ -44,6 +44,7 @@ pub(super) async fn run(run: &mut Run) -> Result<()> {
         expects_replays: run.job.as_ref().is_some_and(ClaimedJob::expects_replays),
         is_continued: run.job.as_ref().is_some_and(ClaimedJob::is_continued),
         has_first_defaults: run.job.as_ref().is_some_and(ClaimedJob::has_first_defaults),
+        may_empty: run.settings.overwrite,
         ..SinkContext::default()
     };
     let result = async {
@@ -76,6 +77,8 @@ async fn open(run: &mut Run, context: &SinkContext) -> Result<()> {
     let rejects_context = SinkContext {
         state: progress.and_then(|progress| progress.rejects.clone()),
         link: Arc::default(),
+        // No rejection is good news.
+        may_empty: true,
         ..context.clone()
     };
     let opening = async {

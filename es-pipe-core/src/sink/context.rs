@@ -1,5 +1,6 @@
 //! A sink's view of the run it is part of.
 
+use std::fmt::Display;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
@@ -7,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 
-use crate::{Error, ErrorKind, Result, RetryPolicy, Shard, lock};
+use crate::{Error, ErrorKind, Remedy, Result, RetryPolicy, Shard, lock};
 
 /// What the runner tells a [`Sink`](crate::Sink) when it opens. Keep a clone to use it later.
 ///
@@ -21,6 +22,7 @@ pub struct SinkContext {
     pub(crate) expects_replays: bool,
     pub(crate) is_continued: bool,
     pub(crate) has_first_defaults: bool,
+    pub(crate) may_empty: bool,
     /// The sink shares a [`Tee`](crate::Tee) with one that can be saved only between writes.
     pub(crate) cannot_save_in_write: bool,
     pub(crate) link: Arc<SinkLink>,
@@ -114,6 +116,22 @@ impl SinkContext {
     /// rejected a record or an input.
     pub fn has_rejections(&self) -> bool {
         self.link.has_rejections.load(Ordering::Acquire)
+    }
+
+    /// For a sink that is about to replace `name`, which holds records, with an output that has none.
+    ///
+    /// # Errors
+    /// Unless that is [allowed](crate::Pipeline::overwrite).
+    #[doc(hidden)]
+    pub fn check_emptying(&self, name: impl Display) -> Result<()> {
+        if self.may_empty || self.has_first_defaults {
+            return Ok(());
+        }
+        let message = format!(
+            "there is no record to write, so {name} is left as it was; check the input, or say that \
+             it may be emptied"
+        );
+        Err(Error::new(ErrorKind::Output, message).with_remedy(Remedy::Set("overwrite")))
     }
 
     /// Adds a line to the report's [notes](crate::Report::notes), for something the user must know.

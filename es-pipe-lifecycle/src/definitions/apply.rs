@@ -122,7 +122,8 @@ async fn put(to: &Cluster, path: &[&str], mut body: Value, settings: &str) -> Re
     }
 }
 
-fn makes_streams_only(reply: &Reply) -> bool {
+/// Whether a create was refused because a template keeps the name for a data stream.
+pub(crate) fn makes_streams_only(reply: &Reply) -> bool {
     reply.error().is_some_and(|error| error.reason().contains("creates data streams only"))
 }
 

@@ -22,6 +22,7 @@ pub mod table;
 mod target;
 mod templated;
 
+pub(crate) use apply::makes_streams_only;
 pub(crate) use dependencies::Dependency;
 pub(crate) use dialect::{drop_local, flatten};
 pub(crate) use index::{DEFAULT_PIPELINE, FINAL_PIPELINE, IndexDefinition};

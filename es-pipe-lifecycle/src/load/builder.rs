@@ -14,6 +14,7 @@ use super::error::LoadError;
 use super::options::{DataAction, Enrich, Options};
 use super::plan::Plan;
 use super::report::LoadReport;
+use crate::backup::Backup;
 use crate::copy::FieldChanges;
 use crate::declared::{Definition, Definitions, Variables};
 use crate::definitions::Origin;
@@ -78,7 +79,8 @@ impl Load {
     }
 
     /// The mappings for an index that the load creates: bare, or under `mappings`. An index that
-    /// stays must agree with them before it takes data.
+    /// stays must agree with them before it takes data. Without any, an index that is replaced
+    /// passes on the mappings that someone gave it.
     pub fn mappings(mut self, mappings: impl Into<Definition>) -> Self {
         self.definitions.mappings = Some(mappings.into());
         self
@@ -168,6 +170,13 @@ impl Load {
     #[doc(hidden)]
     pub fn data_origin(mut self, origin: Origin) -> Self {
         self.data.origin = Some(origin);
+        self
+    }
+
+    /// Says that the data is this backup.
+    #[doc(hidden)]
+    pub fn data_backup(mut self, backup: Backup) -> Self {
+        self.data.backup = Some(backup);
         self
     }
 
@@ -269,6 +278,20 @@ impl Load {
     /// its id, such as one from another index of the data. By default the load fails instead.
     pub fn merge(mut self, merge: bool) -> Self {
         self.options.merge = merge;
+        self
+    }
+
+    /// Whether a backup may be [added](DataAction::Add) to an index that holds documents. Its
+    /// versions then replace newer ones.
+    pub fn overwrite(mut self, overwrite: bool) -> Self {
+        self.options.overwrite = overwrite;
+        self
+    }
+
+    /// Whether adding and flushing create a missing alias, as they do in es-bulk-loader.
+    #[doc(hidden)]
+    pub fn create_alias(mut self, create: bool) -> Self {
+        self.options.creates_alias = create;
         self
     }
 

@@ -7,6 +7,7 @@ mod data;
 mod error;
 mod generation;
 mod inherited;
+mod kept;
 mod observe;
 mod options;
 mod plan;

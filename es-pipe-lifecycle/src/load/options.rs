@@ -44,6 +44,9 @@ pub(super) struct Options {
     pub(super) keep_last: usize,
     pub(super) nuke: bool,
     pub(super) merge: bool,
+    pub(super) overwrite: bool,
+    /// Any action may create a missing alias.
+    pub(super) creates_alias: bool,
     pub(super) in_place: bool,
     pub(super) rollback: bool,
     pub(super) sync: bool,

@@ -9,12 +9,13 @@ use super::apply::Applier;
 use super::data::Data;
 use super::error::LoadError;
 use super::error::LoadErrorKind::{BulkFailure, InvalidOptions, Run};
-use super::options::Options;
+use super::options::{DataAction, Options};
 use super::report::LoadReport;
 use super::schedule::{created_index, schedule};
 use super::size::SizeLimits;
 use super::step::{Op, Step};
-use super::{inherited, observe, table};
+use super::{inherited, kept, observe, table};
+use crate::backup::RestorePlan;
 use crate::declared::{Definitions, Variables};
 
 /// What a [`Load`](crate::Load) will do to the cluster as it was just observed.
@@ -65,6 +66,11 @@ impl Plan {
         let stop = data.stop.clone();
         let observing = async {
             let mut state = observe::state(&cluster, &options, &declared, source.as_ref()).await?;
+            let appends = options.action == Some(DataAction::Add) && !options.nuke;
+            if let Some(backup) = data.backup.as_ref().filter(|_| appends) {
+                let names = options.index.parse()?;
+                RestorePlan::new(backup, &cluster, &names, options.overwrite).await?.check()?;
+            }
             if let Some(origin) = &origin {
                 let created = created_index(&options, &declared, &state);
 
@@ -79,8 +85,12 @@ impl Plan {
                 )
                 .await?;
             } else if let Some(created) = created_index(&options, &declared, &state) {
-                state.inherited =
-                    table::plan(&cluster, &mut data, &created, &options, &declared).await?;
+                state.inherited = match kept::plan(&cluster, &state, &created, &options, &declared)
+                    .await?
+                {
+                    None => table::plan(&cluster, &mut data, &created, &options, &declared).await?,
+                    kept => kept,
+                };
             }
             Ok(state)
         };

@@ -1,7 +1,7 @@
 //! The mappings that a new index gets from the rows of its data.
 
 use es_pipe_client::cluster::Cluster;
-use es_pipe_core::Result;
+use es_pipe_core::{Error, ErrorKind, Remedy, Result};
 use serde_json::json;
 
 use super::data::{Data, Pass};
@@ -27,11 +27,11 @@ pub(super) async fn plan(
         return Ok(None);
     };
     let Some(templates) = Templates::of(cluster).await? else {
-        let warning = format!(
-            "the login may not see whether a template defines {created}, so its mappings are left \
-             to the cluster"
+        let message = format!(
+            "the login may not see whether a template defines {created}, so it cannot be given a \
+             mapping that fits every row"
         );
-        return Ok(Some(Inherited { warnings: vec![warning], ..Inherited::default() }));
+        return Err(Error::new(ErrorKind::Denied, message).with_remedy(Remedy::Set("mappings")));
     };
     if templates.define(created) {
         return Ok(None);

@@ -242,6 +242,14 @@ impl Sink for ObjectSink {
             self.context
                 .note(format!("{bucket}{name} is left as it was, since no record got through"));
         } else {
+            if !draft.has_records
+                && let Some(old) = bucket.head(name).await?
+                && ![0, draft.length].contains(&old.size)
+                && let Err(refusal) = self.context.check_emptying(format!("{bucket}{name}"))
+            {
+                draft.upload.abort().await?;
+                return Err(refusal);
+            }
             draft.upload.complete().await?;
         }
         match self.context.job_token() {

@@ -102,7 +102,14 @@ impl Sink for Staged {
             return Err(also_an_input(&input));
         }
         for name in &names {
-            self.upload(name, self.folder.path().join(name)).await?;
+            let path = self.folder.path().join(name);
+            if !self.has_records.load(Ordering::Relaxed)
+                && let Some(old) = self.bucket.head(name).await?
+                && ![0, path.metadata()?.len()].contains(&old.size)
+            {
+                self.context.check_emptying(&self.address)?;
+            }
+            self.upload(name, path).await?;
         }
         Ok(())
     }

@@ -164,6 +164,24 @@ impl Output {
         spares
     }
 
+    /// Whether finishing would replace records with none.
+    pub(super) fn would_empty_target(&mut self) -> io::Result<bool> {
+        if !self.has_no_record() {
+            return Ok(false);
+        }
+        let mut empty = Vec::new();
+        match &self.destination {
+            Destination::File { header, .. } if !header.is_empty() => empty.clone_from(header),
+            Destination::TableFile { table, spool, .. } => {
+                if let Some(rows) = spool.draft() {
+                    table.write(rows, &self.encoder, &mut empty)?;
+                }
+            }
+            _ => self.encoder.write_empty(&mut empty)?,
+        }
+        Ok(self.staging().is_some_and(|staging| staging.would_replace_more_than(&empty)))
+    }
+
     pub(super) fn finish(&mut self) -> io::Result<()> {
         match &mut self.destination {
             Destination::File { staging, .. } => {

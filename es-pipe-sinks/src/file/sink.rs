@@ -22,7 +22,8 @@ use super::paths;
 ///
 /// The lines go to a hidden file beside the target, which replaces it only when the run finishes.
 /// In a checkpointed job that file is kept and cut back to the last save, so each record is written
-/// once. A run that rejects everything leaves the target as it was. A device or a pipe is written
+/// once. A run that rejects everything leaves the target as it was, and one with no record
+/// [fails](es_pipe_core::Pipeline::overwrite) rather than empty it. A device or a pipe is written
 /// in place instead. A run that is killed, and has no checkpoint, leaves nothing: a service wants an
 /// [`AppendSink`](super::AppendSink).
 ///
@@ -170,6 +171,9 @@ impl Sink for FileSink {
             let name = self.name.display();
             self.context.note(format!("{name} is left as it was, since no record got through"));
             return Ok(());
+        }
+        if self.with_output(Output::would_empty_target).await? {
+            self.context.check_emptying(self.name.display())?;
         }
         self.with_output(Output::finish).await
     }

@@ -125,6 +125,12 @@ impl Staging {
         self.draft.is_some() && fs::metadata(&self.target).is_ok_and(|found| found.len() > 0)
     }
 
+    /// Whether the target holds something else than an output with no record, which is `empty`.
+    pub(super) fn would_replace_more_than(&self, empty: &[u8]) -> bool {
+        self.would_replace_something()
+            && fs::metadata(&self.target).is_ok_and(|found| found.len() != empty.len() as u64)
+    }
+
     pub(super) fn discard(&mut self) {
         if let Some(draft) = self.draft.take()
             && paths::ensure_in_place(&draft, &self.draft_path).is_ok()

@@ -175,3 +175,17 @@ async fn a_killed_upload_resumes_exactly_and_a_finished_one_grows() {
     cloud.run(job).await.says("has been changed or deleted").says("--start-over");
     assert!(cloud.bucket.uploads().await.is_empty());
 }
+
+#[tokio::test]
+async fn an_export_with_no_record_empties_an_object_only_when_told_to() {
+    let cloud = Cloud::new();
+    cloud.sandbox.write("in.ndjson", numbered(2));
+    for object in ["@a.ndjson.gz", "@a.parquet"] {
+        let run = async |flags: &str| cloud.run(&format!("in.ndjson {object} {flags}")).await;
+        run("-q").await.exits(0);
+        run("--where false").await.exits(1).says("pass --overwrite");
+        assert_eq!(cloud.run(&format!("{object} -")).await.exits(0).documents().len(), 2);
+        run("--where false --overwrite").await.exits(0);
+        run("--where false").await.exits(0);
+    }
+}

@@ -33,7 +33,7 @@ const OTHER_ORDER: &str = "is among dates whose day and month are the other way 
 const NO_OFFSET: &str = "would be taken for a time in UTC; give the column a date type";
 const NO_VALUE: &str = "stands for no value, which the field does not take; give the column a type";
 
-pub(super) fn is_from_rows(mappings: &Object) -> bool {
+pub(crate) fn is_from_rows(mappings: &Object) -> bool {
     mappings.get("_meta").is_some_and(|meta| meta[FROM_ROWS] == true)
 }
 

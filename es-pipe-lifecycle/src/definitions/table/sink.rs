@@ -124,17 +124,14 @@ impl TableTargets {
     async fn map_new_columns(&mut self, name: &str, mapped: &Object) -> Result<()> {
         let new = self.survey.result().await?.definition_without(mapped);
         let Some(properties) = new.mappings.get("properties") else { return Ok(()) };
-        let request = self.to.put([name, "_mapping"]).json(&json!({ "properties": properties }));
-        match self.to.change(request).await {
-            Ok(_) => {}
-            Err(error) if error.kind() == ErrorKind::Denied => tracing::warn!(
-                "the login may not map the new columns of {name}, so that is left to its cluster"
-            ),
-            Err(error) => {
-                return Err(error.context(format!("cannot map the new columns of {name}")));
-            }
-        }
-        Ok(())
+        // An index that had no mapping is now one that rows have made.
+        let body = if mapped.is_empty() {
+            json!(new.mappings)
+        } else {
+            json!({ "properties": properties })
+        };
+        let changed = self.to.change(self.to.put([name, "_mapping"]).json(&body)).await;
+        changed.map_err(|error| not_mapped(error, format!("cannot map the new columns of {name}")))
     }
 
     /// The rows fit its mapping, so none needs to be checked.
@@ -143,17 +140,10 @@ impl TableTargets {
         let created = match templates {
             _ if table.mappings.is_empty() => Ok(Vec::new()),
             Some(templates) => templates.plan(name, table).apply(&self.to).await,
-            None => match create_then_map(&self.to, name, table).await {
-                // Such a login counts on its first write to create the index, as a template says.
-                Err(error) if error.kind() == ErrorKind::Denied => Ok(vec![format!(
-                    "the login may not map {name}, so that is left to its cluster"
-                )]),
-                created => created.map(|()| Vec::new()),
-            },
+            None => create_then_map(&self.to, name, table).await.map(|()| Vec::new()),
         };
         let warnings = created.map_err(|error| {
-            let message = format!("cannot give {name} a mapping that fits every row");
-            error.context(message).with_remedy(Remedy::Set("no_definitions"))
+            not_mapped(error, format!("cannot give {name} a mapping that fits every row"))
         })?;
         warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         Ok(Guard::default())
@@ -178,38 +168,56 @@ impl Survey {
 }
 
 async fn need(to: &Cluster, name: &str) -> Result<Need> {
-    let exists = match SourceDefinitions::fetch(to, [name]).await {
-        Ok(found) if found.indices.is_empty() => false,
+    let mut denial = None;
+    match SourceDefinitions::fetch(to, [name]).await {
+        Ok(found) if found.indices.is_empty() => {}
         Ok(found) => {
             let guard = Guard::of(found.indices.values().map(|index| &index.mappings));
             let mapped = found.indices.values().next().filter(|_| found.indices.len() == 1);
             return Ok(match mapped.and_then(properties_from_rows) {
-                Some(mapped) => Need::NewColumns(guard, mapped.clone()),
+                Some(mapped) => Need::NewColumns(guard, mapped),
                 None => Need::Nothing(guard),
             });
         }
-        // A login that may only write was given an index, or a template for one.
         Err(error) if error.kind() == ErrorKind::Denied => {
-            to.visible_indices(name).await?.is_none_or(|indices| !indices.is_empty())
+            let message = format!(
+                "the login may not read the mapping of {name}, so a \
+                 cell could be cut or misread there"
+            );
+            let error = not_mapped(error, message);
+            if to.visible_indices(name).await?.is_none_or(|indices| !indices.is_empty()) {
+                return Err(error);
+            }
+            denial = Some(error);
         }
         Err(error) => return Err(error.context(format!("cannot look for {name}"))),
-    };
-    if exists {
-        return Ok(Need::Nothing(Guard::default()));
     }
-    Ok(match Templates::of(to).await? {
-        Some(templates) if templates.define(name) => Need::Nothing(Guard::default()),
-        Some(templates) => Need::Creation(templates),
-        None => Need::Unknown,
-    })
+    match Templates::of(to).await? {
+        Some(templates) if templates.define(name) => Ok(Need::Nothing(Guard::default())),
+        Some(templates) => Ok(Need::Creation(templates)),
+        None => denial.map_or(Ok(Need::Unknown), Err),
+    }
 }
 
-/// `None` unless rows made them, and the index's owner has not said what becomes of new fields.
-fn properties_from_rows(index: &IndexDefinition) -> Option<&Object> {
+/// Only the user may leave a table's mapping to the server's guess.
+fn not_mapped(cause: Error, message: String) -> Error {
+    cause.context(message).with_remedy(Remedy::Set("no_definitions"))
+}
+
+fn is_bare(index: &IndexDefinition) -> bool {
+    index.mappings.is_empty() && !names_a_pipeline(&index.settings)
+}
+
+/// `None` unless rows made them or there are none, and the index's owner has not said what becomes of
+/// new fields.
+fn properties_from_rows(index: &IndexDefinition) -> Option<Object> {
+    if is_bare(index) {
+        return Some(Object::new());
+    }
     let has_rules =
         ["dynamic", "dynamic_templates"].iter().any(|key| index.mappings.contains_key(*key));
     let is_ours = is_from_rows(&index.mappings) && !has_rules && !names_a_pipeline(&index.settings);
-    index.mappings.get("properties")?.as_object().filter(|_| is_ours)
+    index.mappings.get("properties")?.as_object().filter(|_| is_ours).cloned()
 }
 
 /// Only the new index itself tells such a login whether a template defines it.
@@ -220,8 +228,7 @@ async fn create_then_map(to: &Cluster, name: &str, table: IndexDefinition) -> Re
         return Ok(());
     }
     let created = SourceDefinitions::fetch(to, [name]).await?;
-    let is_bare =
-        |index: &IndexDefinition| index.mappings.is_empty() && !names_a_pipeline(&index.settings);
+
     if created.indices.values().all(is_bare) {
         to.change(to.put([name, "_mapping"]).json(&table.mappings)).await?;
     }

@@ -7,6 +7,7 @@ use es_pipe_client::cluster::{ALREADY_EXISTS, Cluster};
 use es_pipe_core::Result;
 use serde_json::{Value, json};
 
+use crate::definitions::makes_streams_only;
 use crate::load::error::refused;
 
 /// A flush deletes this many documents a request, so that no proxy times one out.
@@ -25,7 +26,7 @@ pub(super) async fn create(
     if repeated && reply.is_error(ALREADY_EXISTS) {
         return Ok(());
     }
-    if !is_for_streams_only(&reply) {
+    if !makes_streams_only(&reply) {
         return started(reply);
     }
     if !or_stream {
@@ -53,11 +54,6 @@ pub(super) fn started(reply: Reply) -> Result<()> {
 
 pub(super) async fn delete(cluster: &Cluster, name: &str) -> Result<()> {
     cluster.change_if_found(cluster.delete([name])).await
-}
-
-/// Whether a create was refused because a template keeps the name for a data stream.
-pub(super) fn is_for_streams_only(reply: &Reply) -> bool {
-    reply.error().is_some_and(|error| error.reason().contains("creates data streams only"))
 }
 
 pub(super) async fn flush(cluster: &Cluster, index: &str) -> Result<()> {

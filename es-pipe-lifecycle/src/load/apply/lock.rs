@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::index;
+use crate::definitions::makes_streams_only;
 use crate::load::polling::Polling;
 
 const HEARTBEAT: Duration = Duration::from_secs(1);
@@ -94,7 +95,7 @@ impl Lock {
         let body = json!({ "settings": settings, "mappings": { "dynamic": false } });
         let create = |body: &Value| self.cluster.send(self.cluster.put([self.index()]).json(body));
         let mut created = create(&body).await?;
-        if index::is_for_streams_only(&created) {
+        if makes_streams_only(&created) {
             self.other_index.get_or_init(|| format!("es_pipe_lock-{}", self.guarded));
             created = create(&body).await?;
         }

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::applier::Applier;
 use super::index;
+use crate::definitions::makes_streams_only;
 use crate::load::observe;
 use crate::load::step::{Destination, Trial};
 
@@ -94,7 +95,7 @@ impl Applier {
             settings.remove("hidden");
             (name, reply) = create(cluster, real, &body).await?;
         }
-        if index::is_for_streams_only(&reply) {
+        if makes_streams_only(&reply) {
             [_, _, name] = names(real);
             reply = create_anew(cluster, &name, &body).await?;
         }

@@ -16,6 +16,7 @@ use es_pipe_sources::table::Table;
 
 use super::options::Options;
 use super::step::Destination;
+use crate::backup::Backup;
 use crate::copy::keeping_ids_apart;
 use crate::definitions::Origin;
 use crate::definitions::strict::{StrictSink, StrictTarget};
@@ -50,6 +51,7 @@ pub(super) struct Data {
     pub(super) configure: Box<dyn FnMut(Pipeline, Pass) -> Result<Pipeline> + Send>,
     pub(super) stop: Stop,
     pub(super) origin: Option<Origin>,
+    pub(super) backup: Option<Backup>,
     pub(super) table: Option<Arc<dyn Table>>,
     /// The records that the check read.
     checked: u64,
@@ -70,6 +72,7 @@ impl Default for Data {
             configure: Box::new(|pipeline, _| Ok(pipeline)),
             stop: Stop::default(),
             origin: None,
+            backup: None,
             table: None,
             checked: 0,
         }

@@ -54,6 +54,19 @@ impl Planner<'_> {
                     Some(remedy),
                 );
             }
+            Kind::Absent
+                if options.alias
+                    && options.action.is_some()
+                    && !deletes
+                    && !options.creates_alias
+                    && options.min_docs != Some(0) =>
+            {
+                let remedy = Remedy::SetTo("action", "delete".into());
+                return fault(
+                    "does not exist; check the name, or load its first generation",
+                    Some(remedy),
+                );
+            }
             _ => {}
         }
         if named.kind == Kind::Index && options.alias {

@@ -141,6 +141,9 @@ impl Sink for ParquetSink {
             self.context.note(format!("{name} is left as it was, since no record got through"));
             return Ok(());
         }
+        if self.with_spool(Spool::would_empty_target).await? {
+            self.context.check_emptying(&name)?;
+        }
         let conflicts = self.with_spool(Spool::finish).await?;
         for conflict in conflicts.iter().take(CONFLICTS_NAMED) {
             self.context.note(format!("{conflict}, so its column in {name} is JSON text"));

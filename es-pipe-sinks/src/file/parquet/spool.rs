@@ -121,6 +121,16 @@ impl Spool {
         spares
     }
 
+    /// Whether finishing would replace records with none.
+    pub(super) fn would_empty_target(&mut self) -> io::Result<bool> {
+        if self.lines.length() > 0 || self.lines.draft().is_none() || self.finished.is_some() {
+            return Ok(false);
+        }
+        let mut empty = Vec::new();
+        self.write(&mut Columns::new(&self.schema.root)?, &mut empty)?;
+        Ok(self.lines.would_replace_more_than(&empty))
+    }
+
     /// Replaces the target. Gives each field that it holds as JSON text, with the reason.
     pub(super) fn finish(&mut self) -> io::Result<Vec<String>> {
         if self.lines.draft().is_none() || self.finished.is_some() {
