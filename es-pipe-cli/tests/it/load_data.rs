@@ -98,7 +98,8 @@ async fn a_reload_keeps_the_mappings_that_someone_gave_and_not_those_that_were_g
             found[index.name()]["mappings"]["properties"]["n"].take()
         };
         let field = json!({ "type": "text", "analyzer": "own" });
-        let settings = json!({ "analysis": { "analyzer": { "own": { "tokenizer": "keyword" } } } });
+        let settings =
+            json!({ "analysis": { "analyzer": { "own": { "tokenizer": "standard" } } } });
         let mappings = json!({ "properties": { "n": field } });
         index.create(json!({ "settings": settings, "mappings": mappings })).await;
         assert_eq!(mapping_after("-delete -data old.json").await, field);

@@ -369,10 +369,11 @@ async fn a_login_that_may_not_read_or_make_the_mapping_is_refused_every_time() {
     let sandbox = Sandbox::new();
     sandbox.write("a.csv", PRICES);
     let writes = ["index", "create_index"];
-    for rights in [&writes[..], &["create_doc", "create_index", "view_index_metadata"]] {
-        let index = Server::secured_elasticsearch().index("table");
-        let grant = json!({ "names": [index.name()], "privileges": rights });
-        let user = User::of_elasticsearch(json!({ "indices": [grant] })).await;
+    for rights in
+        [&writes[..], &["indices:data/write/*", "indices:admin/create", "indices:admin/get"]]
+    {
+        let index = Server::secured().index("table");
+        let user = User::with_rights(&["indices:data/write/bulk"], &[(index.name(), rights)]).await;
         let url = user.url_of(&index);
         for _ in 0..2 {
             sandbox.run(["a.csv", &url]).await.exits(1).says("pass --no-definitions");
