@@ -91,7 +91,7 @@ async fn a_run_that_rejects_everything_leaves_the_output_as_it_was() {
         }
         assert_eq!(sandbox.read(output), "old");
     }
-    sandbox.command(["-", "c.csv"]).stdin("").run().await.exits(0);
+    sandbox.command(["-", "c.csv", "--overwrite"]).stdin("").run().await.exits(0);
     assert_eq!(sandbox.read("c.csv"), "");
 }
 
