@@ -10,6 +10,7 @@ use serde_json::Value;
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
+use crate::cluster::gather::Queues;
 use crate::{AwsService, ConnectionOptions, Http, Reply, Target};
 
 /// How long a host that has never answered may refuse connections before it counts as a mistake.
@@ -24,6 +25,7 @@ pub struct Client {
     info: Arc<OnceCell<ClusterInfo>>,
     /// Found out by trying, where the version does not tell.
     pub(crate) has_search_pipelines: Arc<OnceCell<bool>>,
+    pub(crate) queues: Arc<Queues>,
 }
 
 impl Client {
@@ -34,7 +36,12 @@ impl Client {
     /// If a certificate file or a header is unusable.
     pub fn new(target: &Target, options: &ConnectionOptions) -> Result<Self> {
         let http = Http::for_target(target, options)?;
-        Ok(Self { http, info: Arc::default(), has_search_pipelines: Arc::default() })
+        Ok(Self {
+            http,
+            info: Arc::default(),
+            has_search_pipelines: Arc::default(),
+            queues: Arc::default(),
+        })
     }
 
     /// What the cluster says about itself, asked in one attempt and then remembered. A server that

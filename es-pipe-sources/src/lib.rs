@@ -12,7 +12,7 @@
 //! |---|---|
 //! | `archives` | the members of zip and tar files |
 //! | `documents` | Markdown, YAML, Toon, office files and PDF |
-//! | `elasticsearch` | `IndexSource` |
+//! | `elasticsearch` | `IndexSource` and `IndexChanges` |
 //! | `http` | files at http(s) URLs |
 //! | `loki` | `LokiSource` |
 //! | `mysql`, `postgres`, `sqlite` | `SqlSource`, for that database |
@@ -23,6 +23,9 @@
 #[cfg(feature = "http")]
 #[doc(hidden)]
 pub mod bucket;
+#[cfg(feature = "elasticsearch")]
+#[doc(hidden)]
+pub mod changes;
 #[cfg(feature = "elasticsearch")]
 mod elasticsearch;
 mod files;
@@ -37,6 +40,8 @@ pub mod table;
 #[cfg(any(feature = "loki", feature = "mysql", feature = "postgres", feature = "sqlite"))]
 mod versioned;
 
+#[cfg(feature = "elasticsearch")]
+pub use changes::{Change, IndexChanges};
 #[cfg(feature = "elasticsearch")]
 pub use elasticsearch::{IndexSource, IndexSourceBuilder, Query, SortKey};
 pub use files::{CellType, EmptyCells, FileSource, FileSourceBuilder, Format, Policy, RemoteFile};

@@ -16,6 +16,7 @@
 //! |---|---|
 //! | Load, export, copy, back up, verify or migrate to Loki | [`Job`] |
 //! | Keep indices equal to live ones, and cut over | [`Mirror`] |
+//! | Keep a store of your own in step with an index | [`IndexChanges`] |
 //! | Replace an index behind an alias | [`Load`], with [`LoadData`] |
 //! | Give your own store an address | [`Endpoint`], [`Input`] and [`Output`] |
 //! | Join a source and a sink that you hold, as a service does | [`Pipeline`] and [`channel()`] |
@@ -75,7 +76,8 @@ pub use es_pipe_sinks::{
 #[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
 pub use es_pipe_sources::SqlSource;
 pub use es_pipe_sources::{
-    At, FileSource, Format, IndexSource, LokiSource, Query, RestorePoint, SortKey, SortedByTime,
+    At, Change, FileSource, Format, IndexChanges, IndexSource, LokiSource, Query, RestorePoint,
+    SortKey, SortedByTime,
 };
 
 pub use crate::address::{Endpoint, InputAddress, OutputAddress};

@@ -15,7 +15,7 @@ use es_pipe_sinks::RejectsFile;
 use es_pipe_sources::IndexSource;
 
 use crate::endpoint::{self, IndexOutput};
-use crate::job::{Job, Mode, Store};
+use crate::job::{Job, Mode};
 use crate::options::Change;
 
 /// Makes indices equal to others that are in use: new documents, updates and deletes.
@@ -197,12 +197,7 @@ impl Mirror {
                 .tuning
                 .insert(0, Arc::new(move |pipeline| pipeline.rejects(RejectsFile::at(&path))));
         }
-        let beside_checkpoint = match &moving.checkpoint {
-            Some(Store::At(location)) if !location.contains("://") => {
-                Some(format!("{location}.ledger").into())
-            }
-            _ => None,
-        };
+        let beside_checkpoint = moving.ledger().folder;
         let transform = all_of(steps);
         let field_changes = FieldChanges::of(&*transform);
         let empty = Pipeline::new(StreamSource::from_values([(); 0]), MemorySink::new());

@@ -11,6 +11,8 @@ use es_pipe_core::{Error, Remedy, Result, RetryPolicy, Shard};
 use es_pipe_lifecycle::copy::FieldChanges;
 use es_pipe_sinks::JobFiles;
 
+use crate::endpoint::Ledger;
+
 /// The options of one kind of input or output, which [`Job::option`](crate::Job::option) changes.
 pub trait EndpointOptions: 'static {
     /// Where they apply, for the message that refuses them anywhere else.
@@ -59,6 +61,7 @@ pub struct Options {
     /// What the job's transforms do to the fields, which a new target's mappings must follow.
     pub(crate) field_changes: FieldChanges,
     pub(crate) files: JobFiles,
+    pub(crate) ledger: Ledger,
     pub(crate) connection: ConnectionOptions,
     pub(crate) buckets: Access,
     pub(crate) input_connection: Vec<Change<ConnectionOptions>>,
@@ -101,6 +104,11 @@ impl Options {
             }
         }
         move |options| changes.iter().fold(options, |options, change| change(options))
+    }
+
+    /// Whether the job has a named option of type `T` that is yet to be taken.
+    pub(crate) fn asks_for<T: EndpointOptions>(&self) -> bool {
+        self.changes.iter().any(|it| it.name.is_some() && it.change.is::<Change<T>>())
     }
 
     /// The job's changes to a `T`, which stay for whoever takes them.

@@ -6,6 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use es_pipe_client::redact_url;
 use es_pipe_client::store::{Access, is_bucket};
 use es_pipe_core::{Checkpoint, Error, ErrorKind, Pipeline, Remedy, Result, Shard, Sink};
 use es_pipe_lifecycle::compare::DifferenceFile;
@@ -13,6 +14,7 @@ use es_pipe_lifecycle::copy::FieldChanges;
 use es_pipe_sinks::bucket::ObjectSink;
 use es_pipe_sinks::{JobFiles, RejectsFile};
 
+use crate::endpoint::Ledger;
 use crate::input::Input;
 use crate::job::{Job, Mode, Moving, Store};
 use crate::options::{Scope, Site};
@@ -74,6 +76,7 @@ impl Job {
         options.buckets = Access::new(&options.retry, &options.connection);
         moving.buckets = options.buckets.clone();
         options.files = moving.files(options.shard);
+        options.ledger = moving.ledger();
 
         options.field_changes = FieldChanges::of(|pipeline| {
             steps.iter().fold(pipeline, |pipeline, step| step(pipeline))
@@ -221,6 +224,20 @@ impl Moving {
             files.set_checkpoint(Some(location));
         }
         files
+    }
+
+    /// The default place for the ids of a mirror or a feed: beside a checkpoint that is a file.
+    pub(crate) fn ledger(&self) -> Ledger {
+        let name = self.name.as_deref().unwrap_or("default");
+        let Some(Store::At(location)) = &self.checkpoint else {
+            return Ledger { folder: None, job: name.into() };
+        };
+        if location.contains("://") {
+            return Ledger { folder: None, job: format!("{name} {}", redact_url(location)) };
+        }
+        // Only the file's own name, so that it can be moved together with its ledger.
+        let file = Path::new(location).file_name().unwrap_or_default().display();
+        Ledger { folder: Some(format!("{location}.ledger").into()), job: format!("{name} {file}") }
     }
 
     /// Empties the file for differences.

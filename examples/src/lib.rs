@@ -1,6 +1,7 @@
 //! Has `cargo test` compile and run the Rust code in the manual.
 
 #[doc = include_str!("../../README.md")]
+#[doc = include_str!("../../docs/changes.md")]
 #[doc = include_str!("../../docs/library.md")]
 #[doc = include_str!("../../docs/loki.md")]
 #[cfg(doctest)]

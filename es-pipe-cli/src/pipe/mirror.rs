@@ -43,8 +43,8 @@ pub(super) struct MirrorArgs {
     keep_versions: bool,
 
     /// Folder for the ids that make deletes quick to find [default: beside a checkpoint file, or TMPDIR]
-    #[arg(long, value_name = "FOLDER", requires = "mirror", help_heading = HEADING)]
-    ledger: Option<PathBuf>,
+    #[arg(long, value_name = "FOLDER", requires = "tracks_changes", help_heading = HEADING)]
+    pub(super) ledger: Option<PathBuf>,
 }
 
 impl MirrorArgs {

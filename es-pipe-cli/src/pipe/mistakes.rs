@@ -49,7 +49,9 @@ pub(super) fn late_command(program: &str, first_path: &str) -> Option<String> {
 pub(super) fn nothing_to_follow(language: Language) -> Error {
     let again = "leave out --follow, and run a job with --checkpoint again for what is new";
     Error::usage(match language {
-        Language::Search => format!("to follow an index into another, add --mirror; or {again}"),
+        Language::Search => format!(
+            "to follow an index, add --changes, or --mirror for another index as the output; or {again}"
+        ),
         _ => format!("only files and a mirrored index can be followed; {again}"),
     })
 }

@@ -1,6 +1,7 @@
 //! `es-pipe INPUT... OUTPUT`: any source to any sink.
 
 mod backup_output;
+mod changes;
 mod file_output;
 mod forgotten_output;
 mod index_output;
@@ -16,6 +17,7 @@ use es_pipe::Job;
 use es_pipe::endpoints::FileInput;
 use es_pipe::sources::FileSourceBuilder;
 
+use self::changes::ChangesArgs;
 use self::forgotten_output::OutputFile;
 use self::job::EndpointArgs;
 use self::mirror::MirrorArgs;
@@ -43,6 +45,7 @@ Commands, each with its own --help:
 /// Moves documents into, out of and between Elasticsearch, OpenSearch, files and Grafana Loki
 #[derive(Parser)]
 #[command(name = "es-pipe", arg_required_else_help = true)]
+#[command(group = clap::ArgGroup::new("tracks_changes").args(["mirror", "changes"]))]
 struct Cli {
     #[arg(value_name = "PATH", required = true, value_hint = clap::ValueHint::AnyPath)]
     #[arg(help = "The inputs, and then the output", long_help = ABOUT_PATHS)]
@@ -52,7 +55,7 @@ struct Cli {
     #[arg(long)]
     dry_run: bool,
 
-    /// Keep running until stopped: read logs as they grow, or with --mirror, take changes as they come
+    /// Keep running until stopped: read logs as they grow, or take changes as they come with --mirror or --changes
     #[arg(long, conflicts_with = "cut_over")]
     follow: bool,
 
@@ -68,6 +71,9 @@ struct Cli {
 
     #[command(flatten)]
     mirror: MirrorArgs,
+
+    #[command(flatten)]
+    changes: ChangesArgs,
 
     #[command(flatten)]
     endpoints: EndpointArgs,
@@ -132,6 +138,7 @@ pub(crate) fn main(invocation: &Invocation, subcommands: fn() -> Vec<Command>) -
         if cli.mirror.is_asked_for() {
             return cli.mirror.run(job, cli.follow, &given, session).await;
         }
+        job = cli.changes.apply(job, cli.follow, cli.mirror.ledger.as_deref());
         if cli.follow {
             job = job.preset(|files: FileSourceBuilder| files.follow(true));
         }

@@ -188,5 +188,5 @@ async fn a_followed_log_reaches_an_index_once_through_kills_and_rotations() {
     assert_eq!(crate::support::sorted(index.sources().await), crate::support::sorted(expected));
 
     sandbox.run(["app.log", "out.ndjson", "--follow"]).await.exits(2).says("write to stdout");
-    sandbox.run([&index.url(), "-", "--follow"]).await.exits(2).says("add --mirror");
+    sandbox.run([&index.url(), "-", "--follow"]).await.exits(2).says("add --changes");
 }

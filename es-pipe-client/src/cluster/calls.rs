@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::Stop;
+use super::gather::for_each_of;
 use crate::{Client, ClusterInfo, Reply, Request};
 
 pub const ALREADY_EXISTS: &str = "resource_already_exists_exception";
@@ -137,6 +138,16 @@ impl Cluster {
 
     /// Makes every write so far searchable. The error is of kind `Denied` if the login may not.
     pub async fn refresh(&self, index: &str) -> Result<()> {
+        let of_all = |list: String| async move {
+            self.refresh_alone(&list).await.ok().map(|()| for_each_of(&list, ()))
+        };
+        match self.together_by_name(index, of_all).await {
+            Some(()) => Ok(()),
+            None => self.refresh_alone(index).await,
+        }
+    }
+
+    async fn refresh_alone(&self, index: &str) -> Result<()> {
         #[derive(Deserialize)]
         struct Refreshed {
             _shards: ShardCounts,

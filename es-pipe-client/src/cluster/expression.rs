@@ -1,15 +1,23 @@
 //! Index names and expressions. No I/O.
 
-/// A stock server takes a request line of 4 KiB, and encoding may triple a name.
-const LONGEST_LIST: usize = 1200;
+/// A stock server takes a request line of 4 KiB, which also holds the API and its parameters.
+const LONGEST_LIST: usize = 3200;
 
 /// `names` with commas between them, in as many pieces as it takes for each to fit in a URL.
 pub fn lists<'a>(names: impl IntoIterator<Item = &'a String>) -> Vec<String> {
+    let in_a_url =
+        |byte: u8| if byte.is_ascii_alphanumeric() || b"-_.".contains(&byte) { 1 } else { 3 };
     let mut lists = Vec::<String>::new();
+    let mut length = 0;
     for name in names {
-        match lists.last_mut().filter(|list| list.len() + name.len() < LONGEST_LIST) {
+        let more = name.bytes().map(in_a_url).sum::<usize>() + 1;
+        length += more;
+        match lists.last_mut().filter(|_| length <= LONGEST_LIST) {
             Some(list) => list.extend([",", name]),
-            None => lists.push(name.clone()),
+            None => {
+                lists.push(name.clone());
+                length = more;
+            }
         }
     }
     lists

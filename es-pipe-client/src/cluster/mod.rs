@@ -3,6 +3,7 @@
 
 mod calls;
 pub mod expression;
+pub mod gather;
 mod indices;
 pub mod search;
 mod settings;

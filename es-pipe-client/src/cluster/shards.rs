@@ -1,10 +1,12 @@
 //! How far each shard's writes have come, from the cluster's shard statistics.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use es_pipe_core::{ErrorKind, Result};
 use serde::Deserialize;
 
+use super::gather::for_each_of;
 use super::{Cluster, IndexSettings, ShardCounts, is_withheld, send_once, unavailable};
 use crate::{Client, Reply, Request};
 
@@ -163,6 +165,17 @@ impl Cluster {
     /// One attempt to get the statistics. See [`ShardStatistics::parse`].
     pub async fn shard_statistics_once(&self, indices: &str) -> Result<ShardStatistics> {
         ShardStatistics::parse(send_once(&ShardStatistics::request(self, indices)).await?)
+    }
+
+    /// The same for one name, in a reply that may tell of other indices too.
+    pub async fn shared_shard_statistics_once(&self, name: &str) -> Result<Arc<ShardStatistics>> {
+        let of_all = |list: String| async move {
+            Some(for_each_of(&list, Arc::new(self.shard_statistics_once(&list).await.ok()?)))
+        };
+        match self.together_by_name(name, of_all).await {
+            Some(statistics) => Ok(statistics),
+            None => self.shard_statistics_once(name).await.map(Arc::new),
+        }
     }
 }
 

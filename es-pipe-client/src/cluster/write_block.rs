@@ -71,7 +71,10 @@ mod tests {
     fn a_name_stays_text_in_the_command_and_many_take_several() {
         let command = lift_command("http://old:9200", &["a'$(b)".into(), "c".into()]).unwrap();
         assert!(command.starts_with("curl -X PUT 'http://old:9200/a%27%24%28b%29,c/_settings' "));
-        assert_eq!(lift_command("", &vec!["x".repeat(250); 9]).unwrap().matches("curl").count(), 3);
+        assert_eq!(
+            lift_command("", &vec!["x".repeat(250); 30]).unwrap().matches("curl").count(),
+            3
+        );
         assert_eq!(lift_command("", &[]), None);
     }
 }

@@ -7,6 +7,7 @@ use super::config::MirrorConfig;
 use super::plan::{MirrorPlan, Move};
 use super::safety::Step;
 use super::target::{Mark, Target};
+use super::together::{CHANGES_AT_ONCE, QUESTIONS_AT_ONCE, in_waves};
 use crate::definitions::strict::StrictTarget;
 use crate::definitions::{Creation, IndexDefinition};
 
@@ -40,10 +41,10 @@ pub(super) async fn apply(
     for warning in creations.apply(&config.to).await? {
         config.warn_once(warning);
     }
-    let mut prepared = Vec::new();
-    for (planned, definition) in moves.into_iter().zip(&definitions) {
-        prepared.push(prepare(config, planned, definition.as_ref()).await?);
-    }
+    let moves = moves.into_iter().zip(&definitions);
+    let work =
+        moves.map(|(planned, definition)| prepare(config, planned, definition.as_ref())).collect();
+    let mut prepared = in_waves(CHANGES_AT_ONCE, work).await?;
     if with_aliases {
         align_aliases(config, &mut prepared, &definitions).await?;
     }
@@ -67,7 +68,7 @@ async fn prepare(
         mark.aliases = old.aliases;
         mark.is_created |= old.is_created && planned.step == Step::Continue;
     }
-    if let Some(definition) = definition.filter(|_| !is_created) {
+    if let Some(definition) = definition.filter(|_| !is_created && !planned.has_mappings) {
         match target.put_mappings(to, definition.mappings.clone(), mark.clone()).await {
             Err(error) if error.kind() == ErrorKind::Other => {
                 let source = &planned.source_index.name;
@@ -117,12 +118,18 @@ async fn align_aliases(
     definitions: &[Option<IndexDefinition>],
 ) -> Result<()> {
     let to = &config.to;
+    let has_aliases = |(it, definition): &(&Prepared, &Option<IndexDefinition>)| {
+        definition
+            .as_ref()
+            .is_some_and(|own| !own.aliases.is_empty() || !it.target.aliases.is_empty())
+    };
+    let aliased = prepared.iter().zip(definitions).filter(has_aliases);
+    let fences = aliased.map(|(it, _)| it.target.look_again(to)).collect();
+    in_waves(QUESTIONS_AT_ONCE, fences).await?;
     let mut actions = Vec::new();
     for (Prepared { target, .. }, definition) in prepared.iter_mut().zip(definitions) {
         let Some(definition) = definition.as_ref().filter(|_| !target.is_stream) else { continue };
-        if !definition.aliases.is_empty() || !target.aliases.is_empty() {
-            target.look_again(to).await?;
-        }
+
         target.remark(to, |mark| mark.aliases.extend(definition.aliases.keys().cloned())).await?;
         let ours = target.mark.iter().flat_map(|mark| mark.aliases.intersection(&target.aliases));
         for alias in ours.filter(|&alias| !definition.aliases.contains_key(alias)) {

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use es_pipe_client::cluster::Cluster;
+use es_pipe_client::cluster::gather::Gathering;
 use es_pipe_core::{Checkpoint, Error, Pipeline, Result};
 use es_pipe_sinks::IndexName;
 
@@ -59,6 +60,11 @@ impl MirrorConfig {
         let old = self.from.about().await?.uuid();
         let new = self.to.about().await?.uuid();
         Ok((old.is_some() && old == new) || self.from.to_string() == self.to.to_string())
+    }
+
+    /// Has like requests go together, if they are for more than one index.
+    pub(super) fn gather(&self, indices: usize) -> Option<[Gathering; 2]> {
+        (indices > 1).then(|| [self.from.gather(), self.to.gather()])
     }
 
     /// Logs a warning unless it was logged before, since every round would repeat it.

@@ -9,20 +9,24 @@ use std::time::Duration;
 
 use es_pipe_client::cluster::{Cluster, write_block};
 use es_pipe_core::{Error, ErrorKind, Remedy, Result};
+use es_pipe_sources::changes::survey::{self, SourceIndex};
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use super::engine::Engine;
+use super::engine::{Engine, too_busy};
 use super::pair::Writes;
 use super::report::WriteBlock;
 use super::state::CutOver;
-use super::survey::{self, SourceIndex};
+
 use super::target::Target;
+use super::together::{CHANGES_AT_ONCE, in_waves};
 use crate::replace::check_shrink;
 
 /// Writes are blocked once a pass has compared no more than this, so that the block is short.
 const FEW_DOCUMENTS: u64 = 5000;
 const MOST_PASSES: u32 = 8;
+/// After the last pass, more than this would block them for too long.
+const TOO_MANY_DOCUMENTS: u64 = 200_000;
 
 pub(super) async fn cut_over(engine: &mut Engine) -> Result<WriteBlock> {
     if let Some(CutOver { millis: Some(millis), .. }) = engine.journal.state.cut_over {
@@ -33,7 +37,7 @@ pub(super) async fn cut_over(engine: &mut Engine) -> Result<WriteBlock> {
     engine.allows_gaps = engine.config.allow_missing;
     prove_ahead(engine).await?;
 
-    let indices = engine.pairs.values().flat_map(|pair| &pair.source_index.indices);
+    let indices = engine.pairs.values().flat_map(|pair| &pair.source.index.indices);
     let names: Vec<_> = indices.map(|(name, _)| name.clone()).collect();
     let listed = survey::list(&engine.config.from, &engine.config.indices).await?.source_indices;
     let blocked: Vec<_> =
@@ -54,7 +58,7 @@ pub(super) async fn cut_over(engine: &mut Engine) -> Result<WriteBlock> {
         };
         return Err(error);
     }
-    match under_the_block(engine, cut.clone(), clock).await {
+    match Box::pin(under_the_block(engine, cut.clone(), clock)).await {
         Ok(millis) => Ok(block_report(engine, millis)),
         Err(error) => Err(match undo(engine, cut).await {
             Ok(()) => error.context("the cut-over failed, and the source takes writes again"),
@@ -146,28 +150,30 @@ fn may_be_blocked(engine: &Engine, indices: &[String]) -> String {
 
 /// The long part of the proof, while the source still takes writes.
 async fn prove_ahead(engine: &mut Engine) -> Result<()> {
+    let mut last = u64::MAX;
     for _ in 0..MOST_PASSES {
         engine.catch_up(false).await?;
-        let mut compared = 0;
-        for (name, pair) in &mut engine.pairs {
-            if !pair.can_refresh {
+        for (name, pair) in &engine.pairs {
+            if !pair.source.can_refresh {
                 let message = format!(
                     "a cut-over must refresh {name} to prove anything, and this login may not"
                 );
                 return Err(Error::new(ErrorKind::Denied, message));
-            } else if pair.source_index.shards.is_empty() {
+            } else if pair.source.index.shards.is_empty() {
                 engine
                     .config
                     .warn_once(format!("all of {name} must be compared while writes are blocked"));
-            } else {
-                compared += pair.prove(&mut engine.journal, Writes::Allowed).await?;
             }
         }
-        if compared <= FEW_DOCUMENTS {
-            break;
+        let compared =
+            engine.prove(Writes::Allowed, |pair| !pair.source.index.shards.is_empty()).await?;
+        // A pass that is no shorter than the last shows that the writes allow no shorter one.
+        if compared <= FEW_DOCUMENTS || (last..=TOO_MANY_DOCUMENTS).contains(&compared) {
+            return Ok(());
         }
+        last = compared;
     }
-    Ok(())
+    if last > TOO_MANY_DOCUMENTS { Err(too_busy()) } else { Ok(()) }
 }
 
 /// Finishes the proof and hands the targets over. Returns the milliseconds on the `clock` by then.
@@ -175,14 +181,12 @@ async fn under_the_block(engine: &mut Engine, mut cut: CutOver, clock: Instant) 
     let config = Arc::clone(&engine.config);
     let elapsed = || u64::try_from(clock.elapsed().as_millis()).unwrap_or(u64::MAX);
     engine.catch_up(true).await?;
-    for pair in engine.pairs.values_mut() {
-        pair.prove(&mut engine.journal, Writes::Blocked).await?;
-    }
+    engine.prove(Writes::Blocked, |_| true).await?;
     let now = survey::survey(&config.from, &config.indices).await?.source_indices;
     let is_as_proved = |source_index: &SourceIndex| {
         engine.pairs.get(&source_index.name).is_some_and(|pair| {
-            pair.source_index.shards.is_empty()
-                || source_index.is_unchanged_since(&pair.source_index)
+            pair.source.index.shards.is_empty()
+                || source_index.is_unchanged_since(&pair.source.index)
         })
     };
     if let Some(name) = first_changed(&now, is_as_proved) {
@@ -194,9 +198,9 @@ async fn under_the_block(engine: &mut Engine, mut cut: CutOver, clock: Instant) 
     cut.proof_millis = Some(elapsed());
     engine.journal.state.cut_over = Some(cut.clone());
     engine.journal.save().await?;
-    for pair in engine.pairs.values_mut() {
-        pair.target.hand_over(&config.to, cut.began).await?;
-    }
+    let _gathering = config.gather(engine.pairs.len());
+    let marks = engine.pairs.values_mut().map(|pair| pair.target.hand_over(&config.to, cut.began));
+    in_waves(CHANGES_AT_ONCE, marks.collect()).await?;
     let millis = elapsed();
     finish(engine, cut, millis).await.map(|()| millis)
 }
@@ -234,8 +238,8 @@ async fn confirm_source(engine: &Engine) -> Result<()> {
     let now = survey::survey(&engine.config.from, &engine.config.indices).await?.source_indices;
     let is_as_saved = |source_index: &SourceIndex| {
         engine.journal.state.pairs.get(&source_index.name).is_some_and(|saved| {
-            let end_of = |name| saved.shards.get(&name).map(|known| known.end);
-            saved.sources == source_index.identities()
+            let end_of = |name| saved.reached.shards.get(&name).map(|known| known.end);
+            saved.reached.sources == source_index.identities()
                 && source_index
                     .shards
                     .iter()

@@ -1,30 +1,35 @@
 //! A mirror's rounds: each surveys the source, readies the targets, and catches every pair up.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use es_pipe_client::cluster::expression;
-use es_pipe_core::{Error, ErrorKind, Remedy, Result};
+use es_pipe_core::{Error, ErrorKind, Result};
 use es_pipe_sources::IndexSource;
+use es_pipe_sources::changes::discard;
+use es_pipe_sources::changes::survey::{self, SourceIndex, Survey};
+use futures::future::join_all;
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use super::apply::Prepared;
+use super::apply::{self, Prepared};
 use super::config::MirrorConfig;
 use super::journal::Journal;
-use super::pair::{Pair, Round};
+use super::pair::{Pair, Round, Writes};
 use super::plan::{MirrorPlan, SourceChange};
 use super::safety::{self, Step};
 use super::state::State;
-use super::survey::{self, SourceIndex, Survey};
-use super::{apply, id_log};
+use super::together::{self, QUESTIONS_AT_ONCE, Saver, in_waves};
 
 /// Survey an index again before it is read if its statistics are older than this.
 const OLDEST_SURVEY: Duration = Duration::from_secs(5);
 
 /// The most targets of idle sources to check in one round, so that many do not slow the others down.
 const IDLE_TARGETS_PER_ROUND: usize = 20;
+
+/// Catching up is given up after this many rounds in a row that were no shorter than the shortest.
+const MOST_FRUITLESS_ROUNDS: u32 = 10;
 
 pub(super) struct Engine {
     pub(super) config: Arc<MirrorConfig>,
@@ -53,8 +58,34 @@ impl Engine {
 
     /// Goes on until the targets have every change from before the call.
     pub(super) async fn catch_up(&mut self, writes_are_blocked: bool) -> Result<()> {
-        while self.round(writes_are_blocked).await? == Round::Incomplete {}
-        Ok(())
+        let mut shortest = Duration::MAX;
+        let mut fruitless = 0;
+        while fruitless < MOST_FRUITLESS_ROUNDS {
+            let clock = Instant::now();
+            if Box::pin(self.round(writes_are_blocked)).await? == Round::Complete {
+                return Ok(());
+            }
+            fruitless = if clock.elapsed() < shortest { 0 } else { fruitless + 1 };
+            shortest = shortest.min(clock.elapsed());
+        }
+        Err(too_busy())
+    }
+
+    /// Compares what is not proved yet of each pair that `is_due`, and returns how many documents
+    /// that was.
+    pub(super) async fn prove(&mut self, writes: Writes, is_due: fn(&Pair) -> bool) -> Result<u64> {
+        let due = self.pairs.iter().filter(|(_, pair)| is_due(pair));
+        let mut compared = 0;
+        for group in together::groups(due.map(|(name, pair)| (name.clone(), pair.bytes_to_prove())))
+        {
+            let _gathering = self.config.gather(group.len());
+            let saver = Saver::new(&mut self.journal, group.len() > 1);
+            let pairs = members(&mut self.pairs, &group);
+            let proofs =
+                pairs.into_iter().map(|pair| Box::pin(pair.prove(&saver, writes))).collect();
+            compared += in_waves(group.len(), proofs).await?.iter().sum::<u64>();
+        }
+        Ok(compared)
     }
 
     /// Has the next round attend to targets that have changed while their sources stood still.
@@ -62,10 +93,9 @@ impl Engine {
         let mut idle: Vec<_> = self.pairs.values_mut().filter(|pair| pair.is_caught_up).collect();
         idle.sort_by_key(|pair| pair.target_checked_at);
         idle.truncate(IDLE_TARGETS_PER_ROUND);
-        for pair in idle {
-            pair.check_idle_target().await?;
-        }
-        Ok(())
+        let _gathering = self.config.gather(idle.len());
+        let checks = idle.into_iter().map(Pair::check_idle_target).collect();
+        in_waves(QUESTIONS_AT_ONCE, checks).await.map(drop)
     }
 
     /// While `writes_are_blocked`, anything that would take long is an error.
@@ -105,26 +135,38 @@ impl Engine {
 
         let mut round = Round::Complete;
         let mut rejected = None;
-        for name in self.prepare(source_indices, true).await? {
-            if let Some(pair) = self
-                .pairs
-                .get(&name)
-                .filter(|_| !writes_are_blocked && clock.elapsed() > OLDEST_SURVEY)
-            {
-                let source_index = survey::again(&self.config.from, &pair.source_index).await?;
-                self.prepare(vec![source_index], false).await?;
+        let names = Box::pin(self.prepare(source_indices, true)).await?;
+        let load = |name: String| self.pairs.get(&name).map(|pair| (name, pair.bytes_to_copy()));
+        for group in together::groups(names.into_iter().filter_map(load)) {
+            let _gathering = self.config.gather(group.len());
+            if !writes_are_blocked && clock.elapsed() > OLDEST_SURVEY {
+                let pairs = group.iter().filter_map(|name| self.pairs.get(name));
+                let surveys =
+                    pairs.map(|pair| survey::again(&self.config.from, &pair.source.index));
+                let source_indices = in_waves(group.len(), surveys.collect()).await?;
+                Box::pin(self.prepare(source_indices, false)).await?;
             }
-            let Some(pair) = self.pairs.get_mut(&name) else { continue };
-            match pair.catch_up(&mut self.journal, writes_are_blocked).await {
-                Ok(Round::Complete) => {}
-                Ok(Round::Incomplete) => round = Round::Incomplete,
-                // One index's bad documents need not hold the others up.
-                Err(error) if error.kind() == ErrorKind::Rejected && !writes_are_blocked => {
-                    rejected = Some(
-                        error.context(format!("{} lacks documents of {name}", pair.target.name)),
-                    );
+            let saver = Saver::new(&mut self.journal, group.len() > 1);
+            let mut pairs = members(&mut self.pairs, &group);
+            let work: Vec<_> = pairs
+                .iter_mut()
+                .map(|pair| Box::pin(pair.catch_up(&saver, writes_are_blocked)))
+                .collect();
+            let results = join_all(work).await;
+            for (pair, result) in pairs.iter().zip(results) {
+                match result {
+                    Ok(Round::Complete) => {}
+                    Ok(Round::Incomplete) => round = Round::Incomplete,
+                    // One index's bad documents need not hold the others up.
+                    Err(error) if error.kind() == ErrorKind::Rejected && !writes_are_blocked => {
+                        let lacks = format!(
+                            "{} lacks documents of {}",
+                            pair.target.name, pair.source.index.name
+                        );
+                        rejected = Some(error.context(lacks));
+                    }
+                    Err(error) => return Err(error),
                 }
-                Err(error) => return Err(error),
             }
         }
         if let Some(error) = rejected {
@@ -156,14 +198,11 @@ impl Engine {
         source_indices: Vec<SourceIndex>,
         with_aliases: bool,
     ) -> Result<Vec<String>> {
+        let _gathering = self.config.gather(source_indices.len());
         let with_change = |source_index: SourceIndex| {
-            let version =
-                Some(&source_index.definitions_version).filter(|version| !version.is_empty());
             let change = match self.pairs.get(&source_index.name) {
                 None => SourceChange::New,
-                Some(pair) if version.is_some() && pair.definitions_version.as_ref() == version => {
-                    SourceChange::DocumentsOnly
-                }
+                Some(pair) if pair.has_definitions_of(&source_index) => SourceChange::DocumentsOnly,
                 Some(_) => SourceChange::Redefined,
             };
             (source_index, change)
@@ -171,28 +210,40 @@ impl Engine {
         let source_indices = source_indices.into_iter().map(with_change).collect();
         let plan = MirrorPlan::make(&self.config, &self.journal.state, source_indices).await?;
         let moves = apply::apply(&self.config, plan, with_aliases).await?;
+        for Prepared { planned, .. } in moves.iter().filter(|it| it.planned.step != Step::Continue)
+        {
+            self.forget(&planned.source_index.name);
+        }
+        let is_new = |it: &&Prepared| !self.pairs.contains_key(&it.planned.source_index.name);
+        let new_pairs = moves.iter().filter(is_new).map(|Prepared { planned, target, .. }| {
+            let source_index = planned.source_index.clone();
+            let saved = self.journal.state.pairs.get(&source_index.name).cloned();
+            Pair::new(
+                Arc::clone(&self.config),
+                source_index,
+                target.clone(),
+                saved,
+                self.journal.ledger(),
+            )
+        });
+        let new_pairs = in_waves(QUESTIONS_AT_ONCE, new_pairs.collect()).await?;
+        let mut new_pairs: BTreeMap<_, _> =
+            new_pairs.into_iter().map(|pair| (pair.source.index.name.clone(), pair)).collect();
+
         let mut names = Vec::new();
         for Prepared { planned, target, strict, mut has_run_pipeline } in moves {
             let name = planned.source_index.name.clone();
-            let version = planned.source_index.definitions_version.clone();
-            if planned.step != Step::Continue {
-                self.forget(&name);
+            if let Some(pair) = new_pairs.remove(&name) {
+                // A round that did not end cannot tell whether the rollover came in its midst.
+                let saved = self.journal.state.pairs.get(&name);
+                has_run_pipeline |= target.can_roll_into_pipeline()
+                    && target.indices.len() > 1
+                    && saved.is_some_and(|saved| saved.target_writes.is_none());
+                self.pairs.insert(name.clone(), pair);
             }
-            let mut pair = match self.pairs.remove(&name) {
-                Some(mut pair) => {
-                    pair.target = target;
-                    pair.update_source(planned.source_index);
-                    pair
-                }
-                None => {
-                    let saved = self.journal.state.pairs.get(&name).cloned();
-                    // A round that did not end cannot tell whether the rollover came in its midst.
-                    has_run_pipeline |= target.can_roll_into_pipeline()
-                        && target.indices.len() > 1
-                        && saved.as_ref().is_some_and(|saved| saved.target_writes.is_none());
-                    Pair::new(Arc::clone(&self.config), planned.source_index, target, saved).await?
-                }
-            };
+            let Some(pair) = self.pairs.get_mut(&name) else { continue };
+            pair.target = target;
+            pair.update_source(planned.source_index);
             if strict.is_some() {
                 pair.strict = strict;
             }
@@ -201,13 +252,12 @@ impl Engine {
                     "{} may have run its final pipeline, as after a rollover, so it is compared in full",
                     pair.target.name
                 );
-                pair.start_anew(&self.journal);
+                pair.start_anew();
             }
             if with_aliases {
-                pair.definitions_version = Some(version);
+                pair.note_definitions();
             }
-            self.journal.state.pairs.insert(name.clone(), pair.saved.clone());
-            self.pairs.insert(name.clone(), pair);
+            self.journal.state.pairs.insert(name.clone(), pair.state());
             names.push(name);
         }
         Ok(names)
@@ -216,9 +266,23 @@ impl Engine {
     fn forget(&mut self, name: &str) {
         self.pairs.remove(name);
         if let Some(saved) = self.journal.state.pairs.remove(name) {
-            id_log::discard(&self.journal.id_log_folder(saved.id_log));
+            discard(&saved.reached.folder(&self.journal.ledger()));
         }
     }
+}
+
+/// The pairs with these names.
+fn members<'a>(pairs: &'a mut BTreeMap<String, Pair>, names: &[String]) -> Vec<&'a mut Pair> {
+    let names: BTreeSet<_> = names.iter().collect();
+    pairs.iter_mut().filter(|(name, _)| names.contains(name)).map(|(_, pair)| pair).collect()
+}
+
+pub(super) fn too_busy() -> Error {
+    Error::new(
+        ErrorKind::Input,
+        "the source takes writes faster than the mirror can follow; slow its writers down, or give \
+         the target more capacity",
+    )
 }
 
 /// Surveys the source, and checks that each index can have a target of its own.
@@ -242,14 +306,7 @@ async fn deleted_sources(
     let is_listed =
         |name: &&String| source_indices.binary_search_by(|each| each.name.cmp(name)).is_ok();
     for name in state.pairs.keys().filter(|name| !is_listed(name)) {
-        let found = survey::list(&config.from, name).await?;
-        if !found.source_indices.is_empty() || !found.left_out.is_empty() {
-            let indices = &config.indices;
-            let message = format!(
-                "{name} was mirrored so far, and is now closed or no longer in {indices}; undo that"
-            );
-            return Err(Error::new(ErrorKind::JobChanged, message).with_remedy(Remedy::StartOver));
-        }
+        survey::refuse_unless_deleted(&config.from, &config.indices, name).await?;
         deleted.push(name.clone());
     }
     Ok(deleted)
@@ -259,6 +316,7 @@ async fn deleted_sources(
 pub(super) async fn dry_run(config: &MirrorConfig, state: &State) -> Result<MirrorPlan> {
     let Survey { source_indices, left_out, .. } = look(config).await?;
     deleted_sources(config, state, &source_indices).await?;
+    let _gathering = config.gather(source_indices.len());
     let source_indices =
         source_indices.into_iter().map(|source_index| (source_index, SourceChange::New)).collect();
     let mut plan = MirrorPlan::make(config, state, source_indices).await?;
@@ -266,8 +324,11 @@ pub(super) async fn dry_run(config: &MirrorConfig, state: &State) -> Result<Mirr
         .notes
         .left_behind
         .extend(left_out.iter().map(|(index, why)| format!("{index}, as {why}")));
-    for planned in &mut plan.moves {
-        planned.documents = planned.source_index.scope(&config.from).count().await?;
+    let scopes: Vec<_> = plan.moves.iter().map(|it| it.source_index.scope(&config.from)).collect();
+    let counts =
+        in_waves(QUESTIONS_AT_ONCE, scopes.iter().map(|scope| scope.count()).collect()).await?;
+    for (planned, documents) in plan.moves.iter_mut().zip(counts) {
+        planned.documents = documents;
     }
     Ok(plan)
 }

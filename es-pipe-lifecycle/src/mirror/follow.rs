@@ -2,14 +2,12 @@
 
 use std::time::Duration;
 
-use es_pipe_core::{Error, ErrorKind, Result};
+use es_pipe_core::{Error, Result};
+use es_pipe_sources::changes::{ROUND_EVERY, is_outage};
 use tokio::time::{Instant, sleep_until};
 
 use super::engine::Engine;
 
-/// Each round refreshes the indices that changed. This is the stock refresh interval, so that costs
-/// the cluster little.
-const ROUND_EVERY: Duration = Duration::from_secs(1);
 /// The least rest after a round that had to compare both sides in full.
 const REST_AFTER_COMPARING: Duration = Duration::from_secs(10);
 /// An idle mirror saves this often too, so that its status shows that it is alive.
@@ -28,7 +26,7 @@ pub(super) async fn follow(engine: &mut Engine) -> Error {
             Err(error) => return error,
             Ok(()) => {}
         }
-        let next = match engine.pairs.values().any(|pair| pair.source_index.shards.is_empty()) {
+        let next = match engine.pairs.values().any(|pair| pair.source.index.shards.is_empty()) {
             true => Instant::now() + began.elapsed().max(REST_AFTER_COMPARING),
             false => began + ROUND_EVERY,
         };
@@ -44,15 +42,10 @@ pub(super) async fn follow(engine: &mut Engine) -> Error {
 
 async fn step(engine: &mut Engine, next_save: &mut Instant) -> Result<()> {
     engine.check_idle_targets().await?;
-    engine.round(false).await?;
+    Box::pin(engine.round(false)).await?;
     if Instant::now() >= *next_save {
         *next_save = Instant::now() + SAVE_EVERY;
         engine.journal.save().await?;
     }
     Ok(())
-}
-
-fn is_outage(error: &Error) -> bool {
-    use ErrorKind::{Connection, RetriesSpent, SnapshotLost};
-    error.kind().is_transient() || matches!(error.kind(), Connection | RetriesSpent | SnapshotLost)
 }

@@ -4,9 +4,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use es_pipe_core::{Checkpoint, Claim, Error, ErrorKind, JobKey, Remedy, Result, RetryPolicy};
+use es_pipe_sources::changes::discard;
 
 use super::config::MirrorConfig;
-use super::id_log;
+
 use super::report::Progress;
 use super::state::State;
 
@@ -48,7 +49,7 @@ impl Journal {
             _claim: claim,
         };
         if let Some(token) = dropped {
-            id_log::discard(&journal.folder_of(token));
+            discard(&journal.folder_of(token));
         }
         Ok(journal)
     }
@@ -57,13 +58,13 @@ impl Journal {
         self.id_logs.join(format!("es-pipe-ledger-{token:016x}"))
     }
 
-    /// Where the id logs of one pair are.
-    pub(super) fn id_log_folder(&self, pair_token: u64) -> PathBuf {
-        self.folder_of(self.state.token).join(format!("{pair_token:016x}"))
+    /// Where the pairs' id logs are.
+    pub(super) fn ledger(&self) -> PathBuf {
+        self.folder_of(self.state.token)
     }
 
     pub(super) fn discard_id_logs(&self) {
-        id_log::discard(&self.folder_of(self.state.token));
+        discard(&self.ledger());
     }
 
     /// Tells the watchers the present lag.

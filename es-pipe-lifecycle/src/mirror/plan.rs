@@ -4,13 +4,15 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use es_pipe_client::cluster::expression;
-use es_pipe_core::{Error, Result};
+use es_pipe_core::Result;
+use es_pipe_sources::changes::{SourceIndex, survey};
 
 use super::config::MirrorConfig;
 use super::safety::{self, Consent, Step};
 use super::state::State;
-use super::survey::SourceIndex;
+
 use super::target::Target;
+use super::together::{QUESTIONS_AT_ONCE, in_waves};
 use crate::definitions::{
     Carry, DefinitionPlan, FINAL_PIPELINE, IndexDefinition, SourceDefinitions, TargetCluster,
     Wanted,
@@ -32,6 +34,8 @@ pub(super) struct Move {
     pub(super) name: String,
     pub(super) target: Option<Target>,
     pub(super) step: Step,
+    /// An earlier round has given the target the source's present mappings.
+    pub(super) has_mappings: bool,
 
     /// Counted only for a dry run.
     pub(super) documents: u64,
@@ -57,10 +61,15 @@ impl MirrorPlan {
         let mut plan = Self::default();
         let mut wanted = Vec::new();
         let mut to_describe = Vec::new();
-        for (source_index, change) in source_indices {
+        let names =
+            source_indices.iter().map(|(source_index, _)| config.target_of(&source_index.name));
+        let names = names.collect::<Result<Vec<_>>>()?;
+        let looks = names.iter().map(|name| Target::look(&config.to, name)).collect();
+        let targets = in_waves(QUESTIONS_AT_ONCE, looks).await?;
+        for ((source_index, change), (name, target)) in
+            source_indices.into_iter().zip(names.into_iter().zip(targets))
+        {
             let is_new = change == SourceChange::New;
-            let name = config.target_of(&source_index.name)?;
-            let target = Target::look(&config.to, &name).await?;
             let saved = state.pairs.get(&source_index.name);
             let mut failed_cut_over = None;
             if let Some(marked) = target.as_ref().filter(|target| target.cut_over().is_some())
@@ -85,7 +94,11 @@ impl MirrorPlan {
                     wanted.push(Wanted { name: name.clone(), sources, exists: is_ours });
                 }
             }
-            plan.moves.push(Move { source_index, name, target, step, documents: 0 });
+            let has_mappings = step == Step::Continue
+                && saved.is_some_and(|it| {
+                    it.definitions.as_ref() == Some(&source_index.definitions_version)
+                });
+            plan.moves.push(Move { source_index, name, target, step, has_mappings, documents: 0 });
         }
         if to_describe.is_empty() {
             return Ok(plan);
@@ -93,11 +106,8 @@ impl MirrorPlan {
         let mut source =
             SourceDefinitions::fetch(&config.from, expression::lists(&to_describe)).await?;
         for (index, definition) in &source.indices {
-            refuse_partial_alias(
-                config,
-                definition.data_stream.as_ref().unwrap_or(index),
-                definition,
-            )?;
+            let name = definition.data_stream.as_ref().unwrap_or(index);
+            survey::refuse_partial_alias(&config.indices, name, &definition.aliases)?;
         }
         let creates = wanted.iter().any(|target| !target.exists);
         if creates {
@@ -139,30 +149,11 @@ impl MirrorPlan {
     }
 }
 
-/// A mirror takes whole indices, which is more than such an alias shows.
-fn refuse_partial_alias(
-    config: &MirrorConfig,
-    index: &str,
-    definition: &IndexDefinition,
-) -> Result<()> {
-    let is_partial = |alias: &serde_json::Value| {
-        !alias["filter"].is_null() || !alias["search_routing"].is_null()
-    };
-    let mut named =
-        definition.aliases.iter().filter(|(name, _)| expression::covers(&config.indices, name));
-    match named.find(|(_, alias)| is_partial(alias)) {
-        Some((alias, _)) if !expression::covers(&config.indices, index) => Err(Error::usage(
-            format!("the alias {alias} shows only a part of {index}; mirror {index} itself"),
-        )),
-        _ => Ok(()),
-    }
-}
-
 impl fmt::Display for MirrorPlan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut comes_along: Vec<_> =
             self.definitions.dependencies.iter().map(ToString::to_string).collect();
-        for Move { source_index, name, step, documents, target } in &self.moves {
+        for Move { source_index, name, step, documents, target, .. } in &self.moves {
             let verb = match step {
                 Step::Create => "Create",
                 Step::TakeOver => "Take over",

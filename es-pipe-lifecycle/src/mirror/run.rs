@@ -47,9 +47,7 @@ async fn catch_up(engine: &mut Engine, verifies: bool) -> Result<MirrorReport> {
     cut_over::recover(engine).await?;
     engine.catch_up(false).await?;
     if verifies {
-        for pair in engine.pairs.values_mut() {
-            pair.prove(&mut engine.journal, Writes::Allowed).await?;
-        }
+        engine.prove(Writes::Allowed, |_| true).await?;
     }
     engine.journal.finish().await?;
     Ok(engine.config.progress.update(|_| {}))

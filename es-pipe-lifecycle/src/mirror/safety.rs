@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use es_pipe_client::cluster::expression;
 use es_pipe_core::{Error, ErrorKind, Remedy, Result};
+use es_pipe_sources::changes::{Held, Reached, SourceIndex};
 use jiff::Timestamp;
 
 use super::state::PairState;
-use super::survey::SourceIndex;
+
 use super::target::Target;
 
 /// What is to be done about a target before documents move.
@@ -53,12 +54,12 @@ pub(super) fn step(
         let remedy = if consent.start_over { Remedy::Set("take_over") } else { Remedy::StartOver };
         return Err(Error::new(ErrorKind::Output, message).with_remedy(remedy));
     }
-    saved.map_or(Ok(()), |saved| check_history(source_index, saved))?;
+    saved.map_or(Ok(()), |saved| saved.reached.check_history(source_index))?;
     match mark.filter(|mark| mark.source == *source_name) {
-        Some(mark) if consent.start_over || shares_an_index(source_index, &mark.sources) => {
+        Some(mark) if consent.start_over || source_index.is_among(&mark.sources) => {
             Ok(Step::Continue)
         }
-        Some(_) => Err(replaced(source_name)),
+        Some(_) => Err(Reached::replaced(source_name)),
         None if consent.take_over => Ok(Step::TakeOver),
         None => {
             let whose = mark.map(|mark| format!(" but one of {}", mark.source)).unwrap_or_default();
@@ -91,43 +92,9 @@ pub(super) fn check_names<'a>(
     Ok(())
 }
 
-/// Refuses a source that is not the one whose changes were followed so far.
-pub(super) fn check_history(source_index: &SourceIndex, saved: &PairState) -> Result<()> {
-    let was_rewound = source_index.shards.iter().any(|shard| {
-        let known = saved.shards.get(&shard.name());
-        known.is_some_and(|known| !shard.position.continues(&known.position()))
-    });
-    match was_rewound || !shares_an_index(source_index, &saved.sources) {
-        true => Err(replaced(&source_index.name)),
-        false => Ok(()),
-    }
-}
-
-fn shares_an_index(source_index: &SourceIndex, earlier: &[String]) -> bool {
-    source_index.identities().iter().any(|identity| earlier.contains(identity))
-}
-
-/// Why reading on from the saved sequence numbers may miss a change, if it may.
-pub(super) fn reason_to_compare(
-    source_index: &SourceIndex,
-    saved: &PairState,
-) -> Option<&'static str> {
-    let positions: BTreeMap<_, _> =
-        source_index.shards.iter().map(|shard| (shard.name(), &shard.position)).collect();
-    saved.shards.iter().find_map(|(name, known)| match positions.get(name) {
-        None => Some("one of the source's indices is gone"),
-        // A failover undoes the writes that only the old primary had, and leaves no trace of them.
-        Some(now) if now.has_failed_over_since(&known.position()) => {
-            Some("a shard of the source has failed over or restarted")
-        }
-        Some(_) => None,
-    })
-}
-
-/// Whether a target's count fits what the id logs say: it holds the documents that are `settled`,
-/// and perhaps some of the `unsettled`.
-pub(super) fn count_fits(count: u64, settled: u64, unsettled: u64) -> bool {
-    (settled..=settled + unsettled).contains(&count)
+/// Whether a target's count fits what the id logs say.
+pub(super) fn count_fits(count: u64, held: Held) -> bool {
+    (held.settled..=held.settled + held.unsettled).contains(&count)
 }
 
 /// Refuses a target that is no longer the one that a run has readied, or no longer that run's.
@@ -150,14 +117,6 @@ pub(super) fn check_fence(readied: &Target, now: Option<Target>) -> Result<Targe
 pub(super) fn emptied(source: &str, target: &str) -> Error {
     let message = format!(
         "{source} is empty and {target} is not, so {target} is left alone in case that is an accident"
-    );
-    Error::new(ErrorKind::JobChanged, message).with_remedy(Remedy::StartOver)
-}
-
-fn replaced(source: &str) -> Error {
-    let message = format!(
-        "{source} is not the index that was mirrored so far: it was recreated or restored. Its \
-         target is left alone, as it may hold what {source} has lost"
     );
     Error::new(ErrorKind::JobChanged, message).with_remedy(Remedy::StartOver)
 }

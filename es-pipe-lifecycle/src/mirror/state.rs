@@ -5,8 +5,8 @@
 
 use std::collections::BTreeMap;
 
-use es_pipe_client::cluster::shards::{Shard, ShardPosition};
 use es_pipe_core::{Checkpoint, Error, ErrorKind, JobKey, Remedy, Result};
+use es_pipe_sources::changes::{Reached, ShardState};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -34,35 +34,21 @@ pub(super) struct State {
 }
 
 /// One source and its target.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct PairState {
-    /// The identities of the source's indices.
-    pub(super) sources: Vec<String>,
+    /// How much of the source is in the target.
+    #[serde(flatten)]
+    pub(super) reached: Reached,
     /// The identity of the target.
     pub(super) target: String,
     /// The target's count of writes when the last round ended, to notice other writers. It is
     /// `None` while a round writes.
     pub(super) target_writes: Option<u64>,
-    /// Random. It names the folder of the shards' id logs, and changes when they are begun anew.
-    #[serde(rename = "ledger")]
-    pub(super) id_log: u64,
     /// The target may hold documents that the id logs lack.
     pub(super) is_comparing: bool,
-    pub(super) shards: BTreeMap<String, ShardState>,
-}
-
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(super) struct ShardState {
-    /// The shard's history uuid.
-    pub(super) history: String,
-    /// Its primary term.
-    pub(super) term: u64,
-    /// Every document with a lower sequence number is in the target.
-    pub(super) next: u64,
-    /// The sequence number of the source's next write, at the last survey.
-    pub(super) end: u64,
-    /// How far the id log's two lists had come.
-    pub(super) listed: [u64; 2],
+    /// The version of the source's definitions that the target has, if the source tells it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) definitions: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -78,28 +64,6 @@ pub(super) struct CutOver {
     pub(super) millis: Option<u64>,
 }
 
-impl ShardState {
-    /// The state of a shard of which nothing has been read.
-    pub(super) fn unread(shard: &Shard) -> Self {
-        Self {
-            history: shard.position.history_uuid.clone().unwrap_or_default(),
-            term: shard.position.primary_term.unwrap_or_default(),
-            end: shard.end(),
-            ..Self::default()
-        }
-    }
-
-    /// The last write that has reached the target.
-    pub(super) fn position(&self) -> ShardPosition {
-        ShardPosition {
-            index_uuid: None,
-            history_uuid: Some(self.history.clone()),
-            primary_term: Some(self.term),
-            seq_no: self.next.cast_signed().saturating_sub(1),
-        }
-    }
-}
-
 impl State {
     pub(super) fn new(input: String, output: String, transforms: u64) -> Self {
         let token = fastrand::u64(..);
@@ -107,12 +71,12 @@ impl State {
     }
 
     fn shards(&self) -> impl Iterator<Item = &ShardState> {
-        self.pairs.values().flat_map(|pair| pair.shards.values())
+        self.pairs.values().flat_map(|pair| pair.reached.shards.values())
     }
 
     pub(super) fn lag(&self) -> Lag {
-        let is_known =
-            !self.pairs.is_empty() && self.pairs.values().all(|pair| !pair.shards.is_empty());
+        let is_known = !self.pairs.is_empty()
+            && self.pairs.values().all(|pair| !pair.reached.shards.is_empty());
         let behind = self.shards().map(|shard| shard.end.saturating_sub(shard.next)).sum();
         Lag { documents: is_known.then_some(behind), as_of: self.as_of }
     }

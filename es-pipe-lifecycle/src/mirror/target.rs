@@ -6,11 +6,12 @@ use es_pipe_client::Flavor;
 use es_pipe_client::cluster::search::Scope;
 use es_pipe_client::cluster::{Cluster, IndexSettings};
 use es_pipe_core::{Error, ErrorKind, Result};
+use es_pipe_sources::changes::survey;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{safety, survey};
+use super::safety;
 use crate::definitions::FINAL_PIPELINE;
 
 /// The mark's place in the mappings' `_meta`.
@@ -73,23 +74,42 @@ pub(super) struct Target {
     meta: Value,
 }
 
+/// What the cluster says of an index.
+#[derive(Clone, Deserialize)]
+struct Found {
+    settings: IndexSettings,
+    #[serde(default)]
+    aliases: Map<String, Value>,
+    #[serde(default)]
+    mappings: Value,
+    data_stream: Option<String>,
+}
+
+/// The indices behind `name`, or `None` if there is no such name.
+async fn find(cluster: &Cluster, name: &str) -> Result<Option<BTreeMap<String, Found>>> {
+    let request = |names: &str| {
+        let wanted = "*.settings,*.aliases,*.data_stream,*.mappings._meta";
+        cluster.get([names]).query("flat_settings", true).query("filter_path", wanted)
+    };
+    let of_all = |list: String| async move {
+        let request = request(&list).query("ignore_unavailable", true);
+        let mut by_name = BTreeMap::<String, BTreeMap<String, Found>>::new();
+        for (index, found) in cluster.found::<BTreeMap<String, Found>>(request).await.ok()?? {
+            let name = found.data_stream.as_ref().unwrap_or(&index).clone();
+            by_name.entry(name).or_default().insert(index, found);
+        }
+        Some(by_name.into_iter().collect())
+    };
+    match cluster.together_by_name(name, of_all).await {
+        None => cluster.found(request(name)).await,
+        found => Ok(found),
+    }
+}
+
 impl Target {
     /// What `name` is on the cluster, if it is anything.
     pub(super) async fn look(cluster: &Cluster, name: &str) -> Result<Option<Self>> {
-        #[derive(Deserialize)]
-        struct Found {
-            settings: IndexSettings,
-            #[serde(default)]
-            aliases: Map<String, Value>,
-            #[serde(default)]
-            mappings: Value,
-            data_stream: Option<String>,
-        }
-        let wanted = "*.settings,*.aliases,*.data_stream,*.mappings._meta";
-        let request = cluster.get([name]).query("flat_settings", true).query("filter_path", wanted);
-        let Some(found) = cluster.found::<BTreeMap<String, Found>>(request).await? else {
-            return Ok(None);
-        };
+        let Some(found) = find(cluster, name).await? else { return Ok(None) };
         let mut target = Self { name: name.into(), ..Self::default() };
         for (index, found) in found {
             target.is_stream = found.data_stream.as_deref() == Some(name);
@@ -151,7 +171,7 @@ impl Target {
         let attempt = || async {
             // A stream may have rolled over since we looked.
             let now = if self.is_stream { Self::look(cluster, &self.name).await? } else { None };
-            let statistics = cluster.shard_statistics_once(&self.name).await?;
+            let statistics = cluster.shared_shard_statistics_once(&self.name).await?;
             let mut writes = 0;
             for (index, settings) in &now.as_ref().unwrap_or(self).indices {
                 writes +=

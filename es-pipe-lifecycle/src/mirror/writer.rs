@@ -1,20 +1,24 @@
 //! The sink of a mirror: it compares with the target, writes to it, or both.
 
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use es_pipe_client::cluster::search::{Hit, IDS_AT_ONCE, Key, Scope};
 use es_pipe_core::{
-    Action, Error, ErrorKind, Order, Outcome, Record, Resend, Result, Sink, SinkContext, SinkInfo,
+    Error, ErrorKind, Order, Outcome, Record, Resend, Result, Sink, SinkContext, SinkInfo,
     async_trait,
 };
 use es_pipe_sinks::{BulkSink, IfUnchanged, OnConflict};
+use serde_json::json;
 
 use super::config::MirrorConfig;
 use super::report::Progress;
 use super::target::Target;
+use super::{joint_write, safety};
 use crate::compare::{
     Difference, DifferenceFile, DifferenceKind, Differences, DocumentName, Lookup, difference_from,
 };
+use crate::replace::check_shrink;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Mode {
@@ -24,7 +28,7 @@ pub(super) enum Mode {
     Mend,
     /// Only notes those.
     Check,
-    /// Deletes each record's document from the index that the record names.
+    /// Takes deletes, and removes those of their documents that the target holds.
     Remove,
 }
 
@@ -39,7 +43,6 @@ pub(super) struct Sent {
 impl Sent {
     /// What a request of this many `operations` came to.
     fn of(operations: u64, result: &Result<Vec<Outcome>>) -> Self {
-        use ErrorKind::{BadRecord, Throttled, TooLarge, Unavailable};
         let mut sent = Self::default();
         match result {
             Ok(outcomes) => {
@@ -54,8 +57,7 @@ impl Sent {
                     }
                 }
             }
-            Err(error)
-                if matches!(error.kind(), BadRecord | Throttled | TooLarge | Unavailable) => {}
+            Err(error) if joint_write::stored_nothing(error) => {}
             Err(_) => sent.in_doubt = operations,
         }
         sent
@@ -65,7 +67,10 @@ impl Sent {
 #[derive(Debug, Default)]
 pub(super) struct Findings {
     pub(super) sent: Sent,
+    pub(super) deleted: u64,
     pub(super) has_unshown_deletes: bool,
+    /// A joint request has not stored all that it had for this target, whose writes now go alone.
+    writes_alone: bool,
     /// What [`Mode::Check`] has found.
     pub(super) differences: Option<Differences>,
 }
@@ -77,6 +82,26 @@ pub(super) struct SharedFindings(Arc<Mutex<Findings>>);
 impl SharedFindings {
     pub(super) fn get(&self) -> MutexGuard<'_, Findings> {
         crate::lock(&self.0)
+    }
+}
+
+/// What keeps deletes from emptying a target whose source has lost much by accident.
+pub(super) struct LossGuard {
+    pub(super) source: Scope,
+    /// The target's count, from which its loss is measured.
+    pub(super) peak_count: u64,
+    pub(super) may_be_empty: bool,
+    pub(super) max_shrink: Option<f64>,
+}
+
+impl LossGuard {
+    async fn check(&self, target: &str) -> Result<()> {
+        let left = self.source.count().await?;
+        check_shrink(target, self.peak_count, left, self.max_shrink)?;
+        if left == 0 && !self.may_be_empty && self.max_shrink != Some(1.0) {
+            return Err(safety::emptied(&self.source.index, target));
+        }
+        Ok(())
     }
 }
 
@@ -98,7 +123,9 @@ pub(super) struct Writer {
     documents: BulkSink,
     /// Overwrites in the backing index of a data stream that each record names.
     overwrites: BulkSink,
-    deletes: BulkSink,
+    /// Takes deletes, and the writes that go together with those to other targets.
+    any_index: BulkSink,
+    guard: LossGuard,
     /// Each record has the key that it was read with attached.
     guards_keys: bool,
     findings: SharedFindings,
@@ -111,6 +138,7 @@ impl Writer {
         config: &MirrorConfig,
         target: &Target,
         mode: Mode,
+        guard: LossGuard,
         findings: SharedFindings,
     ) -> Result<Self> {
         let bulk = |name: &str| {
@@ -130,7 +158,8 @@ impl Writer {
             lookup: None,
             documents,
             overwrites: bulk("{_index}")?.with_on_conflict(OnConflict::Skip),
-            deletes: bulk("{_index}")?.with_action(Action::Delete),
+            any_index: bulk("{_index}")?,
+            guard,
             guards_keys: mode != Mode::Remove && config.transform.is_some(),
             findings,
             differences: config.differences.clone(),
@@ -146,12 +175,52 @@ impl Writer {
         // In doubt from here on, as this future may be dropped.
         let operations = records.len() as u64;
         self.findings.get().sent.in_doubt += operations;
-        let result = sink.write(records).await;
+        let to = &self.scope.cluster;
+        let mut joint = None;
+        if !self.target.is_stream && !self.findings.get().writes_alone {
+            joint = joint_write::write(to, &self.any_index, &self.target.name, records).await;
+        }
+        let is_joint = joint.is_some();
+        let mut result = match joint {
+            Some(result) => result,
+            None => sink.write(records).await,
+        };
         let Sent { applied, in_doubt } = Sent::of(operations, &result);
         let mut findings = self.findings.get();
         findings.sent.applied += applied;
         findings.sent.in_doubt = (findings.sent.in_doubt + in_doubt).saturating_sub(operations);
+        if is_joint && applied < operations {
+            // Alone, a fault of the whole index is told from that of a document.
+            findings.writes_alone = true;
+            for outcome in result.iter_mut().flatten() {
+                if let Outcome::Rejected(why) = outcome {
+                    *outcome = Outcome::retry(&*why);
+                }
+            }
+        }
         result
+    }
+
+    async fn remove(&self, deletes: &[Record]) -> Result<Vec<Outcome>> {
+        // A delete goes by id within a shard, so it could hit the same id under another routing.
+        let keys: Vec<_> = deletes.iter().map(Key::of).collect();
+        let mut held = self.scope.find(&keys, &json!({ "_source": false })).await?;
+        let places: HashMap<_, _> = keys.iter().zip(0..).collect();
+        held.retain(|hit| places.contains_key(&hit.key));
+        let mut outcomes = vec![Outcome::Stored; deletes.len()];
+        if held.is_empty() {
+            return Ok(outcomes);
+        }
+        self.guard.check(&self.target.name).await?;
+        self.findings.get().has_unshown_deletes = true;
+        let records: Vec<_> = held.iter().map(|hit| delete_of(&hit.key, &hit.index)).collect();
+        let sent = self.send(&self.any_index, &records).await?;
+        self.findings.get().deleted += stored(&sent);
+        self.progress.update(|report| report.deleted += stored(&sent));
+        for (hit, outcome) in held.iter().zip(sent).filter(|(_, outcome)| !is_stored(outcome)) {
+            outcomes[places[&hit.key]] = outcome;
+        }
+        Ok(outcomes)
     }
 
     async fn store(&self, sink: &BulkSink, records: &[Record]) -> Result<Vec<Outcome>> {
@@ -213,10 +282,10 @@ impl Writer {
         for (nth, Differing { copies, .. }) in held.iter().enumerate() {
             for copy in copies[1..].iter().filter(|_| is_stored(&outcomes[nth])) {
                 owners.push(nth);
-                deletes.push(deletion(copy)?);
+                deletes.push(delete_of(&copy.key, &copy.index));
             }
         }
-        for (nth, outcome) in owners.into_iter().zip(self.send(&self.deletes, &deletes).await?) {
+        for (nth, outcome) in owners.into_iter().zip(self.send(&self.any_index, &deletes).await?) {
             if !is_stored(&outcome) {
                 outcomes[nth] = outcome;
             }
@@ -262,12 +331,11 @@ fn over(record: &Record, copy: &Hit) -> Result<Record> {
     Ok(record)
 }
 
-/// The record that deletes a document that was found in the target.
-pub(super) fn deletion(hit: &Hit) -> Result<Record> {
-    let mut record = Record::parse("{}")?.with_id(&hit.key.id);
-    record.set_routing(hit.key.routing.clone());
-    record.set_index(Some(hit.index.clone()));
-    Ok(record)
+pub(super) fn delete_of(key: &Key, index: &str) -> Record {
+    let mut record = Record::delete(&key.id);
+    record.set_routing(key.routing.clone());
+    record.set_index(Some(index.into()));
+    record
 }
 
 pub(super) fn changes_keys() -> Error {
@@ -283,7 +351,10 @@ impl Sink for Writer {
         let name = format!("{}/{}", self.scope.cluster.client, self.target.name);
         let info = SinkInfo::new(name).with_resend(Resend::Safe);
         match self.mode {
-            Mode::Write | Mode::Remove => info.with_order(Order::PerKey),
+            Mode::Write => info.with_order(Order::PerKey),
+            Mode::Remove => {
+                info.with_order(Order::Any).with_deletes(true).with_max_records(IDS_AT_ONCE)
+            }
             Mode::Mend | Mode::Check => {
                 info.with_order(Order::PerKeyDistinct).with_max_records(IDS_AT_ONCE)
             }
@@ -295,6 +366,10 @@ impl Sink for Writer {
             let lookup = Lookup::new(self.scope.clone()).await?;
             self.lookup = Some(if self.target.is_stream { lookup.with_seq_nos() } else { lookup });
         }
+        // Opening asks which names are data streams, which hundreds of plain indices need not.
+        if self.scope.cluster.is_gathering() && !self.target.is_stream {
+            return Ok(());
+        }
         if matches!(self.mode, Mode::Write | Mode::Mend) {
             self.documents.open(context).await?;
         }
@@ -303,14 +378,14 @@ impl Sink for Writer {
             self.overwrites.open(context).await?;
         }
         if mends_stream || self.mode == Mode::Remove {
-            self.deletes.open(context).await?;
+            self.any_index.open(context).await?;
         }
         Ok(())
     }
 
     fn prepare(&self, record: &mut Record) -> Option<Outcome> {
         match self.mode {
-            Mode::Remove => self.deletes.prepare(record),
+            Mode::Remove => self.any_index.prepare(record),
             _ => self.documents.prepare(record),
         }
     }
@@ -323,9 +398,7 @@ impl Sink for Writer {
             return Err(changes_keys());
         }
         if self.mode == Mode::Remove {
-            let outcomes = self.send(&self.deletes, records).await?;
-            self.progress.update(|report| report.deleted += stored(&outcomes));
-            return Ok(outcomes);
+            return self.remove(records).await;
         }
         match &self.lookup {
             Some(lookup) => self.compare(lookup, records).await,

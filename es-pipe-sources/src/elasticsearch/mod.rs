@@ -33,7 +33,7 @@ mod share;
 mod snapshot;
 mod sort;
 mod source;
-mod stream;
+pub(crate) mod stream;
 mod survey;
 mod unread;
 mod warnings;

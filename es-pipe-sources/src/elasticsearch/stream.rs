@@ -39,7 +39,7 @@ impl IndexSource {
             let items = items.flat_map(|batch: Batch| stream::iter(batch).map(Ok));
             items.chain(stream::once(ending).filter_map(std::future::ready))
         });
-        started.flatten().boxed().map(|item| typed(item?))
+        started.flatten().boxed().map(|item| with_id(item?))
     }
 
     async fn send_batches(mut self, batches: mpsc::Sender<Batch>) -> Result<()> {
@@ -60,16 +60,16 @@ impl IndexSource {
     }
 }
 
-fn typed<T: DeserializeOwned>(item: Result<Record, Rejection>) -> Result<(String, T)> {
+fn with_id<T: DeserializeOwned>(item: Result<Record, Rejection>) -> Result<(String, T)> {
     let record = item.map_err(|rejection| Error::new(ErrorKind::Rejected, rejection.reason()))?;
-    let id = record.id().unwrap_or_default().to_owned();
-    match serde_json::from_slice(record.json()) {
-        Ok(value) => Ok((id, value)),
-        Err(cause) => {
-            let index = record.index().unwrap_or_default();
-            let name = std::any::type_name::<T>();
-            let message = format!("{id:?} in {index} is not a {name}");
-            Err(Error::new(ErrorKind::Rejected, message).with_source(cause))
-        }
-    }
+    Ok((record.id().unwrap_or_default().into(), typed(&record)?))
+}
+
+pub(crate) fn typed<T: DeserializeOwned>(record: &Record) -> Result<T> {
+    serde_json::from_slice(record.json()).map_err(|cause| {
+        let id = record.id().unwrap_or_default();
+        let index = record.index().unwrap_or_default();
+        let message = format!("{id:?} in {index} is not a {}", std::any::type_name::<T>());
+        Error::new(ErrorKind::Rejected, message).with_source(cause)
+    })
 }

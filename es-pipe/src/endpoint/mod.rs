@@ -13,6 +13,7 @@ mod sql;
 pub use backup::BackupOptions;
 pub(crate) use backup::{BackupInput, points as backup_points};
 pub use file::{FileInput, FileOutputOptions};
+pub(crate) use index::changes::Ledger;
 pub use index::{IndexOutput, IndexOutputOptions};
 
 use crate::address::Endpoint;

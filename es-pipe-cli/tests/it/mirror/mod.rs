@@ -3,8 +3,10 @@
 mod catch_up;
 mod cluster;
 mod cut_over;
+mod feed;
 mod fence;
 mod follow;
+mod many;
 mod model;
 mod safety;
 mod streams;

@@ -3,6 +3,7 @@
 //! A [`SearchBuilder`] makes each request, [`Page`] reads each reply, and a [`PageSizer`] says how
 //! many hits to ask for. A [`Scope`] joins these for counts and for lookups by id.
 
+mod joint;
 mod page_sizer;
 mod reply;
 mod request;

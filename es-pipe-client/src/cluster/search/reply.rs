@@ -157,7 +157,7 @@ impl Page {
 
     /// The sources are cut out first and checked later, one by one. That is quicker, and a server
     /// echoes comments and bad UTF-8 that it once accepted, which would spoil the whole reply.
-    fn parse(body: &Bytes) -> serde_json::Result<Self> {
+    pub(super) fn parse(body: &Bytes) -> serde_json::Result<Self> {
         let (text, sources) = cut_out_sources(body);
         let text = Bytes::from(text);
         let outline: Outline<'_> = serde_json::from_slice(&text)?;

@@ -45,6 +45,18 @@ impl SearchBuilder {
         if self.has_search_pipelines { without_pipeline(request) } else { request }
     }
 
+    /// The two lines of one search in an `_msearch`, which takes no such parameters in its URL.
+    pub fn msearch_lines(&self, mut header: Value, mut body: Value) -> String {
+        if self.has_frozen_indices {
+            header["ignore_throttled"] = false.into();
+        }
+        if self.has_search_pipelines {
+            // One that is spelled out, here with no processor, takes the place of the default.
+            body["search_pipeline"] = json!({});
+        }
+        format!("{header}\n{body}\n")
+    }
+
     fn unfiltered(&self, request: Request) -> Request {
         self.past_search_pipeline(request).query("allow_partial_search_results", false)
     }

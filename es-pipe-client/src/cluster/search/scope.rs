@@ -44,24 +44,37 @@ impl Scope {
         Self { cluster: cluster.clone(), index: index.into(), preference: None, window: MAX_PAGE }
     }
 
-    async fn request(&self, mut body: Value, size: usize) -> Result<Request> {
-        body["size"] = size.into();
-        body["track_total_hits"] = true.into();
+    async fn request(&self, body: &Value) -> Result<Request> {
         let searches = self.cluster.searches(&self.index).await?;
         let request = searches.search(&self.index, self.preference.as_deref());
-        Ok(request.query("request_cache", false).json(&body))
+        Ok(request.query("request_cache", false).json(body))
     }
 
     /// The first `size` matches. A reply of more than `max_bytes` is an error of kind `TooLarge`.
     pub async fn hits(&self, body: Value, size: usize, max_bytes: usize) -> Result<Answer> {
-        self.send(self.request(body, size).await?.max_reply_bytes(max_bytes), size).await
+        self.ask(body, size, |request| request.max_reply_bytes(max_bytes)).await
     }
 
     async fn search(&self, body: Value, size: usize) -> Result<Answer> {
-        self.send(self.request(body, size).await?, size).await
+        self.ask(body, size, |request| request).await
     }
 
-    async fn send(&self, request: Request, size: usize) -> Result<Answer> {
+    /// `alone` changes the request, unless the search goes together with others.
+    async fn ask(
+        &self,
+        body: Value,
+        size: usize,
+        alone: impl FnOnce(Request) -> Request,
+    ) -> Result<Answer> {
+        let body = sized(body, size);
+        let page = match self.search_together(&body).await {
+            Some(page) => page,
+            None => self.send(alone(self.request(&body).await?)).await?,
+        };
+        self.answer(page, size)
+    }
+
+    async fn send(&self, request: Request) -> Result<Page> {
         let attempt = || async {
             let reply = request.send().await?;
             if reply.status() == 404 && reply.is_error("index_not_found_exception") {
@@ -69,7 +82,10 @@ impl Scope {
             }
             Page::read(reply).await?.complete()
         };
-        let page = self.cluster.with_retries(attempt).await?;
+        self.cluster.with_retries(attempt).await
+    }
+
+    fn answer(&self, page: Page, size: usize) -> Result<Answer> {
         let found = page.hits.len() as u64;
         match page.total {
             _ if page.shards.total == 0 => Err(self.unusable("looked at no shard")),
@@ -99,11 +115,18 @@ impl Scope {
     /// and a time-series index may drop them.
     pub async fn has_seq_nos(&self) -> Result<bool> {
         let without = json!({ "query": { "bool": { "must_not": seq_no_range(0, None) } } });
-        let request = self.request(without, 0).await?;
-        if self.cluster.send(request.clone()).await?.status() == 400 {
-            return Ok(false);
-        }
-        Ok(self.send(request, 0).await?.total == 0)
+        let without = sized(without, 0);
+        let page = match self.search_together(&without).await {
+            Some(page) => page,
+            None => {
+                let request = self.request(&without).await?;
+                if self.cluster.send(request.clone()).await?.status() == 400 {
+                    return Ok(false);
+                }
+                self.send(request).await?
+            }
+        };
+        Ok(self.answer(page, 0)?.total == 0)
     }
 
     /// How many documents have a sequence number in each of `ranges`, which ascend.
@@ -117,8 +140,7 @@ impl Scope {
         let by_range = json!({ "field": "_seq_no", "ranges": Value::from_iter(bounds) });
         body["aggs"] = json!({ "ranges": { "range": by_range } });
         let wanted = "timed_out,_shards,hits.total,aggregations.ranges.buckets.doc_count";
-        let request = self.request(body, 0).await?.query("filter_path", wanted);
-        let answer = self.send(request, 0).await?;
+        let answer = self.ask(body, 0, |request| request.query("filter_path", wanted)).await?;
         let buckets = answer.aggregations["ranges"]["buckets"].as_array().into_iter().flatten();
         let counts: Vec<_> = buckets.filter_map(|bucket| bucket["doc_count"].as_u64()).collect();
         if counts.len() != ranges.len() {
@@ -164,6 +186,12 @@ impl Scope {
     pub async fn whole_source(&self) -> Result<Value> {
         self.cluster.whole_source(&self.index).await
     }
+}
+
+fn sized(mut body: Value, size: usize) -> Value {
+    body["size"] = size.into();
+    body["track_total_hits"] = true.into();
+    body
 }
 
 /// The query for the sequence numbers from `start` up to, but without, `end`.

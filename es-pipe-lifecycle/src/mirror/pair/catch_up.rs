@@ -2,13 +2,12 @@
 
 use es_pipe_core::{Error, ErrorKind, Remedy, Result};
 use es_pipe_sources::IndexSource;
+use es_pipe_sources::changes::survey;
 
 use super::Pair;
-use crate::mirror::changes::Lane;
-use crate::mirror::id_log::IdLog;
-use crate::mirror::journal::Journal;
+use crate::mirror::safety;
+use crate::mirror::together::Saver;
 use crate::mirror::writer::{Mode, Sent};
-use crate::mirror::{safety, survey};
 
 const MOST_FAILED_COMPARISONS: u32 = 2;
 const OTHER_WRITER: &str = "something else has written to the target";
@@ -33,31 +32,35 @@ impl Pair {
     /// While `writes_are_blocked`, anything that calls for a full comparison is an error.
     pub(in crate::mirror) async fn catch_up(
         &mut self,
-        journal: &mut Journal,
+        saver: &Saver<'_>,
         writes_are_blocked: bool,
     ) -> Result<Round> {
         let writes = self.target.writes(&self.config.to).await?;
         if self.config.keep_versions
-            && (self.source_index.shards.is_empty() || self.target.is_stream)
+            && (self.source.index.shards.is_empty() || self.target.is_stream)
         {
             let message = "versions can be kept only with the source's sequence numbers, and not in a data stream";
             return Err(Error::usage(message).with_remedy(Remedy::Unset("keep_versions")));
-        } else if self.source_index.shards.is_empty() {
-            self.start_anew(journal);
-        } else if let Some(reason) = self.reason_to_compare(journal, writes).await? {
-            self.schedule_comparison(reason, journal, writes_are_blocked).await?;
+        } else if self.source.index.shards.is_empty() {
+            self.start_anew();
+        } else if let Some(reason) = self.reason_to_compare(writes).await? {
+            self.schedule_comparison(reason, saver, writes_are_blocked).await?;
+        } else if self.has_nothing_to_do(writes).await? {
+            self.target.release_speed(&self.config.to).await?;
+            self.is_caught_up = true;
+            return Ok(Round::Complete);
         }
-        self.open_id_logs(journal).await?;
+        self.source.open_id_logs().await?;
         self.count_sides().await?;
         // After a kill from here on, the next run cannot tell our writes from another's.
         self.saved.target_writes = None;
-        self.save(journal).await?;
+        self.save(saver).await?;
         self.findings.get().sent = Sent::default();
 
-        let id_log = self.saved.id_log;
-        let round = self.copy_and_check(journal, writes, writes_are_blocked).await;
-        if round.is_err() && !writes_are_blocked && self.saved.id_log == id_log {
-            self.note_own_writes(journal, writes).await;
+        let id_log = self.source.reached().id_log;
+        let round = Box::pin(self.copy_and_check(saver, writes, writes_are_blocked)).await;
+        if round.is_err() && !writes_are_blocked && self.source.reached().id_log == id_log {
+            self.note_own_writes(saver, writes).await;
         }
         round
     }
@@ -65,14 +68,14 @@ impl Pair {
     /// `writes` is how many the target had taken before.
     async fn copy_and_check(
         &mut self,
-        journal: &mut Journal,
+        saver: &Saver<'_>,
         writes: Option<u64>,
         writes_are_blocked: bool,
     ) -> Result<Round> {
         let was_comparing = self.saved.is_comparing;
-        let (round, reason) = match self.source_index.shards.is_empty() {
-            true => (Round::Complete, self.compare_in_full(journal).await?),
-            false => self.copy_changes(journal).await?,
+        let (round, reason) = match self.source.index.shards.is_empty() {
+            true => (Round::Complete, Box::pin(self.compare_in_full(saver)).await?),
+            false => Box::pin(self.copy_changes(saver)).await?,
         };
         let target_now = self.target.look_again(&self.config.to).await?;
         let writes_now = self.target.writes(&self.config.to).await?;
@@ -83,57 +86,51 @@ impl Pair {
             false => other_writes(taken, sent).or(reason),
         };
         // A failover or a restore meanwhile makes all of it unreliable, whatever else was found.
-        let now = survey::again(&self.config.from, &self.source_index).await?;
-        safety::check_history(&now, &self.saved)?;
-        if let Some(reason) = safety::reason_to_compare(&now, &self.saved) {
+        let now = survey::again(&self.config.from, &self.source.index).await?;
+        self.source.reached().check_history(&now)?;
+        if let Some(reason) = self.source.reached().reason_to_read_again(&now) {
             self.update_source(now);
             return self
-                .schedule_comparison(reason, journal, writes_are_blocked)
+                .schedule_comparison(reason, saver, writes_are_blocked)
                 .await
                 .map(|()| Round::Incomplete);
         }
         if let Some(reason) = reason {
             self.failed_comparisons += u32::from(was_comparing && reason != UNCLEAR_WRITES);
             return self
-                .schedule_comparison(reason, journal, writes_are_blocked)
+                .schedule_comparison(reason, saver, writes_are_blocked)
                 .await
                 .map(|()| Round::Incomplete);
         }
         self.saved.target_writes = writes_now;
         self.failed_comparisons = 0;
         self.may_be_empty = false;
-        self.save(journal).await?;
+        self.save(saver).await?;
         Ok(round)
     }
 
-    async fn reason_to_compare(
-        &mut self,
-        journal: &Journal,
-        writes: Option<u64>,
-    ) -> Result<ReasonToCompare> {
+    /// Whether neither side has had a write since a round that came to its end.
+    async fn has_nothing_to_do(&mut self, writes: Option<u64>) -> Result<bool> {
+        let is_still = writes.is_some() && writes == self.saved.target_writes;
+        if !is_still || self.saved.is_comparing || self.source.reached().behind() > 0 {
+            return Ok(false);
+        }
+        let Some(listed) = self.source.lists_every_document().await? else { return Ok(false) };
+        self.target_count = self.target.scope(&self.config.to).count().await?;
+        self.peak_count = self.peak_count.max(self.target_count);
+        Ok(self.target_count == listed)
+    }
+
+    async fn reason_to_compare(&mut self, writes: Option<u64>) -> Result<ReasonToCompare> {
         if self.saved.target != self.target.identity() {
             return Ok(Some("the target was made anew"));
         }
         if writes.zip(self.saved.target_writes).is_some_and(|(now, before)| now != before) {
             return Ok(Some(OTHER_WRITER));
         }
-        let is_whole = self.open_id_logs(journal).await?;
-        let reason = safety::reason_to_compare(&self.source_index, &self.saved);
+        let is_whole = self.source.open_id_logs().await?;
+        let reason = self.source.reached().reason_to_read_again(&self.source.index);
         Ok(reason.or((!is_whole).then_some("the ledger is missing or incomplete")))
-    }
-
-    /// Whether each id log that was not open has come as far as the last save says.
-    async fn open_id_logs(&mut self, journal: &Journal) -> Result<bool> {
-        let mut is_whole = true;
-        for (name, known) in &self.saved.shards {
-            if !self.id_logs.contains_key(name) {
-                let id_log = IdLog::open(journal.id_log_folder(self.saved.id_log), name).await?;
-                is_whole &=
-                    id_log.sync().await?.iter().zip(known.listed).all(|(&now, then)| now >= then);
-                self.id_logs.insert(name.clone(), id_log);
-            }
-        }
-        Ok(is_whole)
     }
 
     /// Makes the next round a full comparison. Fails if writes are blocked, or if the last full
@@ -141,12 +138,12 @@ impl Pair {
     async fn schedule_comparison(
         &mut self,
         reason: &str,
-        journal: &mut Journal,
+        saver: &Saver<'_>,
         writes_are_blocked: bool,
     ) -> Result<()> {
-        self.start_anew(journal);
-        self.save(journal).await?;
-        let source = &self.source_index.name;
+        self.start_anew();
+        self.save(saver).await?;
+        let source = &self.source.index.name;
         let target = &self.target.name;
         let cause = if self.failed_comparisons >= MOST_FAILED_COMPARISONS {
             if let Some(repeated) = self.repeated_key().await? {
@@ -184,26 +181,14 @@ impl Pair {
         copied
     }
 
-    async fn copy_changes(&mut self, journal: &mut Journal) -> Result<(Round, ReasonToCompare)> {
+    async fn copy_changes(&mut self, saver: &Saver<'_>) -> Result<(Round, ReasonToCompare)> {
         let mode = self.mode();
         self.saved.is_comparing = mode == Mode::Mend;
 
-        let mut lanes = Vec::new();
-        self.deliveries.clear();
-        for shard in self.source_index.shards.clone() {
-            let name = shard.name();
-            let next = self.next_of(&shard);
-            if next < shard.end() {
-                let scope = self.source_index.scope_of(&shard, &self.config.from);
-                let lane =
-                    Lane::new(scope, next..shard.durable_end(), self.id_logs.get(&name).cloned());
-                self.deliveries.insert(name, lane.delivery());
-                lanes.push(lane);
-            }
-        }
-        let copied = match lanes.is_empty() {
+        let writes = self.source.writes();
+        let copied = match writes.is_done() {
             true => Ok(()),
-            false => self.deliver(journal, self.changes(lanes), mode).await.map(drop),
+            false => self.deliver(saver, writes, mode).await.map(drop),
         };
         self.after_copying(copied).await?;
 
@@ -211,46 +196,32 @@ impl Pair {
             self.sweep().await?;
             self.saved.is_comparing = false;
         }
-        if self.apply_deletes().await?.is_err() {
+        if !Box::pin(self.apply_deletes()).await? {
             return Ok((
                 Round::Incomplete,
                 Some("the source holds documents that the ledger lacks"),
             ));
         }
-        let mut settled = 0;
-        let mut unsettled = 0;
-        for id_log in self.id_logs.values() {
-            let live = id_log.with(|lists| {
-                lists.copied.compact()?;
-                lists.unsettled.compact()?;
-                Ok((lists.copied.live(), lists.unsettled.live()))
-            });
-            let live = live.await?;
-            settled += live.0;
-            unsettled += live.1;
-        }
-        let count = self.target.scope(&self.config.to).count().await?;
-        self.target_count = count;
-        let is_cut_short = self.deliveries.values().any(|delivery| delivery.is_cut_short());
-        self.is_caught_up =
-            unsettled == 0 && self.saved.shards.values().all(|known| known.next >= known.end);
-        let round = if is_cut_short { Round::Incomplete } else { Round::Complete };
-        Ok((round, (!safety::count_fits(count, settled, unsettled)).then_some(WRONG_COUNT)))
+        let held = self.source.settle().await?;
+        self.target_count = self.target.scope(&self.config.to).count().await?;
+        self.is_caught_up = held.unsettled == 0 && self.source.reached().behind() == 0;
+        let round = if self.source.was_cut_short() { Round::Incomplete } else { Round::Complete };
+        Ok((round, (!safety::count_fits(self.target_count, held)).then_some(WRONG_COUNT)))
     }
 
     pub(super) fn snapshot(&self) -> Result<IndexSource> {
-        IndexSource::builder(self.config.from.client.clone(), &self.source_index.name).build()
+        IndexSource::builder(self.config.from.client.clone(), &self.source.index.name).build()
     }
 
-    async fn compare_in_full(&mut self, journal: &mut Journal) -> Result<ReasonToCompare> {
+    async fn compare_in_full(&mut self, saver: &Saver<'_>) -> Result<ReasonToCompare> {
         let mode = self.mode();
-        let copied = self.deliver(journal, self.snapshot()?, mode).await;
+        let copied = self.deliver(saver, self.snapshot()?, mode).await;
         let read = self.after_copying(copied).await?.read();
         let swept = if mode == Mode::Mend { self.sweep().await? } else { 0 };
         // The sweep may have removed documents that were deleted from the source during the copy.
         let count = self.target.scope(&self.config.to).count().await?;
         let is_short = count + swept < read
-            || (count < read && self.source_index.scope(&self.config.from).count().await? == read);
+            || (count < read && self.source.index.scope(&self.config.from).count().await? == read);
         Ok(is_short.then_some(WRONG_COUNT))
     }
 }

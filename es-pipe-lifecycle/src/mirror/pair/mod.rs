@@ -7,43 +7,34 @@ mod target_keys;
 mod watch;
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use es_pipe_client::cluster::search::Key;
 use es_pipe_client::cluster::shards::Shard;
 use es_pipe_core::{Pipeline, Report, Result, Source};
-use serde_json::Value;
+use es_pipe_sources::changes::{SourceIndex, Tracker};
 use tokio::time::Instant;
 
 pub(super) use self::catch_up::Round;
 pub(super) use self::proof::Writes;
-use super::changes::{Changes, Delivery, Lane};
 use super::config::MirrorConfig;
-use super::id_log::{self, IdLog};
-use super::journal::Journal;
-use super::state::{PairState, ShardState};
-use super::survey::SourceIndex;
+use super::state::PairState;
 use super::target::Target;
-use super::writer::{self, Mode, SharedFindings, Writer};
+use super::together::Saver;
+use super::writer::{self, LossGuard, Mode, SharedFindings, Writer};
 use crate::definitions::strict::{StrictSink, StrictTarget};
 
 const SAVE_EVERY: Duration = Duration::from_secs(1);
 
 pub(super) struct Pair {
     config: Arc<MirrorConfig>,
-    pub(super) source_index: SourceIndex,
+    pub(super) source: Tracker,
     pub(super) target: Target,
-    pub(super) saved: PairState,
-    /// The version of the source's definitions that the target has.
-    pub(super) definitions_version: Option<String>,
+    /// Its `reached` is unused, as the tracker has that.
+    saved: PairState,
     pub(super) strict: Option<StrictTarget>,
-    pub(super) can_refresh: bool,
-    has_seq_nos: bool,
-    whole_source: Value,
-    /// By the name of the shard.
-    id_logs: BTreeMap<String, IdLog>,
-    deliveries: BTreeMap<String, Arc<Delivery>>,
     /// For each shard, the sequence number below which every document was read back from the target.
     proven: BTreeMap<String, u64>,
     findings: SharedFindings,
@@ -68,36 +59,31 @@ impl Pair {
         source_index: SourceIndex,
         target: Target,
         saved: Option<PairState>,
+        ledger: PathBuf,
     ) -> Result<Self> {
-        let scope = source_index.scope(&config.from);
-        let name = &source_index.name;
-        let can_refresh = config.from.refresh_if_allowed(name).await?;
-        let has_seq_nos = can_refresh && scope.has_seq_nos().await?;
-        if !can_refresh {
+        let reached = saved.as_ref().map(|saved| saved.reached.clone());
+        let mut source = Tracker::new(&config.from, source_index, reached, ledger).await?;
+        source.with_versions = config.keep_versions;
+        let name = &source.index.name;
+        if !source.can_refresh {
             config.warn_once(format!(
                 "this login may not refresh {name}, so each round compares both sides in full, and \
                  sees only what a search shows"
             ));
-        } else if !has_seq_nos {
+        } else if !source.has_seq_nos {
             config.warn_once(format!(
                 "{name} has documents without a sequence number, so each round compares both sides in full"
             ));
         }
         let fresh =
-            || PairState { is_comparing: true, id_log: fastrand::u64(..), ..Default::default() };
-        let mut pair = Self {
-            whole_source: scope.whole_source().await?,
-            saved: saved.unwrap_or_else(|| PairState { target: target.identity(), ..fresh() }),
+            || PairState { target: target.identity(), is_comparing: true, ..Default::default() };
+        Ok(Self {
+            saved: saved.unwrap_or_else(fresh),
             may_be_empty: config.start_over,
             config,
-            source_index: SourceIndex::default(),
+            source,
             target,
-            definitions_version: None,
             strict: None,
-            can_refresh,
-            has_seq_nos,
-            id_logs: BTreeMap::new(),
-            deliveries: BTreeMap::new(),
             proven: BTreeMap::new(),
             findings: SharedFindings::default(),
             is_caught_up: false,
@@ -105,79 +91,76 @@ impl Pair {
             target_count: 0,
             peak_count: 0,
             failed_comparisons: 0,
-        };
-        pair.update_source(source_index);
-        Ok(pair)
+        })
     }
 
     /// Takes a newer survey of the source. The caller has checked that it was not restored.
-    pub(super) fn update_source(&mut self, mut source_index: SourceIndex) {
-        if !self.has_seq_nos {
-            source_index.shards.clear();
-        }
-        self.saved.sources = source_index.identities();
-        for shard in &source_index.shards {
-            let known =
-                self.saved.shards.entry(shard.name()).or_insert_with(|| ShardState::unread(shard));
-            known.end = shard.end();
-        }
-        self.source_index = source_index;
+    pub(super) fn update_source(&mut self, source_index: SourceIndex) {
+        self.source.update(source_index);
         self.is_caught_up = false;
+    }
+
+    /// Whether the target has the definitions that a survey shows.
+    pub(super) fn has_definitions_of(&self, source_index: &SourceIndex) -> bool {
+        self.saved.definitions.as_ref() == Some(&source_index.definitions_version)
+    }
+
+    /// Notes that the target has taken those of the last survey.
+    pub(super) fn note_definitions(&mut self) {
+        let version = &self.source.index.definitions_version;
+        self.saved.definitions = (!version.is_empty()).then(|| version.clone());
     }
 
     /// Whether a survey shows nothing for this pair to do.
     pub(super) fn is_caught_up_with(&self, source_index: &SourceIndex) -> bool {
         self.is_caught_up
-            && source_index.is_unchanged_since(&self.source_index)
-            && self.definitions_version.as_ref() == Some(&source_index.definitions_version)
+            && source_index.is_unchanged_since(&self.source.index)
+            && self.has_definitions_of(source_index)
+    }
+
+    /// About how many bytes the next round has to read, if that is known.
+    pub(super) fn bytes_to_copy(&self) -> Option<u64> {
+        self.bytes_from(|shard| self.source.next_of(shard))
+    }
+
+    fn bytes_from(&self, start: impl Fn(&Shard) -> u64) -> Option<u64> {
+        // A shard's size is that of compressed documents, and leaves the newest out.
+        let bytes = |shard: &Shard| {
+            let each = (4 * shard.bytes / shard.end().max(1)).max(1024);
+            shard.end().saturating_sub(start(shard)) * each
+        };
+        let shards = &self.source.index.shards;
+        (!shards.is_empty()).then(|| shards.iter().map(bytes).sum())
     }
 
     /// Forgets what was read, so that the next round compares everything.
-    pub(super) fn start_anew(&mut self, journal: &Journal) {
-        id_log::discard(&journal.id_log_folder(self.saved.id_log));
-        self.saved = PairState {
-            sources: self.source_index.identities(),
-            target: self.target.identity(),
-            target_writes: None,
-            id_log: fastrand::u64(..),
-            is_comparing: true,
-            shards: self
-                .source_index
-                .shards
-                .iter()
-                .map(|shard| (shard.name(), ShardState::unread(shard)))
-                .collect(),
-        };
-        self.id_logs.clear();
-        self.deliveries.clear();
+    pub(super) fn start_anew(&mut self) {
+        self.source.discard();
+        self.source.start_anew();
+        self.saved.target = self.target.identity();
+        self.saved.target_writes = None;
+        self.saved.is_comparing = true;
         self.proven.clear();
         self.is_caught_up = false;
     }
 
-    /// The sequence number below which a shard's documents have all arrived.
-    fn next_of(&self, shard: &Shard) -> u64 {
-        self.saved.shards.get(&shard.name()).map_or(0, |known| known.next)
+    pub(super) fn state(&self) -> PairState {
+        PairState { reached: self.source.reached().clone(), ..self.saved.clone() }
     }
 
-    /// The id logs are made durable first, so that they cover whatever the save says has arrived.
-    async fn save(&mut self, journal: &mut Journal) -> Result<()> {
-        for (name, known) in &mut self.saved.shards {
-            known.next = self.deliveries.get(name).map_or(known.next, |delivery| delivery.next());
-            if let Some(id_log) = self.id_logs.get(name) {
-                known.listed = id_log.sync().await?;
-            }
-        }
-        journal.state.pairs.insert(self.source_index.name.clone(), self.saved.clone());
-        journal.save().await
-    }
-
-    fn changes(&self, lanes: Vec<Lane>) -> Changes {
-        let name = format!("{}/{}", self.config.from.client, self.source_index.name);
-        Changes::new(name, lanes, self.whole_source.clone(), self.config.keep_versions)
+    async fn save(&mut self, saver: &Saver<'_>) -> Result<()> {
+        self.source.sync().await?;
+        saver.save(&self.source.index.name, self.state()).await
     }
 
     fn pipeline(&self, source: impl Source + 'static, mode: Mode) -> Result<Pipeline> {
-        let writer = Writer::new(&self.config, &self.target, mode, self.findings.clone())?;
+        let guard = LossGuard {
+            source: self.source.index.scope(&self.config.from),
+            peak_count: self.peak_count,
+            may_be_empty: self.may_be_empty,
+            max_shrink: self.config.max_shrink,
+        };
+        let writer = Writer::new(&self.config, &self.target, mode, guard, self.findings.clone())?;
         let strict = self.strict.clone().filter(|_| matches!(mode, Mode::Write | Mode::Mend));
         let writer = StrictSink::new(writer, self.config.to.unstoppable(), strict);
         let mut pipeline = (self.config.configure)(Pipeline::new(source, writer));
@@ -193,7 +176,7 @@ impl Pair {
     /// Runs `source` into the target, and saves as it goes.
     async fn deliver(
         &mut self,
-        journal: &mut Journal,
+        saver: &Saver<'_>,
         source: impl Source + 'static,
         mode: Mode,
     ) -> Result<Report> {
@@ -205,14 +188,14 @@ impl Pair {
         };
         let saves = async {
             while tokio::time::timeout(SAVE_EVERY, &mut ended).await.is_err() {
-                self.save(journal).await?;
+                self.save(saver).await?;
             }
-            self.save(journal).await
+            self.save(saver).await
         };
-        let report = tokio::try_join!(run, saves)?.0?;
+        let report = tokio::try_join!(Box::pin(run), Box::pin(saves))?.0?;
         if report.filtered() + report.counts().emitted() > 0 {
-            self.start_anew(journal);
-            self.save(journal).await?;
+            self.start_anew();
+            self.save(saver).await?;
             return Err(writer::changes_keys());
         }
         Ok(report)

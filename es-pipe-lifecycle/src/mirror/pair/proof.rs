@@ -3,11 +3,12 @@
 //! A document that was found the same stays so until its source is written again, which gives it a
 //! higher number. So each number is checked once, and a write block leaves only the last few.
 
+use es_pipe_client::cluster::shards::Shard;
 use es_pipe_core::{Error, ErrorKind, Result};
 
 use super::Pair;
-use crate::mirror::changes::Lane;
-use crate::mirror::journal::Journal;
+
+use crate::mirror::together::Saver;
 use crate::mirror::writer::Mode;
 
 /// Whether the source can change while it is compared.
@@ -18,37 +19,40 @@ pub(in crate::mirror) enum Writes {
 }
 
 impl Pair {
+    /// About how many bytes the next proof has to read, if that is known.
+    pub(in crate::mirror) fn bytes_to_prove(&self) -> Option<u64> {
+        self.bytes_from(|shard: &Shard| self.proven.get(&shard.name()).copied().unwrap_or(0))
+    }
+
     /// Compares what is not proved yet, after a round. It returns how many documents that was.
     pub(in crate::mirror) async fn prove(
         &mut self,
-        journal: &mut Journal,
+        saver: &Saver<'_>,
         writes: Writes,
     ) -> Result<u64> {
         let mut ends = self.proven.clone();
-        let mut lanes = Vec::new();
-        for shard in &self.source_index.shards {
-            let end = if writes == Writes::Blocked { shard.end() } else { self.next_of(shard) };
-            let start = ends.insert(shard.name(), end).unwrap_or(0);
-            let scope = self.source_index.scope_of(shard, &self.config.from);
-            lanes.extend((start < end).then(|| Lane::new(scope, start..end, None)));
-        }
-        let read = match (self.source_index.shards.is_empty(), lanes.is_empty()) {
-            (true, _) => self.deliver(journal, self.snapshot()?, Mode::Check).await?.read(),
+        let unproven = self.source.documents_in(|shard| {
+            let end =
+                if writes == Writes::Blocked { shard.end() } else { self.source.next_of(shard) };
+            ends.insert(shard.name(), end).unwrap_or(0)..end
+        });
+        let read = match (self.source.index.shards.is_empty(), unproven.is_done()) {
+            (true, _) => self.deliver(saver, self.snapshot()?, Mode::Check).await?.read(),
             (false, true) => 0,
-            (false, false) => self.deliver(journal, self.changes(lanes), Mode::Check).await?.read(),
+            (false, false) => self.deliver(saver, unproven, Mode::Check).await?.read(),
         };
-        let Some(flaw) = self.flaw(writes).await? else {
+        let Some(flaw) = Box::pin(self.flaw(writes)).await? else {
             self.proven = ends;
             return Ok(read);
         };
-        self.start_anew(journal);
-        self.save(journal).await?;
+        self.start_anew();
+        self.save(saver).await?;
         if let Some(file) = &self.config.differences {
             file.finish(0)?;
         }
         let message = format!(
             "{} is not equal to {}; run again, which compares both in full{flaw}",
-            self.target.name, self.source_index.name
+            self.target.name, self.source.index.name
         );
         Err(Error::new(ErrorKind::Output, message))
     }
@@ -70,7 +74,7 @@ impl Pair {
         // The target holds all that the source does, so with equal counts it holds nothing else.
         let from = &self.config.from;
         let to = &self.config.to;
-        let source = self.source_index.scope(from);
+        let source = self.source.index.scope(from);
         let target = self.target.scope(to);
         let (ours, theirs, taken) =
             tokio::try_join!(source.count(), target.count(), self.target.writes(to))?;

@@ -4,18 +4,23 @@ use std::collections::HashMap;
 
 use es_pipe_client::cluster::Cluster;
 use es_pipe_client::cluster::search::Key;
-use es_pipe_core::{Record, Result, Source, SourceContext};
+use es_pipe_core::{Error, Record, Result, Source, SourceContext};
 use es_pipe_sources::IndexSource;
 use serde_json::json;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::Pair;
 use crate::compare::{Difference, DifferenceKind, Differences, DocumentName};
+
+/// Pairs work side by side, and a cluster keeps only so many snapshots open.
+static SNAPSHOTS: Semaphore = Semaphore::const_new(8);
 
 /// The keys of a snapshot of the target, in batches. It must be closed.
 pub(super) struct TargetKeys {
     cluster: Cluster,
     documents: IndexSource,
     is_open: bool,
+    _turn: SemaphorePermit<'static>,
 }
 
 impl TargetKeys {
@@ -34,18 +39,19 @@ impl TargetKeys {
 }
 
 impl Pair {
-    pub(super) fn target_keys(&self) -> Result<TargetKeys> {
+    pub(super) async fn target_keys(&self) -> Result<TargetKeys> {
+        let _turn = SNAPSHOTS.acquire().await.map_err(Error::other)?;
         let cluster = self.config.to.clone();
         let documents = IndexSource::builder(cluster.client.clone(), &self.target.name).build()?;
-        Ok(TargetKeys { cluster, documents, is_open: false })
+        Ok(TargetKeys { cluster, documents, is_open: false, _turn })
     }
 
     /// Adds each document that only the target holds.
     pub(super) async fn add_strays(&self, differences: &mut Differences) -> Result<()> {
-        let mut target_keys = self.target_keys()?;
+        let mut target_keys = self.target_keys().await?;
         let added = async {
             while let Some(keys) = target_keys.next().await? {
-                for Key { id, routing } in self.not_in_source(keys, None).await? {
+                for Key { id, routing } in self.source.lacking(keys, None).await? {
                     let mut record = Record::parse("{}")?.with_id(&id);
                     record.set_routing(routing);
                     let name = DocumentName::of(&record, Some(&self.target.name));
@@ -61,11 +67,11 @@ impl Pair {
 
     /// Words for a key that is in two backing indices of the source, if one is.
     pub(super) async fn repeated_key(&self) -> Result<Option<String>> {
-        if self.source_index.indices.len() < 2 {
+        if self.source.index.indices.len() < 2 {
             return Ok(None);
         }
-        let source = self.source_index.scope(&self.config.from);
-        let mut target_keys = self.target_keys()?;
+        let source = self.source.index.scope(&self.config.from);
+        let mut target_keys = self.target_keys().await?;
         let found = async {
             while let Some(keys) = target_keys.next().await? {
                 let mut homes = HashMap::new();

@@ -4,9 +4,9 @@ use es_pipe_core::Result;
 use tokio::time::Instant;
 
 use super::Pair;
-use crate::mirror::journal::Journal;
 use crate::mirror::safety;
 use crate::mirror::target::Target;
+use crate::mirror::together::Saver;
 use crate::replace::check_shrink;
 
 impl Pair {
@@ -27,13 +27,13 @@ impl Pair {
 
     /// After a round that failed, notes how many writes the target should have had, if that is
     /// known. The next round then notices any other.
-    pub(super) async fn note_own_writes(&mut self, journal: &mut Journal, before: Option<u64>) {
+    pub(super) async fn note_own_writes(&mut self, saver: &Saver<'_>, before: Option<u64>) {
         let sent = self.findings.get().sent;
         if sent.in_doubt > 0 || self.target.can_roll_into_pipeline() {
             return;
         }
         self.saved.target_writes = before.map(|before| before + sent.applied);
-        if let Err(error) = self.save(journal).await {
+        if let Err(error) = self.save(saver).await {
             tracing::warn!("{error:#}");
         }
     }
@@ -42,19 +42,13 @@ impl Pair {
     pub(super) async fn count_sides(&mut self) -> Result<()> {
         let from = &self.config.from;
         let to = &self.config.to;
-        // This refresh comes after the survey, so that searches show every write that it counted.
-        if self.can_refresh {
-            from.refresh(&self.source_index.name).await?;
-        }
+        self.source.refresh().await?;
         if self.saved.is_comparing || self.target.is_stream {
             to.refresh(&self.target.name).await?;
         }
         self.target_count = self.target.scope(to).count().await?;
         self.peak_count = self.peak_count.max(self.target_count);
-        self.check_loss(self.source_index.scope(from).count().await?)
-    }
-
-    pub(super) fn check_loss(&self, source_count: u64) -> Result<()> {
+        let source_count = self.source.index.scope(from).count().await?;
         check_shrink(&self.target.name, self.peak_count, source_count, self.config.max_shrink)
     }
 }

@@ -1,5 +1,6 @@
 //! Indices of Elasticsearch and OpenSearch, at any [`Target`].
 
+pub(crate) mod changes;
 mod collisions;
 mod options;
 mod output;
@@ -141,7 +142,8 @@ impl Endpoint for Indices {
         if let Some(time_field) = options.time_field() {
             builder = builder.time_field(time_field);
         }
-        Ok(Some(Box::new(options.take()(builder).build()?)))
+        let source = options.take()(builder).build()?;
+        changes::input(source, options).map(Some)
     }
 
     async fn output(

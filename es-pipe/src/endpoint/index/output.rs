@@ -12,8 +12,9 @@ use es_pipe_lifecycle::copy::{CopyOptions, CopyTargets, FieldChanges, refuse_ove
 use es_pipe_lifecycle::definitions::table::TableTargets;
 use es_pipe_lifecycle::definitions::{Carry, Origin};
 use es_pipe_sinks::{BulkSink, IndexName};
-use es_pipe_sources::IndexSource;
+
 use es_pipe_sources::table::Table;
+use es_pipe_sources::{IndexChanges, IndexSource};
 
 use super::IndexOutputOptions;
 use super::collisions::for_input;
@@ -107,10 +108,13 @@ impl IndexOutput {
 
 /// Where the definitions of `input` are, if it has any.
 pub(crate) fn origin_of(input: &dyn Input, retry: &RetryPolicy) -> Option<Origin> {
-    match (input as &dyn Any).downcast_ref::<IndexSource>() {
-        Some(source) => Some(Origin::Indices {
-            cluster: Cluster::new(source.client().clone(), retry.clone()),
-            expression: source.indices().into(),
+    let any = input as &dyn Any;
+    let whole = any.downcast_ref().map(|it: &IndexSource| (it.client(), it.indices()));
+    let changes = any.downcast_ref().map(|it: &IndexChanges| (it.client(), it.indices()));
+    match whole.or(changes) {
+        Some((client, indices)) => Some(Origin::Indices {
+            cluster: Cluster::new(client.clone(), retry.clone()),
+            expression: indices.into(),
         }),
         None => BackupInput::of(input)
             .filter(|backup| backup.has_definitions())

@@ -2,14 +2,14 @@
 
 use std::fs;
 use std::process::Command;
-use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use es_pipe_benches::SEED;
-use es_pipe_testkit::{TestIndex, log_lines};
+use es_pipe_testkit::log_lines;
 use serde_json::{Value, json};
 
 use super::OURS;
+use super::live_writer::{FOLLOWING, Writer, longest_waits};
 use crate::bench::Bench;
 use crate::meter::{self, Sample};
 use crate::relay::Relay;
@@ -18,11 +18,6 @@ use crate::report::{Target, thousands};
 const RACED_LOGS: usize = 200_000;
 const LOGS: usize = 1_000_000;
 const LIMIT_MIB: f64 = 128.0;
-const FOLLOWING: Duration = Duration::from_secs(40);
-/// A probe that began later than this before the end might be cut off.
-const LONGEST_PROBE: Duration = Duration::from_secs(15);
-/// 1,000 writes a second.
-const WRITES: (usize, Duration) = (100, Duration::from_millis(100));
 const REPORT: &str = "mirror-report.json";
 
 pub(super) fn live_index(bench: &Bench) -> Result<()> {
@@ -69,8 +64,7 @@ fn whole_move(bench: &Bench, documents: usize) -> Result<()> {
     let relay = Relay::start(runtime, server.url())?;
     runtime.block_on(from.create(json!({})));
     runtime.block_on(from.load_with_ids(log_lines(SEED).take(documents).enumerate()));
-    let mut writer =
-        Writer { index: &from, ids: documents, random: fastrand::Rng::with_seed(SEED) };
+    let mut writer = Writer::new(&from, documents);
 
     let [input, output] = [&from, &to].map(|index| format!("{}/{}", relay.url(), index.name()));
     let checkpoint = format!("{}.json", to.name());
@@ -96,8 +90,13 @@ fn whole_move(bench: &Bench, documents: usize) -> Result<()> {
 
     let mut follow = mirror(&["--follow"])?;
     let following = std::thread::spawn(move || meter::measure_for(FOLLOWING, &mut follow));
+    let search = format!("{}/_count?q=_id:probe", to.name());
+    let has_probe = async || server.ok("GET", &search, None).await["count"] == 1;
     let (_, [writes, deletes]) = runtime.block_on(async {
-        tokio::try_join!(writer.write_until(|| following.is_finished()), longest_waits(&from, &to))
+        tokio::try_join!(
+            writer.write_until(|| following.is_finished()),
+            longest_waits(&from, has_probe)
+        )
     })?;
     record("following", following.join().map_err(|_| anyhow!("the meter failed"))??);
     for (what, wait, limit) in [("write", writes, 3.0), ("delete", deletes, 5.0)] {
@@ -124,65 +123,4 @@ fn whole_move(bench: &Bench, documents: usize) -> Result<()> {
     let theirs = runtime.block_on(to.count());
     ensure!(ours == theirs, "the source holds {ours} documents, and the target {theirs}");
     Ok(())
-}
-
-/// Inserts, updates and deletes in equal parts, all over an index.
-struct Writer<'a> {
-    index: &'a TestIndex,
-    ids: usize,
-    random: fastrand::Rng,
-}
-
-impl Writer<'_> {
-    async fn write(&mut self, count: usize) -> Result<()> {
-        let operation = |(nth, line): (usize, String)| {
-            self.ids += usize::from(nth % 3 == 0);
-            let id = if nth % 3 == 0 { self.ids } else { self.random.usize(..self.ids) };
-            match nth % 3 {
-                2 => format!("{{\"delete\":{{\"_id\":\"{id}\"}}}}\n"),
-                _ => format!("{{\"index\":{{\"_id\":\"{id}\"}}}}\n{line}\n"),
-            }
-        };
-        let body = log_lines(SEED + 1).take(count).enumerate().map(operation).collect();
-        let path = format!("{}/_bulk?filter_path=errors,items.*.error", self.index.name());
-        let (_, reply) = self.index.server().request_text("POST", &path, Some(body)).await;
-        let is_blocked = reply.contains("cluster_block_exception");
-        ensure!(is_blocked || reply == r#"{"errors":false}"#, "the server answered {reply}");
-        Ok(())
-    }
-
-    async fn write_until(&mut self, is_over: impl Fn() -> bool) -> Result<()> {
-        let mut ticks = tokio::time::interval(WRITES.1);
-        while !is_over() {
-            ticks.tick().await;
-            self.write(WRITES.0).await?;
-        }
-        Ok(())
-    }
-}
-
-/// The longest that a search of the target took to show a write, and a delete.
-async fn longest_waits(from: &TestIndex, to: &TestIndex) -> Result<[Duration; 2]> {
-    let began = Instant::now();
-    let server = from.server();
-    let mut longest = [Duration::ZERO; 2];
-    let probe = format!("{}/_doc/probe", from.name());
-    let search = format!("{}/_count?q=_id:probe", to.name());
-    let mut random = fastrand::Rng::with_seed(SEED);
-    while began.elapsed() + LONGEST_PROBE < FOLLOWING {
-        for (nth, (method, body, count)) in
-            [("PUT", Some(json!({})), 1), ("DELETE", None, 0)].into_iter().enumerate()
-        {
-            // Or every probe would come at the same point of a round.
-            tokio::time::sleep(Duration::from_millis(random.u64(..1000))).await;
-            server.ok(method, &probe, body).await;
-            let sent = Instant::now();
-            while server.ok("GET", &search, None).await["count"] != count {
-                ensure!(began.elapsed() < FOLLOWING, "the target did not show a {method} in time");
-                tokio::time::sleep(Duration::from_millis(50)).await;
-            }
-            longest[nth] = longest[nth].max(sent.elapsed());
-        }
-    }
-    Ok(longest)
 }

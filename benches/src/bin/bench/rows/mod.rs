@@ -3,8 +3,11 @@
 mod backup;
 mod concurrency;
 mod export;
+mod feed;
 mod formats;
+mod live_writer;
 mod loki;
+mod many_indices;
 mod memory;
 mod mirror;
 mod offline;
@@ -87,6 +90,10 @@ pub(crate) enum Row {
     Mirror,
     /// The same at ten times the size
     MirrorScaling,
+    /// A mirror of 300 indices that all take writes
+    MirrorMany,
+    /// How soon the changes of a busy index show in its feed
+    Feed,
     /// An index to a real Loki, beside es2loki
     Loki,
     /// A migration into thousands of streams, beside one into a few
@@ -128,6 +135,8 @@ impl Row {
             Self::BackupScaling => backup::scaling(bench),
             Self::Mirror => mirror::live_index(bench),
             Self::MirrorScaling => mirror::scaling(bench),
+            Self::MirrorMany => many_indices::cut_over(bench),
+            Self::Feed => feed::following(bench),
             Self::Loki => loki::beside_es2loki(bench),
             Self::LokiStreams => loki::many_streams(bench),
             Self::LokiScaling => loki::scaling(bench),

@@ -7,16 +7,12 @@ use es_pipe_client::cluster::shards::Shard;
 use es_pipe_client::cluster::{
     Cluster, IndexSettings, expression, is_withheld, send_once, unavailable,
 };
-use es_pipe_core::{Error, ErrorKind, Result};
+use es_pipe_core::{Error, ErrorKind, Remedy, Result};
 use serde::Deserialize;
 use serde_json::Value;
 
 /// For searching all of `name`, whose indices have these settings.
-pub(super) fn scope(
-    cluster: &Cluster,
-    name: &str,
-    indices: &BTreeMap<String, IndexSettings>,
-) -> Scope {
+pub fn scope(cluster: &Cluster, name: &str, indices: &BTreeMap<String, IndexSettings>) -> Scope {
     let window = |settings: &IndexSettings| settings.text("index.max_result_window")?.parse().ok();
     let only_primaries = indices.values().any(IndexSettings::has_lagging_replicas);
     Scope {
@@ -26,37 +22,42 @@ pub(super) fn scope(
     }
 }
 
-/// An index or a data stream to mirror.
+/// An index or a data stream whose changes are followed.
 #[derive(Debug, Clone, Default)]
-pub(super) struct SourceIndex {
-    pub(super) name: String,
-    pub(super) is_stream: bool,
+pub struct SourceIndex {
+    pub name: String,
+    pub is_stream: bool,
     /// The index itself, or the stream's backing indices.
-    pub(super) indices: BTreeMap<String, IndexSettings>,
+    pub indices: BTreeMap<String, IndexSettings>,
     /// Empty if the cluster does not tell its sequence numbers.
-    pub(super) shards: Vec<Shard>,
+    pub shards: Vec<Shard>,
     /// Changes with the mappings and the aliases. Empty if the cluster does not tell.
-    pub(super) definitions_version: String,
+    pub definitions_version: String,
 }
 
 impl SourceIndex {
-    pub(super) fn identities(&self) -> Vec<String> {
+    pub fn identities(&self) -> Vec<String> {
         self.indices.values().map(IndexSettings::identity).collect()
     }
 
-    pub(super) fn scope(&self, cluster: &Cluster) -> Scope {
+    /// Whether one of its indices has one of these identities.
+    pub fn is_among(&self, identities: &[String]) -> bool {
+        self.identities().iter().any(|identity| identities.contains(identity))
+    }
+
+    pub fn scope(&self, cluster: &Cluster) -> Scope {
         scope(cluster, &self.name, &self.indices)
     }
 
     /// For searching one primary shard. After a refresh, only the primary is sure to show every
     /// write that its statistics counted.
-    pub(super) fn scope_of(&self, shard: &Shard, cluster: &Cluster) -> Scope {
+    pub fn scope_of(&self, shard: &Shard, cluster: &Cluster) -> Scope {
         let preference = Some(format!("_shards:{}|_prefer_nodes:{}", shard.number, shard.node));
         Scope { index: shard.index.clone(), preference, ..self.scope(cluster) }
     }
 
     /// Whether nothing was written between the two surveys, as far as they can tell.
-    pub(super) fn is_unchanged_since(&self, earlier: &Self) -> bool {
+    pub fn is_unchanged_since(&self, earlier: &Self) -> bool {
         let positions = self.shards.iter().map(|shard| &shard.position);
         self.identities() == earlier.identities()
             && positions.eq(earlier.shards.iter().map(|shard| &shard.position))
@@ -64,16 +65,16 @@ impl SourceIndex {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Survey {
-    pub(super) source_indices: Vec<SourceIndex>,
-    /// What the expression matches but a mirror does not take, and why.
-    pub(super) left_out: Vec<(String, &'static str)>,
+pub struct Survey {
+    pub source_indices: Vec<SourceIndex>,
+    /// What the expression matches but is not followed, and why.
+    pub left_out: Vec<(String, &'static str)>,
     /// Why there are no sequence numbers, if there are none.
-    pub(super) refusal: Option<String>,
+    pub refusal: Option<String>,
 }
 
 /// The indices and data streams that `expression` names, without their shards.
-pub(super) async fn list(cluster: &Cluster, expression: &str) -> Result<Survey> {
+pub async fn list(cluster: &Cluster, expression: &str) -> Result<Survey> {
     #[derive(Deserialize)]
     struct Listed {
         #[serde(default)]
@@ -105,7 +106,7 @@ pub(super) async fn list(cluster: &Cluster, expression: &str) -> Result<Survey> 
 }
 
 /// The same, with the shards if the cluster tells of them.
-pub(super) async fn survey(cluster: &Cluster, expression: &str) -> Result<Survey> {
+pub async fn survey(cluster: &Cluster, expression: &str) -> Result<Survey> {
     let attempt = || async {
         let mut survey = list(cluster, expression).await?;
         if survey.source_indices.is_empty() {
@@ -114,7 +115,7 @@ pub(super) async fn survey(cluster: &Cluster, expression: &str) -> Result<Survey
             let cluster = &cluster.client;
             let why = closed.unwrap_or_default();
             let message =
-                format!("{cluster} has no index to mirror in {expression}{why}; check the name");
+                format!("{cluster} has no index to follow in {expression}{why}; check the name");
             return Err(Error::new(ErrorKind::Input, message));
         }
         match add_shards(cluster, expression, &mut survey.source_indices).await {
@@ -129,15 +130,71 @@ pub(super) async fn survey(cluster: &Cluster, expression: &str) -> Result<Survey
 }
 
 /// Surveys one source again.
-pub(super) async fn again(cluster: &Cluster, source_index: &SourceIndex) -> Result<SourceIndex> {
-    let mut found = survey(cluster, &source_index.name).await?.source_indices;
-    let mut now = found.pop().filter(|now| now.name == source_index.name).ok_or_else(|| {
+pub async fn again(cluster: &Cluster, source_index: &SourceIndex) -> Result<SourceIndex> {
+    let of_all = |list: String| async move {
+        let found = survey(cluster, &list).await.ok()?.source_indices;
+        Some(found.into_iter().map(|each| (each.name.clone(), each)).collect())
+    };
+    let found = match cluster.together_by_name(&source_index.name, of_all).await {
+        None => survey(cluster, &source_index.name).await?.source_indices.pop(),
+        found => found,
+    };
+    let mut now = found.filter(|now| now.name == source_index.name).ok_or_else(|| {
         Error::new(ErrorKind::Input, format!("{} has become an alias", source_index.name))
     })?;
     if source_index.shards.is_empty() {
         now.shards.clear();
     }
     Ok(now)
+}
+
+/// Fails unless `name`, which `expression` no longer shows, is gone from the cluster.
+pub async fn refuse_unless_deleted(cluster: &Cluster, expression: &str, name: &str) -> Result<()> {
+    let found = list(cluster, name).await?;
+    if found.source_indices.is_empty() && found.left_out.is_empty() {
+        return Ok(());
+    }
+    let message = format!(
+        "{name} was followed so far, and is now closed or no longer in {expression}; undo that"
+    );
+    Err(Error::new(ErrorKind::JobChanged, message).with_remedy(Remedy::StartOver))
+}
+
+/// Fails if `expression` reaches one of the indices in `list` by an alias that shows only a part.
+pub(super) async fn refuse_partial_aliases(
+    cluster: &Cluster,
+    expression: &str,
+    list: &str,
+) -> Result<()> {
+    if list.split(',').all(|name| expression::covers(expression, name)) {
+        return Ok(());
+    }
+    let found = cluster.json(cluster.get([list, "_alias"])).await?;
+    for (index, found) in found.as_object().into_iter().flatten() {
+        refuse_partial_alias(
+            expression,
+            index,
+            found["aliases"].as_object().into_iter().flatten(),
+        )?;
+    }
+    Ok(())
+}
+
+/// The same for one index, with its aliases. Changes are those of whole indices.
+pub fn refuse_partial_alias<'a>(
+    expression: &str,
+    index: &str,
+    aliases: impl IntoIterator<Item = (&'a String, &'a Value)>,
+) -> Result<()> {
+    let is_partial =
+        |alias: &Value| !alias["filter"].is_null() || !alias["search_routing"].is_null();
+    let mut named = aliases.into_iter().filter(|(name, _)| expression::covers(expression, name));
+    match named.find(|(_, alias)| is_partial(alias)) {
+        Some((alias, _)) if !expression::covers(expression, index) => Err(Error::usage(format!(
+            "the alias {alias} shows only a part of {index}; name {index} itself"
+        ))),
+        _ => Ok(()),
+    }
 }
 
 /// One attempt. The error is of kind `Denied` if the cluster withholds what it takes.

@@ -1,4 +1,4 @@
-//! The source of a mirror: each shard's documents, in the order of their last writes.
+//! Each shard's documents, in the order of their last writes.
 //!
 //! A page is a search for a range of sequence numbers. It needs no snapshot, since a document only
 //! ever moves to a higher sequence number, where a later page finds it.
@@ -9,19 +9,21 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use es_pipe_client::cluster::search::{Answer, Hit, Key, PageSizer, Scope, seq_no_range};
+use es_pipe_client::cluster::shards::Shard;
 use es_pipe_core::{
     Batch, Error, ErrorKind, Location, Record, Rejection, Result, Source, SourceContext,
     SourceInfo, async_trait,
 };
 use serde_json::{Value, json};
 
+use super::Tracker;
 use super::id_log::IdLog;
 
 /// A lane reads up to this many documents past the global checkpoint, where a document that is
 /// updated all the time always is. The next round reads them again, so it is left any more.
 const MOST_AHEAD: u64 = 20_000;
 
-/// How far one lane's documents have reached the target.
+/// How far one lane's documents have been delivered.
 #[derive(Debug, Default)]
 pub(super) struct Delivery {
     next: AtomicU64,
@@ -44,6 +46,7 @@ impl Delivery {
 
 /// What is left to read of one shard.
 pub(super) struct Lane {
+    shard: String,
     scope: Scope,
     seq_nos: Range<u64>,
     /// Where the ids are recorded. A lane that has a log reads on past the end of `seq_nos`.
@@ -55,9 +58,23 @@ pub(super) struct Lane {
 }
 
 impl Lane {
-    pub(super) fn new(scope: Scope, seq_nos: Range<u64>, id_log: Option<IdLog>) -> Self {
+    pub(super) fn new(
+        tracker: &Tracker,
+        shard: &Shard,
+        seq_nos: Range<u64>,
+        id_log: Option<IdLog>,
+    ) -> Self {
+        let scope = tracker.index.scope_of(shard, &tracker.cluster);
         let delivery = Arc::new(Delivery { next: seq_nos.start.into(), ..Delivery::default() });
-        Self { scope, seq_nos, id_log, read_ahead: 0, seq_nos_per_hit: 1, delivery }
+        Self {
+            shard: shard.name(),
+            scope,
+            seq_nos,
+            id_log,
+            read_ahead: 0,
+            seq_nos_per_hit: 1,
+            delivery,
+        }
     }
 
     pub(super) fn delivery(&self) -> Arc<Delivery> {
@@ -90,8 +107,9 @@ impl Lane {
     }
 }
 
-pub(super) struct Changes {
-    name: String,
+/// A source of documents, which a [`Tracker`] gives.
+pub struct Writes {
+    naming: Naming,
     lanes: VecDeque<Lane>,
     whole_source: Value,
     with_versions: bool,
@@ -99,22 +117,117 @@ pub(super) struct Changes {
     sizer: PageSizer,
 }
 
-impl Changes {
-    pub(super) fn new(
-        name: String,
-        lanes: Vec<Lane>,
-        whole_source: Value,
-        with_versions: bool,
-    ) -> Self {
+/// Documents of one shard. The line of each record's location is its sequence number.
+#[derive(Debug)]
+pub struct WrittenPage {
+    pub batch: Batch,
+    /// The name of the shard.
+    pub shard: String,
+    /// The sequence number at which the shard goes on. It is `None` for a page past the global
+    /// checkpoint, which a failover may undo, and which the next round reads again.
+    pub next: Option<u64>,
+    delivery: Arc<Delivery>,
+}
+
+impl WrittenPage {
+    /// The batch, which counts as passed on at once. This is for a reader whose own position waits
+    /// for the delivery.
+    pub fn pass_on(self) -> Batch {
+        if let Some(next) = self.next {
+            self.delivery.next.store(next, Ordering::Release);
+        }
+        self.batch
+    }
+
+    /// The batch, which counts as passed on once it is delivered with no rejection.
+    fn await_delivery(self) -> Batch {
+        let Self { batch, next, delivery, .. } = self;
+        batch.on_delivered(move |rejections| {
+            let had_rejection =
+                delivery.has_rejection.fetch_or(!rejections.is_empty(), Ordering::AcqRel);
+            if let Some(next) = next.filter(|_| !had_rejection && rejections.is_empty()) {
+                delivery.next.store(next, Ordering::Release);
+            }
+        })
+    }
+}
+
+/// What a source's records say of where they are from.
+#[derive(Clone)]
+pub(super) struct Naming {
+    pub(super) input: Arc<str>,
+    stream: Option<String>,
+}
+
+impl Naming {
+    pub(super) fn of(tracker: &Tracker) -> Self {
+        let name = &tracker.index.name;
+        let input = format!("{}/{name}", tracker.cluster.client).into();
+        Self { input, stream: tracker.index.is_stream.then(|| name.clone()) }
+    }
+
+    pub(super) fn record(&self, hit: Hit) -> Result<Record, Rejection> {
+        let location = Location::new(Arc::clone(&self.input), hit.seq_no.unwrap_or_default());
+        let version = hit.version;
+        let mut record = hit.into_record(location)?;
+        record.set_version(version);
+        if let Some(stream) = &self.stream {
+            record.set_backing_index(record.index().map(Into::into));
+            record.set_index(Some(stream.clone()));
+        }
+        Ok(record)
+    }
+}
+
+impl Writes {
+    pub(super) fn new(tracker: &Tracker, lanes: Vec<Lane>) -> Self {
         let window = lanes.iter().map(|lane| lane.scope.window).min().unwrap_or(1);
         Self {
-            name,
+            naming: Naming::of(tracker),
             lanes: lanes.into(),
-            whole_source,
-            with_versions,
+            whole_source: tracker.whole_source.clone(),
+            with_versions: tracker.with_versions,
             page_bytes: 1 << 20,
             sizer: PageSizer::new(window),
         }
+    }
+
+    /// Whether there is nothing more to read.
+    pub fn is_done(&self) -> bool {
+        self.lanes.is_empty()
+    }
+
+    /// The shards take turns, so that the target's shards all have work.
+    pub async fn next_page(&mut self) -> Result<Option<WrittenPage>> {
+        let Some(mut lane) = self.lanes.pop_front() else { return Ok(None) };
+        let (page, size, end) = self.page(&lane).await?;
+        let entries =
+            entries(&page.hits, lane.seq_nos.start..end.unwrap_or(u64::MAX)).ok_or_else(|| {
+                let message = format!(
+                    "a page of {} lacks its documents or their sequence numbers",
+                    self.naming.input
+                );
+                Error::new(ErrorKind::Input, message)
+            })?;
+        if let Some(id_log) = &lane.id_log {
+            let enter = id_log.with(move |lists| match end {
+                Some(_) => lists.copied.add(entries.iter().map(|(seq_no, key)| (*seq_no, key))),
+                None => lists.add_unsettled(entries.iter().map(|(_, key)| key)),
+            });
+            enter.await?;
+        }
+        let has_more = lane.advance(&page, size, end);
+        let delivery = lane.delivery();
+        let next = end.map(|_| lane.seq_nos.start);
+        let shard = lane.shard.clone();
+        if has_more {
+            self.lanes.push_back(lane);
+        }
+
+        let naming = self.naming.clone();
+        let check = move || Batch::from_iter(page.hits.into_iter().map(|hit| naming.record(hit)));
+        let batch = es_pipe_core::plumbing::spawn_blocking(check).await?;
+        Ok(Some(WrittenPage { batch, shard, next, delivery }))
     }
 
     /// The next page of a lane, the size that was asked for, and where its range ends.
@@ -145,9 +258,9 @@ impl Changes {
 }
 
 #[async_trait]
-impl Source for Changes {
+impl Source for Writes {
     fn info(&self) -> SourceInfo {
-        SourceInfo::new(&self.name)
+        SourceInfo::new(&*self.naming.input)
     }
 
     async fn open(&mut self, context: &SourceContext) -> Result<()> {
@@ -155,43 +268,14 @@ impl Source for Changes {
         Ok(())
     }
 
-    /// The shards take turns, so that the target's shards all have work.
     async fn read(&mut self) -> Result<Option<Batch>> {
-        let Some(mut lane) = self.lanes.pop_front() else { return Ok(None) };
-        let (page, size, end) = self.page(&lane).await?;
-        let entries =
-            entries(&page.hits, lane.seq_nos.start..end.unwrap_or(u64::MAX)).ok_or_else(|| {
-                let message = format!(
-                    "a page of {} lacks its documents or their sequence numbers",
-                    self.name
-                );
-                Error::new(ErrorKind::Input, message)
-            })?;
-        if let Some(id_log) = &lane.id_log {
-            let enter = id_log.with(move |lists| match end {
-                Some(_) => lists.copied.add(entries.iter().map(|(seq_no, key)| (*seq_no, key))),
-                None => lists.add_unsettled(entries.iter().map(|(_, key)| key)),
-            });
-            enter.await?;
-        }
-        let has_more = lane.advance(&page, size, end);
-        let delivery = lane.delivery();
-        let next = end.map(|_| lane.seq_nos.start);
-        if has_more {
-            self.lanes.push_back(lane);
-        }
+        Ok(self.next_page().await?.map(WrittenPage::await_delivery))
+    }
+}
 
-        let name = Arc::<str>::from(self.name.as_str());
-        let check = move || Batch::from_iter(page.hits.into_iter().map(|hit| record(hit, &name)));
-        Ok(Some(es_pipe_core::plumbing::spawn_blocking(check).await?.on_delivered(
-            move |rejections| {
-                let had_rejection =
-                    delivery.has_rejection.fetch_or(!rejections.is_empty(), Ordering::AcqRel);
-                if let Some(next) = next.filter(|_| !had_rejection && rejections.is_empty()) {
-                    delivery.next.store(next, Ordering::Release);
-                }
-            },
-        )))
+impl std::fmt::Debug for Writes {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Writes").field("input", &self.naming.input).finish_non_exhaustive()
     }
 }
 
@@ -204,12 +288,4 @@ fn entries(hits: &[Hit], mut seq_nos: Range<u64>) -> Option<Vec<(u64, Key)>> {
         Some((seq_no, hit.key.clone()))
     };
     hits.iter().map(entry).collect()
-}
-
-fn record(hit: Hit, input: &Arc<str>) -> Result<Record, Rejection> {
-    let location = Location::new(Arc::clone(input), hit.seq_no.unwrap_or_default());
-    let version = hit.version;
-    let mut record = hit.into_record(location)?;
-    record.set_version(version);
-    Ok(record)
 }

@@ -19,7 +19,7 @@ const BLOCK: u64 = 512;
 const LEAST_WASTE: u64 = 50_000;
 
 #[derive(Debug)]
-pub(in crate::mirror) struct KeyList {
+pub(in crate::changes) struct KeyList {
     path: PathBuf,
     blocks: Vec<Block>,
     length: u64,
@@ -37,8 +37,8 @@ struct Block {
 
 /// Where a live entry is.
 #[derive(Debug, Clone, Copy)]
-pub(in crate::mirror) struct Slot {
-    pub(in crate::mirror) seq_no: u64,
+pub(in crate::changes) struct Slot {
+    pub(in crate::changes) seq_no: u64,
     block: usize,
     offset: u64,
 }
@@ -73,7 +73,7 @@ impl Head {
 
 impl KeyList {
     /// Reads the file as far as it is whole. One that does not exist is an empty list.
-    pub(in crate::mirror) fn open(path: PathBuf) -> io::Result<Self> {
+    pub(in crate::changes) fn open(path: PathBuf) -> io::Result<Self> {
         let mut list =
             Self { path, blocks: Vec::new(), length: 0, next_seq_no: 0, is_synced: false };
         let file = match list.file() {
@@ -116,16 +116,16 @@ impl KeyList {
     }
 
     /// One more than the highest sequence number that was ever added.
-    pub(in crate::mirror) fn next_seq_no(&self) -> u64 {
+    pub(in crate::changes) fn next_seq_no(&self) -> u64 {
         self.next_seq_no
     }
 
-    pub(in crate::mirror) fn live(&self) -> u64 {
+    pub(in crate::changes) fn live(&self) -> u64 {
         self.blocks.iter().map(|block| block.live).sum()
     }
 
     /// Appends the entries. Those below [`next_seq_no`](Self::next_seq_no) are skipped.
-    pub(in crate::mirror) fn add<'a>(
+    pub(in crate::changes) fn add<'a>(
         &mut self,
         entries: impl IntoIterator<Item = (u64, &'a Key)>,
     ) -> io::Result<()> {
@@ -159,7 +159,7 @@ impl KeyList {
     }
 
     /// The live entries of each block. The ranges together cover every sequence number below `end`.
-    pub(in crate::mirror) fn block_counts(&self, end: u64) -> Vec<RangeCount> {
+    pub(in crate::changes) fn block_counts(&self, end: u64) -> Vec<RangeCount> {
         let starts = || self.blocks.iter().skip(1).map(|block| block.first_seq_no);
         let bounds = [0].into_iter().chain(starts()).zip(starts().chain([end]));
         let live = self.blocks.iter().map(|block| block.live).chain([0]);
@@ -168,12 +168,12 @@ impl KeyList {
     }
 
     /// The blocks that have live entries.
-    pub(in crate::mirror) fn live_blocks(&self) -> Vec<usize> {
+    pub(in crate::changes) fn live_blocks(&self) -> Vec<usize> {
         (0..self.blocks.len()).filter(|&nth| self.blocks[nth].live > 0).collect()
     }
 
     /// The live entries of a block.
-    pub(in crate::mirror) fn slots(&self, block: usize) -> io::Result<Vec<Slot>> {
+    pub(in crate::changes) fn slots(&self, block: usize) -> io::Result<Vec<Slot>> {
         let Block { mut offset, entries, .. } = self.blocks[block];
         let mut reader = BufReader::with_capacity(1 << 15, self.file()?);
         let mut slots = Vec::new();
@@ -187,7 +187,7 @@ impl KeyList {
         Ok(slots)
     }
 
-    pub(in crate::mirror) fn keys(&self, slots: &[Slot]) -> io::Result<Vec<Key>> {
+    pub(in crate::changes) fn keys(&self, slots: &[Slot]) -> io::Result<Vec<Key>> {
         let mut reader = BufReader::with_capacity(256, self.file()?);
         let key = |slot: &Slot| {
             reader.seek(SeekFrom::Start(slot.offset))?;
@@ -205,7 +205,7 @@ impl KeyList {
     }
 
     /// Marks entries as removed. It needs no sync: if a crash undoes it, the next round repeats it.
-    pub(in crate::mirror) fn remove(&mut self, slots: &[Slot]) -> io::Result<()> {
+    pub(in crate::changes) fn remove(&mut self, slots: &[Slot]) -> io::Result<()> {
         let mut file = self.file()?;
         for slot in slots {
             file.seek(SeekFrom::Start(slot.offset))?;
@@ -215,7 +215,7 @@ impl KeyList {
         Ok(())
     }
 
-    pub(in crate::mirror) fn sync(&mut self) -> io::Result<()> {
+    pub(in crate::changes) fn sync(&mut self) -> io::Result<()> {
         if !self.is_synced && self.length > 0 {
             self.file()?.sync_data()?;
         }
@@ -224,7 +224,7 @@ impl KeyList {
     }
 
     /// Drops the removed entries once they are most of the file. Earlier slots are void after it.
-    pub(in crate::mirror) fn compact(&mut self) -> io::Result<()> {
+    pub(in crate::changes) fn compact(&mut self) -> io::Result<()> {
         let entries: u64 = self.blocks.iter().map(|block| block.entries).sum();
         if entries - self.live() < self.live().max(LEAST_WASTE) {
             return Ok(());

@@ -10,18 +10,18 @@ const RANGES_AT_ONCE: usize = 8000;
 
 /// Some sequence numbers, and how many documents had one of them when last seen.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(in crate::mirror) struct RangeCount {
-    pub(in crate::mirror) seq_nos: Range<u64>,
-    pub(in crate::mirror) documents: u64,
+pub(in crate::changes) struct RangeCount {
+    pub(in crate::changes) seq_nos: Range<u64>,
+    pub(in crate::changes) documents: u64,
 }
 
 /// A range holds more documents than it did, so what was known of the shard is wrong.
 #[derive(Debug, PartialEq, Eq)]
-pub(in crate::mirror) struct UnknownDocuments;
+pub(in crate::changes) struct UnknownDocuments;
 
 /// A search for the ranges that have lost a document. It counts many neighbouring ranges together,
 /// as one run, and splits only the runs whose count has fallen.
-pub(in crate::mirror) struct Narrowing<'a> {
+pub(in crate::changes) struct Narrowing<'a> {
     known: &'a [RangeCount],
     branches: usize,
     /// Runs of `known` that are yet to be counted, in ascending order.
@@ -31,7 +31,7 @@ pub(in crate::mirror) struct Narrowing<'a> {
 
 impl<'a> Narrowing<'a> {
     /// Starts by counting `runs`, and splits each that has shrunk into so many `branches`.
-    pub(in crate::mirror) fn new(
+    pub(in crate::changes) fn new(
         known: &'a [RangeCount],
         runs: Vec<Range<usize>>,
         branches: usize,
@@ -40,14 +40,14 @@ impl<'a> Narrowing<'a> {
     }
 
     /// The ranges to count next. There are none at the end.
-    pub(in crate::mirror) fn next_ranges(&self) -> Vec<Range<u64>> {
+    pub(in crate::changes) fn next_ranges(&self) -> Vec<Range<u64>> {
         let seq_nos = |run: &Range<usize>| {
             self.known[run.start].seq_nos.start..self.known[run.end - 1].seq_nos.end
         };
         self.uncounted.iter().take(RANGES_AT_ONCE).map(seq_nos).collect()
     }
 
-    pub(in crate::mirror) fn take_counts(
+    pub(in crate::changes) fn take_counts(
         &mut self,
         counts: &[u64],
     ) -> Result<(), UnknownDocuments> {
@@ -67,14 +67,14 @@ impl<'a> Narrowing<'a> {
     }
 
     /// The places in `known` of the ranges that have shrunk, in ascending order.
-    pub(in crate::mirror) fn finish(mut self) -> Vec<usize> {
+    pub(in crate::changes) fn finish(mut self) -> Vec<usize> {
         self.shrunk.sort_unstable();
         self.shrunk
     }
 }
 
 /// `run` in at most so many `parts`, none of them empty.
-pub(in crate::mirror) fn split(
+pub(in crate::changes) fn split(
     run: Range<usize>,
     parts: usize,
 ) -> impl Iterator<Item = Range<usize>> {

@@ -1,13 +1,14 @@
 //! A log on disk of which id had which sequence number, to name the documents that were deleted.
 //! The manual and the flags call it the ledger.
 //!
-//! An id is logged before its document is sent, so the target holds none that the log lacks. The
+//! An id is logged before its document is sent, so the output holds none that the log lacks. The
 //! log only says where to look: a document is deleted once a lookup in the source has not found it,
-//! and a log that is lost or wrong leads to a full comparison.
+//! and a log that is lost or wrong has the source read anew.
 
 mod list;
 mod narrow;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::{fs, io};
@@ -45,14 +46,25 @@ impl Lists {
 impl IdLog {
     /// The id log of the shard with this name. It is empty if `folder` has none.
     pub(super) async fn open(folder: PathBuf, shard: &str) -> Result<Self> {
-        let stem = folder.join(format!("{:016x}", xxhash_rust::xxh3::xxh3_64(shard.as_bytes())));
-        let folder: Arc<Path> = folder.into();
+        Self::at(folder.as_path().into(), folder.join(hashed(shard))).await
+    }
+
+    /// Every id log in `folder`.
+    pub(super) async fn all_in(folder: &Path) -> Result<Vec<Self>> {
+        let stems = on_disk(folder.into(), |folder| {
+            let stem = |entry: io::Result<fs::DirEntry>| Ok(entry?.path().with_extension(""));
+            fs::read_dir(folder)?.map(stem).collect::<io::Result<BTreeSet<_>>>()
+        });
+        let mut id_logs = Vec::new();
+        for stem in stems.await? {
+            id_logs.push(Self::at(folder.into(), stem).await?);
+        }
+        Ok(id_logs)
+    }
+
+    async fn at(folder: Arc<Path>, stem: PathBuf) -> Result<Self> {
         let lists = on_disk(Arc::clone(&folder), move |folder| {
-            let mut builder = fs::DirBuilder::new();
-            // Ids may be personal data, and the folder may be a shared one.
-            #[cfg(unix)]
-            std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-            builder.recursive(true).create(folder)?;
+            create_folder(folder)?;
             let copied = KeyList::open(stem.with_extension("copied"))?;
             Ok(Lists { copied, unsettled: KeyList::open(stem.with_extension("unsettled"))? })
         });
@@ -80,7 +92,20 @@ impl IdLog {
     }
 }
 
-async fn on_disk<T: Send + 'static>(
+/// A file name that stands for `name`.
+pub(super) fn hashed(name: &str) -> String {
+    format!("{:016x}", xxhash_rust::xxh3::xxh3_64(name.as_bytes()))
+}
+
+/// Only its owner may look into it. Ids may be personal data, and its parent may be shared.
+pub(super) fn create_folder(folder: &Path) -> io::Result<()> {
+    let mut builder = fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(folder)
+}
+
+pub(super) async fn on_disk<T: Send + 'static>(
     folder: Arc<Path>,
     work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
 ) -> Result<T> {
@@ -95,6 +120,6 @@ async fn on_disk<T: Send + 'static>(
 }
 
 /// Deletes id logs that nothing refers to any more. One that stays only takes room.
-pub(super) fn discard(folder: &Path) {
+pub fn discard(folder: &Path) {
     let _ = fs::remove_dir_all(folder);
 }

@@ -1,0 +1,313 @@
+//! Finds the documents that are gone from a source: those in its id logs that no longer have their
+//! sequence number, and that a lookup does not find under another.
+
+use std::collections::{HashSet, VecDeque};
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+
+use es_pipe_client::cluster::search::{Key, Scope};
+use es_pipe_client::cluster::shards::Shard;
+use es_pipe_core::{Batch, Record, Result, Source, SourceInfo, async_trait};
+use serde_json::json;
+use tokio::sync::RwLock;
+
+use super::id_log::{IdLog, KeyList, Lists, Narrowing, RangeCount, Slot, UnknownDocuments, split};
+use super::writes::Naming;
+use super::{Tracker, survey};
+use crate::lock;
+
+/// With 512 entries to a block, this bounds the memory.
+const BLOCKS_AT_ONCE: usize = 512;
+const CANDIDATES_AT_ONCE: usize = 5000;
+/// Each step of a narrowing costs the server a pass over the shard, so there are few.
+const BRANCHES_AMONG_BLOCKS: usize = 4000;
+const BRANCHES_IN_A_BLOCK: usize = 23;
+
+/// Picks one of an id log's lists.
+type WhichList = fn(&mut Lists) -> &mut KeyList;
+const COPIED: WhichList = |lists| &mut lists.copied;
+const UNSETTLED: WhichList = |lists| &mut lists.unsettled;
+
+/// Entries of an id log whose documents may have been updated or deleted. A lookup tells which.
+#[derive(Debug, Clone)]
+struct Candidates {
+    /// The only shard that can hold their keys, if there is one.
+    home: Option<Shard>,
+    id_log: IdLog,
+    list: WhichList,
+    slots: Vec<Slot>,
+}
+
+impl Candidates {
+    async fn strike(self) -> Result<()> {
+        let Self { id_log, list, slots, .. } = self;
+        if slots.is_empty() {
+            return Ok(());
+        }
+        id_log.with(move |lists| list(lists).remove(&slots)).await
+    }
+}
+
+/// Entries whose deletes were delivered. They are struck from the id log only then, so that a kill
+/// before that repeats the deletes. Clones share them.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Strikes {
+    due: Arc<Mutex<Vec<Candidates>>>,
+    /// Each batch of deletes holds this for reading, until it is delivered or dropped.
+    in_flight: Arc<RwLock<()>>,
+}
+
+impl Strikes {
+    async fn strike_those_due(&self) -> Result<()> {
+        let due = std::mem::take(&mut *lock(&self.due));
+        for candidates in due {
+            candidates.strike().await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn finish(&self) -> Result<()> {
+        drop(self.in_flight.write().await);
+        self.strike_those_due().await
+    }
+}
+
+/// What is left to do. Each step leads to smaller ones, which are taken first.
+#[derive(Debug)]
+enum Step {
+    /// Count the shard's documents, block by block.
+    Shard(Shard, IdLog),
+    /// Find the entries of these blocks whose sequence numbers are gone.
+    ShrunkBlocks(Shard, IdLog, Vec<usize>),
+    /// Take every live entry of the list as a candidate.
+    WholeList(Candidates),
+    /// The same for one block.
+    WholeBlock(Candidates, usize),
+    LookUp(Candidates),
+}
+
+/// A source of [deletes](Record::delete), which [`Tracker::deletes`] gives.
+#[derive(Debug)]
+pub struct Deletes {
+    tracker: Tracker,
+    steps: VecDeque<Step>,
+    resends_namesakes: bool,
+    has_met_unknown: Arc<AtomicBool>,
+}
+
+impl Deletes {
+    pub(super) fn new(tracker: Tracker) -> Self {
+        let logged = |shard: &Shard| {
+            Some(Step::Shard(shard.clone(), tracker.id_logs.get(&shard.name())?.clone()))
+        };
+        let steps = tracker.index.shards.iter().filter_map(logged).collect();
+        Self { tracker, steps, resends_namesakes: false, has_met_unknown: Arc::default() }
+    }
+
+    /// Also looks up every key of an id log from before the source was read anew.
+    pub(super) fn add_former(&mut self, id_log: &IdLog) {
+        for list in [COPIED, UNSETTLED] {
+            let all = Candidates { home: None, id_log: id_log.clone(), list, slots: Vec::new() };
+            self.steps.push_back(Step::WholeList(all));
+        }
+    }
+
+    /// Follows each delete with any document that has its id under another routing. An output may
+    /// keep the two in one place, and would then lose the one that is still there.
+    #[must_use]
+    pub fn resending_namesakes(self) -> Self {
+        Self { resends_namesakes: true, ..self }
+    }
+
+    /// Tells afterwards whether the reading ended early, because the source holds documents that the
+    /// id logs lack. The source must then be read anew.
+    pub fn has_met_unknown_documents(&self) -> impl Fn() -> bool + Send + Sync + use<> {
+        let has_met = Arc::clone(&self.has_met_unknown);
+        move || has_met.load(Ordering::Relaxed)
+    }
+
+    /// The smaller steps that `step` leads to.
+    async fn expand(&self, step: Step) -> Result<Result<Vec<Step>, UnknownDocuments>> {
+        let Tracker { index, cluster, .. } = &self.tracker;
+        // A key has one shard in an index, but may turn up in any index of a stream.
+        let candidates = |shard: &Shard, id_log: &IdLog, list, slots| {
+            let home = Some(shard.clone()).filter(|_| !index.is_stream);
+            Candidates { home, id_log: id_log.clone(), list, slots }
+        };
+        Ok(match step {
+            Step::Shard(shard, id_log) => {
+                let next = self.tracker.next_of(&shard);
+                let blocks = id_log.with(move |lists| Ok(lists.copied.block_counts(next))).await?;
+                let whole = split(0..blocks.len(), 1).collect();
+                let scope = index.scope_of(&shard, cluster);
+                narrow(&scope, &blocks, whole, BRANCHES_AMONG_BLOCKS).await?.map(|shrunk| {
+                    let unsettled = candidates(&shard, &id_log, UNSETTLED, Vec::new());
+                    let shrunk = shrunk.chunks(BLOCKS_AT_ONCE).map(|blocks| {
+                        Step::ShrunkBlocks(shard.clone(), id_log.clone(), blocks.into())
+                    });
+                    [Step::WholeList(unsettled)].into_iter().chain(shrunk).collect()
+                })
+            }
+            Step::ShrunkBlocks(shard, id_log, blocks) => {
+                let scope = index.scope_of(&shard, cluster);
+                missing_from(&scope, &id_log, blocks).await?.map(|missing| {
+                    let some = |slots: &[Slot]| candidates(&shard, &id_log, COPIED, slots.into());
+                    missing.chunks(CANDIDATES_AT_ONCE).map(some).map(Step::LookUp).collect()
+                })
+            }
+            Step::WholeList(all) => {
+                let list = all.list;
+                let blocks = all.id_log.with(move |lists| Ok(list(lists).live_blocks())).await?;
+                Ok(blocks.into_iter().map(|block| Step::WholeBlock(all.clone(), block)).collect())
+            }
+            Step::WholeBlock(all, block) => {
+                let list = all.list;
+                let slots = all.id_log.with(move |lists| list(lists).slots(block)).await?;
+                Ok(vec![Step::LookUp(Candidates { slots, ..all })])
+            }
+            step @ Step::LookUp(_) => Ok(vec![step]),
+        })
+    }
+
+    /// The next few thousand candidates. It is empty at the end.
+    async fn candidates(&mut self) -> Result<Vec<Candidates>> {
+        let mut found = Vec::<Candidates>::new();
+        while found.iter().map(|each| each.slots.len()).sum::<usize>() < CANDIDATES_AT_ONCE {
+            match self.steps.pop_front() {
+                None => break,
+                Some(Step::LookUp(candidates)) => found.push(candidates),
+                Some(step) => match self.expand(step).await? {
+                    Ok(steps) => steps.into_iter().rev().for_each(|it| self.steps.push_front(it)),
+                    Err(UnknownDocuments) => {
+                        self.has_met_unknown.store(true, Ordering::Relaxed);
+                        self.steps.clear();
+                        found.clear();
+                    }
+                },
+            }
+        }
+        Ok(found)
+    }
+
+    /// Strikes the candidates that the source still has, and leaves the others with their keys.
+    async fn keep_gone(&self, candidates: &mut Candidates) -> Result<Vec<Key>> {
+        let list = candidates.list;
+        let slots = std::mem::take(&mut candidates.slots);
+        let read = candidates.id_log.with(move |lists| Ok((list(lists).keys(&slots)?, slots)));
+        let (keys, slots) = read.await?;
+        let gone = self.tracker.lacking(keys.clone(), candidates.home.as_ref()).await?;
+        let is_gone: HashSet<_> = gone.iter().collect();
+        let mut present = candidates.clone();
+        for (slot, key) in slots.into_iter().zip(&keys) {
+            let side = if is_gone.contains(key) { &mut *candidates } else { &mut present };
+            side.slots.push(slot);
+        }
+        present.strike().await?;
+        Ok(gone)
+    }
+
+    async fn batch_of(&self, gone: &[Key]) -> Result<Batch> {
+        let Tracker { index, cluster, reached, .. } = &self.tracker;
+        let delete = |key: &Key| {
+            let mut record = Record::delete(&key.id);
+            record.set_routing(key.routing.clone());
+            record.set_index(Some(index.name.clone()));
+            record
+        };
+        let mut batch = Batch::from_iter(gone.iter().map(delete));
+        let parts = json!({ "_source": self.tracker.whole_source, "seq_no_primary_term": true });
+        let naming = Naming::of(&self.tracker);
+        for shard in index.shards.iter().filter(|_| self.resends_namesakes) {
+            let hits = index.scope_of(shard, cluster).find(gone, &parts).await?;
+            self.tracker.note_unsettled(shard, &hits).await?;
+            for hit in hits {
+                match naming.record(hit) {
+                    Ok(record) => batch.push(record),
+                    Err(rejection) => batch.reject(rejection),
+                }
+            }
+        }
+        // Asked after the lookups, as a source that was replaced meanwhile would lack everything.
+        if !index.indices.is_empty() {
+            reached.check_history(&survey::again(cluster, index).await?)?;
+        }
+        Ok(batch)
+    }
+}
+
+#[async_trait]
+impl Source for Deletes {
+    fn info(&self) -> SourceInfo {
+        SourceInfo::new(&*Naming::of(&self.tracker).input).with_deletes(true)
+    }
+
+    async fn read(&mut self) -> Result<Option<Batch>> {
+        let strikes = self.tracker.strikes.clone();
+        loop {
+            strikes.strike_those_due().await?;
+            let mut candidates = self.candidates().await?;
+            if candidates.is_empty() {
+                return Ok(None);
+            }
+            let mut gone = Vec::new();
+            for each in &mut candidates {
+                gone.extend(self.keep_gone(each).await?);
+            }
+            if gone.is_empty() {
+                continue;
+            }
+            gone.sort_unstable();
+            gone.dedup();
+            let batch = self.batch_of(&gone).await?;
+            let in_flight = strikes.in_flight.read_owned().await;
+            return Ok(Some(batch.on_delivered(move |rejections| {
+                if rejections.is_empty() {
+                    lock(&strikes.due).extend(candidates);
+                }
+                drop(in_flight);
+            })));
+        }
+    }
+}
+
+/// The entries of these blocks whose sequence numbers no document has any more.
+async fn missing_from(
+    scope: &Scope,
+    id_log: &IdLog,
+    blocks: Vec<usize>,
+) -> Result<Result<Vec<Slot>, UnknownDocuments>> {
+    let read = id_log.with(|lists| {
+        let mut slots = Vec::new();
+        let mut runs = Vec::new();
+        for block in blocks {
+            let start = slots.len();
+            slots.extend(lists.copied.slots(block)?);
+            runs.extend(split(start..slots.len(), BRANCHES_IN_A_BLOCK));
+        }
+        Ok((slots, runs))
+    });
+    let (slots, runs) = read.await?;
+    let single = |slot: &Slot| RangeCount { seq_nos: slot.seq_no..slot.seq_no + 1, documents: 1 };
+    let singles: Vec<_> = slots.iter().map(single).collect();
+    let missing = narrow(scope, &singles, runs, BRANCHES_IN_A_BLOCK).await?;
+    Ok(missing.map(|places| places.into_iter().map(|nth| slots[nth]).collect()))
+}
+
+async fn narrow(
+    scope: &Scope,
+    counts: &[RangeCount],
+    runs: Vec<Range<usize>>,
+    branches: usize,
+) -> Result<Result<Vec<usize>, UnknownDocuments>> {
+    let mut narrowing = Narrowing::new(counts, runs, branches);
+    loop {
+        let ranges = narrowing.next_ranges();
+        if ranges.is_empty() {
+            return Ok(Ok(narrowing.finish()));
+        }
+        if let Err(unknown) = narrowing.take_counts(&scope.count_ranges(&ranges).await?) {
+            return Ok(Err(unknown));
+        }
+    }
+}
