@@ -181,7 +181,10 @@ impl Target {
         };
         match cluster.with_retries(attempt).await {
             Err(error) if error.kind() == ErrorKind::Denied => Ok(None),
-            writes => writes.map(Some),
+            Err(error) if error.kind() != ErrorKind::Other => Err(error),
+            // It may have been deleted since we looked, and the fence then says so.
+            Err(error) => Err(self.look_again(cluster).await.err().unwrap_or(error)),
+            Ok(writes) => Ok(Some(writes)),
         }
     }
 

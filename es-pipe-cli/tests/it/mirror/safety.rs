@@ -46,7 +46,7 @@ async fn a_source_that_was_recreated_or_emptied_needs_a_start_over() {
     sides.sandbox.run(bare).await.exits(1).says("is empty");
 
     sides.from.server().ok("DELETE", sides.from.name(), None).await;
-    sides.mirror().run().await.exits(1).says("no index to mirror");
+    sides.mirror().run().await.exits(1).says("no index to follow");
     sides.from.load_with_ids((0..9).map(|n| (n + 2, "{}"))).await;
     sides.mirror().run().await.exits(1).says("recreated or restored").says("--start-over");
     sides.sandbox.run(bare).await.exits(1).says("recreated or restored");
