@@ -28,6 +28,8 @@ pub mod bucket;
 pub mod changes;
 #[cfg(feature = "elasticsearch")]
 mod elasticsearch;
+#[doc(hidden)]
+pub mod external_sort;
 mod files;
 #[cfg(feature = "loki")]
 mod loki;
