@@ -180,6 +180,7 @@ pub struct SourceContext {
     pub(crate) shard: Shard,
     pub(crate) checkpointed: bool,
     pub(crate) has_first_defaults: bool,
+    pub(crate) sink_stores_by_id: bool,
     pub(crate) read_ahead: usize,
     pub(crate) batch_records: usize,
     pub(crate) retry: RetryPolicy,
@@ -199,6 +200,7 @@ impl Default for SourceContext {
             shard: Shard::default(),
             checkpointed: false,
             has_first_defaults: false,
+            sink_stores_by_id: false,
             read_ahead: 8 << 20,
             batch_records: 5000,
             retry: RetryPolicy::default(),
@@ -234,6 +236,12 @@ impl SourceContext {
     #[doc(hidden)]
     pub fn has_first_defaults(&self) -> bool {
         self.has_first_defaults
+    }
+
+    /// Whether the sink [stores by id](crate::Resend::SafeWithId), so that a record which has one
+    /// may be given again.
+    pub fn sink_stores_by_id(&self) -> bool {
+        self.sink_stores_by_id
     }
 
     /// Whether positions are saved. If not, a source may skip the cost of working them out.

@@ -69,6 +69,7 @@ async fn open(run: &mut Run, context: &SinkContext) -> Result<()> {
         shard: run.settings.shard,
         checkpointed: run.job.is_some(),
         has_first_defaults: context.has_first_defaults,
+        sink_stores_by_id: run.sink.info().resend() == crate::Resend::SafeWithId,
         read_ahead: run.settings.source_memory(),
         batch_records: run.settings.request_records(),
         retry: run.settings.retry.clone(),

@@ -4,6 +4,7 @@
 //! `reading` works through any of them, within one snapshot.
 
 mod address;
+mod audit;
 mod cell;
 #[cfg(feature = "mysql")]
 mod mysql;
@@ -13,6 +14,7 @@ mod postgres;
 mod reading;
 mod schema;
 mod session;
+mod sketch;
 mod source;
 #[cfg(feature = "sqlite")]
 mod sqlite;

@@ -1,12 +1,14 @@
 //! What a checkpoint holds for a sorted query, which is a stored format. No I/O.
 //!
-//! Rows can come behind a position, and only counting finds them. Deletes would hide them from one
-//! count of all, so the rows are counted in stretches, which are shortest where rows come late.
+//! Rows can come behind a position. Those of a query with an `_id` are found by a sketch, and those
+//! of any other only by counting. Deletes would hide them from one count of all, so the rows are
+//! counted in stretches, which are shortest where rows come late.
 
 use es_pipe_core::{Result, SourceContext};
 use serde::{Deserialize, Serialize};
 
 use super::cell::Cell;
+use super::sketch::Sketch;
 
 /// A job stays with the version that it began with. Version 1 runs its query in UTC, and gives 0 and
 /// 1 as booleans whatever else their column holds.
@@ -23,6 +25,9 @@ pub(super) struct Position {
     /// The columns of a boolean type that held other numbers too when the job began.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) numbers: Vec<String>,
+    /// Of all the rows up to here, if they have ids.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) sketch: Option<Sketch>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -40,13 +45,23 @@ pub(super) struct Change {
 
 impl Position {
     pub(super) fn of(context: &SourceContext) -> Result<Self> {
-        let start =
-            || Self { version: VERSION, nulls: None, stretches: Vec::new(), numbers: Vec::new() };
+        let start = || Self {
+            version: VERSION,
+            nulls: None,
+            stretches: Vec::new(),
+            numbers: Vec::new(),
+            sketch: None,
+        };
         Ok(crate::versioned::position(context, VERSION)?.unwrap_or_else(start))
     }
 
     pub(super) fn is_version_1(&self) -> bool {
         self.version == 1
+    }
+
+    /// The last sort value that it has passed.
+    pub(super) fn last(&self) -> Option<&Cell> {
+        self.stretches.last().map(|stretch| &stretch.last)
     }
 
     /// Moves past all the rows that have this sort value.

@@ -13,8 +13,9 @@ use tokio::sync::mpsc;
 
 use super::address::Address;
 use super::cell::Cell;
-use super::position::{Change, Position};
+use super::position::Position;
 use super::session::{Column, Session, Zone, explain};
+use super::sketch::{Sketch, row_hash};
 use super::statements::{Statements, unsortable};
 
 const CONNECT_WITHIN: Duration = Duration::from_secs(30);
@@ -70,7 +71,7 @@ async fn read(
     match sort {
         Some(sort) => reader.sorted(&mut *session, find(&columns, sort)?, position).await,
         None => {
-            reader.take_all(&mut *session, reader.statements.unsorted()).await?;
+            reader.take_all(&mut *session, reader.statements.unsorted(), None).await?;
             reader.send(None).await
         }
     }
@@ -133,11 +134,11 @@ fn find<'a>(columns: &'a [Column], name: &str) -> Result<&'a Column> {
     })
 }
 
-struct RowReader<'a> {
-    options: &'a SqlOptions,
-    context: &'a SourceContext,
+pub(super) struct RowReader<'a> {
+    pub(super) options: &'a SqlOptions,
+    pub(super) context: &'a SourceContext,
     to: &'a mpsc::Sender<Message>,
-    statements: Statements<'a>,
+    pub(super) statements: Statements<'a>,
     /// Each column's name as JSON, with its colon.
     keys: Vec<String>,
     batch: Batch,
@@ -152,12 +153,11 @@ impl RowReader<'_> {
         sort: &Column,
         mut position: Position,
     ) -> Result<()> {
-        let after = position.stretches.last().map(|stretch| &stretch.last);
-        let statement = self.statements.sorted(sort, after)?;
-        if position.nulls.is_some() {
-            self.audit(session, sort, &mut position).await?;
-        } else {
-            self.take_all(session, self.statements.without_value(sort)).await?;
+        let statement = self.statements.sorted(sort, position.last())?;
+        self.audit(session, sort, &mut position).await?;
+        if position.nulls.is_none() {
+            let statement = self.statements.without_value(sort);
+            self.take_all(session, statement, position.sketch.as_mut()).await?;
             position.nulls = Some(self.rows);
         }
 
@@ -181,61 +181,34 @@ impl RowReader<'_> {
                 self.send(tie.is_none().then_some(&position)).await?;
             }
             tie.get_or_insert((value, rank, 0)).2 += 1;
-            self.push(&row);
+            self.push(&row, position.sketch.as_mut());
         }
-        tie.into_iter().for_each(|(value, _, rows)| position.pass(value, rows));
+        if let Some((value, _, rows)) = tie {
+            position.pass(value, rows);
+        }
         self.send(Some(&position)).await
     }
 
-    /// Fails if rows have come behind the position.
-    async fn audit(
+    pub(super) async fn take_all(
         &mut self,
         session: &mut dyn Session,
-        sort: &Column,
-        position: &mut Position,
+        statement: String,
+        mut sketch: Option<&mut Sketch>,
     ) -> Result<()> {
-        let name = &self.options.name;
-        let mut counts = vec![0; position.stretches.len() + 2];
-        let mut rows = session.rows(self.statements.counts(sort, &position.stretches)?, &[]);
-        while let Some(row) = rows.next().await {
-            let row = row.map_err(|cause| explain(name, cause))?;
-            let number = |index: usize| row.get(index)?.as_count();
-            let slot = number(0).and_then(|part| counts.get_mut(usize::try_from(part).ok()?));
-            let odd = || Error::new(ErrorKind::Input, format!("{name} gave a count that is none"));
-            *slot.ok_or_else(odd)? = number(1).ok_or_else(odd)?;
-        }
-        self.context.expect_work(counts.last().copied().unwrap_or_default());
-        let Change { gained, lost } = position.recount(&counts);
-        if lost > 0 {
-            tracing::info!(
-                "{lost} rows that the job took are deleted, or have a new {}",
-                sort.name
-            );
-        }
-        if gained == 0 {
-            return Ok(());
-        }
-        let message = format!(
-            "{name} has gained {gained} rows whose {} is null or not past the job's position",
-            sort.name
-        );
-        if self.options.allow_missing {
-            tracing::warn!("{message}; going on without them");
-            return Ok(());
-        }
-        Err(Error::new(ErrorKind::JobChanged, message)
-            .with_remedy(Remedy::StartOver)
-            .with_remedy(Remedy::Set("allow_missing")))
-    }
-
-    async fn take_all(&mut self, session: &mut dyn Session, statement: String) -> Result<()> {
         let mut rows = session.rows(statement, self.statements.columns);
         while let Some(row) = rows.next().await {
-            if self.is_full() {
-                self.send(None).await?;
-            }
-            self.push(&row.map_err(|cause| explain(&self.options.name, cause))?);
+            let row = row.map_err(|cause| explain(&self.options.name, cause))?;
+            self.take(&row, sketch.as_deref_mut()).await?;
         }
+        Ok(())
+    }
+
+    /// Adds a row after which the position is not known.
+    pub(super) async fn take(&mut self, row: &[Cell], sketch: Option<&mut Sketch>) -> Result<()> {
+        if self.is_full() {
+            self.send(None).await?;
+        }
+        self.push(row, sketch);
         Ok(())
     }
 
@@ -244,14 +217,23 @@ impl RowReader<'_> {
             || self.bytes >= self.context.read_ahead_bytes() / 8
     }
 
-    fn push(&mut self, row: &[Cell]) {
-        let mut json = Vec::with_capacity(self.bytes / self.batch.len().max(1) + 16);
+    /// Puts the row's text in place of what `json` holds.
+    pub(super) fn write_row(&self, row: &[Cell], json: &mut Vec<u8>) {
+        json.clear();
         for (key, cell) in self.keys.iter().zip(row) {
             json.push(if json.is_empty() { b'{' } else { b',' });
             json.extend_from_slice(key.as_bytes());
-            cell.write(&mut json);
+            cell.write(json);
         }
         json.push(b'}');
+    }
+
+    fn push(&mut self, row: &[Cell], sketch: Option<&mut Sketch>) {
+        let mut json = Vec::with_capacity(self.bytes / self.batch.len().max(1) + 16);
+        self.write_row(row, &mut json);
+        if let Some(sketch) = sketch {
+            sketch.add(row_hash(&json));
+        }
         self.bytes += json.len();
         self.rows += 1;
         let location = Location::new(Arc::clone(&self.options.name), self.rows);

@@ -110,6 +110,8 @@ pub(super) fn explain(name: &str, error: sqlx::Error) -> Error {
                 "28000" | "28P01" | "42501" => ErrorKind::Denied,
                 // Too many connections, or a server that is starting.
                 "53300" | "08004" | "57P03" => ErrorKind::Unavailable,
+                // A server that is shutting down.
+                "57P01" | "57P02" | "08S01" => ErrorKind::Connection,
                 _ => ErrorKind::Input,
             };
             (kind, cause.message().to_owned())

@@ -31,7 +31,8 @@ use crate::table::Table;
 /// # Resuming
 ///
 /// With a [`sort`](SqlSourceBuilder::sort), a job continues past the last value that it finished.
-/// It first counts the rows up to there, and fails if there are more than it took.
+/// If the query has a column `_id`, it first reads the rows up to there, and takes those that are new
+/// or have changed. Otherwise it counts them, and fails if there are more than it took.
 pub struct SqlSource {
     options: Arc<SqlOptions>,
     running: Option<Running>,
@@ -102,7 +103,8 @@ impl SqlSourceBuilder {
         self
     }
 
-    /// Lets a saved job go on, with a warning, although rows have come behind its position.
+    /// Lets a saved job go on, with a warning, although rows have come behind its position. It then
+    /// only counts the rows up to there, even if they have ids.
     pub fn allow_missing(mut self, allow: bool) -> Self {
         self.allow_missing = allow;
         self

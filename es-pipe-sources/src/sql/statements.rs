@@ -85,6 +85,27 @@ impl Statements<'_> {
         ))
     }
 
+    /// The rows up to a position whose value is `last`, in any order.
+    pub(super) fn up_to(&self, sort: &Column, last: Option<&Cell>) -> Result<String> {
+        let value = self.sort_value(sort);
+        let mut statement =
+            format!("SELECT {} FROM {} WHERE {value} IS NULL", self.fields(), self.table());
+        if let Some(last) = last {
+            statement += &format!(" OR {value} <= {}", self.literal(last)?);
+        }
+        Ok(statement)
+    }
+
+    /// The same, in the order in which a job takes them.
+    pub(super) fn sorted_up_to(&self, sort: &Column, last: Option<&Cell>) -> Result<String> {
+        let value = self.sort_value(sort);
+        Ok(format!(
+            "{} ORDER BY {value} IS NOT NULL, {value}, {}",
+            self.up_to(sort, last)?,
+            self.tie_breakers()
+        ))
+    }
+
     /// Gives one row, which counts each column's values other than 0 and 1.
     pub(super) fn other_numbers(&self, columns: &[&Column]) -> String {
         let count = |column: &&Column| {
