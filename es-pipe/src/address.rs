@@ -101,6 +101,18 @@ enum Given<Text, Place: ?Sized> {
 }
 
 impl InputAddress {
+    /// `None` unless it is text.
+    pub(crate) fn try_clone(&self) -> Option<Self> {
+        let Given::Text(addresses) = &self.0 else { return None };
+        Some(Self(Given::Text(addresses.clone())))
+    }
+
+    /// The input, if it is no longer text.
+    pub(crate) fn place(&self) -> Option<&dyn Input> {
+        let Given::Place(input) = &self.0 else { return None };
+        Some(&**input)
+    }
+
     pub(crate) async fn resolve(
         self,
         endpoints: &[Box<dyn Endpoint>],
@@ -207,6 +219,12 @@ impl From<Box<dyn Input>> for InputAddress {
 impl<O: Output> From<O> for OutputAddress {
     fn from(output: O) -> Self {
         Self(Given::Place(Box::new(output)))
+    }
+}
+
+impl From<Box<dyn Output>> for OutputAddress {
+    fn from(output: Box<dyn Output>) -> Self {
+        Self(Given::Place(output))
     }
 }
 

@@ -15,7 +15,7 @@
 //! | To | Start with |
 //! |---|---|
 //! | Load, export, copy, back up, verify or migrate to Loki | [`Job`] |
-//! | Keep indices equal to live ones, and cut over | [`Mirror`] |
+//! | Keep an index equal to a query, a folder or a live index, and cut over | [`Mirror`] |
 //! | Keep a store of your own in step with an index | [`IndexChanges`] |
 //! | Replace an index behind an alias | [`Load`], with [`LoadData`] |
 //! | Give your own store an address | [`Endpoint`], [`Input`] and [`Output`] |
@@ -54,6 +54,7 @@ mod reading;
 mod report;
 mod restore_point;
 mod single_pass;
+mod sync;
 mod verification;
 mod verify;
 

@@ -5,6 +5,7 @@ use std::convert::Infallible;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use es_pipe_client::cluster::Cluster;
 use es_pipe_core::transform::KeepFields;
@@ -14,15 +15,21 @@ use es_pipe_lifecycle::mirror::{MirrorConfig, MirrorPlan, MirrorReport, Progress
 use es_pipe_sinks::RejectsFile;
 use es_pipe_sources::IndexSource;
 
+use crate::address::InputAddress;
 use crate::endpoint::{self, IndexOutput};
 use crate::job::{Job, Mode};
 use crate::options::Change;
+use crate::sync;
 
 /// Makes indices equal to others that are in use: new documents, updates and deletes.
 ///
 /// It takes its addresses, logins, transforms and checkpoint from a [`Job`] between two clusters.
 /// An output with no index keeps the source's names. With a checkpoint, a run reads only what has
 /// changed; without one, it compares both sides.
+///
+/// Any other [`Input`](crate::Input) whose records have ids, such as a query, a folder or a backup,
+/// can be mirrored to one index. Each run reads all of it, writes what differs, and deletes what is
+/// gone. It deletes nothing if a record was rejected, and changes nothing if the input fails.
 ///
 /// It deletes only from a target that it created or [took over](Self::take_over), and refuses a
 /// source that was recreated, restored or emptied unless the job [starts over](Job::start_over).
@@ -41,11 +48,15 @@ use crate::options::Change;
 /// ```
 #[must_use = "a mirror does nothing until it is run"]
 pub struct Mirror {
-    job: Job,
-    take_over: bool,
-    keep_versions: bool,
-    ledger: Option<PathBuf>,
-    progress: Progress,
+    pub(crate) job: Job,
+    pub(crate) take_over: bool,
+    pub(crate) keep_versions: bool,
+    pub(crate) ledger: Option<PathBuf>,
+    pub(crate) progress: Progress,
+    pub(crate) interval: Option<Duration>,
+    pub(crate) is_resolved: bool,
+    /// The input's address, once the job holds the input itself.
+    pub(crate) address: Option<InputAddress>,
 }
 
 impl Mirror {
@@ -57,6 +68,9 @@ impl Mirror {
             keep_versions: false,
             ledger: None,
             progress: Progress::default(),
+            interval: None,
+            is_resolved: false,
+            address: None,
         }
     }
 
@@ -81,6 +95,13 @@ impl Mirror {
         self
     }
 
+    /// How often it reads an input that is no index when it [follows](Self::follow). The default is
+    /// 30 seconds.
+    pub fn interval(mut self, interval: Duration) -> Self {
+        self.interval = Some(interval);
+        self
+    }
+
     /// Calls `watcher` whenever the report changes. It must not block.
     pub fn watch(mut self, watcher: impl Fn(&MirrorReport) + Send + Sync + 'static) -> Self {
         self.progress.watchers.push(Arc::new(watcher));
@@ -92,7 +113,11 @@ impl Mirror {
     /// # Errors
     /// If a run would be refused, but for what [`MirrorPlan::check`] tells.
     pub async fn plan(self) -> Result<MirrorPlan> {
-        Box::pin(self.config().await?.plan()).await
+        let mirror = self.resolved().await?;
+        if mirror.compared_input().is_some() {
+            return Box::pin(sync::plan(mirror)).await;
+        }
+        Box::pin(mirror.config().await?.plan()).await
     }
 
     /// Copies, or catches up. If the job is to [verify](Job::verify), it then reads every document
@@ -104,10 +129,14 @@ impl Mirror {
     /// In every other case.
     pub async fn run(self) -> Result<MirrorReport> {
         let verifies = self.job.mode == Mode::MoveAndVerify;
-        Box::pin(self.checked_config(verifies).await?.run(verifies)).await
+        let mirror = self.resolved().await?;
+        if mirror.compared_input().is_some() {
+            return Box::pin(sync::run(mirror)).await;
+        }
+        Box::pin(mirror.checked_config(verifies).await?.run(verifies)).await
     }
 
-    /// Catches up each second, and waits out any outage.
+    /// Catches up each second, or at its [`interval`](Self::interval), and waits out any outage.
     ///
     /// # Errors
     /// Of kind [`Stopped`](crate::ErrorKind::Stopped) when the job is
@@ -116,7 +145,13 @@ impl Mirror {
         if self.job.mode == Mode::MoveAndVerify {
             return Err(refused("a mirror that follows has no end at which to verify", "verify"));
         }
-        Box::pin(self.checked_config(false).await?.follow()).await
+        let mirror = self.resolved().await?;
+        if mirror.compared_input().is_some() {
+            return Box::pin(sync::follow(mirror)).await;
+        } else if mirror.interval.is_some() {
+            return Err(refused("an index is followed as it changes", "interval"));
+        }
+        Box::pin(mirror.checked_config(false).await?.follow()).await
     }
 
     /// Catches up, blocks the source's writes, catches up again, proves that both sides are equal,
@@ -128,12 +163,15 @@ impl Mirror {
     /// # Cancellation
     /// Dropping the future may leave the block, which the job's next run lifts.
     pub async fn cut_over(self) -> Result<MirrorReport> {
-        if self.job.moving.checkpoint.is_none() {
+        let mirror = self.resolved().await?;
+        if mirror.compared_input().is_some() {
+            return Err(refused("only an index can be cut over from", "cut_over"));
+        } else if mirror.job.moving.checkpoint.is_none() {
             let error =
                 Error::usage("a cut-over needs a checkpoint, to lift its block after a crash");
             return Err(error.with_remedy(Remedy::Set("checkpoint")));
         }
-        Box::pin(self.checked_config(true).await?.cut_over()).await
+        Box::pin(mirror.checked_config(true).await?.cut_over()).await
     }
 
     async fn checked_config(self, compares: bool) -> Result<MirrorConfig> {
@@ -168,10 +206,7 @@ impl Mirror {
         let (output, input) = stop.unless_stopped(Box::pin(places)).await?;
         let source = (&*input as &dyn Any).downcast_ref::<IndexSource>();
         let Some((source, output)) = source.zip(IndexOutput::of(&*output)) else {
-            return Err(refused(
-                "a mirror needs an index as its input, and as its output",
-                "mirror",
-            ));
+            return Err(refused("a mirror needs an index as its output", "mirror"));
         };
         options.refuse_leftovers(|_| true)?;
         if source.is_filtered() {
@@ -234,7 +269,7 @@ fn all_of(changes: Vec<Change<Pipeline>>) -> Change<Pipeline> {
     Arc::new(move |pipeline| changes.iter().fold(pipeline, |pipeline, change| change(pipeline)))
 }
 
-fn refused(why: &str, option: &'static str) -> Error {
+pub(crate) fn refused(why: &str, option: &'static str) -> Error {
     Error::usage(why).with_remedy(Remedy::Unset(option))
 }
 

@@ -34,7 +34,7 @@ pub struct JobPlan {
     pub(crate) reading: JobInput,
     pub(crate) output: Box<dyn Output>,
     pub(crate) sink: Box<dyn Sink>,
-    verifier: Option<Box<dyn Verifier>>,
+    pub(crate) verifier: Option<Box<dyn Verifier>>,
     pub(crate) moving: Moving,
     pub(crate) mode: Mode,
 }
@@ -122,7 +122,7 @@ impl Job {
 }
 
 impl dyn Input {
-    fn can_be_read_twice(&self) -> bool {
+    pub(crate) fn can_be_read_twice(&self) -> bool {
         self.paths().iter().all(|path| path != Path::new("-") && path.is_file())
     }
 }

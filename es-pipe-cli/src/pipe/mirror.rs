@@ -1,15 +1,19 @@
 //! `--mirror`, and the flags that go with it.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
+use es_pipe::endpoints::FileInput;
 use es_pipe::{Error, Job, Mirror, Result};
 
+use crate::file_input::FileInputArgs;
 use crate::index_input::IndexInputArgs;
 use crate::invocation::Given;
 use crate::run::{self, Session};
+use crate::units;
 
 const HEADING: &str = "Mirroring";
-/// Flags of other groups that a mirror cannot honour, by their ids.
+/// Flags of other groups that the mirror of an index cannot honour, by their ids.
 const REFUSED: [&str; 10] = [
     "action",
     "id_field",
@@ -26,7 +30,7 @@ const REFUSED: [&str; 10] = [
 #[derive(clap::Args)]
 #[command(about = None, long_about = None)]
 pub(super) struct MirrorArgs {
-    /// Make the output equal to an index in use, deletes included; a bare cluster URL keeps the names
+    /// Make an index equal to the input, deletes included: a live index, a query, files or a backup
     #[arg(long, help_heading = HEADING)]
     mirror: bool,
 
@@ -42,6 +46,11 @@ pub(super) struct MirrorArgs {
     #[arg(long, requires = "mirror", help_heading = HEADING)]
     keep_versions: bool,
 
+    /// With --follow, how often to read an input that is no index [default: 30s]
+    #[arg(long, value_name = "DURATION", value_parser = units::duration, help_heading = HEADING)]
+    #[arg(requires = "mirror", requires = "follow")]
+    interval: Option<Duration>,
+
     /// Folder for the ids that make deletes quick to find [default: beside a checkpoint file, or TMPDIR]
     #[arg(long, value_name = "FOLDER", requires = "tracks_changes", help_heading = HEADING)]
     pub(super) ledger: Option<PathBuf>,
@@ -56,23 +65,29 @@ impl MirrorArgs {
         &self,
         job: Job,
         follow: bool,
+        files: &FileInputArgs,
         given: &Given,
         session: &Session,
     ) -> Result<()> {
-        let refused = REFUSED.into_iter().filter(|id| given.has(id));
-        let reading = given.flags_of::<IndexInputArgs>().filter(|&flag| flag != "allow-missing");
-        if let Some(flag) = refused.chain(reading).next() {
-            return Err(Error::usage(format!(
-                "--{} does not go with --mirror, which takes whole indices and keeps their ids",
-                flag.replace('_', "-")
-            )));
-        }
         let rejects = session.clone();
         let mut mirror = Mirror::new(job.tune(move |pipeline| rejects.keep_rejects(pipeline)))
             .take_over(self.take_over)
             .keep_versions(self.keep_versions);
         if let Some(ledger) = &self.ledger {
             mirror = mirror.ledger(ledger);
+        }
+        if let Some(interval) = self.interval {
+            mirror = mirror.interval(interval);
+        }
+        let mirror = mirror.resolved().await?;
+        match mirror.compared_input() {
+            Some(input) => {
+                session.add_inputs(input.paths())?;
+                if let Some(input) = FileInput::of(input) {
+                    files.check(&input.files(), given)?;
+                }
+            }
+            None => refuse_flags_for_indices(given)?,
         }
         if session.is_dry_run() {
             let plan = mirror.plan().await?;
@@ -86,4 +101,16 @@ impl MirrorArgs {
         };
         session.run_mirror(mirror, work).await
     }
+}
+
+fn refuse_flags_for_indices(given: &Given) -> Result<()> {
+    let refused = REFUSED.into_iter().filter(|id| given.has(id));
+    let reading = given.flags_of::<IndexInputArgs>().filter(|&flag| flag != "allow-missing");
+    if let Some(flag) = refused.chain(reading).next() {
+        return Err(Error::usage(format!(
+            "--{} does not go with --mirror, which takes whole indices and keeps their ids",
+            flag.replace('_', "-")
+        )));
+    }
+    Ok(())
 }

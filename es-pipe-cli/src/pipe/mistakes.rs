@@ -52,6 +52,6 @@ pub(super) fn nothing_to_follow(language: Language) -> Error {
         Language::Search => format!(
             "to follow an index, add --changes, or --mirror for another index as the output; or {again}"
         ),
-        _ => format!("only files and a mirrored index can be followed; {again}"),
+        _ => format!("to keep an index in step with this input, add --mirror; or {again}"),
     })
 }

@@ -136,7 +136,10 @@ pub(crate) fn main(invocation: &Invocation, subcommands: fn() -> Vec<Command>) -
             job = job.tune(|pipeline| pipeline.overwrite(true));
         }
         if cli.mirror.is_asked_for() {
-            return cli.mirror.run(job, cli.follow, &given, session).await;
+            return cli
+                .mirror
+                .run(job, cli.follow, &cli.endpoints.file_input, &given, session)
+                .await;
         }
         job = cli.changes.apply(job, cli.follow, cli.mirror.ledger.as_deref());
         if cli.follow {

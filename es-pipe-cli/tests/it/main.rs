@@ -58,5 +58,6 @@ mod signing;
 mod sql_input;
 mod sql_tls;
 mod support;
+mod sync;
 mod tables;
 mod templates;

@@ -9,15 +9,15 @@ use crate::support::{Command, Sandbox, documents, sorted, with_kills};
 use crate::tables::{metric, types};
 
 /// A table of its own, which statements call `TBL`.
-struct Table {
-    sandbox: Sandbox,
+pub(crate) struct Table {
+    pub(crate) sandbox: Sandbox,
     url: String,
     name: String,
 }
 
 impl Table {
     /// In PostgreSQL, MySQL and SQLite.
-    fn in_each() -> [Self; 3] {
+    pub(crate) fn in_each() -> [Self; 3] {
         [Some(postgres_url()), Some(mysql_url()), None].map(|url| {
             let sandbox = Sandbox::new();
             let file = format!("sqlite://{}?mode=rwc", sandbox.path("a.db").display());
@@ -25,7 +25,7 @@ impl Table {
         })
     }
 
-    async fn run(&self, sql: &str) {
+    pub(crate) async fn run(&self, sql: &str) {
         let (url, sql) = (&self.url, AssertSqlSafe(sql.replace("TBL", &self.name)));
         let done = match &url[..2] {
             "po" => sqlx::PgConnection::connect(url).await.unwrap().execute(sql).await.map(drop),
@@ -44,7 +44,7 @@ impl Table {
         self.run(&format!("insert into TBL values {rows}")).await;
     }
 
-    fn read(&self, query: &str, output: &str) -> Command {
+    pub(crate) fn read(&self, query: &str, output: &str) -> Command {
         self.sandbox.command([&self.url, output, "--query", &query.replace("TBL", &self.name)])
     }
 }
@@ -153,6 +153,75 @@ async fn a_job_survives_kills_takes_new_rows_and_fails_on_late_ones() {
         table.run("drop table TBL").await;
     };
     futures::future::join_all(Table::in_each().map(each)).await;
+}
+
+/// Rows whose `_id` is their number, two to each second.
+async fn fill_with_ids(table: &Table, count: usize) {
+    table.run("create table TBL (id bigint, second bigint, v text)").await;
+    let rows = Vec::from_iter((0..count).map(|n| format!("({n}, {}, 'old')", n / 2))).join(",");
+    table.run(&format!("insert into TBL values {rows}")).await;
+}
+
+const WITH_IDS: &str = "select id as _id, second, v from TBL";
+const SCHEDULED: [&str; 4] = ["--sort", "second", "--checkpoint", "jobs.json"];
+
+#[tokio::test]
+async fn a_job_with_ids_takes_each_row_that_came_or_changed_behind_it_and_no_other() {
+    let each = async |table: Table| {
+        fill_with_ids(&table, 600).await;
+        let ids = async || {
+            let ran = table.read(WITH_IDS, "-").args(SCHEDULED).run().await.exits(0);
+            let id = |row: &serde_json::Value| row["_id"].to_string().replace('"', "");
+            ran.documents().iter().map(id).collect::<Vec<_>>().join(" ")
+        };
+        assert_eq!(ids().await.split(' ').count(), 600);
+        for (change, expected) in [
+            ("delete from TBL where id < 50", ""),
+            // A busy row leaves the second in which a slow transaction's row lands.
+            (
+                "update TBL set second = 300 where id = 590; insert into TBL values (600, 295, 'late')",
+                "600 590",
+            ),
+            ("insert into TBL values (601, 300, 'in the final second')", "601"),
+            ("update TBL set v = 'again in that second' where id = 601", "601"),
+            (
+                "update TBL set v = 'new' where id = 70; insert into TBL values (602, null, '')",
+                "602 70",
+            ),
+            // The later state of an id stays the last.
+            ("insert into TBL values (100, 30, 'an earlier state')", "100 100"),
+        ] {
+            table.run(change).await;
+            assert_eq!(ids().await, expected, "{change} in {}", table.url);
+        }
+        table.read(WITH_IDS, "-").args(SCHEDULED).run().await.exits(0).says("up to date");
+        table.run("drop table TBL").await;
+    };
+    futures::future::join_all(Table::in_each().map(each)).await;
+}
+
+#[tokio::test]
+async fn a_job_that_cannot_tell_which_rows_changed_sends_all_to_an_index_and_none_to_a_file() {
+    let [.., table] = Table::in_each();
+    fill_with_ids(&table, 1500).await;
+    let index = Server::shared().index("changed");
+    let to_index = || table.read(WITH_IDS, &index.url()).args(SCHEDULED).run();
+    let to_file = || table.read(WITH_IDS, "out.ndjson").args(SCHEDULED).args(["--job", "file"]);
+    to_index().await.exits(0);
+    to_file().run().await.exits(0);
+
+    table.run("update TBL set v = 'new'").await;
+    to_index().await.exits(0).says("Piped 1,500 of 1,500");
+    assert!(index.sources().await.iter().all(|source| source.contains("new")));
+    to_index().await.exits(0).says("up to date");
+    to_file().run().await.exits(1).says("--allow-missing").never_says("up to date");
+    assert_eq!(table.sandbox.read("out.ndjson").lines().count(), 1500);
+
+    // A position from before there were sketches may have a stale row behind it already.
+    let saved = table.sandbox.read("jobs.json");
+    table.sandbox.write("jobs.json", saved.replace(r#""sketch""#, r#""unknown""#));
+    to_index().await.exits(0).says("Piped 1,500 of 1,500");
+    to_index().await.exits(0).says("up to date");
 }
 
 #[tokio::test]

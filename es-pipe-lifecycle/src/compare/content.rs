@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{Xxh3, xxh3_64_with_seed, xxh3_128, xxh3_128_with_seed};
 
 /// Two values are the same if their hashes are. Each kind of value has a seed of its own.
-pub(super) fn hash(value: Field<'_>) -> u128 {
+pub(crate) fn hash(value: Field<'_>) -> u128 {
     if value.is_object() {
         let mut sum = 1_u128;
         for (name, member) in value.members() {

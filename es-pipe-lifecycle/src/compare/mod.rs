@@ -12,6 +12,7 @@ mod lookup;
 mod matching;
 mod targets;
 
+pub(crate) use content::hash as content_hash;
 pub use differences::{Difference, DifferenceKind, Differences, DocumentName};
 pub use digest::{Digest, Side};
 pub use file::DifferenceFile;

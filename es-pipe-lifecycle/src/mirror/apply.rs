@@ -29,7 +29,7 @@ pub(super) async fn apply(
     plan.check()?;
     let definitions: Vec<_> =
         plan.moves.iter().map(|it| plan.definition_of(&it.name).cloned()).collect();
-    let MirrorPlan { moves, definitions: mut creations } = plan;
+    let MirrorPlan { moves, definitions: mut creations, .. } = plan;
     // An index comes into being with its mark, in one step. Its aliases come later.
     for target in creations.targets.iter_mut().filter(|it| it.creation == Creation::Index) {
         if let Some(planned) = moves.iter().find(|planned| planned.name == target.name) {

@@ -18,6 +18,7 @@ mod report;
 mod run;
 mod safety;
 mod state;
+pub mod sync;
 mod target;
 mod together;
 mod writer;

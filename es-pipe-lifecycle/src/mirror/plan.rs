@@ -25,6 +25,8 @@ pub struct MirrorPlan {
     pub(super) moves: Vec<Move>,
     /// For each target that is to take its source's definitions.
     pub(super) definitions: DefinitionPlan,
+    /// In place of those, for an input that is no index.
+    pub(super) comparison: Option<super::sync::Preview>,
 }
 
 /// One source, and what is to be done about its target.
@@ -143,6 +145,9 @@ impl MirrorPlan {
     /// # Errors
     /// One that names everything that cannot be carried, and that the documents need.
     pub fn check(&self) -> Result<()> {
+        if let Some(comparison) = &self.comparison {
+            return comparison.check();
+        }
         self.definitions
             .notes
             .check("Create the target as you want it and take it over, or leave that index out")
@@ -151,6 +156,9 @@ impl MirrorPlan {
 
 impl fmt::Display for MirrorPlan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(comparison) = &self.comparison {
+            return comparison.fmt(f);
+        }
         let mut comes_along: Vec<_> =
             self.definitions.dependencies.iter().map(ToString::to_string).collect();
         for Move { source_index, name, step, documents, target, .. } in &self.moves {

@@ -8,8 +8,7 @@ use es_pipe_sources::changes::{Held, Reached, SourceIndex};
 use jiff::Timestamp;
 
 use super::state::PairState;
-
-use super::target::Target;
+use super::target::{Mark, Target};
 
 /// What is to be done about a target before documents move.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -43,7 +42,22 @@ pub(super) fn step(
         return Err(onto_itself(name));
     }
     let mark = target.mark.as_ref().filter(|mark| mark.target == *name);
-    if let Some(time) = mark.and_then(|mark| mark.cut_over)
+    check_cut_over(target, consent)?;
+    saved.map_or(Ok(()), |saved| saved.reached.check_history(source_index))?;
+    match mark.filter(|mark| mark.source == *source_name) {
+        Some(mark) if consent.start_over || source_index.is_among(&mark.sources) => {
+            Ok(Step::Continue)
+        }
+        Some(_) => Err(Reached::replaced(source_name)),
+        None if consent.take_over => Ok(Step::TakeOver),
+        None => Err(not_its_mirror(name, source_name, mark)),
+    }
+}
+
+/// Refuses a target that was cut over to, and so is in use.
+pub(super) fn check_cut_over(target: &Target, consent: Consent) -> Result<()> {
+    let name = &target.name;
+    if let Some(time) = target.cut_over()
         && Some(time) != consent.failed_cut_over
         && !(consent.take_over && consent.start_over)
     {
@@ -54,22 +68,16 @@ pub(super) fn step(
         let remedy = if consent.start_over { Remedy::Set("take_over") } else { Remedy::StartOver };
         return Err(Error::new(ErrorKind::Output, message).with_remedy(remedy));
     }
-    saved.map_or(Ok(()), |saved| saved.reached.check_history(source_index))?;
-    match mark.filter(|mark| mark.source == *source_name) {
-        Some(mark) if consent.start_over || source_index.is_among(&mark.sources) => {
-            Ok(Step::Continue)
-        }
-        Some(_) => Err(Reached::replaced(source_name)),
-        None if consent.take_over => Ok(Step::TakeOver),
-        None => {
-            let whose = mark.map(|mark| format!(" but one of {}", mark.source)).unwrap_or_default();
-            let message = format!(
-                "{name} exists, and is no mirror of {source_name}{whose}. Making it one deletes every \
-                 document in it that {source_name} lacks"
-            );
-            Err(Error::new(ErrorKind::Output, message).with_remedy(Remedy::Set("take_over")))
-        }
-    }
+    Ok(())
+}
+
+pub(super) fn not_its_mirror(name: &str, source_name: &str, mark: Option<&Mark>) -> Error {
+    let whose = mark.map(|mark| format!(" but one of {}", mark.source)).unwrap_or_default();
+    let message = format!(
+        "{name} exists, and is no mirror of {source_name}{whose}. Making it one deletes every \
+         document in it that {source_name} lacks"
+    );
+    Error::new(ErrorKind::Output, message).with_remedy(Remedy::Set("take_over"))
 }
 
 /// Refuses names under which one target would take two sources, or be a source itself.

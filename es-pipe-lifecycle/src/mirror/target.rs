@@ -16,7 +16,7 @@ use crate::definitions::FINAL_PIPELINE;
 
 /// The mark's place in the mappings' `_meta`.
 const MARK: &str = "es_pipe_mirror";
-const MARK_VERSION: u64 = 1;
+pub(super) const MARK_VERSION: u64 = 1;
 
 /// Says whose mirror a target is: a stored format. It is kept in the target itself, so that it
 /// comes into being with it, and needs no checkpoint.

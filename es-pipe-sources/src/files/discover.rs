@@ -274,10 +274,11 @@ impl Finder<'_> {
         Ok(dataset::is_marker(path))
     }
 
-    /// An earlier run's rejects are input only when they are asked for.
+    /// An earlier run's rejects are input only when they are asked for, and a mirror's ledger never.
     fn is_our_own(&self, entry: &DirEntry, argument: &str) -> bool {
-        let is_rejects = entry.file_name().to_string_lossy().starts_with(REJECTS_PREFIX);
-        (is_rejects && !argument.contains("rejects"))
+        let name = entry.file_name().to_string_lossy();
+        (name.starts_with(REJECTS_PREFIX) && !argument.contains("rejects"))
+            || name.starts_with("es-pipe-ledger-")
             || self.found.excluded.contains(&absolute(&self.found.working_folder, entry.path()))
     }
 }

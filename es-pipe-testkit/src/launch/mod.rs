@@ -20,7 +20,7 @@ pub use kubernetes::ControlPlane;
 pub use port::free_port;
 pub use s3::s3;
 pub use search::SearchServer;
-pub use sql::{mysql, postgres};
+pub use sql::{mysql, postgres, postgres_programs};
 
 /// Runs a command quietly, and shows what it printed only if it fails.
 pub fn run_quietly(command: &mut Command) -> Result<()> {

@@ -1,14 +1,21 @@
 //! PostgreSQL and MySQL from conda-forge, with no password and no care for durability.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 use nix::sys::signal::Signal;
 
 use super::daemon::Scratch;
 use super::{Cache, Running, free_port, run_quietly};
 
+/// Installs PostgreSQL if need be, and gives the folder of its programs.
+pub fn postgres_programs(cache: &Cache) -> Result<PathBuf> {
+    Ok(cache.conda("postgresql-18", &["postgresql=18"])?.join("bin"))
+}
+
 /// Installs PostgreSQL if need be, starts it on a free port, and waits until it is ready.
 pub fn postgres(cache: &Cache) -> Result<Running> {
-    let programs = cache.conda("postgresql-18", &["postgresql=18"])?.join("bin");
+    let programs = postgres_programs(cache)?;
     let scratch = Scratch::new()?;
     let data = scratch.join("data");
     run_quietly((scratch.command(programs.join("initdb")).arg(&data)).args([

@@ -13,7 +13,7 @@ pub struct IndexOutputOptions {
     pub(super) action: Action,
     pub(super) on_conflict: OnConflict,
     pub(crate) gzip: bool,
-    pub(super) merges: bool,
+    pub(crate) merges: bool,
     pub(super) definitions: Option<bool>,
     pub(super) skips_default_pipeline: bool,
     pub(super) pipeline: Option<IngestPipeline>,
@@ -36,10 +36,14 @@ impl IndexOutputOptions {
         template: None,
     };
 
-    /// Whether a document replaces the one with its id, with no pipeline or template of ours.
+    /// Whether a document replaces the one with its id.
+    pub(crate) fn replaces(&self) -> bool {
+        self.action == Action::Index && self.on_conflict == OnConflict::Reject
+    }
+
+    /// Whether it does so with no pipeline or template of ours.
     pub(crate) fn stores_as_is(&self) -> bool {
-        self.action == Action::Index
-            && self.on_conflict == OnConflict::Reject
+        self.replaces()
             && self.pipeline.is_none()
             && self.template.is_none()
             && self.definitions != Some(false)

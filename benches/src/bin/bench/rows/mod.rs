@@ -12,6 +12,7 @@ mod memory;
 mod mirror;
 mod offline;
 mod real_load;
+mod sync;
 mod transforms;
 
 use std::fmt;
@@ -94,6 +95,8 @@ pub(crate) enum Row {
     MirrorMany,
     /// How soon the changes of a busy index show in its feed
     Feed,
+    /// A mirror of rows of PostgreSQL that have not changed, beside an export of them
+    Sync,
     /// An index to a real Loki, beside es2loki
     Loki,
     /// A migration into thousands of streams, beside one into a few
@@ -137,6 +140,7 @@ impl Row {
             Self::MirrorScaling => mirror::scaling(bench),
             Self::MirrorMany => many_indices::cut_over(bench),
             Self::Feed => feed::following(bench),
+            Self::Sync => sync::unchanged_rows(bench),
             Self::Loki => loki::beside_es2loki(bench),
             Self::LokiStreams => loki::many_streams(bench),
             Self::LokiScaling => loki::scaling(bench),
