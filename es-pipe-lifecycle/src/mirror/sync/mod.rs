@@ -57,7 +57,7 @@ pub trait Passes: Send {
 async fn on_disk<T: Send + 'static>(
     work: impl FnOnce() -> io::Result<T> + Send + 'static,
 ) -> Result<T> {
-    tokio::task::spawn_blocking(work).await?.map_err(disk_error)
+    es_pipe_core::plumbing::spawn_blocking(work).await?.map_err(disk_error)
 }
 
 fn disk_error(cause: io::Error) -> Error {
