@@ -143,6 +143,7 @@ impl<T, F: FnOnce(T) -> T + Clone + Send + Sync + 'static> Change<T> for F {}
 pub(crate) trait TakesOptions {
     fn option<O: EndpointOptions>(self, name: &'static str, change: impl Change<O>) -> Self;
     fn preset<O: EndpointOptions>(self, change: impl Change<O>) -> Self;
+    fn allow_missing(self) -> Self;
 }
 
 impl TakesOptions for Job {
@@ -153,6 +154,10 @@ impl TakesOptions for Job {
     fn preset<O: EndpointOptions>(self, change: impl Change<O>) -> Self {
         self.preset(change)
     }
+
+    fn allow_missing(self) -> Self {
+        self.allow_missing()
+    }
 }
 
 impl TakesOptions for LoadData {
@@ -162,5 +167,9 @@ impl TakesOptions for LoadData {
 
     fn preset<O: EndpointOptions>(self, change: impl Change<O>) -> Self {
         self.preset(change)
+    }
+
+    fn allow_missing(self) -> Self {
+        self.allow_missing()
     }
 }

@@ -16,6 +16,8 @@ mod manual;
 mod migrate;
 mod pipe;
 mod query_input;
+#[cfg(feature = "snapshots")]
+mod repository;
 mod restore_points;
 mod run;
 mod status;

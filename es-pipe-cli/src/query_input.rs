@@ -53,6 +53,10 @@ impl Language {
             other.map_or(Ok(()), |flag| Err(Error::usage(refusal(flag))))
         };
         match self {
+            // Alone, it is for a snapshot too.
+            Self::Search if given.flags_of::<IndexInputArgs>().eq(["allow-missing"]) => {
+                Ok(job.allow_missing())
+            }
             Self::Search => Ok(given.option::<IndexInputArgs, _, _>(job, args.change()?)),
             Self::LogQl => refuse_all_but(&LOKI_FLAGS, "Loki").and_then(|()| for_loki(job, args)),
             Self::Sql => refuse_all_but(&SQL_FLAGS, "a database").and_then(|()| for_sql(job, args)),

@@ -1,7 +1,7 @@
 //! How `es-pipe status` lists a backup's restore points.
 
 use bytesize::ByteSize;
-use es_pipe::RestorePoint;
+use es_pipe::{RestorePoint, Time};
 use jiff::{RoundMode, TimestampRound, Unit};
 use serde_json::{Value, json};
 
@@ -27,16 +27,20 @@ pub(crate) fn to_table(points: &[RestorePoint]) -> String {
         printable(line.trim_end()) + "\n"
     };
     let mut table = row("NAME", "FINISHED", "DOCUMENTS", "ADDED");
-    // Rounded up, so that the time as it is shown picks its point.
-    let up = TimestampRound::new().smallest(Unit::Second).mode(RoundMode::Ceil);
     for point in points {
-        let finished = point.finished().timestamp();
         table += &row(
             point.name(),
-            &finished.round(up).unwrap_or(finished).to_string(),
+            &time_that_picks(point.finished()),
             &point.documents().map(|count| grouped(count).to_string()).unwrap_or_default(),
             &point.added_bytes().map(|bytes| ByteSize(bytes).to_string()).unwrap_or_default(),
         );
     }
     table
+}
+
+/// Rounded up, so that the time as it is shown picks its point.
+pub(crate) fn time_that_picks(finished: Time) -> String {
+    let up = TimestampRound::new().smallest(Unit::Second).mode(RoundMode::Ceil);
+    let finished = finished.timestamp();
+    finished.round(up).unwrap_or(finished).to_string()
 }

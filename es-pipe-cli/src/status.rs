@@ -15,17 +15,21 @@ use crate::units::grouped;
 /// A state may claim any number of shards, and those that have not started are listed too.
 const MOST_SHARDS_LISTED: u32 = 10_000;
 
-/// Shows each shard's progress and whether each job is done, or a backup's restore points
+/// Shows each shard's progress and whether each job is done, a backup's restore points, or a repository's snapshots
 #[derive(clap::Parser)]
 #[command(name = "status")]
 pub(crate) struct Cli {
-    /// A checkpoint's file, or its sqlite://, postgres:// or mysql:// URL; or a backup's folder
+    /// A checkpoint's file, or its sqlite://, postgres:// or mysql:// URL; or the folder of a backup or a snapshot repository
     #[arg(env = "ES_PIPE_CHECKPOINT", hide_env_values = true)]
     checkpoint: String,
 
     /// Show only this job
     #[arg(long, value_name = "NAME")]
     job: Option<String>,
+
+    /// List the indices of this snapshot [default: the latest]
+    #[arg(long, value_name = "TIME|NAME", conflicts_with = "job")]
+    at: Option<String>,
 
     /// Print JSON instead of a table
     #[arg(long)]
@@ -42,6 +46,19 @@ pub(crate) fn main(invocation: &Invocation) -> ExitCode {
 }
 
 async fn show(cli: &Cli) -> Result<()> {
+    let at = cli.at.as_deref().map(es_pipe::At::from);
+    #[cfg(feature = "snapshots")]
+    if cli.job.is_none()
+        && let Some(status) = es_pipe::repository_status(&cli.checkpoint, at.as_ref()).await?
+    {
+        return match cli.json {
+            true => run::print(format_args!("{:#}\n", crate::repository::to_json(&status))),
+            false => run::print(crate::repository::to_table(&status)),
+        };
+    }
+    if at.is_some() {
+        return Err(Error::usage("--at applies only to a snapshot repository; leave it out"));
+    }
     if cli.job.is_none()
         && let Some(points) = es_pipe::restore_points(&cli.checkpoint).await?
     {

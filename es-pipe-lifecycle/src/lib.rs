@@ -26,6 +26,9 @@ mod names;
 #[doc(hidden)]
 pub mod replace;
 mod setup;
+#[doc(hidden)]
+#[allow(missing_debug_implementations)]
+pub mod stored;
 
 pub use declared::Definition;
 pub use load::{DataAction, Enrich, Load, LoadError, LoadErrorKind, LoadReport, Pass, Plan, Step};

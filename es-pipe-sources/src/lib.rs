@@ -5,8 +5,8 @@
 //!
 //! # Features
 //!
-//! All are on by default, but for the databases and Parquet. NDJSON, JSON, CSV, logs, text and gzip
-//! need none.
+//! All are on by default, but for the databases, Parquet and snapshots. NDJSON, JSON, CSV, logs, text
+//! and gzip need none.
 //!
 //! | Feature | Adds |
 //! |---|---|
@@ -18,6 +18,7 @@
 //! | `mysql`, `postgres`, `sqlite` | `SqlSource`, for that database |
 //! | `parquet` | Parquet files |
 //! | `sheets` | spreadsheets as rows |
+//! | `snapshots` | snapshot repositories, for the jobs of `es-pipe` |
 //! | `zstd` | zstd-compressed files |
 
 #[cfg(feature = "http")]
@@ -34,12 +35,22 @@ mod files;
 #[cfg(feature = "loki")]
 mod loki;
 mod restore_point;
+#[cfg(feature = "snapshots")]
+#[doc(hidden)]
+#[allow(missing_debug_implementations)]
+pub mod snapshot;
 mod sorted;
 #[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
 mod sql;
 #[doc(hidden)]
 pub mod table;
-#[cfg(any(feature = "loki", feature = "mysql", feature = "postgres", feature = "sqlite"))]
+#[cfg(any(
+    feature = "loki",
+    feature = "mysql",
+    feature = "postgres",
+    feature = "snapshots",
+    feature = "sqlite"
+))]
 mod versioned;
 
 #[cfg(feature = "elasticsearch")]
@@ -50,6 +61,9 @@ pub use files::{CellType, EmptyCells, FileSource, FileSourceBuilder, Format, Pol
 #[cfg(feature = "loki")]
 pub use loki::{LokiSource, LokiSourceBuilder};
 pub use restore_point::{At, RestorePoint};
+#[cfg(feature = "snapshots")]
+#[doc(inline)]
+pub use snapshot::{IndexSummary, RepositoryStatus, SnapshotSummary};
 pub use sorted::SortedByTime;
 #[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
 pub use sql::{SqlSource, SqlSourceBuilder};

@@ -175,8 +175,7 @@ impl Drop for TestIndex {
         let (base, name) = (self.server.url().to_owned(), self.name.clone());
         // A blocking client must not run on the test's runtime.
         let delete = std::thread::spawn(move || {
-            let http =
-                reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]).build()?;
+            let http = crate::server::blocking_client()?;
             if !http.delete(format!("{base}/{name}")).send()?.status().is_success() {
                 http.delete(format!("{base}/_data_stream/{name}")).send()?;
             }

@@ -117,6 +117,11 @@ pub(crate) fn http_client() -> reqwest::Client {
         .expect("an HTTP client")
 }
 
+/// For `Drop`, on a thread of its own.
+pub(crate) fn blocking_client() -> reqwest::Result<reqwest::blocking::Client> {
+    reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]).build()
+}
+
 /// A name that no other test or run uses, and that begins no other: `t-<hint>-<12 characters>`.
 pub fn unique_name(hint: &str) -> String {
     static NEXT: AtomicU64 = AtomicU64::new(0);

@@ -35,6 +35,7 @@
 //! | `sqlite`, `postgres`, `mysql` | a checkpoint in that database, and its rows as an input | |
 //! | `jq` | transforms in jq's language | |
 //! | `parquet` | Parquet files, in and out | |
+//! | `snapshots` | a snapshot repository as an input | |
 //! | `buckets` | `s3://`, `gs://` and `az://` as addresses | |
 //! | `aws` | signing for Amazon OpenSearch Service | |
 //! | `contexts` | Elastic CLI contexts as addresses | |
@@ -82,6 +83,8 @@ pub use es_pipe_sources::{
 };
 
 pub use crate::address::{Endpoint, InputAddress, OutputAddress};
+#[cfg(feature = "snapshots")]
+pub use crate::endpoint::repository_status;
 pub use crate::input::Input;
 pub use crate::job::Job;
 pub use crate::load_data::LoadData;
@@ -145,6 +148,8 @@ pub mod sources {
     pub use es_pipe_sources::{
         CellType, EmptyCells, FileSourceBuilder, IndexSourceBuilder, LokiSourceBuilder, Policy,
     };
+    #[cfg(feature = "snapshots")]
+    pub use es_pipe_sources::{IndexSummary, RepositoryStatus, SnapshotSummary};
 }
 
 /// Locks `mutex`. No lock here is held while its data is half changed, so poison is harmless.

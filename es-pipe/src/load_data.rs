@@ -7,12 +7,11 @@ use es_pipe_client::ConnectionOptions;
 use es_pipe_client::store::Access;
 use es_pipe_core::{Error, Remedy, Result, RetryPolicy, Source};
 use es_pipe_lifecycle::Load;
-use es_pipe_lifecycle::backup::BackupSource;
 use es_pipe_lifecycle::definitions::Origin;
 use es_pipe_sources::{FileSourceBuilder, IndexSource, IndexSourceBuilder, LokiSourceBuilder};
 
 use crate::address::{Endpoint, InputAddress};
-use crate::endpoint::{self, BackupInput, FileInput};
+use crate::endpoint::{self, FileInput, stored_indices};
 use crate::input::Input;
 use crate::options::{EndpointOptions, Options, Site, reusable};
 
@@ -129,14 +128,14 @@ impl LoadData {
         if let Some(table) = input.table() {
             load = load.data_table(table);
         }
-        // A load may read its data twice. Backups and local files give the same records again, so
-        // only other inputs need the load's temporary file.
-        if let Some(backup) = BackupInput::of(&*input).cloned() {
-            load = load.data_backup(backup.clone());
-            if backup.has_definitions() {
-                load = load.data_origin(Origin::Backup(backup.clone()));
+        // A load may read its data twice. Backups, snapshots and local files give the same records
+        // again, so only other inputs need the load's temporary file.
+        if let Some(stored) = stored_indices(&*input) {
+            load = load.data_stored(stored.clone());
+            if stored.has_definitions() {
+                load = load.data_origin(Origin::Stored(stored.clone()));
             }
-            return Ok(load.data_with(move || Ok(BackupSource::new(backup.clone()))));
+            return Ok(load.data_with(move || Ok(stored.source())));
         }
         if let Some(files) = FileInput::of(&*input).map(FileInput::files)
             && !input.paths().is_empty()

@@ -39,6 +39,20 @@ impl EndpointOptions for WithDefinitions {
     const SCOPE: Scope = Scope::Output("an index as the output, or a backup, whose name ends in /");
 }
 
+/// `true` after [`Job::allow_missing`](crate::Job::allow_missing).
+pub(crate) struct AllowMissing(pub(crate) bool);
+
+impl EndpointOptions for AllowMissing {
+    const SCOPE: Scope =
+        Scope::Input("an index as the input (es+http:// forces that), or a snapshot");
+}
+
+impl AllowMissing {
+    pub(crate) fn take(options: &mut Options) -> bool {
+        options.take()(Self(false)).0
+    }
+}
+
 pub(crate) type Change<T> = Arc<dyn Fn(T) -> T + Send + Sync>;
 
 /// A job may read its input twice, so each use gets a clone of the closure.

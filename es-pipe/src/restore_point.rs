@@ -12,7 +12,7 @@ use crate::options::{EndpointOptions, Options, Scope};
 pub(crate) struct ReadAt(pub(crate) Option<At>);
 
 impl EndpointOptions for ReadAt {
-    const SCOPE: Scope = Scope::Input("a backup as the input");
+    const SCOPE: Scope = Scope::Input("a backup or a snapshot repository as the input");
 }
 
 impl ReadAt {
@@ -23,7 +23,8 @@ impl ReadAt {
 }
 
 impl Job {
-    /// Reads this restore point of a backup, by its name or by a time. The default is the latest.
+    /// Reads this restore point of a backup, or this snapshot of a repository, by its name or by a
+    /// time. The default is the latest.
     pub fn at(self, point: impl Into<At>) -> Self {
         let point = point.into();
         self.option("at", |_| ReadAt(Some(point)))

@@ -19,7 +19,7 @@ pub(super) struct DataArgs {
     #[arg(long, value_name = "PATH")]
     time_field: Option<String>,
 
-    /// Read this restore point of a backup: its name, or the latest at a time (UTC, or with an offset)
+    /// Read this restore point of a backup, or this snapshot: its name, or the latest at a time (UTC, or with an offset)
     #[arg(long, value_name = "TIME|NAME")]
     at: Option<String>,
 

@@ -29,7 +29,7 @@ pub(super) struct EndpointArgs {
     #[arg(long, value_name = "PERCENT", value_parser = units::share)]
     max_shrink: Option<f64>,
 
-    /// Read this restore point of a backup: its name, or the latest at a time (UTC, or with an offset)
+    /// Read this restore point of a backup, or this snapshot: its name, or the latest at a time (UTC, or with an offset)
     #[arg(long, value_name = "TIME|NAME")]
     at: Option<String>,
 

@@ -40,7 +40,7 @@ const COMMANDS: &str = "\
 Commands, each with its own --help:
   load     Create, fill and replace an index, with its aliases and pipelines
   migrate  Move logs from Elasticsearch to Grafana Loki
-  status   Show how far a job has come, or a backup's restore points";
+  status   Show how far a job has come, or what a backup or snapshot repository holds";
 
 /// Moves documents into, out of and between Elasticsearch, OpenSearch, files and Grafana Loki
 #[derive(Parser)]

@@ -55,6 +55,7 @@ mod rights;
 mod secured_source;
 mod shards;
 mod signing;
+mod snapshots;
 mod sql_input;
 mod sql_tls;
 mod support;

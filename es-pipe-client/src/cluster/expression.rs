@@ -1,5 +1,7 @@
 //! Index names and expressions. No I/O.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 /// A stock server takes a request line of 4 KiB, which also holds the API and its parameters.
 const LONGEST_LIST: usize = 3200;
 
@@ -34,6 +36,35 @@ pub fn covers(expression: &str, name: &str) -> bool {
         Some(excluded) => covered && !matches(excluded, name),
         None => covered || part == "_all" || matches(part, name),
     })
+}
+
+/// The stored indices that an expression picks. Each of `all` comes with the name that its documents
+/// go by: a backing index's stream, unless the expression spells the index out.
+///
+/// The error says what is lacking, as the rest of a sentence about what holds them.
+pub fn pick(
+    all: &BTreeMap<String, String>,
+    expression: &str,
+) -> Result<BTreeMap<String, String>, String> {
+    const NAMED: usize = 20;
+    let mut picked = BTreeMap::new();
+    for (index, name) in all {
+        if covers(expression, name) {
+            picked.insert(index.clone(), name.clone());
+        } else if index != name && names(expression, index) {
+            picked.insert(index.clone(), index.clone());
+        }
+    }
+    let finds = |part: &str| all.iter().any(|(index, name)| index == part || covers(part, name));
+    let unknown = expression.split(',').find(|part| !part.starts_with('-') && !finds(part));
+    let Some(unknown) = unknown.or(picked.is_empty().then_some(expression)) else {
+        return Ok(picked);
+    };
+    let held = Vec::from_iter(BTreeSet::from_iter(all.values().map(String::as_str)));
+    let more = if held.len() > NAMED { ", …" } else { "" };
+    let held =
+        if held.is_empty() { "none".into() } else { held[..held.len().min(NAMED)].join(", ") };
+    Err(format!("has no {unknown}; it holds {held}{more}"))
 }
 
 /// Whether `name` fits a pattern in which `*` is any text.

@@ -98,6 +98,14 @@ impl Access {
         Ok(self.split(&format!("{}/", address.strip_suffix('/').unwrap_or(address)))?.0)
     }
 
+    /// The folder at `address`, if that is in a bucket or on this machine.
+    pub fn store(&self, address: &str) -> Result<Option<Arc<dyn Store>>> {
+        match is_bucket(address) {
+            true => Ok(Some(self.folder(address)?)),
+            false => Ok(super::on_disk(address)),
+        }
+    }
+
     #[cfg(not(feature = "buckets"))]
     fn open(&self, scheme: &str, _: &str, _: &str) -> Result<Arc<dyn Bucket>> {
         Err(Error::usage(format!("{scheme}:// needs the buckets feature, which this build lacks")))

@@ -167,6 +167,16 @@ impl Store for Cloud {
         if_found(get.await).map_err(|fault| self.failed("read", name, &fault))
     }
 
+    async fn range(&self, name: &str, range: Range<u64>) -> Result<Bytes> {
+        let object = Object {
+            name: name.into(),
+            size: range.end,
+            modified: Default::default(),
+            e_tag: None,
+        };
+        self.read(&object, range).await
+    }
+
     async fn put(&self, name: &str, chunks: Vec<Bytes>) -> Result<()> {
         let (backend, key) = self.at(name).await?;
         let put = backend.put(&key, chunks.into_iter().collect()).await;

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::{fmt, slice};
 
@@ -48,6 +49,19 @@ impl Store for Disk {
     async fn get(&self, name: &str) -> Result<Option<Stored>> {
         let bytes = self.at(READ, name, |path| if_found(fs::read(path))).await?;
         Ok(bytes.map(|bytes| Stored { bytes: bytes.into(), ..Stored::default() }))
+    }
+
+    async fn range(&self, name: &str, range: Range<u64>) -> Result<Bytes> {
+        self.at(READ, name, move |path| {
+            let mut file = File::open(path)?;
+            if file.metadata()?.len() < range.end {
+                return Err(io::ErrorKind::UnexpectedEof.into());
+            }
+            let mut bytes = vec![0; range.end.saturating_sub(range.start) as usize];
+            file.seek(SeekFrom::Start(range.start))?;
+            file.read_exact(&mut bytes).map(|()| bytes.into())
+        })
+        .await
     }
 
     async fn put(&self, name: &str, chunks: Vec<Bytes>) -> Result<()> {

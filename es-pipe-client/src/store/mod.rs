@@ -10,6 +10,7 @@ mod scheme;
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -33,6 +34,9 @@ pub trait Store: fmt::Display + Send + Sync {
     }
 
     async fn get(&self, name: &str) -> Result<Option<Stored>>;
+
+    /// Some bytes of a file, which must have them all.
+    async fn range(&self, name: &str, range: Range<u64>) -> Result<Bytes>;
 
     /// Stores the chunks as one file, durably, and whole or not at all.
     async fn put(&self, name: &str, chunks: Vec<Bytes>) -> Result<()>;

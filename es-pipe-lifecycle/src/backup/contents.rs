@@ -1,6 +1,6 @@
 //! One restore point of a backup, or some of its indices.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use es_pipe_client::cluster::expression;
@@ -60,40 +60,14 @@ impl Backup {
     }
 
     /// Only the indices and data streams that an expression such as `logs-*,-logs-old` names.
-    pub fn pick(mut self, expression: &str) -> Result<Self> {
-        let all = std::mem::take(&mut self.picked);
-        let finds = |part: &str| {
-            all.iter().any(|(index, name)| index == part || expression::covers(part, name))
-        };
-        let mut wanted = expression.split(',').filter(|part| !part.starts_with('-'));
-        let unknown = wanted.find(|part| !finds(part));
-        for (index, name) in &all {
-            if expression::covers(expression, name) {
-                self.picked.insert(index.clone(), name.clone());
-            } else if index != name && expression::names(expression, index) {
-                self.picked.insert(index.clone(), index.clone());
-            }
-        }
-        if let Some(unknown) = unknown.or(self.picked.is_empty().then_some(expression)) {
-            const NAMED: usize = 20;
-            let names = Vec::from_iter(BTreeSet::from_iter(all.into_values()));
-            let more = if names.len() > NAMED { ", …" } else { "" };
-            let store = &self.store;
-            let names = names[..names.len().min(NAMED)].join(", ");
-            let message = format!("the backup {store} has no {unknown}; it holds {names}{more}");
-            return Err(Error::new(ErrorKind::Input, message));
-        }
-        Ok(Self { expression: expression.into(), ..self })
+    pub fn pick(self, expression: &str) -> Result<Self> {
+        let lacks =
+            |lack| Error::new(ErrorKind::Input, format!("the backup {} {lack}", self.store));
+        let picked = expression::pick(&self.picked, expression).map_err(lacks)?;
+        Ok(Self { expression: expression.into(), picked, ..self })
     }
 
-    /// The picked indices. A data stream is there as its backing indices.
-    pub fn indices(&self) -> Vec<String> {
-        self.picked.keys().cloned().collect()
-    }
-
-    /// The names that its documents go by.
-    pub fn names_with_documents(&self) -> impl Iterator<Item = &str> {
-        let has_any = |index: &str| !self.point.indices[index].parts.is_empty();
-        self.picked.iter().filter(move |(index, _)| has_any(index)).map(|(_, name)| name.as_str())
+    pub(crate) fn documents(&self, index: &str) -> u64 {
+        self.point.indices[index].documents()
     }
 }

@@ -7,13 +7,15 @@ use es_pipe_client::cluster::Cluster;
 use es_pipe_core::{Error, ErrorKind, Remedy, Result};
 use es_pipe_sinks::IndexName;
 
-use super::contents::Backup;
+use crate::stored::StoredIndices;
 
 /// A restore's targets by name, as they were before it began. It prints as a line for each.
 #[derive(Debug, Clone)]
 pub struct RestorePlan {
     store: String,
     targets: BTreeMap<String, Target>,
+    /// Whether the counts of documents are exact, and not upper bounds.
+    is_exact: bool,
     overwrite: bool,
 }
 
@@ -38,16 +40,16 @@ impl RestorePlan {
     /// Counts what each target holds. A name that depends on the documents stands for every index
     /// that it could give.
     pub async fn new(
-        backup: &Backup,
+        stored: &StoredIndices,
         to: &Cluster,
         names: &IndexName,
         overwrite: bool,
     ) -> Result<Self> {
         let mut targets = BTreeMap::<_, Target>::new();
-        for (index, name) in &backup.picked {
+        for (index, name) in stored.picked() {
             let target = names.for_index(name).unwrap_or_else(|| names.wildcard());
             let target = targets.entry(target).or_default();
-            target.documents += backup.point.indices[index].documents();
+            target.documents += stored.documents(index);
             if !target.sources.contains(name) {
                 target.sources.push(name.clone());
             }
@@ -58,7 +60,12 @@ impl RestorePlan {
                 state => state?,
             };
         }
-        Ok(Self { store: backup.store.to_string(), targets, overwrite })
+        Ok(Self {
+            store: stored.store().to_string(),
+            is_exact: stored.has_exact_counts(),
+            targets,
+            overwrite,
+        })
     }
 
     /// Fails if documents would go to a target that may hold some, unless that is asked for.
@@ -111,6 +118,7 @@ impl fmt::Display for RestorePlan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (name, target) in &self.targets {
             let Target { sources, documents, state } = target;
+            let bound = if self.is_exact { "" } else { "up to " };
             let documents = counted(*documents);
             let sources = sources.join(", ");
             let mark = match (target.is_taken(), self.overwrite) {
@@ -118,7 +126,10 @@ impl fmt::Display for RestorePlan {
                 (true, false) => "  [refused]",
                 (true, true) => "  [destructive]",
             };
-            writeln!(f, "restore {documents} of {sources} into {name}, which {state}{mark}")?;
+            writeln!(
+                f,
+                "restore {bound}{documents} of {sources} into {name}, which {state}{mark}"
+            )?;
         }
         Ok(())
     }

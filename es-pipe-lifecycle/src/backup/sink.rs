@@ -117,10 +117,10 @@ impl BackupSink {
             found => found?,
         };
         // A stream's documents are read from a backup under its name, so its definitions go there.
-        if let Origin::Backup(backup) = origin {
+        if let Origin::Stored(stored) = origin {
             let indices = std::mem::take(&mut newer.indices).into_iter();
             newer.indices =
-                indices.map(|(index, all)| (backup.picked[&index].clone(), all)).collect();
+                indices.map(|(index, all)| (stored.picked()[&index].clone(), all)).collect();
         }
         let lacking = newer.unread();
         let definitions = run.definitions.get_or_insert_default();

@@ -2,7 +2,6 @@
 
 use es_pipe_sinks::BulkSink;
 
-use crate::backup::BackupSource;
 use crate::definitions::Origin;
 
 /// `sink`, for the documents of `origin`.
@@ -10,7 +9,7 @@ pub fn keeping_ids_apart(sink: BulkSink, origin: &Origin) -> BulkSink {
     match origin {
         Origin::Indices { cluster, expression } => sink.reading_indices(cluster, expression),
         // One index has nothing to collide with, so its ids need not be remembered.
-        Origin::Backup(backup) if backup.picked.len() == 1 => sink.with_merge(true),
-        Origin::Backup(backup) => sink.reading_again(Box::new(BackupSource::new(backup.clone()))),
+        Origin::Stored(stored) if stored.picked().len() == 1 => sink.with_merge(true),
+        Origin::Stored(stored) => sink.reading_again(stored.source()),
     }
 }

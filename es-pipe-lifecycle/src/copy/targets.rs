@@ -67,7 +67,7 @@ impl CopyTargets {
             definitions => Ok(definitions?),
         };
         let streams = match (origin, &definitions) {
-            (Origin::Backup(backup), _) => backup.picked.clone(),
+            (Origin::Stored(stored), _) => stored.picked().clone(),
             (Origin::Indices { expression, .. }, Ok(source)) => {
                 streams(&to, &names, expression, source).await?
             }

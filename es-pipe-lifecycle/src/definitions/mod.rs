@@ -1,7 +1,7 @@
 //! Carries an index's mappings, settings and aliases, and the templates and pipelines that it
 //! uses, to another index, cluster, vendor or version. Every job does so in the same steps:
 //!
-//! 1. Read the `SourceDefinitions`, from a cluster, a backup or the rows of a `table`.
+//! 1. Read the `SourceDefinitions`, from a cluster, a backup, a snapshot or the rows of a `table`.
 //! 2. Observe the `TargetCluster`.
 //! 3. Make a `DefinitionPlan` from the two, with no I/O.
 //! 4. Apply it.
@@ -16,6 +16,8 @@ pub(crate) mod final_pipeline;
 mod index;
 pub(crate) mod mappings;
 mod plan;
+#[cfg(feature = "snapshots")]
+mod snapshot;
 mod source;
 pub(crate) mod strict;
 pub mod table;

@@ -139,10 +139,7 @@ impl DefinitionPlan {
         let why = match (ours, theirs) {
             (_, None) => "this login may not look for it on the target's cluster",
             (None, Some(None)) if source.denied.contains(&kind) => {
-                return self
-                    .notes
-                    .obstacles
-                    .push(format!("{dependency}, which this login may not read"));
+                return self.notes.obstacles.push(format!("{dependency}, {}", source.why_unread()));
             }
             // The source lacks it as well, so the target is no worse off.
             (None, Some(_)) => return,

@@ -9,9 +9,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::dependencies::{Bodies, Kind, Needs};
+use super::dialect::Object;
 use super::index::IndexDefinition;
 use super::plan::Carry;
-use crate::backup::Backup;
+use crate::stored::StoredIndices;
 
 const VENDORS: [(Flavor, &str); 3] = [
     (Flavor::Elasticsearch, "elasticsearch"),
@@ -23,7 +24,7 @@ const VENDORS: [(Flavor, &str); 3] = [
 #[derive(Clone)]
 pub enum Origin {
     Indices { cluster: Cluster, expression: String },
-    Backup(Backup),
+    Stored(StoredIndices),
 }
 
 impl Origin {
@@ -31,10 +32,7 @@ impl Origin {
     /// The error is of kind `Denied` if they cannot be had, whatever one waits for.
     pub(crate) async fn definitions(&self, carry: Carry) -> Result<SourceDefinitions> {
         match self {
-            Self::Backup(backup) => backup
-                .definitions()
-                .await?
-                .ok_or_else(|| Error::new(ErrorKind::Denied, "the backup holds no definitions")),
+            Self::Stored(stored) => stored.definitions(carry).await,
             Self::Indices { cluster, expression } => {
                 let mut found = SourceDefinitions::fetch(cluster, [expression]).await?;
                 found.fetch_dependencies(cluster, carry).await?;
@@ -55,17 +53,23 @@ pub(crate) struct SourceDefinitions {
     /// The kinds of those that the login may not read.
     #[serde(skip)]
     pub(super) denied: BTreeSet<Kind>,
+    /// They are from a snapshot that lacks those kinds, and no login is to blame.
+    #[serde(skip)]
+    pub(super) lacks_global_state: bool,
 }
 
 impl SourceDefinitions {
+    pub(super) fn of_vendor(flavor: Flavor) -> Self {
+        let vendor = VENDORS.iter().find(|(known, _)| *known == flavor);
+        Self { vendor: vendor.map(|(_, name)| name.to_string()), ..Self::default() }
+    }
+
     /// The open indices that the expressions name, without what they depend on.
     pub(crate) async fn fetch(
         from: &Cluster,
         expressions: impl IntoIterator<Item: AsRef<str>>,
     ) -> Result<Self> {
-        let flavor = from.about().await?.flavor();
-        let vendor = VENDORS.iter().find(|(known, _)| *known == flavor);
-        let mut all = Self { vendor: vendor.map(|(_, name)| name.to_string()), ..Self::default() };
+        let mut all = Self::of_vendor(from.about().await?.flavor());
         for expression in expressions {
             let request = from.get([expression.as_ref()]).query("flat_settings", true);
             let reply = from.send(request).await?;
@@ -86,32 +90,35 @@ impl SourceDefinitions {
 
     /// Adds what the indices depend on. It asks only for the kinds that are needed.
     pub(crate) async fn fetch_dependencies(&mut self, from: &Cluster, carry: Carry) -> Result<()> {
-        let has_streams = self.indices.values().any(|index| index.data_stream.is_some());
-        if has_streams || carry == Carry::Everything {
-            for kind in Kind::TEMPLATES {
-                self.fetch_kind(from, kind).await?;
-            }
+        while let Some(kind) = self.next_kind(carry) {
+            self.add_kind(kind, kind.all(from).await?);
         }
-        // Each kind that is fetched may name more of another.
-        while let Some((kind, _)) =
-            self.needs().0.into_iter().find(|(kind, _)| !self.uses.contains_key(kind))
-        {
-            self.fetch_kind(from, kind).await?;
-        }
-        let needed = self.needs().0;
-        for (kind, bodies) in &mut self.uses {
-            bodies.retain(|name, _| needed.contains(&(*kind, name.clone())));
-        }
+        self.keep_needed();
         Ok(())
     }
 
-    async fn fetch_kind(&mut self, from: &Cluster, kind: Kind) -> Result<()> {
-        let bodies = kind.all(from).await?;
+    /// A kind that is needed and not added yet. Each that is added may name more of another.
+    pub(super) fn next_kind(&self, carry: Carry) -> Option<Kind> {
+        let has_streams = self.indices.values().any(|index| index.data_stream.is_some());
+        let templates =
+            Kind::TEMPLATES.into_iter().filter(|_| has_streams || carry == Carry::Everything);
+        let named = self.needs().0.into_iter().map(|(kind, _)| kind);
+        templates.chain(named).find(|kind| !self.uses.contains_key(kind))
+    }
+
+    /// `bodies` is `None` if they cannot be had.
+    pub(super) fn add_kind(&mut self, kind: Kind, bodies: Option<Object>) {
         if bodies.is_none() {
             self.denied.insert(kind);
         }
         self.uses.insert(kind, bodies.unwrap_or_default());
-        Ok(())
+    }
+
+    pub(super) fn keep_needed(&mut self) {
+        let needed = self.needs().0;
+        for (kind, bodies) in &mut self.uses {
+            bodies.retain(|name, _| needed.contains(&(*kind, name.clone())));
+        }
     }
 
     pub(super) fn needs(&self) -> Needs {
@@ -131,8 +138,14 @@ impl SourceDefinitions {
 
     /// A note for each kind of dependency that could not be read.
     pub(crate) fn unread(&self) -> Vec<String> {
-        let note = |kind| format!("any {kind}s, which this login may not read");
-        self.denied.iter().map(note).collect()
+        self.denied.iter().map(|kind| format!("any {kind}s, {}", self.why_unread())).collect()
+    }
+
+    pub(super) fn why_unread(&self) -> &'static str {
+        match self.lacks_global_state {
+            true => "which a snapshot without the global state lacks",
+            false => "which this login may not read",
+        }
     }
 
     pub(super) fn flavor(&self) -> Flavor {

@@ -14,10 +14,10 @@ use super::error::LoadError;
 use super::options::{DataAction, Enrich, Options};
 use super::plan::Plan;
 use super::report::LoadReport;
-use crate::backup::Backup;
 use crate::copy::FieldChanges;
 use crate::declared::{Definition, Definitions, Variables};
 use crate::definitions::Origin;
+use crate::stored::StoredIndices;
 
 /// Brings one index, and the resources that belong to it, to a declared state.
 ///
@@ -173,10 +173,10 @@ impl Load {
         self
     }
 
-    /// Says that the data is this backup.
+    /// Says that the data is this backup or snapshot.
     #[doc(hidden)]
-    pub fn data_backup(mut self, backup: Backup) -> Self {
-        self.data.backup = Some(backup);
+    pub fn data_stored(mut self, stored: StoredIndices) -> Self {
+        self.data.stored = Some(stored);
         self
     }
 

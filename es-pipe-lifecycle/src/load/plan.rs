@@ -67,9 +67,9 @@ impl Plan {
         let observing = async {
             let mut state = observe::state(&cluster, &options, &declared, source.as_ref()).await?;
             let appends = options.action == Some(DataAction::Add) && !options.nuke;
-            if let Some(backup) = data.backup.as_ref().filter(|_| appends) {
+            if let Some(stored) = data.stored.as_ref().filter(|_| appends) {
                 let names = options.index.parse()?;
-                RestorePlan::new(backup, &cluster, &names, options.overwrite).await?.check()?;
+                RestorePlan::new(stored, &cluster, &names, options.overwrite).await?.check()?;
             }
             if let Some(origin) = &origin {
                 let created = created_index(&options, &declared, &state);

@@ -36,7 +36,7 @@ mod source;
 pub(crate) mod stream;
 mod survey;
 mod unread;
-mod warnings;
+pub(crate) mod warnings;
 
 pub use builder::IndexSourceBuilder;
 pub use query::Query;

@@ -4,7 +4,7 @@ use super::order::Unit;
 use super::scope::ReadScope;
 
 /// The first few of `items`, and how many more there are.
-pub(super) fn some_of(items: &[impl AsRef<str>], separator: &str) -> String {
+pub(crate) fn some_of(items: &[impl AsRef<str>], separator: &str) -> String {
     const NAMED: usize = 5;
     let mut words: Vec<_> = items.iter().take(NAMED).map(|item| item.as_ref().to_owned()).collect();
     words.extend((items.len() > NAMED).then(|| format!("and {} more", items.len() - NAMED)));

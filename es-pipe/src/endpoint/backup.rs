@@ -5,8 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use es_pipe_client::store::is_bucket;
-use es_pipe_client::store::{self, Store};
+use es_pipe_client::store::Store;
 use es_pipe_core::plumbing::name_for_shard;
 use es_pipe_core::{Error, ErrorKind, Remedy, Result, RetryPolicy, Sink, Source, async_trait};
 use es_pipe_lifecycle::backup::{
@@ -105,7 +104,7 @@ impl Endpoint for Backups {
             return Ok(None);
         }
         let folder = name_for_shard(address, options.shard).unwrap_or_else(|| address.into());
-        let Some(store) = folder_at(&folder, options)? else { return Ok(None) };
+        let Some(store) = options.buckets.store(&folder)? else { return Ok(None) };
         if folder == address && !options.shard.is_whole() {
             return Err(Error::usage(format!(
                 "every shard would write {store}; put {{shard}} in its name, as in nightly/{{shard}}/"
@@ -144,16 +143,9 @@ impl Endpoint for Backups {
 
 /// The restore points in the folder at `address`, if it holds a backup.
 pub(crate) async fn points(address: &str, options: &Options) -> Result<Option<Vec<RestorePoint>>> {
-    match folder_at(address, options)? {
+    match options.buckets.store(address)? {
         Some(store) if store.local().is_none_or(Path::is_dir) => Backup::points(&*store).await,
         _ => Ok(None),
-    }
-}
-
-fn folder_at(address: &str, options: &Options) -> Result<Option<Arc<dyn Store>>> {
-    match is_bucket(address) {
-        true => Ok(Some(options.buckets.folder(address)?)),
-        false => Ok(store::on_disk(address)),
     }
 }
 
@@ -171,7 +163,7 @@ fn refuse_inner_file(path: &Path) -> Result<()> {
 
 /// The backup at `address`, or the indices of one that its last step names.
 async fn find(address: &str, at: Option<&At>, options: &Options) -> Result<Option<Backup>> {
-    let Some(store) = folder_at(address, options)? else { return Ok(None) };
+    let Some(store) = options.buckets.store(address)? else { return Ok(None) };
     let (above, last) = address.split_at(address.rfind('/').map_or(0, |at| at + 1));
     let (may_be_a_folder, may_be_indices) = match store.local() {
         Some(path) => (path.is_dir(), !path.exists() && path.with_file_name(MANIFEST).is_file()),
@@ -188,7 +180,7 @@ async fn find(address: &str, at: Option<&At>, options: &Options) -> Result<Optio
     }
     if may_be_indices
         && !above.is_empty()
-        && let Some(above) = folder_at(above, options)?
+        && let Some(above) = options.buckets.store(above)?
         && let Some(backup) = Backup::find(&above, at).await?
     {
         return backup.pick(last).map(Some);

@@ -9,6 +9,7 @@ mod restored_source;
 
 use es_pipe_testkit::Server;
 use futures::StreamExt;
+use serde_json::json;
 
 use self::index::{Answers, Awkward, compare, remove};
 use crate::load::load;
@@ -23,6 +24,7 @@ enum Job {
     CopyOnOneCluster,
     CopyToAnotherCluster,
     BackupAndRestore,
+    FromSnapshot,
     Reindex,
     CutOver,
 }
@@ -59,7 +61,13 @@ impl Job {
             Self::BackupAndRestore => Some("nightly/"),
             _ => None,
         };
+        let mut repository = None;
         let command = match self {
+            Self::FromSnapshot => {
+                let repository = repository.insert(server.repository(json!({})).await);
+                repository.take_with("only", json!({ "indices": name })).await;
+                sandbox.command([&repository.address(name), to])
+            }
             Self::Reindex => {
                 load(&sandbox, server.url(), name, "-alias -delete -data").args([&from])
             }
@@ -196,6 +204,11 @@ async fn a_copy_to_another_cluster_answers_as_its_source_does() {
 #[tokio::test]
 async fn a_restored_backup_answers_as_its_source_does() {
     run_over_the_collection(Job::BackupAndRestore).await;
+}
+
+#[tokio::test]
+async fn an_index_from_a_snapshot_answers_as_its_source_does() {
+    run_over_the_collection(Job::FromSnapshot).await;
 }
 
 #[tokio::test]

@@ -16,12 +16,12 @@ use es_pipe_sources::table::Table;
 
 use super::options::Options;
 use super::step::Destination;
-use crate::backup::Backup;
 use crate::copy::keeping_ids_apart;
 use crate::definitions::Origin;
 use crate::definitions::strict::{StrictSink, StrictTarget};
 use crate::definitions::table::guard::Guard;
 use crate::definitions::table::survey;
+use crate::stored::StoredIndices;
 use sink::{Census, LoadSink};
 use spool::Spool;
 
@@ -51,7 +51,7 @@ pub(super) struct Data {
     pub(super) configure: Box<dyn FnMut(Pipeline, Pass) -> Result<Pipeline> + Send>,
     pub(super) stop: Stop,
     pub(super) origin: Option<Origin>,
-    pub(super) backup: Option<Backup>,
+    pub(super) stored: Option<StoredIndices>,
     pub(super) table: Option<Arc<dyn Table>>,
     /// The records that the check read.
     checked: u64,

@@ -6,13 +6,13 @@ use es_pipe_lifecycle::definitions::Origin;
 use es_pipe_sinks::BulkSink;
 
 use super::origin_of;
-use crate::endpoint::{BackupInput, FileInput};
+use crate::endpoint::{FileInput, stored_indices};
 use crate::input::Input;
 
 /// `sink`, for the records of `input`.
 pub(super) fn for_input(sink: BulkSink, input: &dyn Input, retry: &RetryPolicy) -> BulkSink {
-    let backup = BackupInput::of(input).cloned().map(Origin::Backup);
-    if let Some(origin) = backup.or_else(|| origin_of(input, retry)) {
+    let stored = stored_indices(input).map(Origin::Stored);
+    if let Some(origin) = stored.or_else(|| origin_of(input, retry)) {
         return keeping_ids_apart(sink, &origin);
     }
     match FileInput::of(input).map(FileInput::files) {

@@ -20,7 +20,8 @@ pub(crate) use self::output::origin_of;
 use crate::address::Endpoint;
 use crate::input::Input;
 use crate::job::Job;
-use crate::options::{EndpointOptions, Login, Options, Scope, Site, WithDefinitions};
+use crate::load_data::LoadData;
+use crate::options::{AllowMissing, EndpointOptions, Login, Options, Scope, Site, WithDefinitions};
 use crate::output::Output;
 
 impl Job {
@@ -30,6 +31,12 @@ impl Job {
         change: impl FnOnce(IndexSourceBuilder) -> IndexSourceBuilder + Clone + Send + Sync + 'static,
     ) -> Self {
         self.option("read_index", change)
+    }
+
+    /// Goes on without the documents or fields of an index or a snapshot that cannot be read, and
+    /// warns of them. See [`IndexSourceBuilder::allow_missing`].
+    pub fn allow_missing(self) -> Self {
+        self.option("allow_missing", |_| AllowMissing(true))
     }
 
     /// Changes how an index is written.
@@ -58,6 +65,13 @@ impl Job {
     /// and that of a table or a query gets a mapping that fits every row.
     pub fn no_definitions(self) -> Self {
         self.option("no_definitions", |_| WithDefinitions(Some(false)))
+    }
+}
+
+impl LoadData {
+    /// As [`Job::allow_missing`].
+    pub fn allow_missing(self) -> Self {
+        self.option("allow_missing", |_| AllowMissing(true))
     }
 }
 
@@ -142,8 +156,11 @@ impl Endpoint for Indices {
         if let Some(time_field) = options.time_field() {
             builder = builder.time_field(time_field);
         }
-        let source = options.take()(builder).build()?;
-        changes::input(source, options).map(Some)
+        builder = options.take()(builder);
+        if AllowMissing::take(options) {
+            builder = builder.allow_missing(true);
+        }
+        changes::input(builder.build()?, options).map(Some)
     }
 
     async fn output(

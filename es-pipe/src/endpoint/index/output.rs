@@ -18,7 +18,7 @@ use es_pipe_sources::{IndexChanges, IndexSource};
 
 use super::IndexOutputOptions;
 use super::collisions::for_input;
-use crate::endpoint::backup::BackupInput;
+use crate::endpoint::stored_indices;
 use crate::input::Input;
 use crate::output::Output;
 use crate::verification::Verifier;
@@ -38,7 +38,7 @@ pub struct IndexOutput {
     /// The mappings that a dry run found for a table.
     pub(super) preview: OnceLock<Option<String>>,
     pub(super) overwrite: bool,
-    /// Set if the input is a backup.
+    /// Set if the input is a backup or a snapshot.
     pub(super) restore: OnceLock<RestorePlan>,
 }
 
@@ -82,7 +82,7 @@ impl IndexOutput {
                 refuse_overlap(cluster, &to, &sources, &self.index).await?;
                 sources.into_iter().collect()
             }
-            Some(Origin::Backup(backup)) => backup.indices(),
+            Some(Origin::Stored(stored)) => stored.picked().keys().cloned().collect(),
             None => Vec::new(),
         };
         let carry = match self.writing.definitions {
@@ -116,10 +116,7 @@ pub(crate) fn origin_of(input: &dyn Input, retry: &RetryPolicy) -> Option<Origin
             cluster: Cluster::new(client.clone(), retry.clone()),
             expression: indices.into(),
         }),
-        None => BackupInput::of(input)
-            .filter(|backup| backup.has_definitions())
-            .cloned()
-            .map(Origin::Backup),
+        None => stored_indices(input).filter(|stored| stored.has_definitions()).map(Origin::Stored),
     }
 }
 
@@ -130,9 +127,9 @@ impl Output for IndexOutput {
             source.check_complete(&self.retry).await?;
         }
         let targets = self.plan_targets(input).await?;
-        if let Some(backup) = BackupInput::of(input) {
+        if let Some(stored) = stored_indices(input) {
             let to = Cluster::new(self.client.clone(), self.retry.clone());
-            let plan = RestorePlan::new(backup, &to, self.index(), self.overwrite).await?;
+            let plan = RestorePlan::new(&stored, &to, self.index(), self.overwrite).await?;
             self.restore.get_or_init(|| plan);
         }
         let IndexOutputOptions { template, pipeline, definitions, .. } = self.writing.clone();

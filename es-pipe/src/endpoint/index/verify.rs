@@ -18,7 +18,7 @@ use es_pipe_sinks::IndexName;
 use es_pipe_sources::IndexSource;
 
 use super::IndexOutput;
-use crate::endpoint::backup::BackupInput;
+use crate::endpoint::stored_indices;
 use crate::input::Input;
 use crate::lock;
 use crate::reading::SecondReading;
@@ -27,9 +27,9 @@ use crate::verify::Spool;
 
 pub(super) async fn verifier(output: &IndexOutput, input: &dyn Input) -> Result<Box<dyn Verifier>> {
     let source = (input as &dyn Any).downcast_ref::<IndexSource>();
-    let sources = match (source, BackupInput::of(input)) {
+    let sources = match (source, stored_indices(input)) {
         (Some(source), _) => open_indices(source, &output.retry).await?,
-        (_, Some(backup)) => backup.names_with_documents().map(String::from).collect(),
+        (_, Some(stored)) => stored.names_with_documents().map(String::from).collect(),
         _ => BTreeSet::new(),
     };
     let to = Cluster::new(output.client.clone(), output.retry.clone());

@@ -19,14 +19,14 @@ use crate::report::{Target, thousands};
 
 const EXPORT: &str = "backup.ndjson.gz";
 
-struct S3<'a> {
+pub(super) struct S3<'a> {
     bench: &'a Bench,
-    bucket: TestBucket,
+    pub(super) bucket: TestBucket,
     _running: Option<Running>,
 }
 
 impl<'a> S3<'a> {
-    fn start(bench: &'a Bench) -> Result<Self> {
+    pub(super) fn start(bench: &'a Bench) -> Result<Self> {
         if env::var_os(variables::S3).is_some() {
             return Ok(Self { bench, bucket: TestBucket::shared(), _running: None });
         }

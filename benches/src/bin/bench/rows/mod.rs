@@ -12,6 +12,7 @@ mod memory;
 mod mirror;
 mod offline;
 mod real_load;
+mod snapshots;
 mod sync;
 mod transforms;
 
@@ -87,6 +88,10 @@ pub(crate) enum Row {
     Restore,
     /// A backup and a restore of ten times the size
     BackupScaling,
+    /// A cluster's own snapshot to a file, from a folder and from S3, beside our export
+    Snapshot,
+    /// The same at ten times the size
+    SnapshotScaling,
     /// A mirror of a live index: its first copy, a catch-up, following and the cut-over
     Mirror,
     /// The same at ten times the size
@@ -136,6 +141,8 @@ impl Row {
             Self::Backup => backup::beside_elasticdump(bench),
             Self::Restore => backup::restore(bench),
             Self::BackupScaling => backup::scaling(bench),
+            Self::Snapshot => snapshots::beside_an_export(bench),
+            Self::SnapshotScaling => snapshots::scaling(bench),
             Self::Mirror => mirror::live_index(bench),
             Self::MirrorScaling => mirror::scaling(bench),
             Self::MirrorMany => many_indices::cut_over(bench),

@@ -1,0 +1,96 @@
+//! A snapshot repository as the input: a folder that has an `index-N`.
+
+use es_pipe_client::store::Access;
+use es_pipe_core::{Error, Result, Source, async_trait};
+use es_pipe_sources::At;
+use es_pipe_sources::snapshot::{
+    Repository, RepositoryStatus, Snapshot, SnapshotOptions, SnapshotSource,
+};
+
+use crate::address::Endpoint;
+use crate::input::Input;
+use crate::options::{AllowMissing, Options};
+use crate::restore_point::ReadAt;
+
+/// What the snapshot repository at `address` holds, or `None` if none is there. The indices are
+/// those of the snapshot that `at` picks, or else of the latest.
+///
+/// ```no_run
+/// # async fn largest() -> es_pipe::Result<()> {
+/// let status = es_pipe::repository_status("/mnt/repo/", None).await?.unwrap_or_default();
+/// if let Some(index) = status.indices.iter().max_by_key(|index| index.bytes) {
+///     es_pipe::Job::new(format!("/mnt/repo/{}", index.name), "largest.ndjson").run().await?;
+/// }
+/// # Ok(()) }
+/// ```
+///
+/// # Errors
+/// If the folder cannot be read, its metadata is damaged, or `at` picks no snapshot.
+pub async fn repository_status(address: &str, at: Option<&At>) -> Result<Option<RepositoryStatus>> {
+    match Repository::find(address, &Access::default()).await? {
+        Some(repository) => repository.status(at).await.map(Some),
+        None => Ok(None),
+    }
+}
+
+pub(super) struct Snapshots;
+
+#[async_trait]
+impl Endpoint for Snapshots {
+    async fn input(
+        &self,
+        addresses: &[String],
+        options: &mut Options,
+    ) -> Result<Option<Box<dyn Input>>> {
+        for address in addresses {
+            let Some((repository, expression)) = find(address, &options.buckets).await? else {
+                continue;
+            };
+            if addresses.len() > 1 {
+                return Err(Error::usage(format!(
+                    "{address} is in a snapshot repository, which must be the only input: pick \
+                     several indices as in 'FOLDER/a,b' or 'FOLDER/logs-*', with the quotes"
+                )));
+            }
+            let options = SnapshotOptions {
+                expression: expression.into(),
+                at: ReadAt::take(options),
+                allow_missing: AllowMissing::take(options),
+                is_shared_out: !options.shard.is_whole(),
+            };
+            return Ok(Some(Box::new(SnapshotInput(repository.open(&options).await?))));
+        }
+        Ok(None)
+    }
+}
+
+/// The repository at `address`, or the one above it with the indices that its last step names.
+async fn find<'a>(address: &'a str, access: &Access) -> Result<Option<(Repository, &'a str)>> {
+    let Some(store) = access.store(address)? else { return Ok(None) };
+    let (above, last) = address.split_at(address.rfind('/').map_or(0, |at| at + 1));
+    // A repository has a folder named `indices`, and may have an index of that name.
+    let may_be_indices = match store.local() {
+        Some(path) => !path.exists() || last == "indices",
+        None if access.split(address)?.1.is_empty() => false,
+        None => match access.split(address)?.0.head(last).await? {
+            Some(object) if object.size > 0 => return Ok(None),
+            _ => true,
+        },
+    };
+    if let Some(repository) = Repository::find(address, access).await? {
+        return Ok(Some((repository, "")));
+    }
+    if !may_be_indices || above.is_empty() || last.is_empty() {
+        return Ok(None);
+    }
+    Ok(Repository::find(above, access).await?.map(|repository| (repository, last)))
+}
+
+pub(super) struct SnapshotInput(pub(super) Snapshot);
+
+#[async_trait]
+impl Input for SnapshotInput {
+    async fn source(&self) -> Result<Box<dyn Source>> {
+        Ok(Box::new(SnapshotSource::new(self.0.clone())))
+    }
+}
