@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use es_pipe_client::cluster::Cluster;
-use es_pipe_core::{Error, ErrorKind, Remedy, Result};
+use es_pipe_core::{Error, ErrorKind, Remedy, Result, Shard};
 use es_pipe_sinks::IndexName;
 
 use crate::stored::StoredIndices;
@@ -16,6 +16,8 @@ pub struct RestorePlan {
     targets: BTreeMap<String, Target>,
     /// Whether the counts of documents are exact, and not upper bounds.
     is_exact: bool,
+    /// Other processes restore other shares into the same targets.
+    is_shared_out: bool,
     overwrite: bool,
 }
 
@@ -63,13 +65,27 @@ impl RestorePlan {
         Ok(Self {
             store: stored.store().to_string(),
             is_exact: stored.has_exact_counts(),
+            is_shared_out: false,
             targets,
             overwrite,
         })
     }
 
+    /// The same for one shard of a job.
+    #[must_use]
+    pub fn of_shard(self, shard: Shard) -> Self {
+        Self { is_shared_out: !shard.is_whole(), ..self }
+    }
+
     /// Fails if documents would go to a target that may hold some, unless that is asked for.
     pub fn check(&self) -> Result<()> {
+        if self.is_shared_out && !self.overwrite {
+            let error = Error::usage(
+                "a shard of a restore cannot tell live documents from those of the other shards. \
+                 Make sure that its targets are not in use, and say so",
+            );
+            return Err(error.with_remedy(Remedy::Set("overwrite")));
+        }
         let (taken, free): (Vec<_>, Vec<_>) =
             self.targets.iter().partition(|(_, target)| target.is_taken());
         let Some((name, first)) = taken.first().filter(|_| !self.overwrite) else { return Ok(()) };

@@ -281,7 +281,7 @@ impl Load {
         self
     }
 
-    /// Whether a backup may be [added](DataAction::Add) to an index that holds documents. Its
+    /// Whether a backup or snapshot may be [added](DataAction::Add) to an index that holds documents. Its
     /// versions then replace newer ones.
     pub fn overwrite(mut self, overwrite: bool) -> Self {
         self.options.overwrite = overwrite;

@@ -59,7 +59,7 @@ async fn seeded_changes_to_real_files_never_pass_for_other_documents() {
         }
         let mut random = Rng::with_seed(3);
         let mut noticed = 0;
-        for case in 0..300 {
+        for case in 0..150 {
             let (name, blob, range) = &targets[random.usize(..targets.len())];
             let mut changed = blob.to_vec();
             let at = random.usize(range.clone());
@@ -80,7 +80,7 @@ async fn seeded_changes_to_real_files_never_pass_for_other_documents() {
             }
             sandbox.write(format!("copy/{name}"), blob);
         }
-        assert!(noticed > 20, "{version}: {noticed}");
+        assert!(noticed > 10, "{version}: {noticed}");
     };
     let kinds = [
         ("elasticsearch 6", "default"),

@@ -63,7 +63,9 @@ async fn shards_divide_the_reading_of_one_named_snapshot() {
         let share = sandbox.command([&input, "-"]).args(flags).run().await.exits(0).stdout;
         assert!((50..150).contains(&share.lines().count()), "{share}");
         lines += &share;
-        sandbox.command([&input, &copy.url(), "--verify"]).args(flags).run().await.exits(0);
+        let restore = || sandbox.command([&input, &copy.url(), "--verify"]).args(flags);
+        restore().run().await.exits(2).says("--overwrite");
+        restore().args(["--overwrite"]).run().await.exits(0);
     }
     assert_eq!(sorted_lines(&lines), sorted_lines(&sandbox.run([&input, "-"]).await.stdout));
     assert_eq!(copy.documents().await, index.documents().await);

@@ -72,7 +72,7 @@ impl Default for Data {
             configure: Box::new(|pipeline, _| Ok(pipeline)),
             stop: Stop::default(),
             origin: None,
-            backup: None,
+            stored: None,
             table: None,
             checked: 0,
         }

@@ -130,7 +130,7 @@ impl Output for IndexOutput {
         if let Some(stored) = stored_indices(input) {
             let to = Cluster::new(self.client.clone(), self.retry.clone());
             let plan = RestorePlan::new(&stored, &to, self.index(), self.overwrite).await?;
-            self.restore.get_or_init(|| plan);
+            self.restore.get_or_init(|| plan.of_shard(self.shard));
         }
         let IndexOutputOptions { template, pipeline, definitions, .. } = self.writing.clone();
         // A table has a check of its own, and a copy stores what its source has stored.
