@@ -80,6 +80,11 @@ impl NumericValues {
         self.count == self.segment_documents
     }
 
+    /// No value is less than this, if none is negative.
+    pub fn lower_bound(&self) -> i64 {
+        self.least
+    }
+
     /// Calls `visit` with each document that has a value, in rising order.
     pub fn for_each_document(&self, bytes: &[u8], mut visit: impl FnMut(u32)) -> Result<()> {
         if self.documents.is_empty() {

@@ -88,6 +88,16 @@ impl Mirror {
         self
     }
 
+    /// Takes each first copy from the snapshot repository at this address, so that the source's
+    /// cluster serves only the changes since. [`Job::at`] picks the snapshot. One that is of another
+    /// history is refused, and what it lacks is read from the cluster.
+    #[cfg(feature = "snapshots")]
+    pub fn seed(mut self, repository: impl Into<String>) -> Self {
+        let repository = repository.into();
+        self.job = self.job.option("seed", |_| endpoint::SeedFrom(Some(repository)));
+        self
+    }
+
     /// The folder for the list of ids that makes deletes quick to find. Losing it costs one full
     /// comparison. The default is beside a checkpoint that is a file, or else the temporary folder.
     pub fn ledger(mut self, folder: impl Into<PathBuf>) -> Self {
@@ -208,6 +218,10 @@ impl Mirror {
         let Some((source, output)) = source.zip(IndexOutput::of(&*output)) else {
             return Err(refused("a mirror needs an index as its output", "mirror"));
         };
+        #[cfg(feature = "snapshots")]
+        let seed = endpoint::SeedFrom::take(&mut options, source.allows_missing());
+        #[cfg(not(feature = "snapshots"))]
+        let seed = None;
         options.refuse_leftovers(|_| true)?;
         if source.is_filtered() {
             return Err(refused("a mirror takes whole indices", "read_index"));
@@ -247,6 +261,7 @@ impl Mirror {
             names: output.index().clone(),
             take_over: self.take_over,
             keep_versions: self.keep_versions,
+            seed,
             allow_missing: source.allows_missing(),
             start_over: moving.start_over,
             gzip: output.writing.gzip,

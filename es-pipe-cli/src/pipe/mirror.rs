@@ -51,6 +51,11 @@ pub(super) struct MirrorArgs {
     #[arg(requires = "mirror", requires = "follow")]
     interval: Option<Duration>,
 
+    /// Take the first copy from this snapshot repository (see --at), and only the changes from the input
+    #[cfg(feature = "snapshots")]
+    #[arg(long, value_name = "FOLDER", requires = "mirror", help_heading = HEADING)]
+    seed: Option<String>,
+
     /// Folder for the ids that make deletes quick to find [default: beside a checkpoint file, or TMPDIR]
     #[arg(long, value_name = "FOLDER", requires = "tracks_changes", help_heading = HEADING)]
     pub(super) ledger: Option<PathBuf>,
@@ -73,6 +78,10 @@ impl MirrorArgs {
         let mut mirror = Mirror::new(job.tune(move |pipeline| rejects.keep_rejects(pipeline)))
             .take_over(self.take_over)
             .keep_versions(self.keep_versions);
+        #[cfg(feature = "snapshots")]
+        if let Some(repository) = &self.seed {
+            mirror = mirror.seed(repository);
+        }
         if let Some(ledger) = &self.ledger {
             mirror = mirror.ledger(ledger);
         }

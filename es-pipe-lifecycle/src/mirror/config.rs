@@ -8,6 +8,7 @@ use es_pipe_client::cluster::Cluster;
 use es_pipe_client::cluster::gather::Gathering;
 use es_pipe_core::{Checkpoint, Error, Pipeline, Result};
 use es_pipe_sinks::IndexName;
+use es_pipe_sources::changes::Seed;
 
 use super::report::Progress;
 use crate::compare::DifferenceFile;
@@ -28,6 +29,7 @@ pub struct MirrorConfig {
     pub take_over: bool,
     pub start_over: bool,
     pub keep_versions: bool,
+    pub seed: Option<Box<dyn Seed>>,
     /// The share of its documents that a target may lose in one run, if the user gave one.
     pub max_shrink: Option<f64>,
     /// Lets a cut-over go on although the source cannot be read whole.

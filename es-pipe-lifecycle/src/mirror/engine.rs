@@ -132,6 +132,7 @@ impl Engine {
         }
 
         self.check_for_gaps(&source_indices).await?;
+        prepare_seed(&self.config, &self.journal.state, &source_indices).await?;
 
         let mut round = Round::Complete;
         let mut rejected = None;
@@ -296,6 +297,23 @@ pub(super) async fn look(config: &MirrorConfig) -> Result<Survey> {
     Ok(survey)
 }
 
+/// Until a job's first round is complete, checks its seed against the sources that are not read yet.
+async fn prepare_seed(
+    config: &MirrorConfig,
+    state: &State,
+    source_indices: &[SourceIndex],
+) -> Result<()> {
+    let Some(seed) = config.seed.as_ref().filter(|_| state.as_of.is_none()) else { return Ok(()) };
+    let is_due = |source: &&SourceIndex| {
+        state.pairs.get(&source.name).is_none_or(|pair| pair.reached.is_unread())
+    };
+    let due = Vec::from_iter(source_indices.iter().filter(is_due));
+    if due.is_empty() {
+        return Ok(());
+    }
+    config.from.unless_stopped(seed.prepare(&due, state.pairs.is_empty())).await
+}
+
 /// The sources of earlier rounds that no longer exist. One that is only out of reach is an error.
 async fn deleted_sources(
     config: &MirrorConfig,
@@ -316,6 +334,7 @@ async fn deleted_sources(
 pub(super) async fn dry_run(config: &MirrorConfig, state: &State) -> Result<MirrorPlan> {
     let Survey { source_indices, left_out, .. } = look(config).await?;
     deleted_sources(config, state, &source_indices).await?;
+    prepare_seed(config, state, &source_indices).await?;
     let _gathering = config.gather(source_indices.len());
     let source_indices =
         source_indices.into_iter().map(|source_index| (source_index, SourceChange::New)).collect();

@@ -46,6 +46,9 @@ pub(super) struct PairState {
     pub(super) target_writes: Option<u64>,
     /// The target may hold documents that the id logs lack.
     pub(super) is_comparing: bool,
+    /// The target holds a part of a seed, and nothing else.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) is_seeding: bool,
     /// The version of the source's definitions that the target has, if the source tells it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) definitions: Option<String>,

@@ -5,20 +5,24 @@
 //! [`Deletes`] are found with the `id_log`. The feed, the mirror and backups are its users. Only
 //! [`IndexChanges`] and [`Change`] are API.
 
+mod baseline;
 mod deletes;
 mod feed;
 mod id_log;
 mod position;
+mod seed;
 pub mod survey;
 mod tracker;
 mod writes;
 
 use es_pipe_core::{Error, ErrorKind};
 
+pub use self::baseline::{Baseline, temporary_file_error};
 pub use self::deletes::Deletes;
 pub use self::feed::{Change, IndexChanges};
 pub use self::id_log::discard;
 pub use self::position::{Reached, ShardState};
+pub use self::seed::{Seed, SeedCopy};
 pub use self::survey::SourceIndex;
 pub use self::tracker::{Held, Tracker};
 pub use self::writes::{Writes, WrittenPage};

@@ -68,6 +68,10 @@ impl Reached {
         ledger.join(format!("{:016x}", self.id_log))
     }
 
+    pub fn is_unread(&self) -> bool {
+        self.shards.values().all(|shard| shard.next == 0)
+    }
+
     /// The writes that were still to be read at the last survey.
     pub fn behind(&self) -> u64 {
         self.shards.values().map(|shard| shard.end.saturating_sub(shard.next)).sum()

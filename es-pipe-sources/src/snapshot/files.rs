@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use es_pipe_client::store::Store;
+use es_pipe_core::plumbing::spawn;
 use es_pipe_core::{Bytes, Error, Result};
 use futures::{Stream, StreamExt, stream};
 use serde::Deserialize;
@@ -190,7 +191,7 @@ impl File {
         let end = range.end;
         let fetch = move |start: u64| {
             let file = file.clone();
-            tokio::spawn(async move { file.read(start..end.min(start + step as u64)).await })
+            spawn(async move { file.read(start..end.min(start + step as u64)).await })
         };
         let fetches = stream::iter(range.step_by(step)).map(fetch).buffered(RANGES_AHEAD);
         fetches.map(|joined| joined.map_err(Error::from).flatten())

@@ -88,6 +88,11 @@ impl Shard {
         Ok(Arc::new(Self { index: index.into(), number, folder, blobs, bytes, commit }))
     }
 
+    /// As a cluster's shard is named.
+    pub(super) fn name(&self) -> String {
+        format!("{}/{}", self.index, self.number)
+    }
+
     pub(super) async fn check_present(&self) -> Result<()> {
         self.folder.check_present(Vec::from_iter(self.blobs.values().map(|blob| &**blob))).await
     }

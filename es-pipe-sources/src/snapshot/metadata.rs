@@ -116,6 +116,9 @@ pub struct IndexMetadata {
     /// See [`typeless`].
     pub mappings: Value,
     pub aliases: Map<String, Value>,
+    /// Of each shard.
+    #[serde(default)]
+    pub(super) primary_terms: Vec<u64>,
 }
 
 /// Mappings as a cluster gives them. A snapshot has them under the name of a type, often in a list.

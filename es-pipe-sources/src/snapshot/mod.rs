@@ -2,7 +2,8 @@
 //!
 //! A [`Repository`] lists its snapshots. Opening one gives a [`Snapshot`]: the metadata of the picked
 //! indices, checked for all that would keep their documents from being read. A [`SnapshotSource`]
-//! then streams each segment's stored fields. docs/snapshots.md describes the layout.
+//! then streams each segment's stored fields, and a [`SnapshotSeed`] gives them to a mirror.
+//! docs/snapshots.md describes the layout.
 
 mod contents;
 mod files;
@@ -10,6 +11,7 @@ mod index;
 mod metadata;
 mod position;
 mod repository;
+mod seed;
 mod segment;
 mod source;
 mod status;
@@ -21,6 +23,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 pub use self::contents::{Snapshot, SnapshotOptions};
 pub use self::metadata::{ClusterMetadata, IndexMetadata, typeless};
 pub use self::repository::Repository;
+pub use self::seed::SnapshotSeed;
 pub use self::source::SnapshotSource;
 pub use self::status::{IndexSummary, RepositoryStatus, SnapshotSummary};
 

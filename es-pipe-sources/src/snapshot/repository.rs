@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use es_pipe_client::store::{Access, Store};
+use es_pipe_core::plumbing::spawn_blocking;
 use es_pipe_core::{Remedy, Result};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -239,7 +240,7 @@ impl Folder {
         format: &'static str,
     ) -> Result<T> {
         let file = self.whole(name).await?;
-        let decoded = tokio::task::spawn_blocking(move || metadata::decode(&file, format)).await?;
+        let decoded = spawn_blocking(move || metadata::decode(&file, format)).await?;
         decoded.map_err(|flaw| unreadable(format!("{self}{name} {flaw}")))
     }
 }

@@ -13,6 +13,7 @@ use futures::TryStreamExt;
 
 use super::files::File;
 use super::index::Shard;
+use super::seed::Seeding;
 use super::unreadable;
 
 /// One of a shard's segments. It prints as a message names it.
@@ -30,6 +31,28 @@ pub(super) struct OpenSegment {
     pub(super) stored: StoredFields,
     pub(super) fields: Fields,
     pub(super) deleted: Deleted,
+    /// These two are read only for a seed.
+    pub(super) seq_nos: Option<Numbers>,
+    pub(super) versions: Option<Numbers>,
+}
+
+/// The number that each document has in one field.
+pub(super) struct Numbers {
+    /// The documents that have one, unless all do.
+    listed: Option<Vec<u32>>,
+    nth: Box<dyn Fn(u32) -> Result<i64, es_pipe_lucene::Error> + Send + Sync>,
+}
+
+impl Numbers {
+    pub(super) fn of(&self, document: u32) -> Result<u64, es_pipe_lucene::Error> {
+        let none =
+            || es_pipe_lucene::Error::Damaged("a document has no sequence number or version");
+        let nth = match &self.listed {
+            Some(listed) => listed.binary_search(&document).map_err(|_| none())? as u32,
+            None => document,
+        };
+        u64::try_from((self.nth)(nth)?).map_err(|_| none())
+    }
 }
 
 impl SegmentOf {
@@ -62,15 +85,36 @@ impl SegmentOf {
     }
 
     /// Also gives the first bytes of its stored fields. `step` is the most to fetch in one request.
-    pub(super) async fn open(self, step: usize) -> Result<(OpenSegment, Bytes)> {
+    pub(super) async fn open(
+        self,
+        step: usize,
+        seeding: Option<&Seeding>,
+    ) -> Result<(OpenSegment, Bytes)> {
         let read = async {
             let files = Files::of(&self, step).await?;
             let fields = files.fields().await?;
             let deleted = files.deleted(&fields).await?;
             let (file, stored, start) = files.stored_fields(step).await?;
-            Ok((OpenSegment { of: self.clone(), file, stored, fields, deleted }, start))
+            let mut seq_nos = None;
+            let mut versions = None;
+            if let Some(seeding) = seeding {
+                seq_nos = Some(files.numbers(&fields, "_seq_no").await?);
+                if seeding.with_versions {
+                    versions = Some(files.numbers(&fields, "_version").await?);
+                }
+            }
+            let of = self.clone();
+            Ok((OpenSegment { of, file, stored, fields, deleted, seq_nos, versions }, start))
         };
         read.await.map_err(|error| self.failed(error))
+    }
+
+    /// None of its writes is from an earlier primary term than this.
+    pub(super) async fn least_primary_term(&self) -> Result<Option<u64>> {
+        let files = Files::of(self, 0).await?;
+        let fields = files.fields().await?;
+        let Some(field) = fields.named("_primary_term") else { return Ok(None) };
+        Ok(files.numeric(&fields, field).await?.0.lower_bound().try_into().ok())
     }
 
     pub(super) fn failed(&self, error: Error) -> Error {
@@ -163,6 +207,20 @@ impl<'a> Files<'a> {
         let metadata = self.named(&metadata)?;
         let values = metadata.parse(|file| NumericValues::find(self.segment, fields, field, file));
         Ok((values.await?, self.named(&data)?))
+    }
+
+    async fn numbers(&self, fields: &Fields, name: &str) -> Result<Numbers> {
+        let field = fields.named(name).ok_or_else(|| unreadable(format!("it has no {name}")))?;
+        let (found, data) = self.numeric(fields, field).await?;
+        let mut listed = None;
+        if !found.is_dense() {
+            let listed = listed.insert(Vec::new());
+            let bytes = self.checked_range(&data, found.documents.clone()).await?;
+            let added = found.for_each_document(&bytes, |document| listed.push(document));
+            added.map_err(|flaw| data.flawed(flaw))?;
+        }
+        let nth = found.values(self.checked_range(&data, found.values.clone()).await?);
+        Ok(Numbers { listed, nth: Box::new(nth.map_err(|flaw| data.flawed(flaw))?) })
     }
 
     /// One range of a file. All of the file passes by, since its checksum is of the whole.

@@ -7,6 +7,7 @@ use std::num::NonZero;
 use std::sync::Arc;
 
 use bytes::{Bytes, BytesMut};
+use es_pipe_core::plumbing::{spawn, spawn_blocking};
 use es_pipe_core::{
     Batch, Error, ErrorKind, Remedy, Result, Source, SourceContext, SourceInfo, async_trait,
 };
@@ -18,6 +19,7 @@ use tokio::task::JoinHandle;
 
 use super::contents::Snapshot;
 use super::position::{self, Position, Progress, VERSION};
+use super::seed::Seeding;
 use super::segment::SegmentOf;
 use super::unpack::Unpacker;
 use crate::versioned;
@@ -29,6 +31,7 @@ type Unpacking = JoinHandle<Result<Batch>>;
 
 pub struct SnapshotSource {
     snapshot: Snapshot,
+    seeding: Option<Arc<Seeding>>,
     running: Option<Running>,
 }
 
@@ -45,13 +48,21 @@ impl Drop for Running {
 
 impl SnapshotSource {
     pub fn new(snapshot: Snapshot) -> Self {
-        Self { snapshot, running: None }
+        Self { snapshot, seeding: None, running: None }
+    }
+
+    pub(super) fn for_seed(snapshot: Snapshot, seeding: Seeding) -> Self {
+        Self { snapshot, seeding: Some(Arc::new(seeding)), running: None }
     }
 
     /// The segments that are left of this process's share, each with how far it is read.
     fn unread(&self, context: &SourceContext) -> Result<Vec<(SegmentOf, Progress)>> {
         let documents = |of: &SegmentOf| of.segment().live_documents();
-        let share = position::share(self.snapshot.segments(), documents, context.shard());
+        let mut segments = self.snapshot.segments();
+        if let Some(seeding) = &self.seeding {
+            segments.retain(|of| seeding.shards.contains(&of.shard.name()));
+        }
+        let share = position::share(segments, documents, context.shard());
         let mut unread = Vec::from_iter(share.into_iter().map(|of| (of, Progress::default())));
         let Some(saved) = versioned::position::<Position>(context, VERSION)? else {
             return Ok(unread);
@@ -104,12 +115,13 @@ impl Source for SnapshotSource {
         let (sender, batches) = mpsc::channel(threads);
         let reader = Reader {
             snapshot: self.snapshot.clone(),
+            seeding: self.seeding.clone(),
             sender,
             step: (budget / 4).clamp(64 << 10, 8 << 20),
             batch_bytes: (budget / (threads + 2)).max(64 << 10),
             batch_records: context.batch_records(),
         };
-        self.running = Some(Running { batches, reader: tokio::spawn(reader.read_all(unread)) });
+        self.running = Some(Running { batches, reader: spawn(reader.read_all(unread)) });
         Ok(())
     }
 
@@ -130,6 +142,7 @@ impl Source for SnapshotSource {
 
 struct Reader {
     snapshot: Snapshot,
+    seeding: Option<Arc<Seeding>>,
     sender: mpsc::Sender<Unpacking>,
     /// The bytes to fetch in one request.
     step: usize,
@@ -140,14 +153,21 @@ struct Reader {
 impl Reader {
     async fn read_all(self, unread: Vec<(SegmentOf, Progress)>) -> Result<()> {
         let step = self.step;
+        let seeding = self.seeding.clone();
         let open = move |(of, progress): (SegmentOf, Progress)| {
-            tokio::spawn(async move { of.open(step).await.map(|opened| (opened, progress)) })
+            let seeding = seeding.clone();
+            spawn(async move {
+                of.open(step, seeding.as_deref()).await.map(|opened| (opened, progress))
+            })
         };
         let mut opened = stream::iter(unread).map(open).buffered(SEGMENTS_AHEAD);
         while let Some(next) = opened.next().await {
             let ((segment, start), progress) = next??;
-            let name = self.snapshot.picked()[&segment.of.shard.index].clone();
-            let unpacker = Arc::new(Unpacker::new(segment, name));
+            let name = match &self.seeding {
+                Some(seeding) => seeding.name.clone(),
+                None => self.snapshot.picked()[&segment.of.shard.index].clone(),
+            };
+            let unpacker = Arc::new(Unpacker::new(segment, name, self.seeding.clone()));
             let read = self.read_segment(&unpacker, start, progress).await;
             read.map_err(|error| unpacker.segment.of.failed(error))?;
         }
@@ -237,10 +257,8 @@ impl Reader {
         };
         let shows_indices = self.snapshot.picked().len() > 1;
         let unpacker = Arc::clone(unpacker);
-        room.send(tokio::task::spawn_blocking(move || {
-            let segment = &unpacker.segment;
-            let batch = unpacker.batch(&run);
-            let batch = batch.map_err(|flaw| segment.of.failed(segment.file.flawed(flaw)))?;
+        room.send(spawn_blocking(move || {
+            let batch = unpacker.batch(&run)?;
             let documents = run.iter().map(|(chunk, _)| chunk.documents.len() as u64).sum();
             let batch = batch.at(json!(position)).covering(documents);
             Ok(if shows_indices { batch.showing_indices() } else { batch })

@@ -8,6 +8,7 @@ use es_pipe_client::cluster::search::{Hit, Key};
 use es_pipe_core::{Batch, Bytes, Location, Record, Rejection};
 use es_pipe_lucene::{Chunk, Decompressor, Error, stored_values};
 
+use super::seed::Seeding;
 use super::segment::OpenSegment;
 
 /// Makes the records of one segment.
@@ -19,10 +20,11 @@ pub(super) struct Unpacker {
     place: Arc<str>,
     /// The numbers of `_id`, `_routing` and `_source`.
     numbers: [Option<u64>; 3],
+    seeding: Option<Arc<Seeding>>,
 }
 
 impl Unpacker {
-    pub(super) fn new(segment: OpenSegment, name: String) -> Self {
+    pub(super) fn new(segment: OpenSegment, name: String, seeding: Option<Arc<Seeding>>) -> Self {
         let index = segment.of.shard.index.as_str();
         let number = |name| segment.fields.named(name).map(|field| u64::from(field.number));
         Self {
@@ -31,11 +33,30 @@ impl Unpacker {
             numbers: ["_id", "_routing", "_source"].map(number),
             name,
             segment,
+            seeding,
         }
     }
 
     /// The live documents of `chunks`, each of which comes with its bytes.
-    pub(super) fn batch(&self, chunks: &[(Chunk, Bytes)]) -> Result<Batch, Error> {
+    pub(super) fn batch(&self, chunks: &[(Chunk, Bytes)]) -> es_pipe_core::Result<Batch> {
+        let mut written = Vec::new();
+        let batch = self.unpack(chunks, &mut written);
+        let batch = batch.map_err(|flaw| self.segment.of.failed(self.segment.file.flawed(flaw)))?;
+        if let Some(seeding) = &self.seeding
+            && let Some(baseline) = &mut *crate::lock(&seeding.baseline)
+        {
+            let shard = self.segment.of.shard.name();
+            written.iter().try_for_each(|(seq_no, key)| baseline.add(&shard, *seq_no, key))?;
+        }
+        Ok(batch)
+    }
+
+    /// For a seed, `written` gets each document's sequence number and key.
+    fn unpack(
+        &self,
+        chunks: &[(Chunk, Bytes)],
+        written: &mut Vec<(u64, Key)>,
+    ) -> Result<Batch, Error> {
         let is_live = |document: u32| !self.segment.deleted.contains(document);
         let expected: usize = chunks.iter().map(|(chunk, _)| chunk.unpacked_size()).sum();
         let mut buffer = Vec::with_capacity(expected.min(16 << 20));
@@ -66,7 +87,15 @@ impl Unpacker {
             match values {
                 [Some(id), routing, Some(source)] => {
                     let routing = routing.map(text).transpose()?;
-                    items.push(self.record(Key { id: decode_id(id)?, routing }, share(source)));
+                    let key = Key { id: decode_id(id)?, routing };
+                    if let Some(seq_nos) = &self.segment.seq_nos {
+                        written.push((seq_nos.of(document)?, key.clone()));
+                    }
+                    let mut item = self.record(key, share(source));
+                    if let (Some(versions), Ok(record)) = (&self.segment.versions, &mut item) {
+                        record.set_version(Some(versions.of(document)?));
+                    }
+                    items.push(item);
                 }
                 // A nested object comes before its document, so it is never the last.
                 [None, _, None] if document + 1 < self.segment.of.segment().documents => {}

@@ -21,6 +21,8 @@ pub(crate) use index::changes::Ledger;
 pub use index::{IndexOutput, IndexOutputOptions};
 
 #[cfg(feature = "snapshots")]
+pub(crate) use snapshot::SeedFrom;
+#[cfg(feature = "snapshots")]
 pub use snapshot::repository_status;
 
 use crate::address::Endpoint;

@@ -3,13 +3,14 @@
 use es_pipe_client::store::Access;
 use es_pipe_core::{Error, Result, Source, async_trait};
 use es_pipe_sources::At;
+use es_pipe_sources::changes::Seed;
 use es_pipe_sources::snapshot::{
-    Repository, RepositoryStatus, Snapshot, SnapshotOptions, SnapshotSource,
+    Repository, RepositoryStatus, Snapshot, SnapshotOptions, SnapshotSeed, SnapshotSource,
 };
 
 use crate::address::Endpoint;
 use crate::input::Input;
-use crate::options::{AllowMissing, Options};
+use crate::options::{AllowMissing, EndpointOptions, Options, Scope};
 use crate::restore_point::ReadAt;
 
 /// What the snapshot repository at `address` holds, or `None` if none is there. The indices are
@@ -30,6 +31,22 @@ pub async fn repository_status(address: &str, at: Option<&At>) -> Result<Option<
     match Repository::find(address, &Access::default()).await? {
         Some(repository) => repository.status(at).await.map(Some),
         None => Ok(None),
+    }
+}
+
+/// The address that [`Mirror::seed`](crate::Mirror::seed) was given.
+pub(crate) struct SeedFrom(pub(crate) Option<String>);
+
+impl EndpointOptions for SeedFrom {
+    const SCOPE: Scope = Scope::Input("an index as the input of a mirror");
+}
+
+impl SeedFrom {
+    /// With a seed, the job's `at` picks its snapshot.
+    pub(crate) fn take(options: &mut Options, allow_missing: bool) -> Option<Box<dyn Seed>> {
+        let address = options.take()(Self(None)).0?;
+        let access = Access::new(&options.retry, &options.connection);
+        Some(Box::new(SnapshotSeed::new(address, access, ReadAt::take(options), allow_missing)))
     }
 }
 

@@ -9,6 +9,7 @@ mod follow;
 mod many;
 mod model;
 mod safety;
+mod seed;
 mod streams;
 
 use std::sync::Arc;

@@ -168,12 +168,12 @@ impl Pair {
     }
 
     /// How to write to the target. One that is empty has nothing to compare or to sweep.
-    fn mode(&self) -> Mode {
+    pub(super) fn mode(&self) -> Mode {
         if self.saved.is_comparing && self.target_count > 0 { Mode::Mend } else { Mode::Write }
     }
 
     /// Refreshes the target and gives it its replicas back, also if some documents were rejected.
-    async fn after_copying<T>(&mut self, copied: Result<T>) -> Result<T> {
+    pub(super) async fn after_copying<T>(&mut self, copied: Result<T>) -> Result<T> {
         if copied.as_ref().map_or_else(|error| error.kind() == ErrorKind::Rejected, |_| true) {
             self.config.to.refresh(&self.target.name).await?;
             self.target.release_speed(&self.config.to).await?;
@@ -182,6 +182,7 @@ impl Pair {
     }
 
     async fn copy_changes(&mut self, saver: &Saver<'_>) -> Result<(Round, ReasonToCompare)> {
+        Box::pin(self.take_seed(saver)).await?;
         let mode = self.mode();
         self.saved.is_comparing = mode == Mode::Mend;
 

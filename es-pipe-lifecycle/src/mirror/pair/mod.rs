@@ -3,6 +3,7 @@
 mod catch_up;
 mod deletes;
 mod proof;
+mod seed;
 mod target_keys;
 mod watch;
 

@@ -92,6 +92,8 @@ pub(crate) enum Row {
     Snapshot,
     /// The same at ten times the size
     SnapshotScaling,
+    /// What a mirror that is seeded from a snapshot reads from its source
+    SeededMirror,
     /// A mirror of a live index: its first copy, a catch-up, following and the cut-over
     Mirror,
     /// The same at ten times the size
@@ -143,6 +145,7 @@ impl Row {
             Self::BackupScaling => backup::scaling(bench),
             Self::Snapshot => snapshots::beside_an_export(bench),
             Self::SnapshotScaling => snapshots::scaling(bench),
+            Self::SeededMirror => snapshots::seeded_mirror(bench),
             Self::Mirror => mirror::live_index(bench),
             Self::MirrorScaling => mirror::scaling(bench),
             Self::MirrorMany => many_indices::cut_over(bench),

@@ -1,18 +1,22 @@
-//! A cluster's own snapshot to a file, from a folder and from S3.
+//! A cluster's own snapshot to a file, from a folder and from S3, and as the seed of a mirror.
 
-use anyhow::{Context, Result};
-use es_pipe_testkit::{Server, TestRepository};
+use anyhow::{Context, Result, ensure};
+use es_pipe_benches::SEED;
+use es_pipe_testkit::{Server, TestRepository, log_lines};
 use serde_json::json;
 
 use super::backup::S3;
 use super::export::WARM_UP_RUNS;
+use super::live_writer::Writer;
 use super::offline::write_file;
 use super::{OURS, RESUMABLE, time_at_ten_times};
 use crate::bench::Bench;
-use crate::meter::Sample;
+use crate::meter::{Sample, measure};
+use crate::relay::Relay;
 use crate::report::{Target, thousands};
 
 const LOGS: usize = 100_000;
+const MIRRORED_LOGS: usize = 200_000;
 const LIMIT_MIB: f64 = 128.0;
 const OUTPUT: &str = "snapshot.ndjson";
 
@@ -91,5 +95,38 @@ pub(super) fn scaling(bench: &Bench) -> Result<()> {
         read(bench, &snapshot_of_logs(bench, documents)?, documents)
     })?;
     bench.report.memory(work, large, LIMIT_MIB);
+    Ok(())
+}
+
+pub(super) fn seeded_mirror(bench: &Bench) -> Result<()> {
+    let server = bench.opensearch()?.server();
+    let runtime = &bench.runtime;
+    let documents = bench.scaled(MIRRORED_LOGS);
+    let work = format!("A seeded mirror of {} logs", thousands(documents));
+    let from = server.index("old");
+    runtime.block_on(from.create(json!({})));
+    runtime.block_on(from.load_with_ids(log_lines(SEED).take(documents).enumerate()));
+    let repository = runtime.block_on(server.repository(json!({})));
+    runtime.block_on(repository.take("logs", from.name()));
+    let mut writer = Writer::new(&from, documents);
+    runtime.block_on(writer.write(documents.div_ceil(200)))?;
+
+    // Only the source is behind the relay.
+    let relay = Relay::start(runtime, server.url())?;
+    let input = format!("{}/{}", relay.url(), from.name());
+    let mirror = |name: &str, flags: &[&str]| -> Result<f64> {
+        let to = server.index("new");
+        let mut es_pipe = bench.es_pipe_with_checkpoint(&[&input, &to.url(), "--mirror"])?;
+        let mut sample = measure(es_pipe.args(flags))?;
+        sample.wire_bytes = relay.take_bytes();
+        bench.report.measurement(&work, name, sample);
+        let [ours, theirs] = [&from, &to].map(|index| runtime.block_on(index.count()));
+        ensure!(ours == theirs, "the source holds {ours} documents, and the target {theirs}");
+        Ok(sample.wire_bytes)
+    };
+    let full = mirror("es-pipe `--mirror`", &[])?;
+    let seeded = mirror("es-pipe `--mirror --seed`", &["--seed", &repository.address("")])?;
+    let measure = "Bytes from the source after 0.5% changed ÷ a full copy's";
+    bench.report.finding(&work, measure, (100.0 * seeded / full, 1, "%"), Target::AtMost(5.0));
     Ok(())
 }
