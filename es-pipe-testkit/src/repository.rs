@@ -18,7 +18,8 @@ pub struct TestRepository {
 }
 
 impl Server {
-    /// A new, empty repository with these settings, such as `compress`.
+    /// A new, empty repository with these settings, such as `compress`. With a `delegate_type` of
+    /// `fs`, it is a source-only one.
     pub async fn repository(&self, settings: Value) -> TestRepository {
         let repository = TestRepository::unregistered(self).await;
         repository.register(settings).await;
@@ -38,7 +39,8 @@ impl TestRepository {
 
     async fn register(&self, mut settings: Value) {
         settings["location"] = self.name.as_str().into();
-        let body = json!({ "type": "fs", "settings": settings });
+        let kind = if settings["delegate_type"].is_null() { "fs" } else { "source" };
+        let body = json!({ "type": kind, "settings": settings });
         self.server.ok("PUT", &format!("_snapshot/{}?verify=false", self.name), Some(body)).await;
     }
 

@@ -130,6 +130,14 @@ pub fn typeless(mappings: &Value) -> Map<String, Value> {
 }
 
 impl IndexMetadata {
+    /// A source-only snapshot turns an index's mappings off, and keeps the real ones in their `_meta`.
+    pub(super) fn with_real_mappings(mut self) -> Self {
+        if self.settings.remove("index.source_only").is_some_and(|setting| setting == "true") {
+            self.mappings = typeless(&self.mappings).remove("_meta").unwrap_or_default();
+        }
+        self
+    }
+
     pub fn setting(&self, name: &str) -> Option<&str> {
         self.settings.get(name)?.as_str()
     }

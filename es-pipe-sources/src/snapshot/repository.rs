@@ -148,7 +148,7 @@ impl Repository {
         let mut file: BTreeMap<String, IndexMetadata> =
             self.top().metadata(&name, "index-metadata").await?;
         let of_another = || unreadable(format!("{}{name} does not describe {index}", self.store));
-        file.remove(index).ok_or_else(of_another)
+        file.remove(index).map(IndexMetadata::with_real_mappings).ok_or_else(of_another)
     }
 
     /// The folder of each of an index's first `count` shards.

@@ -180,3 +180,20 @@ async fn a_snapshot_becomes_a_backup_or_the_data_of_a_load() {
         assert_eq!(settings[copy.name()]["settings"]["index"]["number_of_shards"], "3");
     }
 }
+
+#[tokio::test]
+async fn a_source_only_snapshot_gives_an_index_that_can_be_searched() {
+    let server = server_of("elasticsearch 9").await;
+    let index = server.index("source-only");
+    index.create(json!({ "mappings": { "properties": { "n": { "type": "short" } } } })).await;
+    index.load_with_ids([("a", json!({ "n": 1 })), ("b", json!({ "n": 2 }))]).await;
+    index.load_with_ids([("a", json!({ "n": 3 }))]).await;
+    let repository = server.repository(json!({ "delegate_type": "fs" })).await;
+    repository.take("only", index.name()).await;
+
+    let copy = Server::shared().index("copy");
+    Sandbox::new().run([&repository.address(""), &copy.url()]).await.exits(0);
+    assert_eq!(copy.documents().await, index.documents().await);
+    let mappings = copy.server().ok("GET", &format!("{}/_mapping", copy.name()), None).await;
+    assert_eq!(mappings[copy.name()]["mappings"]["properties"]["n"]["type"], "short");
+}
