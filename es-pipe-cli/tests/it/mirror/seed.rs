@@ -3,12 +3,18 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use es_pipe_testkit::{Fault, Proxy, Server, TestRepository};
+use es_pipe_testkit::{Fault, Proxy, Server, TestIndex, TestRepository};
 use futures::future::join_all;
 use serde_json::json;
 
-use super::{IN_FULL, Sides, delete, put, routed, write};
+use super::{IN_FULL, Sides, Write, delete, put, routed, try_to_write};
 use crate::support::{Command, until};
+
+/// Elasticsearch 6 needs a type.
+async fn write(index: &TestIndex, writes: impl IntoIterator<Item = Write>) {
+    let kind = if index.server().url() == Server::legacy().url() { "/_doc" } else { "" };
+    assert!(try_to_write(index.server(), &format!("{}{kind}", index.name()), writes).await);
+}
 
 async fn snapshot_of(sides: &Sides) -> TestRepository {
     let repository = sides.from.server().repository(json!({})).await;
