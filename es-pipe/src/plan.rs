@@ -61,17 +61,9 @@ impl Job {
         stop.unless_stopped(Box::pin(self.resolve())).await
     }
 
-    async fn resolve(self) -> Result<JobPlan> {
-        let Self { input, output, mut endpoints, mut options, steps, stop, mut moving, mode } =
-            self;
-        if moving.start_over && moving.checkpoint.is_none() {
-            let error = Error::usage("starting over needs the job's checkpoint");
-            return Err(error.with_remedy(Remedy::Set("checkpoint")));
-        }
-        if moving.differences.is_some() && mode == Mode::Move {
-            let error = Error::usage("there are no differences to write without a comparison");
-            return Err(error.with_remedy(Remedy::Set("verify")));
-        }
+    /// Gives the options all that an endpoint must know before an address is resolved.
+    pub(crate) fn ready_for_endpoints(mut self) -> Self {
+        let Self { endpoints, options, steps, moving, .. } = &mut self;
         endpoints.extend(endpoint::built_in());
         options.buckets = Access::new(&options.retry, &options.connection);
         moving.buckets = options.buckets.clone();
@@ -81,6 +73,20 @@ impl Job {
         options.field_changes = FieldChanges::of(|pipeline| {
             steps.iter().fold(pipeline, |pipeline, step| step(pipeline))
         });
+        self
+    }
+
+    async fn resolve(self) -> Result<JobPlan> {
+        let Self { input, output, endpoints, mut options, steps, stop, moving, mode } =
+            self.ready_for_endpoints();
+        if moving.start_over && moving.checkpoint.is_none() {
+            let error = Error::usage("starting over needs the job's checkpoint");
+            return Err(error.with_remedy(Remedy::Set("checkpoint")));
+        }
+        if moving.differences.is_some() && mode == Mode::Move {
+            let error = Error::usage("there are no differences to write without a comparison");
+            return Err(error.with_remedy(Remedy::Set("verify")));
+        }
         let output = output.resolve(&endpoints, &mut options).await?;
         options.refuse_leftovers(|scope| matches!(scope, Scope::Output(_)))?;
         if let Some(path) = output.path() {

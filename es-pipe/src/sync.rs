@@ -6,16 +6,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use es_pipe_client::cluster::{Cluster, Stop};
-use es_pipe_client::store::Access;
 use es_pipe_core::{Error, Pipeline, Result, Source, SourceInfo, async_trait};
-use es_pipe_lifecycle::copy::FieldChanges;
 use es_pipe_lifecycle::mirror::sync::{Changes, Passes, Spool, SyncConfig};
 use es_pipe_lifecycle::mirror::{MirrorPlan, MirrorReport};
 use es_pipe_sinks::{JobFiles, RejectsFile};
 use es_pipe_sources::IndexSource;
 
 use crate::address::{Endpoint, InputAddress};
-use crate::endpoint::{self, IndexOutput};
+use crate::endpoint::IndexOutput;
 use crate::input::Input;
 use crate::job::{Job, Mode, Moving};
 use crate::mirror::{Mirror, refused};
@@ -34,19 +32,11 @@ impl Mirror {
         if self.is_resolved {
             return Ok(self);
         }
-        let Job { input, output, mut endpoints, mut options, steps, stop, mut moving, mode } =
-            self.job;
-        endpoints.extend(endpoint::built_in());
+        let Job { input, output, endpoints, mut options, steps, stop, moving, mode } =
+            self.job.ready_for_endpoints();
         options.keeps_index_names = true;
         // The mirror's own guards take the place of a restore's.
         options.overwrite = true;
-        options.buckets = Access::new(&options.retry, &options.connection);
-        moving.buckets = options.buckets.clone();
-        options.files = moving.files(options.shard);
-        options.ledger = moving.ledger();
-        options.field_changes = FieldChanges::of(|pipeline| {
-            steps.iter().fold(pipeline, |pipeline, step| step(pipeline))
-        });
         self.address = input.try_clone();
         let places = async {
             let output = output.resolve(&endpoints, &mut options).await?;

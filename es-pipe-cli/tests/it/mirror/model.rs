@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use es_pipe_testkit::{Fault, Proxy};
 
 use super::{CHECKPOINT, LiveWriter, Sides, random_writes, write};
-use crate::support::until;
+use crate::support::run_until_spent;
 
 const IDS: usize = 800;
 
@@ -46,12 +46,7 @@ async fn whatever_happens_between_and_during_runs_exit_0_means_equal() {
         let writer = random.bool().then(|| LiveWriter::start(&sides.from, IDS, random.u64(..)));
         let allowed = if step % 4 == 3 { usize::MAX } else { random.usize(10..70) };
         requests_left.store(allowed, Ordering::Relaxed);
-        let mut running = mirror().spawn();
-        until("the end", async || {
-            running.has_exited() || requests_left.load(Ordering::Relaxed) == 0
-        })
-        .await;
-        let ran = running.kill().await;
+        let ran = run_until_spent(mirror(), &requests_left).await;
         let was_quiet = writer.is_none();
         if let Some(writer) = writer {
             writer.stop().await;

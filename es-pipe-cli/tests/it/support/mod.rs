@@ -4,6 +4,7 @@ pub(crate) mod logs;
 mod process;
 
 use std::io::Write;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 pub(crate) use process::{BINARY, Command, Ran, Sandbox, Signal};
@@ -31,6 +32,14 @@ pub(crate) async fn until(what: &str, mut check: impl AsyncFnMut() -> bool) {
         assert!(start.elapsed() < DEADLINE, "gave up waiting for {what}");
         tokio::time::sleep(Duration::from_millis(20)).await;
     }
+}
+
+/// Kills the command once a proxy has no request left for it, unless it ends first.
+pub(crate) async fn run_until_spent(command: Command, requests_left: &AtomicUsize) -> Ran {
+    let mut running = command.spawn();
+    until("the end", async || running.has_exited() || requests_left.load(Ordering::Relaxed) == 0)
+        .await;
+    running.kill().await
 }
 
 pub(crate) fn gzip(text: impl AsRef<[u8]>) -> Vec<u8> {

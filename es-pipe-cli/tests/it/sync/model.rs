@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use es_pipe_testkit::{Fault, Proxy};
 
 use super::{CHECKPOINT, READS_TARGET, Sides, ones};
-use crate::support::until;
+use crate::support::run_until_spent;
 
 const IDS: usize = 400;
 
@@ -48,12 +48,7 @@ async fn whatever_happens_to_either_side_exit_0_means_equal() {
         }
         let allowed = if step % 4 >= 2 { usize::MAX } else { random.usize(4..24) };
         requests_left.store(allowed, Ordering::Relaxed);
-        let mut running = mirror().spawn();
-        until("the end", async || {
-            running.has_exited() || requests_left.load(Ordering::Relaxed) == 0
-        })
-        .await;
-        let ran = running.kill().await;
+        let ran = run_until_spent(mirror(), &requests_left).await;
         if ran.code == -9 {
             kills += 1;
         } else {
