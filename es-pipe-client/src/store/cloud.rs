@@ -1,7 +1,7 @@
 //! A bucket by way of `object_store`.
 //!
-//! Its own retries stay on, for the job's patience: only it sees a reply's status, and so can tell
-//! a passing fault from a refusal.
+//! Its own retries stay on, in [`Rounds`] of the job's patience: only it sees a reply's status, and
+//! so can tell a passing fault from a refusal.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
@@ -23,6 +23,7 @@ use object_store::{
 };
 use tokio::sync::OnceCell;
 
+use super::rounds::Rounds;
 use super::{Access, Bucket, Object};
 use super::{Store, Stored};
 use crate::AwsLogin;
@@ -46,6 +47,7 @@ impl Access {
         Ok(Arc::new(Cloud {
             connection: Arc::clone(connections.entry(format!("{scheme}://{bucket}")).or_default()),
             access: self.clone(),
+            rounds: Rounds::of(self.patience),
             scheme: scheme.into(),
             bucket: bucket.into(),
             folder: folder.into(),
@@ -56,6 +58,7 @@ impl Access {
 struct Cloud {
     connection: Connection,
     access: Access,
+    rounds: Rounds,
     scheme: String,
     bucket: String,
     /// Empty, or ending in `/`.
@@ -86,7 +89,7 @@ impl Cloud {
         {
             return Err(cannot(Error::new(ErrorKind::Connection, words(&fault))));
         }
-        build(self.access.patience)
+        build(self.rounds.length)
     }
 
     fn build(&self, aws: Option<&AwsLogin>, patience: Duration) -> Result<Box<dyn Backend>, Fault> {
@@ -158,13 +161,13 @@ impl Store for Cloud {
 
     async fn get(&self, name: &str) -> Result<Option<Stored>> {
         let (backend, key) = self.at(name).await?;
-        let get = async {
+        let get = || async {
             let found = backend.get(&key).await?;
             let e_tag = found.meta.e_tag.clone();
             let generation = found.meta.version.clone();
             Ok(Stored { bytes: found.bytes().await?, e_tag, generation })
         };
-        if_found(get.await).map_err(|fault| self.failed("read", name, &fault))
+        if_found(self.rounds.run(get).await).map_err(|fault| self.failed("read", name, &fault))
     }
 
     async fn range(&self, name: &str, range: Range<u64>) -> Result<Bytes> {
@@ -179,7 +182,7 @@ impl Store for Cloud {
 
     async fn put(&self, name: &str, chunks: Vec<Bytes>) -> Result<()> {
         let (backend, key) = self.at(name).await?;
-        let put = backend.put(&key, chunks.into_iter().collect()).await;
+        let put = self.rounds.run(|| backend.put(&key, chunks.iter().cloned().collect())).await;
         put.map(drop).map_err(|fault| self.failed("write", name, &fault))
     }
 
@@ -198,8 +201,8 @@ impl Store for Cloud {
         });
         let mut doubts_left = 3;
         loop {
-            let fault = match backend.put_opts(&key, new.clone().into(), mode.clone().into()).await
-            {
+            let put = || backend.put_opts(&key, new.clone().into(), mode.clone().into());
+            let fault = match self.rounds.run(put).await {
                 Ok(put) => {
                     return Ok(Some(Stored {
                         bytes: new,
@@ -224,7 +227,7 @@ impl Store for Cloud {
 
     async fn names(&self) -> Result<Vec<String>> {
         let (backend, key) = self.at("").await?;
-        let found = backend.list_with_delimiter(Some(&key)).await;
+        let found = self.rounds.run(|| backend.list_with_delimiter(Some(&key))).await;
         let found = found.map_err(|fault| self.failed("list", "", &fault))?;
         let keys = found.objects.iter().map(|it| &it.location).chain(&found.common_prefixes);
         Ok(keys.map(|key| self.name_of(key).to_owned()).filter(|name| !name.is_empty()).collect())
@@ -237,7 +240,7 @@ impl Store for Cloud {
     async fn remove(&self, names: Vec<String>) -> Result<()> {
         let remove = |name: String| async move {
             let (backend, key) = self.at(&name).await?;
-            let removed = if_found(backend.delete(&key).await);
+            let removed = if_found(self.rounds.run(|| backend.delete(&key)).await);
             removed.map(drop).map_err(|fault| self.failed("remove", &name, &fault))
         };
         stream::iter(names).map(remove).buffer_unordered(REMOVED_AT_ONCE).try_collect().await
@@ -248,13 +251,14 @@ impl Store for Cloud {
 impl Bucket for Cloud {
     async fn head(&self, name: &str) -> Result<Option<Object>> {
         let (backend, key) = self.at(name).await?;
-        let found = if_found(backend.head(&key).await);
+        let found = if_found(self.rounds.run(|| backend.head(&key)).await);
         Ok(found.map_err(|fault| self.failed("read", name, &fault))?.map(|it| self.object(it)))
     }
 
     async fn list(&self, folder: &str) -> Result<Vec<Object>> {
         let (backend, key) = self.at(folder).await?;
-        let found = backend.list(Some(&key)).map_ok(|found| self.object(found)).try_collect().await;
+        let list = || backend.list(Some(&key)).map_ok(|found| self.object(found)).try_collect();
+        let found = self.rounds.run(list).await;
         let mut found: Vec<Object> = found.map_err(|fault| self.failed("list", folder, &fault))?;
         found.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(found)
@@ -267,7 +271,8 @@ impl Bucket for Cloud {
         let if_match = object.e_tag.clone();
         let range = Some(range.into());
         let options = GetOptions { if_match, range, ..GetOptions::default() };
-        match async { backend.get_opts(&key, options).await?.bytes().await }.await {
+        let get = || async { backend.get_opts(&key, options.clone()).await?.bytes().await };
+        match self.rounds.run(get).await {
             Ok(bytes) if bytes.len() as u64 == length => Ok(bytes),
             Ok(_) | Err(Fault::Precondition { .. }) => {
                 Err(Error::new(ErrorKind::Input, format!("{self}{name} changed while it was read")))
@@ -278,25 +283,31 @@ impl Bucket for Cloud {
 
     async fn begin(&self, name: &str) -> Result<String> {
         let (backend, key) = self.at(name).await?;
-        backend.create_multipart(&key).await.map_err(|fault| self.failed("write", name, &fault))
+        let begun = self.rounds.run(|| backend.create_multipart(&key)).await;
+        begun.map_err(|fault| self.failed("write", name, &fault))
     }
 
     async fn put_part(&self, name: &str, id: &str, nth: usize, part: Vec<Bytes>) -> Result<String> {
         let (backend, key) = self.at(name).await?;
-        let put = backend.put_part(&key, &id.into(), nth, part.into_iter().collect()).await;
+        let id = id.to_owned();
+        let put = || backend.put_part(&key, &id, nth, part.iter().cloned().collect());
+        let put = self.rounds.run(put).await;
         Ok(put.map_err(|fault| self.failed("write", name, &fault))?.content_id)
     }
 
     async fn complete(&self, name: &str, id: &str, parts: Vec<String>) -> Result<()> {
         let (backend, key) = self.at(name).await?;
-        let parts = parts.into_iter().map(|content_id| PartId { content_id }).collect();
-        let completed = backend.complete_multipart(&key, &id.into(), parts).await;
+        let id = id.to_owned();
+        let parts: Vec<_> = parts.into_iter().map(|content_id| PartId { content_id }).collect();
+        let completed =
+            self.rounds.run(|| backend.complete_multipart(&key, &id, parts.clone())).await;
         completed.map(drop).map_err(|fault| self.failed("write", name, &fault))
     }
 
     async fn abort(&self, name: &str, id: &str) -> Result<()> {
         let (backend, key) = self.at(name).await?;
-        let aborted = if_found(backend.abort_multipart(&key, &id.into()).await);
+        let id = id.to_owned();
+        let aborted = if_found(self.rounds.run(|| backend.abort_multipart(&key, &id)).await);
         aborted.map(drop).map_err(|fault| self.failed("abort an earlier upload of", name, &fault))
     }
 }

@@ -6,6 +6,8 @@ mod checkpoint;
 #[cfg(feature = "buckets")]
 mod cloud;
 mod disk;
+#[cfg(feature = "buckets")]
+mod rounds;
 mod scheme;
 
 use std::collections::BTreeMap;
