@@ -49,6 +49,13 @@ pub fn needs_apostrophe(text: &str) -> bool {
     starts_formula && !is_negative_number()
 }
 
+/// Whether a JSON object keeps its keys in the order written.
+///
+/// Any crate in the program may turn on serde_json's `preserve_order`, so no feature of ours tells.
+pub fn values_keep_order() -> bool {
+    serde_json::json!({ "b": 0, "a": 0 }).to_string().starts_with(r#"{"b""#)
+}
+
 /// `work`, made to run in the caller's `tracing` span on whichever thread it runs.
 pub fn in_current_span<T>(work: impl FnOnce() -> T) -> impl FnOnce() -> T {
     let span = tracing::Span::current();

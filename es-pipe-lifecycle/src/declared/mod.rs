@@ -9,6 +9,7 @@ mod variables;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use es_pipe_core::plumbing::values_keep_order;
 use es_pipe_core::{Error, ErrorKind, Record, Result};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
@@ -207,11 +208,6 @@ impl Parsed {
         }
         Ok(selected)
     }
-}
-
-/// Any crate in the program may turn on serde_json's `preserve_order`, so no feature of ours tells.
-fn values_keep_order() -> bool {
-    serde_json::json!({ "b": 0, "a": 0 }).to_string().starts_with(r#"{"b""#)
 }
 
 #[cfg(test)]

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use es_pipe_client::Client;
 use es_pipe_core::Time;
+use es_pipe_core::plumbing::values_keep_order;
 use serde_json::{Value, json};
 
 use super::query::Query;
@@ -53,6 +54,10 @@ impl Options {
             "no time is both at or after `since` and before `until`; swap or widen them".into()
         } else if self.search_after.len() > named_keys {
             "each search_after value needs a sort key that is a field, in the same place".into()
+        } else if self.sort.iter().any(SortKey::names_several_fields) && !values_keep_order() {
+            "without the feature `preserve_order`, one object does not say which of its fields \
+             sorts first; give each field as a sort key of its own"
+                .into()
         } else if self.slices > 1 && self.has_dsl_sort() {
             "a sort given as DSL cannot be read in slices; sort by fields, or use one slice".into()
         } else {

@@ -49,6 +49,10 @@ impl SortKey {
         }
     }
 
+    pub(super) fn names_several_fields(&self) -> bool {
+        matches!(&self.0, Key::Dsl(Value::Object(fields)) if fields.len() > 1)
+    }
+
     pub(super) fn is_descending(&self) -> bool {
         matches!(self.0, Key::Field { descending: true, .. })
     }

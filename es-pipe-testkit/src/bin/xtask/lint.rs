@@ -1,8 +1,9 @@
 //! Checks of what is not Rust code.
 
+use std::collections::BTreeSet;
 use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use es_pipe_testkit::launch::{Cache, run_quietly};
 use serde_json::{Value, json};
 
@@ -16,6 +17,7 @@ pub(crate) fn run() -> Result<()> {
     deny.args(["--all-features", "check", "licenses", "sources"]);
     workspace::run(deny)?;
     check_core_is_light()?;
+    check_command_is_light()?;
     check_maps_are_left_alone()?;
     let scripts = [".ci/run", ".ci/package", "api/released/refresh"];
     run_quietly(tool(&cache, "shellcheck", "shellcheck")?.args(scripts))?;
@@ -92,11 +94,29 @@ fn dependencies(arguments: &[&str]) -> Result<String> {
 }
 
 fn check_maps_are_left_alone() -> Result<()> {
-    let tree = dependencies(&["--package=es-pipe", "--no-default-features", "--features=jq"])?;
+    const OTHER_FEATURES: &str =
+        "--features=buckets,contexts,contract,jq,mysql,parquet,postgres,sqlite";
+    let tree = dependencies(&["--package=es-pipe", OTHER_FEATURES])?;
     let serde_json = tree.lines().find(|line| line.starts_with("serde_json "));
+    let serde_json = serde_json.context("es-pipe does not depend on serde_json")?;
+    for feature in ["arbitrary_precision", "float_roundtrip", "preserve_order"] {
+        ensure!(
+            !serde_json.contains(feature),
+            "es-pipe turns on {feature} in its host's serde_json"
+        );
+    }
+    Ok(())
+}
+
+fn check_command_is_light() -> Result<()> {
+    const MOST_CRATES: usize = 340;
+    let tree = dependencies(&["--package=es-pipe-cli"])?;
+    let name_and_version = |line| Vec::from_iter(str::split(line, ' ').take(2));
+    let count = tree.lines().map(name_and_version).collect::<BTreeSet<_>>().len();
     ensure!(
-        serde_json.is_some_and(|line| !line.contains("preserve_order")),
-        "es-pipe turns on serde_json's preserve_order without its default features"
+        count <= MOST_CRATES,
+        "the command is built from {count} crates, over {MOST_CRATES}; after `cargo update`, run \
+         `cargo update idna_adapter --precise 1.1.0`, since later versions bring ICU's crates"
     );
     Ok(())
 }
