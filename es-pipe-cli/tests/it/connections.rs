@@ -1,5 +1,7 @@
 //! Targets, credentials, TLS and proxies.
 
+use es_pipe_client::{ConnectionOptions, Http};
+use es_pipe_core::ErrorKind;
 use es_pipe_testkit::{Fault, Proxy, Server};
 
 use crate::support::{Command, Sandbox};
@@ -168,4 +170,18 @@ async fn no_probe_takes_a_path_that_amazon_does_not_offer_for_a_bad_login() {
     let [from, to] = [&index, &copy].map(|index| amazon.url_of(index));
     sandbox.run([&from, &to, "--with-definitions", "--verify"]).await.exits(0);
     assert_eq!(copy.count().await, 5);
+}
+
+#[tokio::test]
+async fn gzipped_replies_come_only_on_request_and_are_limited_by_their_unzipped_size() {
+    for gzip in [false, true] {
+        let options = ConnectionOptions::default().with_gzip_replies(gzip);
+        let http = Http::new(Server::shared().url(), &options).unwrap();
+        let root = || http.get([""; 0]);
+        let reply = root().send().await.unwrap();
+        assert_eq!(reply.header("content-encoding"), gzip.then_some("gzip"));
+        assert!(reply.json::<serde_json::Value>().unwrap()["version"].is_object());
+        let error = root().max_reply_bytes(reply.body().len() - 1).send().await.unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::TooLarge);
+    }
 }

@@ -48,6 +48,7 @@ struct Endpoint {
     current: AtomicUsize,
     answered: AtomicBool,
     timeout: Duration,
+    gzip_replies: bool,
     has_login: bool,
     secrets: Vec<SecretString>,
     aws: Option<AwsService>,
@@ -78,6 +79,7 @@ impl Http {
             current: AtomicUsize::new(0),
             answered: AtomicBool::new(false),
             timeout: options.timeout,
+            gzip_replies: options.gzip_replies,
             has_login: !secrets.is_empty()
                 || !options.identity_files.is_empty()
                 || options.aws.is_some(),

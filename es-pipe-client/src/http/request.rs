@@ -1,13 +1,14 @@
 //! One request, and one attempt at it.
 
 use std::fmt;
+use std::io::{self, Read};
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use bytes::Bytes;
 use es_pipe_core::{Error, ErrorKind, Result};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use reqwest::header::HeaderMap;
+use reqwest::header::{ACCEPT_ENCODING, CONTENT_ENCODING, HeaderMap, HeaderValue};
 use serde::Serialize;
 use url::Url;
 
@@ -219,6 +220,9 @@ impl Request {
             let body = self.body.clone().unwrap_or_default();
             headers.extend(signing.headers(self.method.to_http(), &url, body).await?);
         }
+        if self.http.0.gzip_replies {
+            headers.entry(ACCEPT_ENCODING).or_insert(HeaderValue::from_static("gzip"));
+        }
         let mut request = self.http.0.client.request(self.method.to_http(), url).headers(headers);
         request = match (&self.body, self.method) {
             (Some(body), _) => request.body(body.clone()),
@@ -249,9 +253,28 @@ impl Request {
             }
             body.extend_from_slice(&chunk);
         }
+        let is_gzip = response.headers().get(CONTENT_ENCODING).is_some_and(|name| name == "gzip");
+        if self.http.0.gzip_replies && is_gzip && !body.is_empty() {
+            let unzipped = es_pipe_core::plumbing::spawn_blocking(move || gunzip(&body, limit));
+            body = unzipped.await.map_err(Error::from)?.map_err(|cause| {
+                let message = format!("the gzipped reply to {what} is damaged");
+                Error::new(ErrorKind::OutcomeUnknown, message).with_source(cause)
+            })?;
+            if body.len() > limit {
+                return Err(too_large().into());
+            }
+        }
         tracing::trace!("{what}: {}, {} bytes", response.status(), body.len());
         Ok(Reply::new(self.http.clone(), what, &mut response, body.into()))
     }
+}
+
+/// Stops one byte past `limit`.
+fn gunzip(zipped: &[u8], limit: usize) -> io::Result<Vec<u8>> {
+    let mut body = Vec::new();
+    let most = (limit as u64).saturating_add(1);
+    flate2::read::MultiGzDecoder::new(zipped).take(most).read_to_end(&mut body)?;
+    Ok(body)
 }
 
 impl fmt::Debug for Request {

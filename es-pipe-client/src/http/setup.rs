@@ -24,7 +24,8 @@ pub(super) fn build_client(hosts: &[Url], options: &ConnectionOptions) -> Result
         .http1_only()
         .redirect(reqwest::redirect::Policy::none())
         .retry(reqwest::retry::never())
-        .gzip(options.gzip_replies)
+        // Requests unzip their own replies: reqwest's feature would change the host's clients too.
+        .no_gzip()
         // Shorter than the request's deadline, so that "never sent" is told from "no reply".
         .connect_timeout(LONGEST_CONNECT.min(options.timeout.mul_f64(0.75)))
         // Load balancers drop idle connections at 60 s, and a request lost that way is in doubt.
