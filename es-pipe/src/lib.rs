@@ -28,10 +28,10 @@
 //! | Feature | Adds | Default |
 //! |---|---|---|
 //! | `archives` | the members of zip and tar files as input | yes |
-//! | `preserve_order` | definitions keep the order of their keys, as all of `serde_json`'s maps then do | yes |
 //! | `sheets` | spreadsheets as rows | yes |
-//! | `documents` | Markdown, YAML, Toon, office files and PDF as input | yes |
 //! | `zstd` | `.zst` files | yes |
+//! | `preserve_order` | definitions keep the order of their keys, as all of `serde_json`'s maps then do | |
+//! | `documents` | Markdown, YAML, Toon, office files and PDF as input; it changes the maps in the same way | |
 //! | `sqlite`, `postgres`, `mysql` | a checkpoint in that database, and its rows as an input | |
 //! | `jq` | transforms in jq's language | |
 //! | `parquet` | Parquet files, in and out | |

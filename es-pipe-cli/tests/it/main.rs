@@ -10,6 +10,7 @@ mod bulk_rights;
 mod collisions;
 mod command_line;
 mod connections;
+mod contexts;
 mod contracts;
 mod copy;
 mod copy_guards;
