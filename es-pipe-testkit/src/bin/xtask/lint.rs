@@ -95,7 +95,7 @@ fn dependencies(arguments: &[&str]) -> Result<String> {
 
 fn check_maps_are_left_alone() -> Result<()> {
     const OTHER_FEATURES: &str =
-        "--features=buckets,contexts,contract,jq,mysql,parquet,postgres,sqlite";
+        "--features=buckets,contexts,contract,jq,mysql,parquet,postgres,snapshots,sqlite";
     let tree = dependencies(&["--package=es-pipe", OTHER_FEATURES])?;
     let serde_json = tree.lines().find(|line| line.starts_with("serde_json "));
     let serde_json = serde_json.context("es-pipe does not depend on serde_json")?;
