@@ -4,7 +4,7 @@ use std::any::Any;
 use std::path::Path;
 use std::sync::Arc;
 
-use es_pipe_core::{DryRun, Error, Pipeline, Remedy, Result, Sink, async_trait};
+use es_pipe_core::{DryRun, Error, Pipeline, Remedy, Result, Sink, Source, async_trait};
 use es_pipe_sources::table::Table;
 
 use crate::input::Input;
@@ -59,6 +59,13 @@ pub trait Output: Any + Send + Sync {
         _is_dry: bool,
     ) -> Result<Box<dyn Sink>> {
         Ok(sink)
+    }
+
+    /// What gives the records in place of `input`'s own source, for an output that needs only what has
+    /// changed since its last run.
+    #[doc(hidden)]
+    fn changes_of(&self, _input: &dyn Input) -> Option<Box<dyn Source>> {
+        None
     }
 
     /// What there is to show once a dry run has ended.

@@ -182,7 +182,11 @@ impl JobPlan {
             let is_dry = mode == Mode::DryRun;
             let sink = reading.fit(&*output, sink, is_dry).await?;
             let sink = if is_dry { output.dry_sink(sink) } else { sink };
-            let pipeline = moving.apply(&reading, reading.join(sink).await?, is_dry)?;
+            let pipeline = match output.changes_of(&*reading.input).filter(|_| !is_dry) {
+                Some(changes) => Pipeline::new(changes, sink),
+                None => reading.join(sink).await?,
+            };
+            let pipeline = moving.apply(&reading, pipeline, is_dry)?;
             let (error, moved) = match pipeline.run().await {
                 Ok(moved) => (None, moved),
                 Err(failure) => {

@@ -118,6 +118,15 @@ impl SecondReading {
         reading
             .steps
             .insert(0, Arc::new(move |pipeline: Pipeline| pipeline.filter(is_kept.clone())));
+        self.with_reading(reading)
+    }
+
+    /// The same reading, of another input.
+    pub(crate) fn of(&self, input: impl Input) -> Self {
+        self.with_reading(JobInput { input: Arc::new(input), ..self.reading.clone() })
+    }
+
+    fn with_reading(&self, reading: JobInput) -> Self {
         Self {
             reading,
             differences: self.differences.clone(),

@@ -14,6 +14,10 @@ pub(super) struct BackupOutputArgs {
     #[arg(long, value_name = "SIZE", value_parser = units::size)]
     part_size: Option<usize>,
 
+    /// Store every document, and not only what has changed since the latest restore point
+    #[arg(long)]
+    full: bool,
+
     /// Then remove all but the latest N restore points [default: keep all]
     #[arg(long, value_name = "N", value_parser = units::count)]
     keep_last: Option<usize>,
@@ -25,8 +29,9 @@ pub(super) struct BackupOutputArgs {
 
 impl BackupOutputArgs {
     pub(super) fn change(&self) -> impl Change<BackupOptions> + use<> {
-        let Self { part_size, keep_last, keep_for } = *self;
+        let Self { part_size, full, keep_last, keep_for } = *self;
         move |mut options: BackupOptions| {
+            options = options.full(full);
             if let Some(bytes) = part_size {
                 options = options.part_size(bytes);
             }

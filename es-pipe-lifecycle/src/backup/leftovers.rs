@@ -11,10 +11,12 @@ use std::path::Path;
 use es_pipe_client::store::Store;
 use es_pipe_core::plumbing::spawn_blocking;
 use es_pipe_core::{Error, ErrorKind, Result};
+use tempfile::TempDir;
 
 use super::manifest::{Manifest, is_id};
 
 const LOCK: &str = ".lock";
+const LEDGER_PREFIX: &str = "es-pipe-backup-ledger-";
 
 /// Shows that the run which fills a folder is alive, until it is dropped.
 #[derive(Default)]
@@ -68,6 +70,32 @@ async fn unneeded(store: &dyn Store, mut ids: Vec<String>) -> Result<Vec<String>
         ids.retain(|id| !folders.contains(id.as_str()));
     }
     Ok(ids)
+}
+
+/// A temporary folder for a run's ledger, which is locked until it is dropped.
+pub(super) struct LedgerFolder {
+    pub(super) folder: TempDir,
+    _lock: Option<File>,
+}
+
+impl LedgerFolder {
+    /// It first removes those of killed runs, and blocks.
+    pub(super) fn new() -> io::Result<Self> {
+        let lock = |path: &Path| File::open(path).ok().filter(|file| file.try_lock().is_ok());
+        for entry in fs::read_dir(std::env::temp_dir()).into_iter().flatten().flatten() {
+            // One without that file may be about to be locked.
+            if entry.file_name().to_string_lossy().starts_with(LEDGER_PREFIX)
+                && entry.path().join(LOCK).exists()
+                && let Some(_held) = lock(&entry.path())
+            {
+                let _ = fs::remove_dir_all(entry.path());
+            }
+        }
+        let folder = TempDir::with_prefix(LEDGER_PREFIX)?;
+        let held = lock(folder.path());
+        File::create(folder.path().join(LOCK))?;
+        Ok(Self { folder, _lock: held })
+    }
 }
 
 fn open_lock(folder: &Path) -> io::Result<File> {

@@ -12,6 +12,8 @@ use serde::{Deserialize, Serialize};
 
 use sha2::{Digest, Sha256};
 
+use super::position::Position;
+
 pub const MANIFEST: &str = "es-pipe-manifest.json";
 pub(super) const VERSION: u64 = 2;
 /// How many small files are asked of a store at once.
@@ -59,6 +61,9 @@ pub(super) struct Earlier {
 pub(super) struct Index {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) data_stream: Option<String>,
+    /// How far its writes were read, if the next run can go on from there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) position: Option<Position>,
     pub(super) parts: Vec<Part>,
 }
 

@@ -26,12 +26,16 @@ impl Handover {
         self.is_held.store(true, Ordering::Relaxed);
     }
 
+    pub(super) fn is_held(&self) -> bool {
+        self.is_held.load(Ordering::Relaxed)
+    }
+
     pub fn take(&self) -> Option<Publication> {
         crate::lock(&self.waiting).take()
     }
 
     pub(super) async fn give(&self, finished: Publication) -> Result<()> {
-        if !self.is_held.load(Ordering::Relaxed) {
+        if !self.is_held() {
             return finished.publish().await;
         }
         *crate::lock(&self.waiting) = Some(finished);
@@ -46,12 +50,19 @@ pub struct Publication {
     /// The manifest that was there when the run began.
     pub(super) previous: Option<Stored>,
     pub(super) retention: Retention,
+    /// Of the records that the job wrote, if the point is full and waits to be verified.
+    pub(super) checksum: u64,
     pub(super) lock: FolderLock,
 }
 
 impl Publication {
     pub fn backup(&self) -> Backup {
         Backup::new(Arc::clone(&self.store), self.point.clone())
+    }
+
+    /// Whether a full point gives back just the records that its job wrote.
+    pub async fn holds_what_was_written(&self) -> Result<bool> {
+        Ok(self.backup().checksum().await? == self.checksum)
     }
 
     /// Replaces the manifest, and only then removes files, so a kill leaves every listed point whole.

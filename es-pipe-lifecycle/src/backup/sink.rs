@@ -4,31 +4,28 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use es_pipe_client::store::{Store, Stored};
+use es_pipe_core::plumbing::spawn_blocking;
 use es_pipe_core::{
-    Bytes, Error, ErrorKind, MetadataField, Outcome, Record, Remedy, Resend, Result, Sink,
-    SinkContext, SinkInfo, async_trait,
+    Error, ErrorKind, MetadataField, Outcome, Record, Remedy, Resend, Result, Sink, SinkContext,
+    SinkInfo, async_trait,
 };
 use es_pipe_sinks::{FileEncoder, OutputFormat};
-use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
+use super::draft::Draft;
 use super::leftovers::{self, FolderLock};
-use super::manifest::{
-    Index, Listed, MANIFEST, Manifest, Part, Point, check_present, folder_for, new_id,
-};
-use super::part::{OpenPart, recover};
+use super::manifest::{Index, Listed, MANIFEST, Manifest, Part, Point, new_id};
+use super::part::Chunk;
 use super::publication::{Handover, Publication};
 use super::retention::Retention;
-use super::shrink;
+use super::tracking::{Start, Tracking};
+use super::{keys, merge, proof, shrink};
 use crate::definitions::{Carry, Origin, SourceDefinitions};
 
 /// The index of a record that came from none.
 const UNNAMED: &str = "documents";
-/// What the open parts may hold together, beyond the size of one.
-const SPARE_BYTES: usize = 8 << 20;
-const MOST_OPEN_PARTS: usize = 64;
 
 /// What a job asks of a backup.
 #[derive(Clone)]
@@ -37,7 +34,10 @@ pub struct BackupSettings {
     pub part_size: usize,
     /// Otherwise, a login that may not read the definitions costs only a note.
     pub needs_definitions: bool,
+    /// The point stores every document, and builds on no earlier one.
+    pub is_full: bool,
     pub retention: Retention,
+    pub tracking: Arc<Tracking>,
     pub handover: Arc<Handover>,
 }
 
@@ -52,27 +52,30 @@ pub struct BackupSink {
 }
 
 /// What a checkpoint holds.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 struct Progress {
     id: String,
-    /// The id of the point that was the latest when the job began.
     replaces: Option<String>,
     definitions: Option<Listed>,
     closed: BTreeMap<String, Vec<Part>>,
     open: BTreeMap<String, Part>,
+    #[serde(default)]
+    checksum: u64,
 }
 
-#[derive(Default)]
 struct Run {
-    progress: Progress,
-    /// In the name of each file, so that no run writes over another's.
-    tag: String,
+    draft: Draft,
+    is_tracked: bool,
+    /// The manifest that was there when the run began, and its latest point.
     previous: Option<Stored>,
-    /// Held until the backup is handed over.
+    latest: Option<Point>,
+    /// The id of the point that was the latest when the job began.
+    replaces: Option<String>,
+    /// Held until the point is handed over.
     lock: Option<FolderLock>,
     definitions: Option<SourceDefinitions>,
-    /// With their indices. The one that was written last is last.
-    open: Vec<(String, OpenPart)>,
+    definitions_file: Option<Listed>,
+    checksum: u64,
 }
 
 impl BackupSink {
@@ -84,26 +87,27 @@ impl BackupSink {
         let lines =
             OutputFormat::ndjson().with_metadata([MetadataField::Id, MetadataField::Routing]);
         let encoder = FileEncoder::new("part.ndjson.gz", lines)?;
-        let (context, run) = Default::default();
-        Ok(Self { settings, origin, copy_of, encoder, context, run })
+        let run = Mutex::new(Run::new(&settings));
+        Ok(Self { settings, origin, copy_of, encoder, context: SinkContext::default(), run })
     }
 
-    /// Goes back to a save. What was written since is left for the sweep.
-    async fn resume(&self, run: &mut Run) -> Result<()> {
-        let store = &*self.settings.store;
-        let found = store.files(&run.progress.id).await?;
-        let closed = run.progress.closed.values().flatten();
-        check_present(store, &found, closed.map(|part| &part.listed))?;
-        if let Some(listed) = &run.progress.definitions {
-            run.definitions = Some(listed.read_definitions(store).await?);
+    /// Goes back to a save. The error is of kind `Input` if that cannot be done.
+    async fn resume(&self, run: &mut Run, saved: Progress) -> Result<()> {
+        let store = &self.settings.store;
+        // A full point can be published again. Merging may have replaced the parts of any other.
+        let is_published = run.replaces.as_ref() == Some(&saved.id) && !run.is_tracked;
+        if run.replaces != saved.replaces && !is_published {
+            return Err(Error::new(ErrorKind::Input, "its manifest has been replaced or deleted"));
         }
-        for (index, part) in std::mem::take(&mut run.progress.open) {
-            if found.get(&part.listed.file) == Some(&part.listed.bytes) {
-                run.progress.closed.entry(index).or_default().push(part);
-            } else {
-                run.add(index, recover(store, &found, &part.listed).await?, part.documents);
-            }
+        let mut draft = Draft::new(Arc::clone(store), self.settings.part_size, saved.id);
+        draft.resume(saved.closed, saved.open).await?;
+        if let Some(listed) = &saved.definitions {
+            run.definitions = Some(listed.read_definitions(&**store).await?);
         }
+        run.draft = draft;
+        run.replaces = saved.replaces;
+        run.definitions_file = saved.definitions;
+        run.checksum = saved.checksum;
         Ok(())
     }
 
@@ -126,62 +130,52 @@ impl BackupSink {
         let definitions = run.definitions.get_or_insert_default();
         definitions.update(newer);
         let text = serde_json::to_string_pretty(definitions)? + "\n";
-        let listed = Listed::named_by_hash(&run.progress.id, "definitions", text.as_bytes());
-        if run.progress.definitions.as_ref() != Some(&listed) {
+        let listed = Listed::named_by_hash(&run.draft.id, "definitions", text.as_bytes());
+        if run.definitions_file.as_ref() != Some(&listed) {
             self.settings.store.put(&listed.file, vec![text.into()]).await?;
-            run.progress.definitions = Some(listed);
+            run.definitions_file = Some(listed);
         }
         Ok(lacking)
     }
 }
 
 impl Run {
-    fn add(&mut self, index: String, chunk: Bytes, documents: u64) {
-        let mut part = match self.open.iter().position(|(open, _)| *open == index) {
-            Some(at) => self.open.remove(at).1,
-            None => {
-                let number = self.progress.closed.get(&index).map_or(0, Vec::len) + 1;
-                let id = &self.progress.id;
-                let folder = folder_for(&index);
-                let tag = &self.tag;
-                OpenPart::new(format!("{id}/{folder}/{number:06}-{tag}.ndjson.gz"))
-            }
-        };
-        part.push(chunk, documents);
-        self.open.push((index, part));
+    fn new(settings: &BackupSettings) -> Self {
+        Self {
+            draft: Draft::new(Arc::clone(&settings.store), settings.part_size, new_id()),
+            is_tracked: false,
+            previous: None,
+            latest: None,
+            replaces: None,
+            lock: None,
+            definitions: None,
+            definitions_file: None,
+            checksum: 0,
+        }
     }
 
-    /// The part to close next: a full one, or while too much is open, the longest unused.
-    fn due(&self, part_size: usize) -> Option<usize> {
-        let mut sizes = self.open.iter().map(|(_, part)| part.len());
-        let is_crowded = self.open.len() > MOST_OPEN_PARTS
-            || sizes.clone().sum::<usize>() > part_size + SPARE_BYTES;
-        sizes.position(|size| size >= part_size).or(is_crowded.then_some(0))
-    }
-
-    async fn close(&mut self, at: usize, store: &dyn Store) -> Result<()> {
-        let (index, part) = self.open.remove(at);
-        let part = part.close(store).await?;
-        self.progress.closed.entry(index).or_default().push(part);
-        Ok(())
-    }
-
-    fn point(&self, copy_of: Option<String>) -> Point {
+    /// The indices of the new point, once every part is closed.
+    async fn indices(&mut self, tracking: &Tracking) -> Result<BTreeMap<String, Index>> {
         let mut indices = BTreeMap::<_, Index>::new();
-        for (index, definition) in self.definitions.iter().flat_map(|all| &all.indices) {
-            indices.entry(index.clone()).or_default().data_stream = definition.data_stream.clone();
+        let definitions = self.definitions.as_ref().map(|all| &all.indices);
+        if self.is_tracked {
+            let tracked = std::mem::take(&mut tracking.lock().indices);
+            for (name, tracked) in tracked {
+                let position = Some(tracked.position.clone());
+                let parts = merge::parts_of(&mut self.draft, &name, tracked).await?;
+                indices.insert(name, Index { data_stream: None, position, parts });
+            }
+        } else {
+            let defined = definitions.into_iter().flat_map(BTreeMap::keys);
+            indices.extend(defined.map(|name| (name.clone(), Index::default())));
+            for (name, parts) in &self.draft.closed {
+                indices.entry(name.clone()).or_default().parts = parts.clone();
+            }
         }
-        for (index, parts) in &self.progress.closed {
-            indices.entry(index.clone()).or_default().parts = parts.clone();
+        for (name, index) in &mut indices {
+            index.data_stream = definitions.and_then(|all| all.get(name)?.data_stream.clone());
         }
-        Point {
-            copy_of,
-            id: self.progress.id.clone(),
-            finished: jiff::Timestamp::now(),
-            documents: self.progress.closed.values().flatten().map(|part| part.documents).sum(),
-            definitions: self.progress.definitions.clone(),
-            indices,
-        }
+        Ok(indices)
     }
 }
 
@@ -191,56 +185,76 @@ impl Sink for BackupSink {
         SinkInfo::new(self.settings.store.to_string())
             .with_identity(json!(["backup", self.settings.store.identity()]).to_string())
             .with_resend(Resend::Safe)
+            .with_deletes(self.settings.tracking.lock().is_on)
             .needing_whole_input()
     }
 
     async fn open(&mut self, context: &SinkContext) -> Result<()> {
         self.context = context.clone();
         // An earlier pass of this run must let go of its folder.
-        *self.run.get_mut() = Run::default();
+        *self.run.get_mut() = Run::new(&self.settings);
         let store = &self.settings.store;
-        let previous = store.get(MANIFEST).await?;
-        let id_of =
-            |text: &Stored| Manifest::parse(&text.bytes, &**store).map(|found| found.latest.id);
-        let current = previous.as_ref().map(id_of).transpose()?;
-        let mut run = Run { previous, tag: format!("{:08x}", fastrand::u32(..)), ..Run::default() };
-        let changed = |why: String| {
-            let message = format!("cannot resume the backup in {store}: {why}");
-            Error::new(ErrorKind::JobChanged, message).with_remedy(Remedy::StartOver)
-        };
-        match context.saved_state::<Progress>()? {
-            None => (run.progress.id, run.progress.replaces) = (new_id(), current),
-            Some(saved) if current == saved.replaces || current.as_ref() == Some(&saved.id) => {
-                run.progress = saved;
-                self.resume(&mut run).await.map_err(|error| match error.kind() {
-                    ErrorKind::Input => changed(format!("{error:#}")),
-                    _ => error,
-                })?;
-            }
-            Some(_) => return Err(changed("its manifest has been replaced or deleted".into())),
+        let mut run = Run::new(&self.settings);
+        run.is_tracked = self.settings.tracking.lock().is_on;
+        run.previous = store.get(MANIFEST).await?;
+        if let Some(text) = &run.previous {
+            run.latest = Some(Manifest::parse(&text.bytes, &**store)?.latest);
         }
-        run.lock = Some(leftovers::claim_and_sweep(&**store, &run.progress.id).await?);
+        run.replaces = run.latest.as_ref().map(|point| point.id.clone());
+        if let Some(saved) = context.saved_state::<Progress>()? {
+            match self.resume(&mut run, saved).await {
+                // The folder has all that it takes to begin a new point instead.
+                Err(error) if error.kind() == ErrorKind::Input && run.is_tracked => {}
+                Err(error) if error.kind() == ErrorKind::Input => {
+                    let message = format!("cannot resume the backup in {store}: {error:#}");
+                    let error = Error::new(ErrorKind::JobChanged, message);
+                    return Err(error.with_remedy(Remedy::StartOver));
+                }
+                resumed => resumed?,
+            }
+        }
+        run.lock = Some(leftovers::claim_and_sweep(&**store, &run.draft.id).await?);
         self.store_definitions(&mut run).await?;
+        if run.is_tracked {
+            // The source reads their keys from the store.
+            run.draft.close_all().await?;
+            let id = run.draft.id.clone();
+            let start = Start { id, latest: run.latest.clone(), resumed: run.draft.closed.clone() };
+            self.settings.tracking.lock().start = Arc::new(start);
+        }
         *self.run.get_mut() = run;
         Ok(())
     }
 
     fn prepare(&self, record: &mut Record) -> Option<Outcome> {
+        if record.is_delete() && self.settings.tracking.lock().is_on {
+            return None;
+        }
         self.encoder.check(record)
     }
 
+    /// A delete needs no line: the source tells which lines it outdates.
     async fn write(&self, records: &[Record]) -> Result<Vec<Outcome>> {
+        let mut run = self.run.lock().await;
+        let is_tracked = run.is_tracked;
         let mut by_index = BTreeMap::<_, Vec<_>>::new();
-        for record in records {
+        for record in records.iter().filter(|record| !(is_tracked && record.is_delete())) {
             by_index.entry(record.index().unwrap_or(UNNAMED)).or_default().push(record.clone());
         }
-        let mut run = self.run.lock().await;
+        let needs_checksum = !is_tracked
+            && self.settings.handover.is_held()
+            && matches!(self.origin, Some(Origin::Indices { .. }));
         for (index, records) in by_index {
-            let documents = records.len() as u64;
-            run.add(index.into(), self.encoder.encode(records).await?, documents);
-            while let Some(at) = run.due(self.settings.part_size) {
-                run.close(at, &*self.settings.store).await?;
-            }
+            let lines = records.len() as u64;
+            let same = if is_tracked || needs_checksum { records.clone() } else { Vec::new() };
+            let beside = spawn_blocking(move || match is_tracked {
+                true => keys::encode(&same).map(|keys| (Some(keys), 0)),
+                false => Ok((None, proof::checksum(&same))),
+            });
+            let documents = self.encoder.encode(records).await?;
+            let (keys, checksum) = beside.await??;
+            run.checksum = run.checksum.wrapping_add(checksum);
+            run.draft.add(index, Chunk { documents, keys, lines }).await?;
         }
         Ok(vec![Outcome::Stored; records.len()])
     }
@@ -249,10 +263,16 @@ impl Sink for BackupSink {
         if self.context.job_token().is_none() {
             return Ok(None);
         }
-        let Run { progress, open, .. } = &mut *self.run.lock().await;
-        try_join_all(open.iter_mut().map(|(_, part)| part.save(&*self.settings.store))).await?;
-        progress.open = open.iter().map(|(index, part)| (index.clone(), part.so_far())).collect();
-        Ok(Some(json!(progress)))
+        let mut run = self.run.lock().await;
+        let open = run.draft.save().await?;
+        Ok(Some(json!(Progress {
+            id: run.draft.id.clone(),
+            replaces: run.replaces.clone(),
+            definitions: run.definitions_file.clone(),
+            closed: run.draft.closed.clone(),
+            open,
+            checksum: run.checksum,
+        })))
     }
 
     async fn finish(&self) -> Result<()> {
@@ -267,23 +287,30 @@ impl Sink for BackupSink {
                 None => error,
             });
         }
-        while !run.open.is_empty() {
-            run.close(0, &*store).await?;
-        }
+        run.draft.close_all().await?;
         // The mappings may have grown with the documents.
         for lacking in self.store_definitions(&mut run).await? {
             self.context.note(format!("the backup is without {lacking}"));
         }
-        let point = run.point(self.copy_of.clone());
+        let indices = run.indices(&self.settings.tracking).await?;
+        let point = Point {
+            id: run.draft.id.clone(),
+            finished: jiff::Timestamp::now(),
+            documents: indices.values().map(Index::documents).sum(),
+            copy_of: self.copy_of.clone(),
+            definitions: run.definitions_file.clone(),
+            indices,
+        };
         let retention = self.settings.retention;
-        if let Some(previous) = &run.previous {
-            let latest = Manifest::parse(&previous.bytes, &*store)?.latest;
-            shrink::check(&latest, &point, retention.max_shrink)
+        if let Some(latest) = &run.latest {
+            shrink::check(latest, &point, retention.max_shrink)
                 .map_err(|error| error.context(format!("{store} is left as it was")))?;
         }
         let lock = run.lock.take().unwrap_or_default();
         let previous = run.previous.take();
-        self.settings.handover.give(Publication { store, point, previous, retention, lock }).await
+        let checksum = run.checksum;
+        let finished = Publication { store, point, previous, retention, checksum, lock };
+        self.settings.handover.give(finished).await
     }
 
     /// A run that failed leaves its files only if it can be resumed.
@@ -291,7 +318,7 @@ impl Sink for BackupSink {
         let mut run = self.run.lock().await;
         if let Some(_held) = run.lock.take()
             && self.context.job_token().is_none()
-            && let Err(error) = leftovers::discard(&*self.settings.store, &run.progress.id).await
+            && let Err(error) = leftovers::discard(&*self.settings.store, &run.draft.id).await
         {
             tracing::warn!("the files of the unfinished backup are left: {error:#}");
         }

@@ -1,7 +1,7 @@
 //! Reads a backup's parts, each only once it is known to be whole.
 
 use std::collections::VecDeque;
-use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::io::{self, BufRead, BufReader, Cursor};
 use std::sync::Arc;
 
 use es_pipe_core::{
@@ -14,14 +14,14 @@ use serde_json::json;
 use tokio::task::JoinHandle;
 
 use super::contents::Backup;
-use super::live::LiveLines;
+use super::live::{Outdated, copy_line};
 use super::manifest::{Listed, Part, check_present, files_in};
 
 pub struct BackupSource {
     backup: Backup,
     unread: VecDeque<Unread>,
     /// The bytes of the first unread part, on their way.
-    fetching: Option<JoinHandle<Result<(Bytes, LiveLines)>>>,
+    fetching: Option<JoinHandle<Result<(Bytes, Outdated)>>>,
     current: Option<Lines>,
     context: SourceContext,
 }
@@ -55,7 +55,7 @@ impl BackupSource {
             let part = next.part.clone();
             let store = Arc::clone(&self.backup.store);
             es_pipe_core::plumbing::spawn(async move {
-                Ok((part.listed.read(&*store).await?, LiveLines::read(&part, &*store).await?))
+                Ok((part.listed.read(&*store).await?, Outdated::read(&part, &*store).await?))
             })
         });
     }
@@ -65,14 +65,14 @@ impl BackupSource {
         let fetched = fetching.await;
         let next = self.unread.pop_front();
         self.fetch_next();
-        let (bytes, live) = fetched??;
+        let (bytes, outdated) = fetched??;
         let text = BufReader::with_capacity(256 << 10, MultiGzDecoder::new(Cursor::new(bytes)));
         Ok(next.map(|of| Lines {
             name: self.backup.picked[&of.index].clone(),
             file: format!("{}{}", self.backup.store, of.part.listed.file).into(),
             of,
             text,
-            live,
+            outdated,
             count: 0,
         }))
     }
@@ -158,7 +158,7 @@ struct Lines {
     name: String,
     file: Arc<str>,
     text: BufReader<MultiGzDecoder<Cursor<Bytes>>>,
-    live: LiveLines,
+    outdated: Outdated,
     count: u64,
 }
 
@@ -167,19 +167,18 @@ impl Lines {
         let mut buffer = Vec::with_capacity(most_bytes + (16 << 10));
         let mut ends = Vec::new();
         while self.count < self.of.done {
-            self.read_line(&mut buffer)?;
-            buffer.clear();
+            copy_line(&mut self.text, &mut buffer, false)?;
+            self.count += 1;
         }
         let first = self.count;
         while self.count < self.of.part.documents
             && (ends.is_empty() || (buffer.len() < most_bytes && ends.len() < most_records))
         {
-            let start = buffer.len();
-            let is_live = self.live.has(self.count);
-            self.read_line(&mut buffer)?;
-            match is_live {
-                true => ends.push((buffer.len(), self.count)),
-                false => buffer.truncate(start),
+            let is_live = !self.outdated.has(self.count);
+            copy_line(&mut self.text, &mut buffer, is_live)?;
+            self.count += 1;
+            if is_live {
+                ends.push((buffer.len(), self.count));
             }
         }
         if self.count == self.of.part.documents && !self.text.fill_buf()?.is_empty() {
@@ -199,15 +198,5 @@ impl Lines {
             Ok(record.at(location))
         });
         Ok(records.collect::<Batch>().covering(self.count - first))
-    }
-
-    fn read_line(&mut self, buffer: &mut Vec<u8>) -> io::Result<()> {
-        let length =
-            (&mut self.text).take(2 * Record::MAX_BYTES as u64).read_until(b'\n', buffer)?;
-        if length == 0 || buffer.last() != Some(&b'\n') {
-            return Err(io::Error::other("it has fewer documents than the manifest says"));
-        }
-        self.count += 1;
-        Ok(())
     }
 }

@@ -11,6 +11,11 @@ pub struct FieldChanges {
 }
 
 impl FieldChanges {
+    /// Whether the job has no transform.
+    pub fn is_empty(&self) -> bool {
+        self.renames.is_empty() && !self.has_others
+    }
+
     /// Those of the transforms that `add` gives a pipeline.
     pub fn of(add: impl FnOnce(Pipeline) -> Pipeline) -> Self {
         let pipeline = add(Pipeline::new(StreamSource::from_values([(); 0]), MemorySink::new()));

@@ -30,6 +30,8 @@ pub struct Tracker {
     pub has_seq_nos: bool,
     /// Whether each record has its document's `_version`.
     pub with_versions: bool,
+    /// The most documents in a page of writes.
+    pub page_size: usize,
     pub(super) whole_source: Value,
     /// By the name of the shard.
     pub(super) id_logs: BTreeMap<String, IdLog>,
@@ -79,6 +81,7 @@ impl Tracker {
             can_refresh: false,
             has_seq_nos: false,
             with_versions: false,
+            page_size: usize::MAX,
             whole_source: true.into(),
             id_logs: BTreeMap::new(),
             deliveries: BTreeMap::new(),

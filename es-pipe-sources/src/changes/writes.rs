@@ -188,7 +188,7 @@ impl Writes {
             whole_source: tracker.whole_source.clone(),
             with_versions: tracker.with_versions,
             page_bytes: 1 << 20,
-            sizer: PageSizer::new(window),
+            sizer: PageSizer::new(window.min(tracker.page_size)),
         }
     }
 

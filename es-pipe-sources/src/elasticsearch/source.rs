@@ -83,6 +83,12 @@ impl IndexSource {
         &self.options.sort
     }
 
+    /// The [most documents in a page](crate::IndexSourceBuilder::page_size).
+    #[doc(hidden)]
+    pub fn page_size(&self) -> usize {
+        self.options.page_size
+    }
+
     /// Whether a query, a time, a starting place or a limit may leave documents out.
     pub fn is_filtered(&self) -> bool {
         let Options { query, since, until, search_after, limit, .. } = &*self.options;

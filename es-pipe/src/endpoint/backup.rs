@@ -7,21 +7,20 @@ use std::time::Duration;
 
 use es_pipe_client::store::Store;
 use es_pipe_core::plumbing::name_for_shard;
-use es_pipe_core::{Error, ErrorKind, Remedy, Result, RetryPolicy, Sink, Source, async_trait};
+use es_pipe_core::{Error, Remedy, Result, RetryPolicy, Sink, Source, async_trait};
 use es_pipe_lifecycle::backup::{
-    Backup, BackupSettings, BackupSink, BackupSource, MANIFEST, Retention, is_id,
+    Backup, BackupChanges, BackupSettings, BackupSink, BackupSource, MANIFEST, Retention, is_id,
 };
 use es_pipe_sources::{At, IndexSource, RestorePoint};
 
+use super::backup_verifier::BackupVerifier;
 use crate::address::Endpoint;
 use crate::input::Input;
 use crate::job::Job;
 use crate::options::{EndpointOptions, Options, Scope, Site, WithDefinitions};
 use crate::output::Output;
-use crate::reading::SecondReading;
 use crate::restore_point::ReadAt;
-use crate::verification::{Verification, Verifier};
-use crate::verify::ReadBack;
+use crate::verification::Verifier;
 
 /// A part is held in memory, and a bucket takes it in one request.
 const LARGEST_PART: usize = 1 << 30;
@@ -41,6 +40,7 @@ impl Job {
 #[must_use]
 pub struct BackupOptions {
     part_size: usize,
+    is_full: bool,
     keep_last: Option<usize>,
     keep_for: Option<Duration>,
 }
@@ -54,6 +54,12 @@ impl BackupOptions {
     /// A backup holds one part in memory, and a restore two.
     pub fn part_size(self, bytes: usize) -> Self {
         Self { part_size: bytes, ..self }
+    }
+
+    /// Whether the restore point stores every document, and shares no file with an earlier one. By
+    /// default, that of an index stores only what has changed.
+    pub fn full(self, is_full: bool) -> Self {
+        Self { is_full, ..self }
     }
 
     /// Once the run has added its restore point, removes all but the latest `points`. By default,
@@ -114,8 +120,9 @@ impl Endpoint for Backups {
             let advice = "it has a folder for each index already";
             return Err(Error::usage(format!("a backup's name cannot hold a field: {advice}")));
         }
-        let defaults = BackupOptions { part_size: 16 << 20, keep_last: None, keep_for: None };
-        let BackupOptions { part_size, keep_last, keep_for } = options.take()(defaults);
+        let defaults =
+            BackupOptions { part_size: 16 << 20, is_full: false, keep_last: None, keep_for: None };
+        let BackupOptions { part_size, is_full, keep_last, keep_for } = options.take()(defaults);
         if keep_last == Some(0) {
             let error = Error::usage("a backup keeps at least its latest restore point");
             return Err(error.with_remedy(Remedy::SetTo("keep_last", "1".into())));
@@ -130,11 +137,16 @@ impl Endpoint for Backups {
             part_size,
             needs_definitions: options.take()(WithDefinitions(None)).0 == Some(true),
             retention: Retention { keep_last, keep_for, max_shrink: options.max_shrink },
+            is_full,
+            tracking: Arc::default(),
             handover: Arc::default(),
         };
         Ok(Some(Box::new(BackupOutput {
             settings,
             own_files: options.files.side_files(),
+            keeps_records_as_read: options.field_changes.is_empty()
+                && options.fields.is_empty()
+                && options.shard.is_whole(),
             overwrite: options.overwrite,
             retry: options.retry.clone(),
         })))
@@ -219,10 +231,11 @@ impl Input for BackupInput {
     }
 }
 
-#[derive(Clone)]
 struct BackupOutput {
     settings: BackupSettings,
     own_files: Vec<PathBuf>,
+    /// The job has no transform, and no shards.
+    keeps_records_as_read: bool,
     overwrite: bool,
     retry: RetryPolicy,
 }
@@ -301,30 +314,15 @@ impl Output for BackupOutput {
         Ok(Box::new(BackupSink::new(self.settings.clone(), origin, from.map(place))?))
     }
 
-    async fn verifier(&self, _: &dyn Input) -> Result<Box<dyn Verifier>> {
-        self.settings.handover.hold();
-        Ok(Box::new(self.clone()))
+    fn changes_of(&self, input: &dyn Input) -> Option<Box<dyn Source>> {
+        let whole = (input as &dyn Any).downcast_ref::<IndexSource>()?;
+        let is_plain =
+            self.keeps_records_as_read && !whole.is_filtered() && whole.sort_keys().is_empty();
+        is_plain.then(|| Box::new(BackupChanges::new(whole.clone(), self.settings.clone())) as _)
     }
-}
 
-/// A new restore point is added only once it is verified.
-#[async_trait]
-impl Verifier for BackupOutput {
-    async fn verify(&self, input: &SecondReading) -> Result<Verification> {
-        let store = &self.settings.store;
-        let new = self.settings.handover.take();
-        let backup = match &new {
-            Some(new) => Some(new.backup()),
-            None => Backup::find(store, None).await?,
-        };
-        let missing = || Error::new(ErrorKind::Output, format!("{store} holds no finished backup"));
-        let found =
-            ReadBack::new(BackupInput::from(backup.ok_or_else(missing)?)).verify(input).await?;
-        match new {
-            Some(new) if found.is_same() => new.publish().await?,
-            Some(_) => tracing::warn!("{store} is left as it was, since the new backup differs"),
-            None => {}
-        }
-        Ok(found)
+    async fn verifier(&self, input: &dyn Input) -> Result<Box<dyn Verifier>> {
+        let source = (input as &dyn Any).downcast_ref::<IndexSource>();
+        Ok(Box::new(BackupVerifier::new(&self.settings, source, &self.retry).await?))
     }
 }

@@ -1,6 +1,7 @@
 //! The built-in kinds of address. Each file holds one: its places, its options and its rules.
 
 mod backup;
+mod backup_verifier;
 mod bucket;
 mod file;
 mod index;

@@ -1,6 +1,9 @@
 //! Backups in a folder: making, restoring and verifying them.
 
+mod changes;
 mod damage;
+mod model;
+mod points;
 mod replacing;
 mod restore;
 mod resume;
@@ -8,10 +11,10 @@ mod resume;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use es_pipe_testkit::{Server, logs_ndjson};
+use es_pipe_testkit::{Server, TestIndex, logs_ndjson};
 use serde_json::{Value, json};
 
-use crate::support::{Sandbox, numbered, repository, sorted_lines};
+use crate::support::{Command, Sandbox, numbered, repository, sorted, sorted_lines};
 
 const MANIFEST: &str = "es-pipe-manifest.json";
 
@@ -34,6 +37,45 @@ fn contents(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
         .filter(|path| path.is_file())
         .map(|it| (it.clone(), std::fs::read(it).unwrap()))
         .collect()
+}
+
+/// Each document's id, routing and source, sorted.
+type Documents = Vec<(String, Option<String>, String)>;
+
+/// What `es-pipe BACKUP -` gives.
+async fn restored(reading: Command) -> Documents {
+    let lines = reading.args(["--meta", "_id,_routing"]).run().await.exits(0).documents();
+    sorted(lines.into_iter().map(|mut line| {
+        let [id, routing] = ["_id", "_routing"].map(|name| line[name].as_str().map(String::from));
+        line.as_object_mut().unwrap().retain(|name, _| !name.starts_with('_'));
+        (id.unwrap(), routing, line.to_string())
+    }))
+}
+
+/// The names of the points that `es-pipe status BACKUP` lists.
+async fn point_names(status: Command) -> Vec<String> {
+    let listed = status.args(["--json"]).run().await.exits(0).stdout;
+    let listed: Value = serde_json::from_str(&listed).unwrap();
+    let points = listed["points"].as_array().unwrap().iter();
+    points.map(|point| point["name"].as_str().unwrap().into()).collect()
+}
+
+/// An index of three shards, with `{"n":ID}` under each id.
+async fn numbered_index(server: &Server, documents: usize) -> TestIndex {
+    let index = server.index("history");
+    fill(&index, documents).await;
+    index
+}
+
+async fn fill(index: &TestIndex, documents: usize) {
+    let settings =
+        json!({ "number_of_shards": 3, "number_of_replicas": 0, "refresh_interval": "1h" });
+    index.create(json!({ "settings": settings })).await;
+    index.load_with_ids((0..documents).map(|n| (n, json!({ "n": n })))).await;
+}
+
+fn bytes_in(folder: &Path) -> usize {
+    contents(folder).values().map(Vec::len).sum()
 }
 
 /// A backup of 1000 numbered records in `nightly`, in ten parts.

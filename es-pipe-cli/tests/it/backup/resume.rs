@@ -3,8 +3,9 @@
 use es_pipe_testkit::{Fault, Proxy, Server};
 use serde_json::json;
 
-use super::{contents, manifest, parts};
-use crate::support::{Sandbox, numbered, sorted, with_kills};
+use super::{contents, manifest, numbered_index, parts, restored};
+use crate::mirror::{delete, put, write};
+use crate::support::{Sandbox, numbered, sorted, until, with_kills};
 
 #[tokio::test]
 async fn a_killed_backup_and_a_killed_restore_have_each_record_once() {
@@ -43,7 +44,7 @@ async fn a_backup_whose_snapshot_is_lost_goes_back_and_has_each_document_once() 
             _ => Fault::Pass,
         }
     });
-    let flags = "--page-size 100 --batch-size 100 --part-size 2KB --checkpoint jobs.json";
+    let flags = "--query * --page-size 100 --batch-size 100 --part-size 2KB --checkpoint jobs.json";
     let backup = sandbox.command([&proxy.url_of(&index), "nightly/"]).args(flags.split(' '));
     backup.run().await.exits(0).says("reading the unfinished part again");
 
@@ -68,4 +69,33 @@ async fn a_finished_job_adds_a_whole_point_and_a_restore_keeps_to_its_own() {
     restore().run().await.says(&format!("pass --at {point}")).says("--start-over");
     restore().args(["--at", &point]).run().await.exits(0);
     assert_eq!(sandbox.read("b.ndjson"), numbered(20));
+}
+
+#[tokio::test]
+async fn a_killed_backup_of_an_index_reads_only_the_rest_and_what_has_changed() {
+    let sandbox = Sandbox::new();
+    let index = numbered_index(&Server::shared(), 3000).await;
+    let temporary = sandbox.path("tmp");
+    std::fs::create_dir(&temporary).unwrap();
+    let backup = || {
+        let flags = "--checkpoint jobs.json --page-size 100 --batch-size 100 --part-size 2KB";
+        let command = sandbox.command([&index.url(), "nightly/"]).args(flags.split(' '));
+        command.env("TMPDIR", &temporary)
+    };
+    let saved = async || {
+        let store = es_pipe_core::FileCheckpoint::new(sandbox.path("jobs.json"));
+        let jobs = es_pipe_core::JobStatus::all(&store).await.unwrap();
+        jobs.first().map_or(0, |job| job.counts().written())
+    };
+    let running = backup().args(["--rate", "300"]).spawn();
+    until("a save", async || saved().await >= 300).await;
+    running.kill().await.exits(-9);
+    assert!(!contents(&temporary).is_empty());
+    write(&index, (0..10).map(delete).chain((10..20).map(|id| put(id, json!({ "n": -1 }))))).await;
+
+    backup().args(["--verify"]).run().await.exits(0).says("2990 of 2990");
+    assert!(saved().await <= 3020, "{} records were written", saved().await);
+    assert!(contents(&temporary).is_empty());
+    let expected = crate::mirror::contents(&index).await;
+    assert_eq!(restored(sandbox.command(["nightly/", "-"])).await, expected);
 }

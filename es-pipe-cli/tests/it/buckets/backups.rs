@@ -20,7 +20,7 @@ async fn an_index_goes_to_a_bucket_and_back_and_a_missing_part_is_noticed() {
     let backup = || cloud.command([&*source.url(), &format!("{folder}/")]).args(flags);
     for _ in 0..2 {
         backup().args(["--keep-last", "1"]).run().await.exits(0).says("50 of 50");
-        assert_eq!(cloud.bucket.names().await.len(), 3);
+        assert_eq!(cloud.bucket.names().await.len(), 4);
     }
 
     let picked = format!("{folder}/{}", source.name());
@@ -30,7 +30,7 @@ async fn an_index_goes_to_a_bucket_and_back_and_a_missing_part_is_noticed() {
     cloud.command([folder, "local/"]).args(flags).run().await.exits(0).says("50 of 50");
 
     let names = cloud.bucket.names().await;
-    cloud.bucket.delete(names.iter().find(|name| name.ends_with(".gz")).unwrap()).await;
+    cloud.bucket.delete(names.iter().find(|name| name.ends_with(".ndjson.gz")).unwrap()).await;
     assert_eq!(cloud.command([folder, "-"]).run().await.exits(1).says("is missing").stdout, "");
 }
 

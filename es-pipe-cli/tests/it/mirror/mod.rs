@@ -65,7 +65,7 @@ impl Sides {
     }
 }
 
-async fn contents(index: &TestIndex) -> Vec<(String, Option<String>, String)> {
+pub(crate) async fn contents(index: &TestIndex) -> Vec<(String, Option<String>, String)> {
     sorted(index.documents().await.into_iter().map(|each| (each.id, each.routing, each.source)))
 }
 
@@ -75,22 +75,22 @@ async fn setting(index: &TestIndex, name: &str) -> Value {
 }
 
 /// An id, a routing, and a document or else a delete.
-type Write = (String, Option<String>, Option<Value>);
+pub(crate) type Write = (String, Option<String>, Option<Value>);
 
-fn put(id: impl ToString, document: Value) -> Write {
+pub(crate) fn put(id: impl ToString, document: Value) -> Write {
     (id.to_string(), None, Some(document))
 }
 
-fn delete(id: impl ToString) -> Write {
+pub(crate) fn delete(id: impl ToString) -> Write {
     (id.to_string(), None, None)
 }
 
-fn routed((id, _, document): Write, routing: &str) -> Write {
+pub(crate) fn routed((id, _, document): Write, routing: &str) -> Write {
     (id, Some(routing.into()), document)
 }
 
 /// Sends the writes with no refresh, and says whether the index took them all.
-async fn try_to_write(
+pub(crate) async fn try_to_write(
     server: &Server,
     index: &str,
     writes: impl IntoIterator<Item = Write>,
@@ -107,12 +107,12 @@ async fn try_to_write(
     server.request_text("POST", &path, Some(lines.collect())).await.1 == r#"{"errors":false}"#
 }
 
-async fn write(index: &TestIndex, writes: impl IntoIterator<Item = Write>) {
+pub(crate) async fn write(index: &TestIndex, writes: impl IntoIterator<Item = Write>) {
     assert!(try_to_write(index.server(), index.name(), writes).await, "{} refused", index.name());
 }
 
 /// Inserts, updates and deletes among `ids` ids, a few of them under other routings.
-fn random_writes(random: &mut fastrand::Rng, ids: usize, count: usize) -> Vec<Write> {
+pub(crate) fn random_writes(random: &mut fastrand::Rng, ids: usize, count: usize) -> Vec<Write> {
     let one = |_| {
         let id = random.usize(..ids);
         let write =
@@ -155,13 +155,13 @@ impl Gate {
 }
 
 /// Writes at random until it is stopped, whether or not the index takes it.
-struct LiveWriter {
+pub(crate) struct LiveWriter {
     is_stopped: Arc<AtomicBool>,
     task: tokio::task::JoinHandle<()>,
 }
 
 impl LiveWriter {
-    fn start(index: &TestIndex, ids: usize, seed: u64) -> Self {
+    pub(crate) fn start(index: &TestIndex, ids: usize, seed: u64) -> Self {
         let (server, name) = (index.server().clone(), index.name().to_owned());
         let is_stopped = Arc::new(AtomicBool::new(false));
         let (stopped, mut random) = (Arc::clone(&is_stopped), fastrand::Rng::with_seed(seed));
@@ -174,7 +174,7 @@ impl LiveWriter {
         Self { is_stopped, task }
     }
 
-    async fn stop(self) {
+    pub(crate) async fn stop(self) {
         self.is_stopped.store(true, Ordering::Relaxed);
         self.task.await.unwrap();
     }

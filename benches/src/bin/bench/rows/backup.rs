@@ -54,7 +54,7 @@ impl<'a> S3<'a> {
     fn back_up(&self, mut es_pipe: Command, folder: &str, documents: usize) -> Result<Sample> {
         let index = self.bench.opensearch()?.filled(self.bench, documents)?;
         let address = self.bucket.address(folder);
-        es_pipe.args([&index.url(), &address, "--with-definitions"]);
+        es_pipe.args([&index.url(), &address, "--with-definitions", "--full", "--keep-last", "1"]);
         self.write(es_pipe, &address, documents)
     }
 }

@@ -5,6 +5,7 @@ mod concurrency;
 mod export;
 mod feed;
 mod formats;
+mod history;
 mod live_writer;
 mod loki;
 mod many_indices;
@@ -94,6 +95,8 @@ pub(crate) enum Row {
     SnapshotScaling,
     /// What a mirror that is seeded from a snapshot reads from its source
     SeededMirror,
+    /// A backup's history: a night's bytes after 0.5% changed, and a restore of the 30th point
+    History,
     /// A mirror of a live index: its first copy, a catch-up, following and the cut-over
     Mirror,
     /// The same at ten times the size
@@ -146,6 +149,7 @@ impl Row {
             Self::Snapshot => snapshots::beside_an_export(bench),
             Self::SnapshotScaling => snapshots::scaling(bench),
             Self::SeededMirror => snapshots::seeded_mirror(bench),
+            Self::History => history::thirty_nights(bench),
             Self::Mirror => mirror::live_index(bench),
             Self::MirrorScaling => mirror::scaling(bench),
             Self::MirrorMany => many_indices::cut_over(bench),
