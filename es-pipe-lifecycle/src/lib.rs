@@ -30,6 +30,8 @@ mod setup;
 #[allow(missing_debug_implementations)]
 pub mod stored;
 
+#[doc(inline)]
+pub use compare::answers::{AnswerReport, Searches};
 pub use declared::Definition;
 pub use load::{DataAction, Enrich, Load, LoadError, LoadErrorKind, LoadReport, Pass, Plan, Step};
 #[doc(inline)]

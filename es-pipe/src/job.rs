@@ -63,6 +63,7 @@ pub(crate) struct Moving {
     pub(crate) overwrite: bool,
     pub(crate) rejects: Option<PathBuf>,
     pub(crate) differences: Option<PathBuf>,
+    pub(crate) has_searches: bool,
     pub(crate) buckets: Access,
     pub(crate) tuning: Vec<Change<Pipeline>>,
 }
@@ -100,7 +101,8 @@ impl Job {
         }
     }
 
-    /// Afterwards, compares the output with the input, and fails if they differ.
+    /// Afterwards, compares the output with the input, and fails if they differ. Indices must also
+    /// have the same definitions, and give the same answers about each field.
     pub fn verify(self) -> Self {
         self.at_least(Mode::MoveAndVerify)
     }

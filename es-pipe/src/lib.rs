@@ -120,8 +120,8 @@ pub mod endpoints {
 /// [`Mirror`].
 pub mod lifecycle {
     pub use es_pipe_lifecycle::{
-        Enrich, IngestPipeline, Lag, LoadError, LoadErrorKind, LoadReport, MirrorPlan,
-        MirrorReport, Pass, Plan, Step, Template, WriteBlock,
+        AnswerReport, Enrich, IngestPipeline, Lag, LoadError, LoadErrorKind, LoadReport,
+        MirrorPlan, MirrorReport, Pass, Plan, Searches, Step, Template, WriteBlock,
     };
 }
 

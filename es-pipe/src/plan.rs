@@ -87,6 +87,10 @@ impl Job {
             let error = Error::usage("there are no differences to write without a comparison");
             return Err(error.with_remedy(Remedy::Set("verify")));
         }
+        if moving.has_searches && mode == Mode::Move {
+            let error = Error::usage("searches are run only in a comparison");
+            return Err(error.with_remedy(Remedy::Set("verify")));
+        }
         let output = output.resolve(&endpoints, &mut options).await?;
         options.refuse_leftovers(|scope| matches!(scope, Scope::Output(_)))?;
         if let Some(path) = output.path() {
@@ -212,7 +216,7 @@ impl JobPlan {
         let differing = found.counts().iter().map(|(_, count)| count).sum();
         again.differences.iter().try_for_each(|file| file.finish(differing))?;
         if !found.is_same() {
-            return Err(Error::new(ErrorKind::Output, format!("not verified: {found}")));
+            return Err(found.to_error());
         }
         ending.and(match again.unread.load(Ordering::Relaxed) {
             0 => Ok(()),

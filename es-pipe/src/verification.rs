@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use es_pipe_core::{Result, async_trait};
+use es_pipe_core::{Error, ErrorKind, Remedy, Result, async_trait};
+use es_pipe_lifecycle::AnswerReport;
 use es_pipe_lifecycle::compare::{DifferenceKind, Differences};
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
@@ -26,12 +27,20 @@ pub struct Verification {
     is_same: bool,
     summary: String,
     counts: Vec<(&'static str, u64)>,
+    answers: Option<AnswerReport>,
+    remedies: Vec<Remedy>,
 }
 
 impl Verification {
     /// A verdict, and the words for it.
     pub fn new(is_same: bool, summary: impl fmt::Display) -> Self {
-        Self { is_same, summary: summary.to_string(), counts: Vec::new() }
+        Self {
+            is_same,
+            summary: summary.to_string(),
+            counts: Vec::new(),
+            answers: None,
+            remedies: Vec::new(),
+        }
     }
 
     pub(crate) fn of(found: &Differences) -> Self {
@@ -39,6 +48,29 @@ impl Verification {
             .with_count("missing", found.count(DifferenceKind::Missing))
             .with_count("different", found.count(DifferenceKind::Different))
             .with_count("extra", found.count(DifferenceKind::Extra))
+    }
+
+    /// Adds the verdict on the answers of indices whose documents are the same.
+    pub(crate) fn with_answers(self, verdict: Result<AnswerReport>) -> Self {
+        match verdict {
+            Ok(answers) => Self { answers: Some(answers), ..self },
+            Err(error) => Self {
+                is_same: false,
+                summary: format!("{}, but {error}", self.summary),
+                remedies: error.remedies(),
+                ..self
+            },
+        }
+    }
+
+    pub(crate) fn to_error(&self) -> Error {
+        let error = Error::new(ErrorKind::Output, format!("not verified: {self}"));
+        self.remedies.iter().cloned().fold(error, Error::with_remedy)
+    }
+
+    /// What two indices were found to answer the same, beyond holding the same documents.
+    pub fn answers(&self) -> Option<&AnswerReport> {
+        self.answers.as_ref()
     }
 
     /// Adds a count of one kind of difference.

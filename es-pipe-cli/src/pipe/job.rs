@@ -2,6 +2,7 @@
 
 use es_pipe::{Job, Result};
 
+use super::answers::AnswerArgs;
 use super::backup_output::BackupOutputArgs;
 use super::file_output::FileOutputArgs;
 use super::index_output::IndexOutputArgs;
@@ -44,6 +45,9 @@ pub(super) struct EndpointArgs {
 
     #[command(flatten)]
     index_output: IndexOutputArgs,
+
+    #[command(flatten)]
+    answers: AnswerArgs,
 
     #[command(flatten)]
     pub(super) file_output: FileOutputArgs,
@@ -92,6 +96,7 @@ impl EndpointArgs {
         job = given.option::<FileOutputArgs, _, _>(job, self.file_output.change(session));
         job = given.option::<BackupOutputArgs, _, _>(job, self.backup_output.change());
         job = self.index_output.apply(job, given)?;
+        job = self.answers.apply(job, session)?;
         self.loki.apply(job, given, None)
     }
 }

@@ -1,5 +1,6 @@
 //! `es-pipe INPUT... OUTPUT`: any source to any sink.
 
+mod answers;
 mod backup_output;
 mod changes;
 mod file_output;

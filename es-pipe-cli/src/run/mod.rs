@@ -3,6 +3,7 @@
 //!
 //! A command parses its flags, [`RunArgs`] among them, and hands its work to [`main`].
 
+mod answers;
 mod args;
 mod console;
 mod ending;

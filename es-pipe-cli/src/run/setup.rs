@@ -103,6 +103,7 @@ impl Session {
             self.add_to_report("verify", counts.collect::<Map<String, Value>>());
             if has_succeeded {
                 tracing::info!("Verified: {found}");
+                self.show_answers(found.answers());
             } else if found.is_same() {
                 tracing::info!("Apart from what was rejected, {found}");
             }

@@ -3,7 +3,10 @@
 //! A document is known by its index, id and routing, and `content` says when two are the same. A
 //! job either [looks each one up](Lookup) in an index, or reads both sides into [`Digest`]s and
 //! [matches](Matching) those. Either way, what it finds goes to [`Differences`].
+//!
+//! Two indices with the same documents may still give other [`answers`].
 
+pub mod answers;
 mod content;
 mod differences;
 mod digest;

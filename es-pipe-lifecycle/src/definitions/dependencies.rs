@@ -176,19 +176,19 @@ pub(super) fn portable(kind: Kind, body: &Value, crossing: Crossing) -> (Value, 
         keep(parts, &["settings", "mappings", "aliases"], &mut rewrite.notes);
         rewrite_parts(parts, &mut rewrite);
     }
-    if crossing != Crossing::None && matches!(kind, Kind::Template | Kind::Component) {
+    if crossing.changes_vendor() && matches!(kind, Kind::Template | Kind::Component) {
         keep(&mut body, &TEMPLATE_MEMBERS, &mut rewrite.notes);
     }
     if let Some(stream) = body.get_mut("data_stream") {
         let field = stream["timestamp_field"]["name"].as_str().filter(|&name| name != "@timestamp");
         match field {
-            Some(field) if crossing != Crossing::None => {
+            Some(field) if crossing.changes_vendor() => {
                 rewrite
                     .notes
                     .obstacles
                     .push(format!("its streams go by {field}, not by @timestamp"));
             }
-            None if crossing != Crossing::None || stream.get("timestamp_field").is_some() => {
+            None if crossing.changes_vendor() || stream.get("timestamp_field").is_some() => {
                 *stream = json!({})
             }
             _ => {}

@@ -29,7 +29,7 @@ impl IndexDefinition {
 
     /// The definitions as the target's cluster takes them, and what that changed.
     pub(super) fn portable(self, crossing: Crossing) -> (Self, Notes) {
-        let mut rewrite = Rewrite::new(crossing);
+        let mut rewrite = Rewrite::of_index(crossing, &self.settings);
         // A backing index is hidden, and its copy is an ordinary index.
         let is_backing =
             self.data_stream.is_some() || self.mappings.contains_key("_data_stream_timestamp");
@@ -41,8 +41,17 @@ impl IndexDefinition {
         (Self { settings, mappings, ..self }, rewrite.notes)
     }
 
+    /// The same, with the fields that the job renames under their new names.
+    pub(crate) fn carried(self, crossing: Crossing, renames: &[(String, String)]) -> Self {
+        let (mut definition, _) = self.portable(crossing);
+        for (from, to) in renames {
+            super::mappings::rename(&mut definition, from, to);
+        }
+        definition
+    }
+
     /// When the index was made, in milliseconds. Names do not give the order of a stream's indices.
-    pub(super) fn created(&self) -> Option<u64> {
+    pub(crate) fn created(&self) -> Option<u64> {
         self.settings.get("index.creation_date")?.as_str()?.parse().ok()
     }
 }

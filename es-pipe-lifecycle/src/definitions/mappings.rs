@@ -39,6 +39,25 @@ pub(crate) fn add_missing(mappings: &mut Object, more: &Object) -> Vec<String> {
     conflicts
 }
 
+/// The fields of `more` that `mappings` lacks, inside the objects that hold them.
+pub(super) fn missing_from(mappings: &Object, more: &Object) -> Option<Object> {
+    let mut missing = Object::new();
+    for (name, field) in more.get("properties")?.as_object()? {
+        let Some(own) = mappings.get("properties").and_then(|all| all.get(name)) else {
+            missing.insert(name.clone(), field.clone());
+            continue;
+        };
+        if let (Value::Object(own), Value::Object(field)) = (own, field)
+            && let Some(inner) = missing_from(own, field)
+        {
+            let mut object = own.clone();
+            object.insert("properties".into(), inner.into());
+            missing.insert(name.clone(), object.into());
+        }
+    }
+    Some(missing).filter(|missing| !missing.is_empty())
+}
+
 /// Where the two give a field different kinds of number, gives it one that holds both, in each.
 pub(super) fn widen_numbers(mappings: &mut Object, other: &mut Object) {
     let own_fields = mappings.get_mut("properties").and_then(Value::as_object_mut);
@@ -78,7 +97,7 @@ pub(crate) fn stale_filter<'a>(
 }
 
 /// What follows `field` in `path`, if that is the field or lies under it.
-fn below<'a>(path: &'a str, field: &str) -> Option<&'a str> {
+pub(crate) fn below<'a>(path: &'a str, field: &str) -> Option<&'a str> {
     path.strip_prefix(field).filter(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 

@@ -7,13 +7,14 @@
 //! 4. Apply it.
 //!
 //! While the documents move, `final_pipeline` and `strict` keep the target from changing or
-//! refusing what the source has stored already.
+//! refusing what the source has stored already, and `late_fields` from guessing a new field's type.
 
 mod apply;
 mod dependencies;
 mod dialect;
 pub(crate) mod final_pipeline;
 mod index;
+pub(crate) mod late_fields;
 pub(crate) mod mappings;
 mod plan;
 #[cfg(feature = "snapshots")]
@@ -26,8 +27,9 @@ mod templated;
 
 pub(crate) use apply::makes_streams_only;
 pub(crate) use dependencies::Dependency;
-pub(crate) use dialect::{drop_local, flatten};
+pub(crate) use dialect::{Crossing, Object, drop_local, flatten};
 pub(crate) use index::{DEFAULT_PIPELINE, FINAL_PIPELINE, IndexDefinition};
+
 pub use plan::Carry;
 pub(crate) use plan::{Creation, DefinitionPlan, PlannedTarget, Wanted};
 pub use source::Origin;

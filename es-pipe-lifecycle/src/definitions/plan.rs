@@ -148,7 +148,7 @@ impl DefinitionPlan {
                 return self.dependencies.push(dependency);
             }
             (Some(_), Some(Some(theirs))) => {
-                if portable(kind, theirs, Crossing::None).0 == dependency.body {
+                if portable(kind, theirs, Crossing::default()).0 == dependency.body {
                     return;
                 }
                 "the target's cluster keeps its own of that name"

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::dependencies::{Bodies, Kind, Needs};
-use super::dialect::Object;
+use super::dialect::{Crossing, Object};
 use super::index::IndexDefinition;
 use super::plan::Carry;
 use crate::stored::StoredIndices;
@@ -151,6 +151,10 @@ impl SourceDefinitions {
     pub(super) fn flavor(&self) -> Flavor {
         let known = VENDORS.into_iter().find(|(_, name)| self.vendor.as_deref() == Some(name));
         known.map_or(Flavor::Unknown, |(flavor, _)| flavor)
+    }
+
+    pub(crate) async fn crossing_to(&self, to: &Cluster) -> Result<Crossing> {
+        Ok(Crossing::between(self.flavor(), to.about().await?))
     }
 
     /// Takes the newer definitions, and keeps those of an index that is gone by now.

@@ -6,12 +6,14 @@
 //! can put back what a killed one could not.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use es_pipe_client::cluster::Cluster;
 use es_pipe_core::{ErrorKind, Outcome, Record, Result, Sink, SinkContext, SinkInfo, async_trait};
 use serde_json::{Value, json};
 
 use super::dialect::Object;
+use super::late_fields::LateFields;
 use super::mappings::add_missing;
 
 /// A stored format: pairs of a JSON pointer into the mappings, and the value to put back there.
@@ -105,11 +107,17 @@ pub(crate) struct StrictSink<S> {
     sink: S,
     to: Cluster,
     target: Option<StrictTarget>,
+    late_fields: Option<Arc<LateFields>>,
 }
 
 impl<S> StrictSink<S> {
     pub(crate) fn new(sink: S, to: Cluster, target: Option<StrictTarget>) -> Self {
-        Self { sink, to, target }
+        Self { sink, to, target, late_fields: None }
+    }
+
+    /// Has the target's mappings keep up with its source's, ahead of each write.
+    pub(crate) fn with_late_fields(self, late_fields: Option<Arc<LateFields>>) -> Self {
+        Self { late_fields, ..self }
     }
 }
 
@@ -128,6 +136,9 @@ impl<S: Sink> Sink for StrictSink<S> {
     }
 
     async fn write(&self, records: &[Record]) -> Result<Vec<Outcome>> {
+        if let Some(late_fields) = &self.late_fields {
+            late_fields.map_fields_of(&self.to, &Vec::from_iter(records)).await?;
+        }
         let mut outcomes = self.sink.write(records).await?;
         if let Some(target) = &self.target {
             target.admit(&self.to, outcomes.iter_mut().collect()).await?;

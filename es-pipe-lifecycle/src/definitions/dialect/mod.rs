@@ -1,14 +1,23 @@
 //! Rewrites mappings and settings for another vendor or version, where the meaning stays. No I/O.
 
+mod analysis;
+mod crossing;
+mod dynamic_templates;
+mod joda;
 mod settings;
+mod stored_source;
 #[cfg(test)]
 mod tests;
 
-use es_pipe_client::{ClusterInfo, Flavor, Version};
+use std::ops::Range;
+
 use serde_json::{Map, Value, json};
 
+pub(crate) use self::crossing::Crossing;
+use self::crossing::Vendor;
 use self::settings::is_under;
 pub(crate) use self::settings::{drop_local, flatten};
+pub(crate) use self::stored_source::{keep_stored, keeping_source};
 
 pub(crate) type Object = Map<String, Value>;
 
@@ -37,18 +46,9 @@ const ONLY_OPENSEARCH: [&str; 2] = ["derived", "semantic"];
 const ELASTICSEARCH_SETTINGS: [&str; 4] = ["mode", "time_series", "routing_path", "mapping.source"];
 const OPENSEARCH_SETTINGS: [&str; 4] = ["knn", "replication", "plugins", "search.default_pipeline"];
 
-/// What a definition goes through on its way.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) enum Crossing {
-    /// It stays with one vendor, or we cannot tell.
-    #[default]
-    None,
-    ToOpenSearch,
-    /// Before 8, vectors can be stored but not indexed.
-    ToElasticsearch {
-        indexes_vectors: bool,
-    },
-}
+/// Values of `index.version.created`: before Elasticsearch 7, and from 9.2 up to OpenSearch's.
+const BEFORE_SEVEN: Range<u64> = 1..7_000_000;
+const EXCLUDING_VECTORS: Range<u64> = 9_035_000..1 << 27;
 
 /// What a rewrite did, and could not do.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -78,36 +78,27 @@ impl Notes {
 #[derive(Debug, Default)]
 pub(crate) struct Rewrite {
     crossing: Crossing,
+    /// The version that created the index. A template has none.
+    created_by: Option<u64>,
+    /// The definitions are from before Elasticsearch 7.
+    is_legacy: bool,
+    has_vectors: bool,
     has_vector_index: bool,
     pub(crate) notes: Notes,
-}
-
-impl Crossing {
-    pub(crate) fn between(from: Flavor, to: &ClusterInfo) -> Self {
-        match (from, to.flavor()) {
-            (Flavor::Elasticsearch | Flavor::Serverless, Flavor::OpenSearch) => Self::ToOpenSearch,
-            (Flavor::OpenSearch, Flavor::Elasticsearch | Flavor::Serverless) => {
-                let indexes_vectors =
-                    to.version().is_none_or(|version| version >= Version::new(8, 0));
-                Self::ToElasticsearch { indexes_vectors }
-            }
-            _ => Self::None,
-        }
-    }
-
-    /// The other side's word for one of a table's.
-    fn translate(self, table: &[(&'static str, &'static str)], word: &str) -> Option<&'static str> {
-        table.iter().find_map(|&(elastic, open)| match self {
-            Self::ToOpenSearch if word == elastic => Some(open),
-            Self::ToElasticsearch { .. } if word == open => Some(elastic),
-            _ => None,
-        })
-    }
 }
 
 impl Rewrite {
     pub(crate) fn new(crossing: Crossing) -> Self {
         Self { crossing, ..Self::default() }
+    }
+
+    /// For an index with these settings. It keeps the ways of the version that created it, also
+    /// after its cluster was upgraded.
+    pub(crate) fn of_index(crossing: Crossing, settings: &Object) -> Self {
+        let version = settings.get("index.version.created");
+        let created_by = version.and_then(|it| it.as_str()?.parse().ok()).unwrap_or_default();
+        let is_legacy = BEFORE_SEVEN.contains(&created_by);
+        Self { created_by: Some(created_by), is_legacy, ..Self::new(crossing) }
     }
 
     pub(crate) fn mappings(&mut self, mut mappings: Object) -> Object {
@@ -117,6 +108,7 @@ impl Rewrite {
             && !["properties", "runtime", "derived", "composite"].contains(&name.as_str())
         {
             self.notes.rewrites.push(format!("the mapping type {name} is dropped"));
+            self.is_legacy = true;
             mappings = inner.clone();
         }
         mappings.retain(|name, _| {
@@ -125,22 +117,65 @@ impl Rewrite {
         if let Some(source) = mappings.get_mut("_source").and_then(Value::as_object_mut) {
             self.stored_source(source);
         }
-        if self.crossing != Crossing::None {
+        if self.crossing.changes_vendor() {
             for member in ["runtime", "derived", "composite", "subobjects"] {
                 let dropped = mappings.remove(member).map(|_| format!("the mappings' {member:?}"));
                 self.notes.left_behind.extend(dropped);
             }
         }
-        let templates = mappings.get_mut("dynamic_templates").and_then(Value::as_array_mut);
-        for (name, template) in
-            templates.into_iter().flatten().filter_map(Value::as_object_mut).flatten()
-        {
-            if let Some(field) = template.get_mut("mapping").and_then(Value::as_object_mut) {
-                self.field(&format!("the dynamic template {name}"), field);
-            }
+        if let Some(Value::Array(templates)) = mappings.get_mut("dynamic_templates") {
+            self.dynamic_templates(templates);
+        }
+        if let Some(Value::Array(formats)) = mappings.get_mut("dynamic_date_formats") {
+            formats.iter_mut().for_each(|format| self.date_format("new dates", format));
         }
         self.children("", &mut mappings);
         mappings
+    }
+
+    fn dynamic_templates(&mut self, templates: &mut Vec<Value>) {
+        for mut named in std::mem::take(templates) {
+            let mut plain = None;
+            for (name, template) in named.as_object_mut().into_iter().flatten() {
+                let Some(template) = template.as_object_mut() else { continue };
+                let subject = format!("the dynamic template {name}");
+                if let Some(Value::Object(field)) = template.get_mut("mapping") {
+                    self.field(&subject, field);
+                }
+                if self.crossing.lacks_template_lists() {
+                    plain = dynamic_templates::without_lists(name, template);
+                    let note = format!("{subject} matches the same fields without lists");
+                    self.notes.rewrites.extend(plain.is_some().then_some(note));
+                }
+            }
+            templates.extend(plain.unwrap_or_else(|| vec![named]));
+        }
+    }
+
+    fn date_format(&mut self, subject: &str, format: &mut Value) {
+        let Some(old) = format.as_str().filter(|_| self.is_legacy) else { return };
+        match joda::rewrite(old) {
+            Ok(new) if new == old => {}
+            Ok(new) => {
+                self.notes
+                    .rewrites
+                    .push(format!("the format of {subject} goes from {old} to {new}"));
+                *format = new.into();
+            }
+            Err(part) => self.notes.obstacles.push(format!(
+                "the format {old} of {subject}, since later servers read {part} differently"
+            )),
+        }
+    }
+
+    fn analyzers(&mut self, path: &str, field: &mut Object) {
+        for option in ["analyzer", "search_analyzer", "search_quote_analyzer"] {
+            let old = field.get(option).and_then(Value::as_str).filter(|_| self.is_legacy);
+            if let Some(new) = old.and_then(analysis::renamed_analyzer) {
+                self.notes.rewrites.push(format!("the {option} of {path} is now {new}"));
+                field.insert(option.into(), new.into());
+            }
+        }
     }
 
     fn stored_source(&mut self, source: &mut Object) {
@@ -154,13 +189,13 @@ impl Rewrite {
         if is_set("includes") || is_set("excludes") {
             self.notes.left_behind.push("the fields that its _source leaves out".into());
         }
-        if self.crossing != Crossing::None {
+        if self.crossing.changes_vendor() {
             source.remove("mode");
         }
     }
 
     fn children(&mut self, path: &str, parent: &mut Object) {
-        if self.crossing == Crossing::ToOpenSearch
+        if self.crossing.new_vendor() == Some(Vendor::OpenSearch)
             && parent.get("dynamic") == Some(&json!("runtime"))
         {
             parent.insert("dynamic".into(), false.into());
@@ -181,14 +216,17 @@ impl Rewrite {
 
     fn field(&mut self, path: &str, field: &mut Object) {
         let old = field.get("type").and_then(Value::as_str).unwrap_or("object").to_owned();
-        let new = match (self.crossing, old.as_str()) {
-            (Crossing::None, _) => return,
-            (Crossing::ToOpenSearch, "dense_vector") => self.knn_vector(field),
-            (Crossing::ToElasticsearch { indexes_vectors }, "knn_vector") => {
-                self.dense_vector(field, indexes_vectors)
-            }
-            (Crossing::ToOpenSearch, old) if ONLY_ELASTICSEARCH.contains(&old) => None,
-            (Crossing::ToElasticsearch { .. }, old) if ONLY_OPENSEARCH.contains(&old) => None,
+        self.has_vectors |= old.contains("_vector");
+        if let Some(format) = field.get_mut("format") {
+            self.date_format(path, format);
+        }
+        self.analyzers(path, field);
+        let new = match (self.crossing.new_vendor(), old.as_str()) {
+            (None, _) => return self.children(&format!("{path}."), field),
+            (Some(Vendor::OpenSearch), "dense_vector") => self.knn_vector(field),
+            (Some(Vendor::Elasticsearch), "knn_vector") => self.dense_vector(field),
+            (Some(Vendor::OpenSearch), old) if ONLY_ELASTICSEARCH.contains(&old) => None,
+            (Some(Vendor::Elasticsearch), old) if ONLY_OPENSEARCH.contains(&old) => None,
             _ => match self.crossing.translate(&SAME_TYPES, &old) {
                 Some(new) => Some(json!({ "type": new })),
                 None => {
@@ -228,7 +266,8 @@ impl Rewrite {
         Some(new)
     }
 
-    fn dense_vector(&self, field: &mut Object, indexes_vectors: bool) -> Option<Value> {
+    fn dense_vector(&self, field: &mut Object) -> Option<Value> {
+        let indexes_vectors = self.crossing.indexes_vectors();
         let mut new = json!({ "type": "dense_vector", "dims": field.remove("dimension")? });
         match field.remove("data_type").as_ref().and_then(Value::as_str) {
             None | Some("float" | "FLOAT") => {}
@@ -248,10 +287,10 @@ impl Rewrite {
 
     /// Takes settings under their whole names, after the [mappings](Self::mappings).
     pub(crate) fn settings(&mut self, mut settings: Object) -> Object {
-        let foreign: &[&str] = match self.crossing {
-            Crossing::None => &[],
-            Crossing::ToOpenSearch => &ELASTICSEARCH_SETTINGS,
-            Crossing::ToElasticsearch { .. } => &OPENSEARCH_SETTINGS,
+        let foreign: &[&str] = match self.crossing.new_vendor() {
+            None => &[],
+            Some(Vendor::OpenSearch) => &ELASTICSEARCH_SETTINGS,
+            Some(Vendor::Elasticsearch) => &OPENSEARCH_SETTINGS,
         };
         for policy in ["index.lifecycle.name", "index.plugins.index_state_management.policy_id"] {
             let name = settings.get(policy).and_then(Value::as_str);
@@ -271,6 +310,18 @@ impl Rewrite {
         });
         if self.has_vector_index {
             settings.insert("index.knn".into(), "true".into());
+        }
+        // A template of settings alone does not show its age.
+        if self.is_legacy || self.created_by.is_none() {
+            self.notes.rewrites.extend(analysis::rewrite(&mut settings));
+        }
+        if self.created_by.is_some_and(|version| {
+            self.crossing.changes_vendor() || !EXCLUDING_VECTORS.contains(&version)
+        }) && let Some(setting) = stored_source::for_vectors(self.crossing, &settings)
+        {
+            settings.insert(setting.into(), "false".into());
+            let note = format!("{setting} is false, which keeps _source as it is");
+            self.notes.rewrites.extend(self.has_vectors.then_some(note));
         }
         settings
     }

@@ -1,5 +1,6 @@
 //! Indices of Elasticsearch and OpenSearch, at any [`Target`].
 
+mod answers;
 pub(crate) mod changes;
 mod collisions;
 mod options;
@@ -201,6 +202,7 @@ impl Endpoint for Indices {
             field_changes: options.field_changes.clone(),
             shard: options.shard,
             planned_index: OnceLock::new(),
+            created: OnceLock::new(),
             preview: OnceLock::new(),
             overwrite: options.overwrite,
             restore: OnceLock::new(),

@@ -1,6 +1,7 @@
 //! The options for writing an index.
 
 use es_pipe_core::Action;
+use es_pipe_lifecycle::compare::answers::AnswerOptions;
 use es_pipe_lifecycle::{IngestPipeline, Template};
 use es_pipe_sinks::OnConflict;
 
@@ -18,6 +19,7 @@ pub struct IndexOutputOptions {
     pub(super) skips_default_pipeline: bool,
     pub(super) pipeline: Option<IngestPipeline>,
     pub(super) template: Option<Template>,
+    pub(crate) answers: AnswerOptions,
 }
 
 impl EndpointOptions for IndexOutputOptions {
@@ -34,6 +36,7 @@ impl IndexOutputOptions {
         skips_default_pipeline: false,
         pipeline: None,
         template: None,
+        answers: AnswerOptions { accepted: Vec::new(), searches: None },
     };
 
     /// Whether a document replaces the one with its id.

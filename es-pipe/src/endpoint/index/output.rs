@@ -35,6 +35,8 @@ pub struct IndexOutput {
     pub(super) shard: Shard,
     /// `index` as a copy fills it in, once that is planned.
     pub(super) planned_index: OnceLock<IndexName>,
+    /// The indices that a copy creates from its source's definitions.
+    pub(super) created: OnceLock<Vec<String>>,
     /// The mappings that a dry run found for a table.
     pub(super) preview: OnceLock<Option<String>>,
     pub(super) overwrite: bool,
@@ -102,6 +104,7 @@ impl IndexOutput {
             CopyOptions { carry, field_changes: self.field_changes.clone(), shard: self.shard };
         let targets = CopyTargets::plan(&origin, sources, to, self.index.clone(), options).await?;
         self.planned_index.get_or_init(|| targets.names().clone());
+        self.created.get_or_init(|| targets.new_indices());
         Ok(Some(targets))
     }
 }

@@ -36,10 +36,13 @@ pub(super) async fn verifier(output: &IndexOutput, input: &dyn Input) -> Result<
     let targets = Arc::new(Targets::new(to, output.index(), &sources));
     targets.check_rights().await?;
     let by_reading = ByReading { index: output.index().clone(), targets };
-    Ok(match source {
-        Some(source) => Box::new(ById { source: source.clone(), sources, by_reading }),
+    let documents: Box<dyn Verifier> = match source {
+        Some(source) => {
+            Box::new(ById { source: source.clone(), sources: sources.clone(), by_reading })
+        }
         None => Box::new(by_reading),
-    })
+    };
+    super::answers::after(documents, output, input, &sources)
 }
 
 async fn open_indices(source: &IndexSource, retry: &RetryPolicy) -> Result<BTreeSet<String>> {

@@ -1,0 +1,24 @@
+//! What the user adds to a comparison of answers, and takes out of it.
+
+use es_pipe_client::cluster::expression;
+
+use super::Searches;
+
+#[derive(Debug, Clone, Default)]
+pub struct AnswerOptions {
+    /// Patterns for the names of differences that the user knows of.
+    pub accepted: Vec<String>,
+    pub searches: Option<Searches>,
+}
+
+impl AnswerOptions {
+    /// `name` is a field's path, a setting, a member of the mappings, or a search's name. A pattern
+    /// may put the target and a slash before it.
+    pub(super) fn accepts(&self, target: &str, name: &str) -> bool {
+        self.accepted.iter().any(|pattern| {
+            expression::matches(pattern, name)
+                || (pattern.contains('/')
+                    && expression::matches(pattern, &format!("{target}/{name}")))
+        })
+    }
+}
