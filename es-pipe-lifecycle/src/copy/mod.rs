@@ -2,6 +2,7 @@
 
 mod collisions;
 mod fields;
+mod late_fields;
 mod overlap;
 mod targets;
 

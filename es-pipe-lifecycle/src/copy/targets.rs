@@ -8,6 +8,7 @@ use es_pipe_sinks::{BulkSink, IndexName};
 use tokio::sync::Mutex;
 
 use super::FieldChanges;
+use super::late_fields::LateFieldsByTarget;
 use crate::definitions::final_pipeline::PausedPipelines;
 use crate::definitions::strict::{self, StrictTarget};
 use crate::definitions::{
@@ -40,6 +41,7 @@ pub struct CopyTargets {
     /// The targets that are ready for documents.
     ready: Mutex<BTreeMap<String, Option<StrictTarget>>>,
     paused: PausedPipelines,
+    late_fields: LateFieldsByTarget,
 }
 
 #[derive(Debug)]
@@ -73,6 +75,7 @@ impl CopyTargets {
             }
             (Origin::Indices { .. }, Err(_)) => BTreeMap::new(),
         };
+        let late_fields = LateFieldsByTarget::new(origin, &options.field_changes);
         let mut copy = Self {
             to,
             names: names.with_streams(streams),
@@ -82,6 +85,7 @@ impl CopyTargets {
             first_plan: None,
             ready: Mutex::default(),
             paused: PausedPipelines::default(),
+            late_fields,
         };
         let mut targets = BTreeMap::<_, Vec<_>>::new();
         for source in &copy.sources {
@@ -96,6 +100,12 @@ impl CopyTargets {
     /// The output's name, in which `{_index}` stands for the stream of a backing index.
     pub fn names(&self) -> &IndexName {
         &self.names
+    }
+
+    /// The indices that it is about to create from their sources' definitions.
+    pub fn new_indices(&self) -> Vec<String> {
+        let planned = self.first_plan.iter().flat_map(|plan| &plan.definitions.targets);
+        planned.filter(|it| it.creation == Creation::Index).map(|it| it.name.clone()).collect()
     }
 
     /// `targets` gives the sources of each.
@@ -156,7 +166,8 @@ impl CopyTargets {
     }
 
     /// Readies the targets whose names are known. A second call does nothing.
-    pub(crate) async fn open(&mut self, sink: &BulkSink) -> Result<()> {
+    pub(crate) async fn open(&mut self, sink: &BulkSink, has_begun: bool) -> Result<()> {
+        self.late_fields.has_begun = has_begun;
         let Some(plan) = self.first_plan.take() else { return Ok(()) };
         self.apply(plan, sink, &mut *self.ready.lock().await).await
     }
@@ -184,6 +195,7 @@ impl CopyTargets {
                 tracing::info!("{} exists, so it keeps its own definitions", target.name);
             }
             self.hold_pipelines_off(target, sink).await?;
+            self.late_fields.add(target, &self.sources, &self.names);
             // A field that a transform adds must be refused, and not be stored unmapped.
             let strict = StrictTarget::new(&target.name, &target.definition.mappings);
             ready.insert(
@@ -232,6 +244,8 @@ impl CopyTargets {
         if self.names.fixed().is_none() {
             self.ready_new_targets(sink, records).await?;
         }
+        let mapped = self.late_fields.map_fields_of(&self.to, &self.names, records).await;
+        mapped.map_err(|error| self.with_remedy(error))?;
         let mut outcomes = sink.write(records).await?;
         let mut refused = BTreeMap::<_, Vec<_>>::new();
         for (record, outcome) in records.iter().zip(&mut outcomes) {

@@ -163,6 +163,8 @@ pub(super) struct Destination {
     pub(super) past_final_pipeline: Option<String>,
     /// The mappings of their source, if it may hold documents that those would now refuse.
     pub(super) source_mappings: Option<Object>,
+    /// The mappings that the index has from their source, which may gain fields meanwhile.
+    pub(super) inherited_mappings: Option<Object>,
     pub(super) guard: Guard,
 }
 

@@ -119,7 +119,7 @@ impl Sink for Setup {
             })?;
         }
         if let Some(copy) = &mut self.copy {
-            copy.open(&self.sink).await?;
+            copy.open(&self.sink, has_begun).await?;
         }
         self.sink.open(context).await?;
         if let (Some(guard), Some(name)) = (&mut self.guard, self.sink.index().fixed()) {

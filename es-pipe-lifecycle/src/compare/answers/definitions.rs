@@ -115,8 +115,10 @@ impl Comparison {
         mut sources: Vec<Named<'_>>,
         mut targets: Option<Vec<Named<'_>>>,
     ) -> Self {
-        for indices in [Some(&mut sources), targets.as_mut()].into_iter().flatten() {
-            indices.sort_by_key(|(_, index)| Reverse(index.created()));
+        let newest_first = |(_, index): &Named<'_>| Reverse(index.created());
+        sources.sort_by_key(newest_first);
+        if let Some(targets) = &mut targets {
+            targets.sort_by_key(newest_first);
         }
         let mut comparison = Self {
             sides: [

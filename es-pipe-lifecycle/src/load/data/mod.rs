@@ -18,6 +18,7 @@ use super::options::Options;
 use super::step::Destination;
 use crate::copy::keeping_ids_apart;
 use crate::definitions::Origin;
+use crate::definitions::late_fields::{LateFields, Start};
 use crate::definitions::strict::{StrictSink, StrictTarget};
 use crate::definitions::table::guard::Guard;
 use crate::definitions::table::survey;
@@ -206,7 +207,21 @@ impl Data {
         }
         let strict = to.source_mappings.as_ref().and_then(|it| StrictTarget::new(&to.index, it));
         let sink = LoadSink::new(bulk, to, guard, census);
-        let sink = StrictSink::new(sink, cluster.clone(), strict);
+        let late_fields = match (self.origin(cluster), &to.inherited_mappings) {
+            (Some(Origin::Indices { cluster, expression }), Some(mappings)) => {
+                let start = Start::With(mappings);
+                let renames = &options.field_changes.renames;
+                Some(Arc::new(LateFields::new(
+                    &cluster,
+                    vec![expression],
+                    &to.index,
+                    start,
+                    renames,
+                )))
+            }
+            _ => None,
+        };
+        let sink = StrictSink::new(sink, cluster.clone(), strict).with_late_fields(late_fields);
         self.pipeline(source, sink, cluster, options, pass)
     }
 

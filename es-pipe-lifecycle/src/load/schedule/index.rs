@@ -289,6 +289,10 @@ impl Planner<'_> {
             guard: Guard::of(kept.map(|index| &index.mappings)),
             skips_default_pipeline: past(DEFAULT_PIPELINE).is_some_and(is_own_default),
             past_final_pipeline: past(FINAL_PIPELINE).map(Into::into),
+            inherited_mappings: inherited
+                .filter(|it| it.is_base && self.created.is_some())
+                .map(|it| it.source.mappings.clone())
+                .filter(|mappings| !mappings.is_empty()),
             source_mappings: inherited.filter(may_be_older).map(|it| it.source.mappings.clone()),
         }
     }
