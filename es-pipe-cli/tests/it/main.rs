@@ -41,6 +41,7 @@ mod loki_input;
 mod loki_streams;
 mod loki_versions;
 mod manual;
+mod meaning;
 mod mirror;
 mod moving_source;
 mod named_files;

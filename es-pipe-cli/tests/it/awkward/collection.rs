@@ -17,6 +17,8 @@ pub(super) fn all() -> Vec<Awkward> {
         join(),
         routed(),
         analyser(),
+        indexed_unlike_stored(),
+        barely_searchable(),
         aliases(),
         rolled_over_stream(),
         source_excludes(),
@@ -143,6 +145,49 @@ fn analyser() -> Awkward {
         .put("a", json!({ "name": "Washer" }))
         .put("b", json!({ "name": "Bolt" }))
         .search(term("name", "was"))
+}
+
+/// What these fields index is not what `_source` shows.
+fn indexed_unlike_stored() -> Awkward {
+    let code =
+        json!({ "type": "keyword", "null_value": "none", "ignore_above": 4, "copy_to": "all" });
+    let tags = json!({ "path_match": "tags.*", "mapping": { "type": "keyword" } });
+    let mut body = fields(json!({
+        "day": { "type": "date", "format": "dd.MM.yyyy", "ignore_malformed": true },
+        "price": { "type": "scaled_float", "scaling_factor": 10 },
+        "cost": { "type": "alias", "path": "price" },
+        "code": code,
+        "all": { "type": "text" },
+    }));
+    body["mappings"]["dynamic_templates"] = json!([{ "tags": tags }]);
+    Awkward::new("indexed-unlike-stored")
+        .create(body)
+        .put("a", json!({ "day": "05.03.2025", "price": "1.26", "code": null, "tags.size": 1 }))
+        .put("b", json!({ "day": "soon", "price": 2, "code": ["too long", "ok"] }))
+        .search(sum("day"))
+        .search(sum("cost"))
+        .search(term("code", "none"))
+        .search(term("all", "long"))
+}
+
+/// Most questions about these fields are errors, and so is a search for much at once.
+fn barely_searchable() -> Awkward {
+    let mut body = fields(json!({
+        "stored": { "type": "keyword", "index": false, "doc_values": false },
+        "raw": { "type": "object", "enabled": false },
+        "line": { "type": "text", "norms": false },
+        "labels": { "type": "flat_object" },
+        "place": { "type": "geo_point" },
+        "span": { "type": "integer_range" },
+    }));
+    body["settings"] = json!({ "max_docvalue_fields_search": 1 });
+    let ranges = json!({ "place": [8.5, 47.4], "span": { "gte": 1, "lte": 3 }, "n": 1, "m": 2 });
+    Awkward::new("barely-searchable")
+        .create(body)
+        .put("a", json!({ "stored": "x", "raw": [1, {}], "line": "Hi", "labels": { "a": "b" } }))
+        .put("b", ranges)
+        .search(term("line", "hi"))
+        .search(term("span", "2"))
 }
 
 pub(super) fn aliases() -> Awkward {

@@ -1,11 +1,13 @@
 //! `--mirror`, `--follow` and `--cut-over`.
 
+mod answers;
 mod catch_up;
 mod cluster;
 mod cut_over;
 mod feed;
 mod fence;
 mod follow;
+mod late_fields;
 mod many;
 mod model;
 mod safety;
