@@ -194,6 +194,12 @@ impl Mirror {
                 "differences",
             ));
         }
+        if self.job.moving.has_searches && !compares {
+            return Err(refused(
+                "only a mirror that verifies or cuts over runs searches",
+                "searches",
+            ));
+        }
         self.job.moving.files(self.job.options.shard).check()?;
         let differences = self.job.moving.begin_differences()?;
         Ok(MirrorConfig { differences, ..self.config().await? })
@@ -269,6 +275,7 @@ impl Mirror {
             job: moving.name.unwrap_or_else(|| "default".into()),
             id_logs: self.ledger.or(beside_checkpoint).unwrap_or_else(std::env::temp_dir),
             differences: None,
+            answers: output.writing.answers.clone(),
             transforms: xxhash_rust::xxh3::xxh3_64(identities.join("\0").as_bytes()),
             transform,
             configure: all_of(moving.tuning),

@@ -43,6 +43,7 @@ impl Session {
             let summary = format!("{verb} {seconds:.3} seconds: {}", describe_counts(&report));
             self.console().say(LogLevel::Info, "summary", &summary, json!(report));
         }
+        self.show_answers(report.answers().filter(|_| result.is_ok()));
         // Whoever is not told this has a source that takes no writes, so `--quiet` does not hide it.
         if let Some(block) = report.block() {
             self.console().say(LogLevel::Info, "cut_over", &describe_block(block), json!(report));

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::dependencies::{Dependency, Kind, Needs, portable, template_parts, templates_for};
-use super::dialect::{Crossing, Notes, flatten};
+use super::dialect::{Crossing, Notes, flatten, keep_stored};
 use super::index::{IndexDefinition, SEARCH_PIPELINE};
 use super::mappings;
 use super::source::SourceDefinitions;
@@ -87,6 +87,14 @@ impl DefinitionPlan {
                         definition.settings.remove(setting);
                     }
                 }
+            }
+            if matches!(creation, Creation::Index | Creation::Stream) {
+                let parts = template_parts(&cluster.bodies, &target.name);
+                let templated = parts.iter().flat_map(|part| flatten(&part["settings"])).collect();
+                let stream = Some(target.name.as_str()).filter(|_| creation == Creation::Stream);
+                let kept =
+                    keep_stored(cluster.crossing, stream, &templated, &mut definition.settings);
+                notes.rewrites.extend(kept);
             }
             match carry {
                 Carry::Everything => {

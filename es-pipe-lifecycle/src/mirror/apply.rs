@@ -1,5 +1,7 @@
 //! Carries out a plan, so that each target exists, is marked, and has its source's definitions.
 
+use std::sync::Arc;
+
 use es_pipe_core::{Error, ErrorKind, Result};
 use serde_json::json;
 
@@ -8,6 +10,7 @@ use super::plan::{MirrorPlan, Move};
 use super::safety::Step;
 use super::target::{Mark, Target};
 use super::together::{CHANGES_AT_ONCE, QUESTIONS_AT_ONCE, in_waves};
+use crate::definitions::late_fields::{LateFields, Start};
 use crate::definitions::strict::StrictTarget;
 use crate::definitions::{Creation, IndexDefinition};
 
@@ -17,6 +20,8 @@ pub(super) struct Prepared {
     pub(super) target: Target,
     /// Set if it has just taken strict mappings from its source.
     pub(super) strict: Option<StrictTarget>,
+    /// Set if it has just taken mappings from its source.
+    pub(super) late_fields: Option<Arc<LateFields>>,
     /// Its final pipeline has come on since the last round, as a rollover does it.
     pub(super) has_run_pipeline: bool,
 }
@@ -68,9 +73,11 @@ async fn prepare(
         mark.aliases = old.aliases;
         mark.is_created |= old.is_created && planned.step == Step::Continue;
     }
+    let mut has_all_mappings = true;
     if let Some(definition) = definition.filter(|_| !is_created && !planned.has_mappings) {
         match target.put_mappings(to, definition.mappings.clone(), mark.clone()).await {
             Err(error) if error.kind() == ErrorKind::Other => {
+                has_all_mappings = false;
                 let source = &planned.source_index.name;
                 config.warn_once(format!("left behind: {source}: its newest mappings: {error}"));
             }
@@ -92,7 +99,13 @@ async fn prepare(
     let strict = definition
         .filter(|_| !config.field_changes.has_others)
         .and_then(|definition| StrictTarget::new(&target.name, &definition.mappings));
-    Ok(Prepared { planned, target, strict, has_run_pipeline })
+    let late_fields = definition.map(|definition| {
+        let start = if has_all_mappings { Start::With(&definition.mappings) } else { Start::Ours };
+        let sources = vec![planned.source_index.name.clone()];
+        let renames = &config.field_changes.renames;
+        Arc::new(LateFields::new(&config.from, sources, &target.name, start, renames))
+    });
+    Ok(Prepared { planned, target, strict, late_fields, has_run_pipeline })
 }
 
 /// The target that the plan has created, unless something else was quicker.

@@ -12,6 +12,7 @@ use es_pipe_sources::changes::Seed;
 
 use super::report::Progress;
 use crate::compare::DifferenceFile;
+use crate::compare::answers::AnswerOptions;
 use crate::copy::FieldChanges;
 use crate::definitions::final_pipeline::PausedPipelines;
 
@@ -40,6 +41,7 @@ pub struct MirrorConfig {
     /// The folder in which the job makes one for its id logs.
     pub id_logs: PathBuf,
     pub differences: Option<DifferenceFile>,
+    pub answers: AnswerOptions,
     /// Adds the job's transforms to a pipeline, if it has any.
     pub transform: Option<Configure>,
     /// A hash of their identities.

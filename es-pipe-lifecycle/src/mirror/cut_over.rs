@@ -20,6 +20,7 @@ use super::state::CutOver;
 
 use super::target::Target;
 use super::together::{CHANGES_AT_ONCE, in_waves};
+use crate::compare::answers::Findings;
 use crate::replace::check_shrink;
 
 /// Writes are blocked once a pass has compared no more than this, so that the block is short.
@@ -36,6 +37,11 @@ pub(super) async fn cut_over(engine: &mut Engine) -> Result<WriteBlock> {
     }
     engine.allows_gaps = engine.config.allow_missing;
     prove_ahead(engine).await?;
+    let answers = engine.compare_answers().await?;
+    answers.check()?;
+    if answers.has_seen_writes() {
+        prove_ahead(engine).await?;
+    }
 
     let indices = engine.pairs.values().flat_map(|pair| &pair.source.index.indices);
     let names: Vec<_> = indices.map(|(name, _)| name.clone()).collect();
@@ -58,7 +64,7 @@ pub(super) async fn cut_over(engine: &mut Engine) -> Result<WriteBlock> {
         };
         return Err(error);
     }
-    match Box::pin(under_the_block(engine, cut.clone(), clock)).await {
+    match Box::pin(under_the_block(engine, cut.clone(), answers, clock)).await {
         Ok(millis) => Ok(block_report(engine, millis)),
         Err(error) => Err(match undo(engine, cut).await {
             Ok(()) => error.context("the cut-over failed, and the source takes writes again"),
@@ -177,11 +183,17 @@ async fn prove_ahead(engine: &mut Engine) -> Result<()> {
 }
 
 /// Finishes the proof and hands the targets over. Returns the milliseconds on the `clock` by then.
-async fn under_the_block(engine: &mut Engine, mut cut: CutOver, clock: Instant) -> Result<u64> {
+async fn under_the_block(
+    engine: &mut Engine,
+    mut cut: CutOver,
+    answers: Findings,
+    clock: Instant,
+) -> Result<u64> {
     let config = Arc::clone(&engine.config);
     let elapsed = || u64::try_from(clock.elapsed().as_millis()).unwrap_or(u64::MAX);
     engine.catch_up(true).await?;
     engine.prove(Writes::Blocked, |_| true).await?;
+    engine.finish_answers(answers).await?;
     let now = survey::survey(&config.from, &config.indices).await?.source_indices;
     let is_as_proved = |source_index: &SourceIndex| {
         engine.pairs.get(&source_index.name).is_some_and(|pair| {

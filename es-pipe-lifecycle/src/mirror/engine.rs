@@ -232,7 +232,7 @@ impl Engine {
             new_pairs.into_iter().map(|pair| (pair.source.index.name.clone(), pair)).collect();
 
         let mut names = Vec::new();
-        for Prepared { planned, target, strict, mut has_run_pipeline } in moves {
+        for Prepared { planned, target, strict, late_fields, mut has_run_pipeline } in moves {
             let name = planned.source_index.name.clone();
             if let Some(pair) = new_pairs.remove(&name) {
                 // A round that did not end cannot tell whether the rollover came in its midst.
@@ -245,6 +245,7 @@ impl Engine {
             let Some(pair) = self.pairs.get_mut(&name) else { continue };
             pair.target = target;
             pair.update_source(planned.source_index);
+            pair.late_fields = late_fields.or(pair.late_fields.take());
             if strict.is_some() {
                 pair.strict = strict;
             }

@@ -5,6 +5,7 @@
 //! the writes and the deletes, and the `writer` stores them. Pairs with little to do work
 //! `together`. `safety` decides with no I/O.
 
+mod answers;
 mod apply;
 mod config;
 mod cut_over;

@@ -9,6 +9,8 @@ use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 use serde_json::json;
 
+use crate::AnswerReport;
+
 /// What a mirror has done in this run, and how far behind its target is.
 #[derive(Debug, Clone, Default)]
 pub struct MirrorReport {
@@ -17,6 +19,7 @@ pub struct MirrorReport {
     pub(super) compared: u64,
     pub(super) lag: Lag,
     pub(super) block: Option<WriteBlock>,
+    pub(super) answers: Option<AnswerReport>,
 }
 
 impl MirrorReport {
@@ -38,6 +41,11 @@ impl MirrorReport {
     /// How far the targets are behind.
     pub fn lag(&self) -> Lag {
         self.lag
+    }
+
+    /// What both sides were found to answer the same, once they are verified or cut over.
+    pub fn answers(&self) -> Option<&AnswerReport> {
+        self.answers.as_ref()
     }
 
     /// The block on the source's writes, once a cut-over is done.

@@ -48,6 +48,8 @@ async fn catch_up(engine: &mut Engine, verifies: bool) -> Result<MirrorReport> {
     engine.catch_up(false).await?;
     if verifies {
         engine.prove(Writes::Allowed, |_| true).await?;
+        let answers = engine.compare_answers().await?.report()?;
+        engine.config.progress.update(|report| report.answers = Some(answers));
     }
     engine.journal.finish().await?;
     Ok(engine.config.progress.update(|_| {}))

@@ -152,6 +152,11 @@ impl Findings {
         Self { behind, ..self }
     }
 
+    /// Whether any source may have.
+    pub fn has_seen_writes(&self) -> bool {
+        !self.behind.is_empty()
+    }
+
     /// Fails for the differences that are certain. The rest is [left open](super::AnswerCheck::finish).
     pub fn check(&self) -> Result<()> {
         self.warn_of_meant();

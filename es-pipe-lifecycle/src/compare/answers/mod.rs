@@ -55,7 +55,7 @@ pub enum TargetDefinitions {
 /// The two sides of a job whose documents were just found the same.
 pub struct AnswerCheck<'a> {
     /// A backup has only definitions to compare.
-    pub from: &'a Origin,
+    pub from: Origin,
     pub to: &'a Cluster,
     pub pairs: Vec<IndexPair>,
     /// The targets are to have every document of their sources, and no other.
@@ -71,7 +71,7 @@ impl AnswerCheck<'_> {
     /// Asks both sides, and changes neither.
     pub async fn run(&self) -> Result<Findings> {
         let mut comparisons = self.compare_definitions(&self.pairs).await?;
-        let Origin::Indices { cluster, expression } = self.from else {
+        let Origin::Indices { cluster, expression } = &self.from else {
             return Ok(Findings::new(&comparisons, Vec::new()));
         };
         let sides = [cluster, self.to];
@@ -90,7 +90,7 @@ impl AnswerCheck<'_> {
     /// Decides what writes to the source had left open, once those are blocked and the targets have
     /// caught up. It reads no index whole, and asks nothing if nothing is open.
     pub async fn finish(&self, earlier: Findings) -> Result<AnswerReport> {
-        let Origin::Indices { cluster, .. } = self.from else { return earlier.report() };
+        let Origin::Indices { cluster, .. } = &self.from else { return earlier.report() };
         let sides = [cluster, self.to];
         let is_open = |pair: &&IndexPair| earlier.has_open_fields(&pair.target);
         let open: Vec<_> = self.pairs.iter().filter(is_open).cloned().collect();
@@ -113,7 +113,7 @@ impl AnswerCheck<'_> {
         if pairs.is_empty() || !needs_definitions {
             return Ok(Vec::new());
         }
-        let sources = match self.from {
+        let sources = match &self.from {
             Origin::Backup(_) if self.options.searches.is_some() => {
                 let error = Error::usage("a backup cannot be searched");
                 return Err(error.with_remedy(Remedy::Unset("searches")));

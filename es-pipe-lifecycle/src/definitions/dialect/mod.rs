@@ -17,7 +17,7 @@ pub(crate) use self::crossing::Crossing;
 use self::crossing::Vendor;
 use self::settings::is_under;
 pub(crate) use self::settings::{drop_local, flatten};
-pub(crate) use self::stored_source::{keep_stored, keeping_source};
+pub(crate) use self::stored_source::keep_stored;
 
 pub(crate) type Object = Map<String, Value>;
 

@@ -37,16 +37,13 @@ pub(crate) fn keep_stored(
     };
     let is_logsdb_by_name = crossing.prefers_logsdb()
         && stream.is_some_and(|name| expression::matches("logs-*-*", name));
-    if rebuilds(settings) || !(rebuilds(templated) || is_logsdb_by_name) {
+    // A template that names the mode of `_source` itself means it.
+    if rebuilds(settings)
+        || templated.contains_key(SOURCE_MODE)
+        || !(rebuilds(templated) || is_logsdb_by_name)
+    {
         return None;
     }
     settings.insert(SOURCE_MODE.into(), "stored".into());
     Some(format!("{SOURCE_MODE} is stored, which keeps _source as it is"))
-}
-
-/// Those of an index's settings that keep its `_source`. A stream needs them in its template.
-pub(crate) fn keeping_source(settings: &Object) -> Object {
-    let keeping = [(DERIVED, "false"), (EXCLUDES_VECTORS, "false"), (SOURCE_MODE, "stored")];
-    let is_set = |&(name, value): &(&str, &str)| settings.get(name).is_some_and(|it| it == value);
-    keeping.into_iter().filter(is_set).map(|(name, value)| (name.into(), value.into())).collect()
 }

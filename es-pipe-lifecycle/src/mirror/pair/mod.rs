@@ -25,6 +25,7 @@ use super::state::PairState;
 use super::target::Target;
 use super::together::Saver;
 use super::writer::{self, LossGuard, Mode, SharedFindings, Writer};
+use crate::definitions::late_fields::LateFields;
 use crate::definitions::strict::{StrictSink, StrictTarget};
 
 const SAVE_EVERY: Duration = Duration::from_secs(1);
@@ -36,6 +37,7 @@ pub(super) struct Pair {
     /// Its `reached` is unused, as the tracker has that.
     saved: PairState,
     pub(super) strict: Option<StrictTarget>,
+    pub(super) late_fields: Option<Arc<LateFields>>,
     /// For each shard, the sequence number below which every document was read back from the target.
     proven: BTreeMap<String, u64>,
     findings: SharedFindings,
@@ -85,6 +87,7 @@ impl Pair {
             source,
             target,
             strict: None,
+            late_fields: None,
             proven: BTreeMap::new(),
             findings: SharedFindings::default(),
             is_caught_up: false,
@@ -162,8 +165,10 @@ impl Pair {
             max_shrink: self.config.max_shrink,
         };
         let writer = Writer::new(&self.config, &self.target, mode, guard, self.findings.clone())?;
-        let strict = self.strict.clone().filter(|_| matches!(mode, Mode::Write | Mode::Mend));
-        let writer = StrictSink::new(writer, self.config.to.unstoppable(), strict);
+        let stores = matches!(mode, Mode::Write | Mode::Mend);
+        let strict = self.strict.clone().filter(|_| stores);
+        let writer = StrictSink::new(writer, self.config.to.unstoppable(), strict)
+            .with_late_fields(self.late_fields.clone().filter(|_| stores));
         let mut pipeline = (self.config.configure)(Pipeline::new(source, writer));
         if let Some(transform) = self.config.transform.as_ref().filter(|_| mode != Mode::Remove) {
             pipeline = transform(pipeline.map(|mut record| {

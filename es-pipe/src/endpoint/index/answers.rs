@@ -107,7 +107,7 @@ impl Verifier for WithAnswers {
             }
         }
         let check = AnswerCheck {
-            from: &self.from,
+            from: self.from.clone(),
             to: &self.to,
             pairs,
             is_whole: !self.is_filtered && input.shard().is_whole(),

@@ -1,0 +1,51 @@
+//! Has a mirror's proof go on from the documents to whether the targets answer as their sources do.
+
+use es_pipe_core::Result;
+use es_pipe_sources::changes::survey;
+
+use super::engine::Engine;
+use crate::compare::answers::{AnswerCheck, Findings, IndexPair, TargetDefinitions};
+use crate::definitions::Origin;
+
+impl Engine {
+    /// Asks both sides, right after their documents were found the same.
+    pub(super) async fn compare_answers(&self) -> Result<Findings> {
+        let findings = Box::pin(self.answer_check().run()).await?;
+        let now = survey::survey(&self.config.from, &self.config.indices).await?.source_indices;
+        let behind = self.pairs.iter().filter(|(name, pair)| {
+            let source = now.iter().find(|source| source.name == **name);
+            !source.is_some_and(|source| pair.is_caught_up_with(source))
+        });
+        Ok(findings.with_writes_to(behind.map(|(_, pair)| pair.target.name.clone()).collect()))
+    }
+
+    /// Decides what the source's writes had left open, now that they are blocked.
+    pub(super) async fn finish_answers(&self, earlier: Findings) -> Result<()> {
+        let answers = Box::pin(self.answer_check().finish(earlier)).await?;
+        self.config.progress.update(|report| report.answers = Some(answers));
+        Ok(())
+    }
+
+    fn answer_check(&self) -> AnswerCheck<'_> {
+        let config = &self.config;
+        let pairs = self.pairs.iter().map(|(source, pair)| IndexPair {
+            sources: vec![source.clone()],
+            target: pair.target.name.clone(),
+            definitions: match &pair.target.mark {
+                Some(mark) if mark.is_created => TargetDefinitions::Carried,
+                _ => TargetDefinitions::Own,
+            },
+        });
+        AnswerCheck {
+            from: Origin::Indices {
+                cluster: config.from.clone(),
+                expression: config.indices.clone(),
+            },
+            to: &config.to,
+            pairs: pairs.collect(),
+            is_whole: true,
+            changes: &config.field_changes,
+            options: &config.answers,
+        }
+    }
+}
