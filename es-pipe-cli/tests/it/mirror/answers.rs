@@ -188,9 +188,8 @@ async fn the_applications_searches_must_give_the_same_answers() {
     assert!(overlap < 0.9, "{overlap}");
     rest().args(["--min-overlap", "90%"]).run().await.exits(1).says("less than 90%");
 
-    let unverified =
-        sides.sandbox.run([&sides.from.url(), &sides.to.url(), "--searches", "app.ndjson"]);
-    unverified.await.exits(2).says("pass --verify");
+    let unverified = sides.sandbox.command([sides.from.url(), sides.to.url()]);
+    unverified.args(["--searches", "app.ndjson"]).run().await.exits(2).says("pass --verify");
 }
 
 #[tokio::test]
