@@ -133,7 +133,7 @@ async fn a_dynamic_template_with_lists_matches_the_same_fields_on_a_server_witho
 async fn a_template_of_the_target_does_not_make_it_rebuild_its_source() {
     let server = other("elasticsearch 8").await;
     let (old, new) = (Server::shared().index("spelled"), server.index("spelled"));
-    old.load_with_ids([("a", r#"{"@timestamp":"2025-03-05","n":[2.50,1]}"#)]).await;
+    old.load_with_ids([("a", r#"{"@timestamp":"2025-03-05","n":[2.50,1.5]}"#)]).await;
     let settings = json!({ "index.mode": "logsdb" });
     let template = json!({ "index_patterns": [new.name()], "template": { "settings": settings } });
     let path = format!("_index_template/{}", new.name());
