@@ -24,7 +24,7 @@ mod totals;
 use std::collections::{BTreeMap, BTreeSet};
 
 use es_pipe_client::cluster::{Cluster, expression};
-use es_pipe_core::{Error, ErrorKind, Remedy, Result};
+use es_pipe_core::{Error, ErrorKind, Result};
 
 use self::definitions::Comparison;
 pub use self::findings::{AnswerReport, Findings};
@@ -114,17 +114,11 @@ impl AnswerCheck<'_> {
             return Ok(Vec::new());
         }
         let sources = match &self.from {
-            Origin::Backup(_) if self.options.searches.is_some() => {
-                let error = Error::usage("a backup cannot be searched");
-                return Err(error.with_remedy(Remedy::Unset("searches")));
-            }
-            Origin::Backup(_) => {
-                unless_denied(self.from.definitions(Carry::MappingsAndSettings).await)
-            }
             Origin::Indices { cluster, .. } => {
                 let names = pairs.iter().flat_map(|pair| &pair.sources);
                 unless_denied(SourceDefinitions::fetch(cluster, expression::lists(names)).await)
             }
+            stored => unless_denied(stored.definitions(Carry::MappingsAndSettings).await),
         }?;
         let names = expression::lists(pairs.iter().map(|pair| &pair.target));
         let targets = unless_denied(SourceDefinitions::fetch(self.to, names).await)?;
