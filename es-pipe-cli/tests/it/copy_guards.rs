@@ -68,7 +68,9 @@ async fn a_copy_onto_itself_is_refused_with_a_login_that_may_not_monitor() {
 async fn verify_fits_a_small_result_window_and_many_long_names() {
     let (sandbox, server) = (Sandbox::new(), Server::shared());
     let (from, to) = (filled(&server, 30).await, server.index("window"));
-    to.create(json!({ "settings": { "number_of_replicas": 0, "max_result_window": 7 } })).await;
+    let settings = json!({ "number_of_replicas": 0, "max_result_window": 7 });
+    let mappings = json!({ "properties": { "k": { "type": "keyword" } } });
+    to.create(json!({ "settings": settings, "mappings": mappings })).await;
     sandbox.run([&from.url(), &to.url(), "--verify"]).await.exits(0).says("30 of 30 documents");
 
     let (base, long) = (unique_name("names"), "x".repeat(200));

@@ -57,6 +57,11 @@ impl TargetCluster {
         theirs.is_some_and(|theirs| source.pipeline_differs(name, theirs))
     }
 
+    /// Plans only with settings that the cluster is sure to know, for a job that cannot drop one.
+    pub(crate) fn assume_older_version(&mut self) {
+        self.crossing.assume_older_version();
+    }
+
     /// Plans as if no template matched a target.
     pub(crate) fn ignore_templates(&mut self) {
         self.bodies.retain(|kind, _| !Kind::TEMPLATES.contains(kind));

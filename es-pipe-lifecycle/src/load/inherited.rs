@@ -49,6 +49,7 @@ pub(super) async fn plan(
     };
     let carry = Carry::MappingsAndSettings;
     let mut target = TargetCluster::observe(cluster, &source, carry, created.is_some()).await?;
+    target.assume_older_version();
     // A reindex keeps what the index has now, whatever its template has come to say.
     if is_reindex {
         target.ignore_templates();

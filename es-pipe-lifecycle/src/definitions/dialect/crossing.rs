@@ -54,6 +54,19 @@ impl Crossing {
         })
     }
 
+    /// As with a login that may not ask for it. The target is then taken for a new one.
+    pub(super) fn hides_version(self) -> bool {
+        self.version.is_none() && self.to != Some(Flavor::Serverless)
+    }
+
+    /// Takes a target that hides its version for one from before those that rebuild `_source`.
+    pub(in crate::definitions) fn assume_older_version(&mut self) {
+        if self.hides_version() {
+            let is_elasticsearch = self.to == Some(Flavor::Elasticsearch);
+            self.version = Some(Version::new(if is_elasticsearch { 8 } else { 2 }, 0));
+        }
+    }
+
     fn is_to_elasticsearch_since(self, major: u32, minor: u32) -> bool {
         match self.to {
             Some(Flavor::Serverless) => true,
@@ -71,7 +84,7 @@ impl Crossing {
 
     /// Whether the target may misread a list in a dynamic template's conditions.
     pub(super) fn lacks_template_lists(self) -> bool {
-        self.to.is_some() && !self.is_to_elasticsearch_since(8, 13)
+        self.to.is_some() && (self.hides_version() || !self.is_to_elasticsearch_since(8, 13))
     }
 
     /// Whether `index.knn` may make the target rebuild `_source`.

@@ -315,9 +315,14 @@ impl Rewrite {
         if self.is_legacy || self.created_by.is_none() {
             self.notes.rewrites.extend(analysis::rewrite(&mut settings));
         }
-        if self.created_by.is_some_and(|version| {
+        let stores_vectors = self.created_by.is_some_and(|version| {
             self.crossing.changes_vendor() || !EXCLUDING_VECTORS.contains(&version)
-        }) && let Some(setting) = stored_source::for_vectors(self.crossing, &settings)
+        });
+        // A server that does not know the setting gives a warning, which should have a reason.
+        let is_worth_it = self.has_vectors || !self.crossing.hides_version();
+        if stores_vectors
+            && is_worth_it
+            && let Some(setting) = stored_source::for_vectors(self.crossing, &settings)
         {
             settings.insert(setting.into(), "false".into());
             let note = format!("{setting} is false, which keeps _source as it is");
