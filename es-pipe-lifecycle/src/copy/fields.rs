@@ -16,6 +16,13 @@ impl FieldChanges {
         self.renames.is_empty() && !self.has_others
     }
 
+    /// Adds whether the job changes documents apart from its transforms, as by choosing fields.
+    #[must_use]
+    pub fn with_others(mut self, has_others: bool) -> Self {
+        self.has_others |= has_others;
+        self
+    }
+
     /// Those of the transforms that `add` gives a pipeline.
     pub fn of(add: impl FnOnce(Pipeline) -> Pipeline) -> Self {
         let pipeline = add(Pipeline::new(StreamSource::from_values([(); 0]), MemorySink::new()));

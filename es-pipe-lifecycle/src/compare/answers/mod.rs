@@ -137,7 +137,11 @@ impl AnswerCheck<'_> {
         let targets = targets.as_ref().map(by_name);
         let mut comparisons = Vec::new();
         for pair in pairs {
-            let sources = behind(sources.as_ref(), &pair.sources)?.unwrap_or_default();
+            let sources = match behind(sources.as_ref(), &pair.sources) {
+                // A backup may hold records that came from no index.
+                Err(_) if !matches!(self.from, Origin::Indices { .. }) => continue,
+                sources => sources?.unwrap_or_default(),
+            };
             let targets = behind(targets.as_ref(), std::slice::from_ref(&pair.target))?;
             comparisons.push(Comparison::new(self, pair, crossing, sources, targets));
         }

@@ -79,6 +79,7 @@ pub(super) fn after(
         to: Cluster::new(output.client.clone(), output.retry.clone()),
         pairs: by_target.into_iter().map(pair).collect(),
         is_filtered: source.is_some_and(IndexSource::is_filtered),
+        changes: output.field_changes.clone(),
         options,
     }))
 }
@@ -89,6 +90,7 @@ struct WithAnswers {
     to: Cluster,
     pairs: Vec<IndexPair>,
     is_filtered: bool,
+    changes: FieldChanges,
     options: AnswerOptions,
 }
 
@@ -111,7 +113,7 @@ impl Verifier for WithAnswers {
             to: &self.to,
             pairs,
             is_whole: !self.is_filtered && input.shard().is_whole(),
-            changes: &FieldChanges::of(|pipeline| input.reading.shape(pipeline)),
+            changes: &self.changes.clone().with_others(!input.reading.fields.is_empty()),
             options: &self.options,
         };
         Ok(verification.with_answers(Box::pin(check.run()).await?.report()))
