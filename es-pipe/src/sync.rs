@@ -131,6 +131,8 @@ impl Sides {
             return Err(refused("the dry run of a mirror is its plan", "dry_run"));
         } else if moving.differences.is_some() && mode == Mode::Move {
             return Err(refused("only a mirror that verifies writes differences", "differences"));
+        } else if moving.has_searches {
+            return Err(refused("only an index as the input can be searched", "searches"));
         } else if !options.shard.is_whole() {
             return Err(refused("a mirror cannot be split into shards", "shard"));
         } else if mirror.keep_versions {
