@@ -24,7 +24,7 @@ mod name_part;
 
 #[cfg(feature = "elasticsearch")]
 #[doc(hidden)]
-pub use bulk::IfUnchanged;
+pub use bulk::{BackingWriter, IfUnchanged};
 #[cfg(feature = "elasticsearch")]
 pub use bulk::{BulkSink, IndexName, OnConflict};
 #[doc(hidden)]

@@ -254,7 +254,8 @@ impl Mirror {
         }
         let beside_checkpoint = moving.ledger().folder;
         let transform = all_of(steps);
-        let field_changes = FieldChanges::of(&*transform);
+        let field_changes =
+            FieldChanges::of(&*transform).with_overrides(output.field_changes.overrides().clone());
         let empty = Pipeline::new(StreamSource::from_values([(); 0]), MemorySink::new());
         let mut identities = transform(empty).transform_identities();
         let transform = (!identities.is_empty()).then_some(transform);

@@ -72,6 +72,7 @@ pub struct Options {
     pub(crate) time_field: Option<String>,
     pub(crate) max_shrink: Option<f64>,
     pub(crate) overwrite: bool,
+    pub(crate) is_dry_run: bool,
     /// What the job's transforms do to the fields, which a new target's mappings must follow.
     pub(crate) field_changes: FieldChanges,
     pub(crate) files: JobFiles,

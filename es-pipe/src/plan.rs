@@ -91,6 +91,7 @@ impl Job {
             let error = Error::usage("searches are run only in a comparison");
             return Err(error.with_remedy(Remedy::Set("verify")));
         }
+        options.is_dry_run = mode == Mode::DryRun;
         let output = output.resolve(&endpoints, &mut options).await?;
         options.refuse_leftovers(|scope| matches!(scope, Scope::Output(_)))?;
         if let Some(path) = output.path() {

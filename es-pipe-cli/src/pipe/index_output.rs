@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use es_pipe::endpoints::IndexOutputOptions;
 use es_pipe::lifecycle::{IngestPipeline, Template};
 use es_pipe::sinks::OnConflict;
-use es_pipe::{Action, Error, Job, Result};
+use es_pipe::{Action, Definition, Error, Job, Result};
 
 use crate::invocation::Given;
 
@@ -30,13 +30,21 @@ pub(super) struct IndexOutputArgs {
     #[arg(short = 'z', long)]
     uncompressed: bool,
 
-    /// Give a new output the input's aliases and templates too, and its mappings even where a template matches
+    /// Give a new output the input's aliases, templates, scripts and policies too, and its mappings even where a template matches
     #[arg(long)]
     with_definitions: bool,
 
     /// Do not give a new output the mappings and settings of an index or a backup, or mappings for a table's rows
     #[arg(long, conflicts_with = "with_definitions")]
     no_definitions: bool,
+
+    /// Change these settings (JSON) in each index that a copy, restore or mirror creates; it inherits the rest
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["no_definitions", "template"])]
+    settings: Option<PathBuf>,
+
+    /// Change these mappings (JSON) likewise; a field that they name is replaced whole
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["no_definitions", "template"])]
+    mappings: Option<PathBuf>,
 
     /// Install this ingest pipeline (JSON or YAML), and send the documents through it
     #[arg(long, value_name = "FILE")]
@@ -98,7 +106,15 @@ impl IndexOutputArgs {
         if let Some(flag) = given.flags_of::<Self>().find(|flag| !is_harmless(flag)) {
             let pipeline = self.pipeline()?;
             let template = self.template.as_deref().map(|file| self.template(file)).transpose()?;
+            let settings = self.settings.clone().map(Definition::file);
+            let mappings = self.mappings.clone().map(Definition::file);
             job = job.option(flag, move |mut options: IndexOutputOptions| {
+                if let Some(settings) = settings {
+                    options = options.settings(settings);
+                }
+                if let Some(mappings) = mappings {
+                    options = options.mappings(mappings);
+                }
                 if let Some(pipeline) = pipeline {
                     options = options.pipeline(pipeline);
                 }

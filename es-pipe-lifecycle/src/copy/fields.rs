@@ -1,6 +1,8 @@
-//! What a job's transforms do to the fields of its documents.
+//! What a job's transforms do to the fields of its documents, and what it changes in their definitions.
 
 use es_pipe_core::{MemorySink, Pipeline, StreamSource};
+
+use crate::definitions::Overrides;
 
 #[derive(Debug, Clone, Default)]
 pub struct FieldChanges {
@@ -8,6 +10,7 @@ pub struct FieldChanges {
     pub(crate) renames: Vec<(String, String)>,
     /// Some transform may do anything else, such as add a field.
     pub(crate) has_others: bool,
+    pub(crate) overrides: Overrides,
 }
 
 impl FieldChanges {
@@ -27,6 +30,16 @@ impl FieldChanges {
     pub fn of(add: impl FnOnce(Pipeline) -> Pipeline) -> Self {
         let pipeline = add(Pipeline::new(StreamSource::from_values([(); 0]), MemorySink::new()));
         let renames = pipeline.renames();
-        Self { has_others: pipeline.transform_identities().len() > renames.len(), renames }
+        let has_others = pipeline.transform_identities().len() > renames.len();
+        Self { has_others, renames, overrides: Overrides::default() }
+    }
+
+    pub fn overrides(&self) -> &Overrides {
+        &self.overrides
+    }
+
+    #[must_use]
+    pub fn with_overrides(self, overrides: Overrides) -> Self {
+        Self { overrides, ..self }
     }
 }

@@ -16,7 +16,7 @@ use crate::lock;
 pub(super) struct LateFieldsByTarget {
     /// `None` for a backup, whose definitions do not change.
     from: Option<Cluster>,
-    renames: Vec<(String, String)>,
+    changes: FieldChanges,
     /// The job has run before, so a target that exists may be one that it created.
     pub(super) has_begun: bool,
     by_target: Mutex<BTreeMap<String, Arc<LateFields>>>,
@@ -28,12 +28,7 @@ impl LateFieldsByTarget {
             Origin::Indices { cluster, .. } => Some(cluster.clone()),
             _ => None,
         };
-        Self {
-            from,
-            renames: changes.renames.clone(),
-            has_begun: false,
-            by_target: Mutex::default(),
-        }
+        Self { from, changes: changes.clone(), has_begun: false, by_target: Mutex::default() }
     }
 
     /// `sources` are all of the job's, and `names` gives their targets.
@@ -48,7 +43,7 @@ impl LateFieldsByTarget {
         };
         let is_own = |source: &&String| names.for_index(source).is_none_or(|it| it == target.name);
         let sources = sources.iter().filter(is_own).cloned().collect();
-        let late_fields = LateFields::new(from, sources, &target.name, start, &self.renames);
+        let late_fields = LateFields::new(from, sources, &target.name, start, &self.changes);
         lock(&self.by_target).insert(target.name.clone(), Arc::new(late_fields));
     }
 

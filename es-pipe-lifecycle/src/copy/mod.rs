@@ -2,6 +2,7 @@
 
 mod collisions;
 mod fields;
+mod history;
 mod late_fields;
 mod overlap;
 mod targets;

@@ -3,17 +3,19 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use es_pipe_client::cluster::{Cluster, expression};
-use es_pipe_core::{Error, ErrorKind, Outcome, Record, Remedy, Result, Shard, Sink};
+use es_pipe_core::{Error, ErrorKind, Outcome, Record, Remedy, Result, Shard};
 use es_pipe_sinks::{BulkSink, IndexName};
 use tokio::sync::Mutex;
 
 use super::FieldChanges;
+use super::history::History;
 use super::late_fields::LateFieldsByTarget;
+use crate::definitions::estimate::Estimate;
 use crate::definitions::final_pipeline::PausedPipelines;
 use crate::definitions::strict::{self, StrictTarget};
 use crate::definitions::{
     Carry, Creation, DEFAULT_PIPELINE, DefinitionPlan, FINAL_PIPELINE, Origin, PlannedTarget,
-    SourceDefinitions, TargetCluster, Wanted, settings_behind,
+    Policies, SourceDefinitions, TargetCluster, Wanted, settings_behind,
 };
 
 const ADVICE: &str = "Create the target yourself first, or else leave its mappings to its cluster";
@@ -24,6 +26,9 @@ pub struct CopyOptions {
     pub carry: Carry,
     pub field_changes: FieldChanges,
     pub shard: Shard,
+    /// Each document replaces the one with its id, and goes through no pipeline of the job's.
+    pub stores_as_is: bool,
+    pub gzip: bool,
 }
 
 /// [`Setup`](crate::Setup) readies these when its sink is opened.
@@ -42,6 +47,8 @@ pub struct CopyTargets {
     ready: Mutex<BTreeMap<String, Option<StrictTarget>>>,
     paused: PausedPipelines,
     late_fields: LateFieldsByTarget,
+    history: History,
+    policies: Policies,
 }
 
 #[derive(Debug)]
@@ -77,6 +84,8 @@ impl CopyTargets {
         };
         let late_fields = LateFieldsByTarget::new(origin, &options.field_changes);
         let mut copy = Self {
+            history: History::new(&to, options.gzip)?,
+            policies: Policies::default(),
             to,
             names: names.with_streams(streams),
             options,
@@ -93,7 +102,7 @@ impl CopyTargets {
                 targets.entry(target).or_default().push(source.clone());
             }
         }
-        copy.first_plan = Some(copy.plan_for(targets).await?);
+        copy.first_plan = Some(copy.plan_for(targets, true).await?);
         Ok(copy)
     }
 
@@ -108,8 +117,30 @@ impl CopyTargets {
         planned.filter(|it| it.creation == Creation::Index).map(|it| it.name.clone()).collect()
     }
 
-    /// `targets` gives the sources of each.
-    async fn plan_for(&self, targets: BTreeMap<String, Vec<String>>) -> Result<Planned> {
+    /// What a dry run prints. `whole` is the input's cluster, if the job reads all of its indices.
+    pub async fn preview(&self, whole: Option<&Cluster>) -> Result<String> {
+        let mut text = String::new();
+        let Some(Planned { definitions: plan, .. }) = &self.first_plan else { return Ok(text) };
+        let mut aliases = Vec::new();
+        for target in plan.targets.iter().filter(|target| target.creation == Creation::Index) {
+            let names = target.definition.aliases.keys();
+            aliases.extend(names.map(|alias| format!("the alias {alias} of {}", target.name)));
+        }
+        plan.list(&mut text, aliases).map_err(Error::other)?;
+        if let Some(from) = whole
+            && let Some(estimate) = Estimate::of(plan, from, &self.to).await?
+        {
+            text += &estimate.to_string();
+        }
+        Ok(text)
+    }
+
+    /// `targets` gives the sources of each. Unless they are the first, the documents have named them.
+    async fn plan_for(
+        &self,
+        targets: BTreeMap<String, Vec<String>>,
+        is_first: bool,
+    ) -> Result<Planned> {
         let mut wanted = Vec::new();
         let mut is_blind = false;
         for (name, sources) in targets {
@@ -122,17 +153,27 @@ impl CopyTargets {
         }
         let none = SourceDefinitions::default();
         let source = self.definitions.as_ref().unwrap_or(&none);
-        let CopyOptions { carry, field_changes, shard } = &self.options;
+        let CopyOptions { carry, field_changes, shard, stores_as_is, .. } = &self.options;
         let creates = wanted.iter().any(|target| !target.exists);
-        let cluster = TargetCluster::observe(&self.to, source, *carry, creates).await?;
-        let plan = DefinitionPlan::new(
-            source,
-            &cluster,
-            &wanted,
-            &BTreeSet::new(),
-            *carry,
-            &field_changes.renames,
-        );
+        let mut cluster = TargetCluster::observe(&self.to, source, *carry, creates).await?;
+        cluster.has_one_writer = is_first && *stores_as_is && shard.is_whole();
+        let overrides = &field_changes.overrides;
+        let existing = || wanted.iter().filter(|target| target.exists).map(|target| &target.name);
+        if source.has_streams() || source.has_policies() || !overrides.is_empty() {
+            cluster.look_at(&self.to, existing().collect()).await?;
+        }
+        if creates && *carry == Carry::Everything {
+            let aliases = source.indices.values().flat_map(|index| index.aliases.keys());
+            cluster.look_up_aliases(&self.to, aliases.collect()).await?;
+        }
+        let mut plan =
+            DefinitionPlan::new(source, &cluster, &wanted, &BTreeSet::new(), *carry, field_changes);
+        for name in existing() {
+            plan.notes.obstacles.extend(overrides.unmet_by(name, &cluster));
+        }
+        if self.definitions.is_ok() {
+            plan.try_on(&self.to).await?;
+        }
         let created = || {
             plan.targets
                 .iter()
@@ -169,12 +210,22 @@ impl CopyTargets {
     pub(crate) async fn open(&mut self, sink: &BulkSink, has_begun: bool) -> Result<()> {
         self.late_fields.has_begun = has_begun;
         let Some(plan) = self.first_plan.take() else { return Ok(()) };
-        self.apply(plan, sink, &mut *self.ready.lock().await).await
+        self.apply(&plan, sink, &mut *self.ready.lock().await).await?;
+        self.policies = plan.definitions.policies();
+        for target in &plan.definitions.targets {
+            self.history.add(&self.to, target).await?;
+        }
+        Ok(())
+    }
+
+    /// Puts the targets under their lifecycle policies, once they have every document.
+    pub(crate) async fn finish(&self) -> Result<()> {
+        self.policies.start(&self.to).await
     }
 
     async fn apply(
         &self,
-        Planned { definitions: plan, is_blind }: Planned,
+        Planned { definitions: plan, is_blind }: &Planned,
         sink: &BulkSink,
         ready: &mut BTreeMap<String, Option<StrictTarget>>,
     ) -> Result<()> {
@@ -183,7 +234,7 @@ impl CopyTargets {
             // Such a login can write only to an index that exists.
             Err(error)
                 if error.kind() == ErrorKind::Denied
-                    && is_blind
+                    && *is_blind
                     && self.options.carry != Carry::Everything =>
             {
                 tracing::info!("the login may neither look for the output nor create it");
@@ -216,9 +267,9 @@ impl CopyTargets {
         }
         let indices = settings_behind(&self.to, name).await?;
         let has = |setting: &str, pipeline: &str| {
-            indices.as_ref().is_none_or(|all| {
-                all.values().any(|own| own.get(setting).is_some_and(|own| own == pipeline))
-            })
+            indices
+                .as_ref()
+                .is_none_or(|all| all.values().any(|own| own.text(setting) == Some(pipeline)))
         };
         if default.is_some_and(|pipeline| has(DEFAULT_PIPELINE, pipeline)) {
             sink.skip_default_pipeline_of(name);
@@ -246,7 +297,7 @@ impl CopyTargets {
         }
         let mapped = self.late_fields.map_fields_of(&self.to, &self.names, records).await;
         mapped.map_err(|error| self.with_remedy(error))?;
-        let mut outcomes = sink.write(records).await?;
+        let mut outcomes = self.history.write(sink, records).await?;
         let mut refused = BTreeMap::<_, Vec<_>>::new();
         for (record, outcome) in records.iter().zip(&mut outcomes) {
             if strict::is_refused(outcome) {
@@ -272,10 +323,10 @@ impl CopyTargets {
         if new.is_empty() {
             return Ok(());
         }
-        let mut plan = self.plan_for(new).await?;
+        let mut plan = self.plan_for(new, false).await?;
         // An alias can have only one write index.
         plan.definitions.targets.iter_mut().for_each(|target| target.definition.aliases.clear());
-        self.apply(plan, sink, &mut ready).await
+        self.apply(&plan, sink, &mut ready).await
     }
 
     /// Gives the targets back what was changed for the time of the run.
@@ -305,7 +356,7 @@ async fn streams(
         }
         if let Some(own) = names.for_index(index).filter(|_| names.fixed().is_none()) {
             let found = settings_behind(to, &own).await?.unwrap_or_default();
-            if found.values().any(|settings| !settings.contains_key("index.hidden")) {
+            if found.values().any(|settings| settings.text("index.hidden").is_none()) {
                 by_index.insert(stream);
             }
         }

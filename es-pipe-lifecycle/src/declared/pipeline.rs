@@ -14,6 +14,11 @@ pub(crate) fn callees(pipeline: &Value) -> Vec<&str> {
     options(pipeline, "pipeline", "name")
 }
 
+/// The stored scripts that a pipeline runs.
+pub(crate) fn stored_scripts(pipeline: &Value) -> Vec<&str> {
+    options(pipeline, "script", "id")
+}
+
 /// Whether a pipeline may send a document to another index.
 pub(crate) fn may_reroute(value: &Value) -> bool {
     match value {

@@ -1,94 +1,31 @@
-//! The pipelines and templates that an index depends on.
+//! The scripts, pipelines, templates and policies that an index depends on. No I/O.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use es_pipe_client::cluster::{Cluster, expression, is_withheld};
-use es_pipe_core::{Error, ErrorKind, Result};
-use serde::{Deserialize, Serialize};
+use es_pipe_client::cluster::expression;
 use serde_json::{Value, json};
 
 use super::dialect::{Crossing, Notes, Object, Rewrite, flatten};
 use super::index::{DEFAULT_PIPELINE, FINAL_PIPELINE, SEARCH_PIPELINE, pipeline_in};
-use crate::declared::pipeline::callees;
+use super::kind::Kind;
+use crate::declared::pipeline::{callees, stored_scripts};
 
 /// Members of an index template that both vendors know.
 const TEMPLATE_MEMBERS: [&str; 7] =
     ["index_patterns", "template", "composed_of", "priority", "version", "_meta", "data_stream"];
 
-/// In the order in which they must be created.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) enum Kind {
-    #[serde(rename = "ingest_pipelines")]
-    Pipeline,
-    #[serde(rename = "search_pipelines")]
-    SearchPipeline,
-    #[serde(rename = "component_templates")]
-    Component,
-    #[serde(rename = "index_templates")]
-    Template,
-    #[serde(rename = "legacy_templates")]
-    LegacyTemplate,
-}
-
 /// The bodies of each kind, by name. Backups store this.
 pub(crate) type Bodies = BTreeMap<Kind, Object>;
 
-impl Kind {
-    pub(super) const TEMPLATES: [Self; 2] = [Self::Template, Self::LegacyTemplate];
-
-    pub(super) fn path(self) -> &'static [&'static str] {
-        match self {
-            Self::Pipeline => &["_ingest", "pipeline"],
-            Self::SearchPipeline => &["_search", "pipeline"],
-            Self::Component => &["_component_template"],
-            Self::Template => &["_index_template"],
-            Self::LegacyTemplate => &["_template"],
-        }
-    }
-
-    /// Every one on a cluster, by name, or `None` if this login may not see them.
-    pub(super) async fn all(self, cluster: &Cluster) -> Result<Option<Object>> {
-        let reply = cluster.send(cluster.get(self.path())).await?;
-        if reply.status() == 404 || is_withheld(&reply) {
-            return Ok((!matches!(reply.status(), 401 | 403)).then(Object::new));
-        }
-        let mut listed: Object = reply.success()?.json()?;
-        if let [member] = self.path()
-            && let Some(member) = member.strip_prefix('_').filter(|_| self != Self::LegacyTemplate)
-        {
-            let Some(Value::Array(entries)) = listed.remove(&format!("{member}s")) else {
-                return Err(Error::new(
-                    ErrorKind::Input,
-                    format!("{} lists no {self}s", cluster.client),
-                ));
-            };
-            let entry =
-                |entry: Value| Some((entry["name"].as_str()?.to_owned(), entry[member].clone()));
-            listed = entries.into_iter().filter_map(entry).collect();
-        }
-        Ok(Some(listed))
-    }
-}
-
-impl fmt::Display for Kind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Pipeline => "ingest pipeline",
-            Self::SearchPipeline => "search pipeline",
-            Self::Component => "component template",
-            Self::Template => "index template",
-            Self::LegacyTemplate => "legacy template",
-        })
-    }
-}
-
-/// A pipeline or template that the target's cluster lacks, in the form that it takes.
+/// Something that the target's cluster is to get, in the form that it takes.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Dependency {
     pub(super) kind: Kind,
     pub(crate) name: String,
     pub(crate) body: Value,
+    /// No index names it, so the job can go on without it.
+    pub(super) is_optional: bool,
 }
 
 impl fmt::Display for Dependency {
@@ -123,17 +60,26 @@ impl Needs {
         }
     }
 
-    fn add(&mut self, all: &Bodies, kind: Kind, name: &str) {
+    pub(super) fn add(&mut self, all: &Bodies, kind: Kind, name: &str) {
         if !self.0.insert((kind, name.into())) {
             return;
         }
-        let Some(body) = all.get(&kind).and_then(|bodies| bodies.get(name)) else { return };
+        if let Some(body) = body_of(all, kind, name) {
+            self.add_uses_of(all, kind, body);
+        }
+    }
+
+    /// Adds what `body` depends on in turn.
+    pub(super) fn add_uses_of(&mut self, all: &Bodies, kind: Kind, body: &Value) {
         for component in texts(&body["composed_of"]) {
             self.add(all, Kind::Component, component);
         }
-        self.add_pipelines(all, &flatten(&body.get("template").unwrap_or(body)["settings"]));
+        self.add_pipelines(all, &flatten(&part_of(body)["settings"]));
         for callee in callees(body) {
             self.add(all, Kind::Pipeline, callee);
+        }
+        if kind == Kind::Pipeline {
+            stored_scripts(body).into_iter().for_each(|id| self.add(all, Kind::Script, id));
         }
     }
 }
@@ -156,13 +102,35 @@ pub(super) fn templates_for<'a>(all: &'a Bodies, index: &str) -> Vec<(Kind, &'a 
 
 /// What those templates and their components give the index: objects with `settings` and `mappings`.
 pub(super) fn template_parts<'a>(all: &'a Bodies, index: &str) -> Vec<&'a Value> {
-    let mut parts = Vec::new();
-    for (.., body) in templates_for(all, index) {
-        let components =
-            texts(&body["composed_of"]).filter_map(|name| all.get(&Kind::Component)?.get(name));
-        parts.extend(components.chain([body]).map(|body| body.get("template").unwrap_or(body)));
+    templates_for(all, index).into_iter().flat_map(|(.., body)| parts_of(all, body)).collect()
+}
+
+/// The same for one template.
+pub(super) fn parts_of<'a>(all: &'a Bodies, template: &'a Value) -> Vec<&'a Value> {
+    let components = texts(&template["composed_of"]);
+    let components = components.filter_map(|name| body_of(all, Kind::Component, name));
+    components.chain([template]).map(part_of).collect()
+}
+
+/// A legacy template has its settings and mappings at the top.
+pub(super) fn part_of(template: &Value) -> &Value {
+    template.get("template").unwrap_or(template)
+}
+
+/// That part of an index template, a component or a legacy template. It is made if need be.
+pub(super) fn part_to_change(kind: Kind, template: &mut Value) -> Option<&mut Object> {
+    let template = template.as_object_mut()?;
+    match kind {
+        Kind::LegacyTemplate => Some(template),
+        Kind::Template | Kind::Component => {
+            template.entry("template").or_insert_with(|| json!({})).as_object_mut()
+        }
+        _ => None,
     }
-    parts
+}
+
+pub(super) fn body_of<'a>(all: &'a Bodies, kind: Kind, name: &str) -> Option<&'a Value> {
+    all.get(&kind)?.get(name)
 }
 
 /// A body as it was read, in a form that can be stored.
@@ -213,6 +181,6 @@ fn keep(object: &mut Object, members: &[&str], notes: &mut Notes) {
     });
 }
 
-fn texts(list: &Value) -> impl Iterator<Item = &str> {
+pub(super) fn texts(list: &Value) -> impl Iterator<Item = &str> {
     list.as_array().into_iter().flatten().filter_map(Value::as_str)
 }

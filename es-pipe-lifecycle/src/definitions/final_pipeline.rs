@@ -32,7 +32,7 @@ impl PausedPipelines {
         let was_paused = lock(&self.0).contains_key(target);
         let mut has_run = false;
         for (index, settings) in settings_behind(to, target).await?.into_iter().flatten() {
-            let own = settings.get(FINAL_PIPELINE).and_then(|name| name.as_str());
+            let own = settings.text(FINAL_PIPELINE);
             if own != Some(pipeline) && own != Some(NONE) {
                 continue;
             }
@@ -46,6 +46,12 @@ impl PausedPipelines {
             }
         }
         Ok(has_run)
+    }
+
+    /// Turns the pipeline of one target on again, if it is off.
+    pub(crate) async fn resume_in(&self, to: &Cluster, target: &str) -> Result<()> {
+        let Some(paused) = lock(&self.0).remove(target) else { return Ok(()) };
+        paused.resume(&to.unstoppable(), target).await
     }
 
     /// Turns them all on again. It fails if a target has rolled over to an index that had it on.
@@ -66,9 +72,9 @@ impl Paused {
         }
         let now = settings_behind(to, target).await?.unwrap_or_default();
         let mut new = now.iter().filter(|(index, _)| !self.indices.contains(*index));
-        let Some((index, _)) = new.find(|(_, settings)| {
-            settings.get(FINAL_PIPELINE).is_some_and(|own| *own == self.pipeline)
-        }) else {
+        let Some((index, _)) =
+            new.find(|(_, settings)| settings.text(FINAL_PIPELINE) == Some(&self.pipeline))
+        else {
             return Ok(());
         };
         let message = format!(

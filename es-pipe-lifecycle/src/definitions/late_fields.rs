@@ -13,6 +13,7 @@ use tokio::sync::RwLock;
 use super::dialect::Object;
 use super::mappings;
 use super::source::SourceDefinitions;
+use crate::copy::FieldChanges;
 
 /// Past this many fields that the source does not map either, they are no longer remembered.
 const MOST_UNMAPPED: usize = 10_000;
@@ -22,7 +23,7 @@ pub(crate) struct LateFields {
     from: Cluster,
     sources: Vec<String>,
     target: String,
-    renames: Vec<(String, String)>,
+    changes: FieldChanges,
     may_be_foreign: bool,
     known: RwLock<Known>,
 }
@@ -32,8 +33,7 @@ pub(crate) struct LateFields {
 pub(crate) enum Start<'a> {
     /// It has got these from its sources.
     With(&'a Object),
-    /// They came from its sources at some time.
-    Ours,
+
     /// An earlier run may have created it. It gets new fields only if all else fits its sources.
     PerhapsOurs,
 }
@@ -59,7 +59,7 @@ impl LateFields {
         sources: Vec<String>,
         target: &str,
         start: Start<'_>,
-        renames: &[(String, String)],
+        changes: &FieldChanges,
     ) -> Self {
         let mut known = Known::default();
         if let Start::With(mappings) = start {
@@ -69,7 +69,7 @@ impl LateFields {
             from: from.clone(),
             sources,
             target: target.into(),
-            renames: renames.into(),
+            changes: changes.clone(),
             may_be_foreign: matches!(start, Start::PerhapsOurs),
             known: known.into(),
         }
@@ -116,7 +116,7 @@ impl LateFields {
         let crossing = found.crossing_to(to).await?;
         let mut indices = Vec::from_iter(found.indices.into_values());
         indices.sort_by_key(|index| std::cmp::Reverse(index.created()));
-        let mut indices = indices.into_iter().map(|index| index.carried(crossing, &self.renames));
+        let mut indices = indices.into_iter().map(|index| index.carried(crossing, &self.changes));
         let mut latest = indices.next().unwrap_or_default().mappings;
         for older in indices {
             mappings::add_missing(&mut latest, &older.mappings);

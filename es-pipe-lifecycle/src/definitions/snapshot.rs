@@ -2,11 +2,11 @@
 
 use es_pipe_client::Flavor;
 use es_pipe_sources::snapshot::{ClusterMetadata, Snapshot, typeless};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::dependencies::Kind;
 use super::dialect::Object;
 use super::index::IndexDefinition;
+use super::kind::Kind;
 use super::plan::Carry;
 use super::source::SourceDefinitions;
 
@@ -32,7 +32,7 @@ impl SourceDefinitions {
         while let Some(kind) = all.next_kind(carry) {
             all.add_kind(kind, snapshot.cluster().map(|cluster| bodies(cluster, kind)));
         }
-        all.keep_needed();
+        all.keep_needed(carry);
         all
     }
 }
@@ -44,6 +44,15 @@ fn bodies(cluster: &ClusterMetadata, kind: Kind) -> Object {
         part["pipeline"].as_array().into_iter().flatten().filter_map(entry).collect()
     };
     match kind {
+        Kind::Script => {
+            let listed = json!({ "metadata": { "stored_scripts": cluster.stored_scripts } });
+            kind.bodies_in(listed).unwrap_or_default()
+        }
+        Kind::IlmPolicy => {
+            kind.bodies_in(cluster.index_lifecycle["policies"].clone()).unwrap_or_default()
+        }
+        // OpenSearch keeps them in an index, and not in its global state.
+        Kind::IsmPolicy => Object::new(),
         Kind::Pipeline => pipelines(&cluster.ingest),
         Kind::SearchPipeline => pipelines(&cluster.search_pipeline),
         Kind::Component => by_name(&cluster.component_template["component_template"]),

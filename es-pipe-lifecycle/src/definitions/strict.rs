@@ -13,6 +13,7 @@ use es_pipe_core::{ErrorKind, Outcome, Record, Result, Sink, SinkContext, SinkIn
 use serde_json::{Value, json};
 
 use super::dialect::Object;
+use super::index::SOURCE_MARK;
 use super::late_fields::LateFields;
 use super::mappings::add_missing;
 
@@ -56,7 +57,9 @@ impl StrictTarget {
         for (index, mappings) in self.mappings(to).await? {
             let mut with_source = mappings.clone();
             add_missing(&mut with_source, &self.source_mappings);
-            if with_source.get("properties") != mappings.get("properties") {
+            // The copy of a backing index has the fields of that one alone.
+            let is_copy = mappings.get("_meta").is_some_and(|meta| meta.get(SOURCE_MARK).is_some());
+            if !is_copy && with_source.get("properties") != mappings.get("properties") {
                 return Ok(false);
             }
             let strict = strict_objects(&mappings, "");

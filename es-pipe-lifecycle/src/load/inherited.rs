@@ -59,7 +59,7 @@ pub(super) async fn plan(
     let wanted =
         Wanted { name: created.unwrap_or_default().into(), sources, exists: created.is_none() };
     let mut plan =
-        DefinitionPlan::new(&source, &target, &[wanted], &BTreeSet::new(), carry, &changes.renames);
+        DefinitionPlan::new(&source, &target, &[wanted], &BTreeSet::new(), carry, changes);
     let Some(planned) = plan.targets.pop() else { return Ok(None) };
     if let Err(error) = plan.notes.check("Give the new index mappings of its own") {
         if !has_mappings {

@@ -7,12 +7,14 @@ use serde_json::json;
 
 use super::config::MirrorConfig;
 use super::plan::{MirrorPlan, Move};
+use super::redefine;
 use super::safety::Step;
 use super::target::{Mark, Target};
 use super::together::{CHANGES_AT_ONCE, QUESTIONS_AT_ONCE, in_waves};
+use crate::definitions::followed::Followed;
 use crate::definitions::late_fields::{LateFields, Start};
 use crate::definitions::strict::StrictTarget;
-use crate::definitions::{Creation, IndexDefinition};
+use crate::definitions::{Creation, PlannedTarget};
 
 /// A target that is ready for documents.
 pub(super) struct Prepared {
@@ -35,11 +37,12 @@ pub(super) async fn apply(
     let definitions: Vec<_> =
         plan.moves.iter().map(|it| plan.definition_of(&it.name).cloned()).collect();
     let MirrorPlan { moves, definitions: mut creations, .. } = plan;
-    // An index comes into being with its mark, in one step. Its aliases come later.
-    for target in creations.targets.iter_mut().filter(|it| it.creation == Creation::Index) {
+    // A target comes into being with its mark, in one step. Its aliases come later.
+    for target in creations.targets.iter_mut().filter(|it| it.creation != Creation::None) {
         if let Some(planned) = moves.iter().find(|planned| planned.name == target.name) {
-            Mark::new(&planned.source_index, &planned.name, true)
-                .stamp(&mut target.definition.mappings);
+            let mark = first_mark(config, planned, Some(target));
+            mark.stamp(&mut target.definition.mappings);
+            target.backing.iter_mut().for_each(|it| mark.stamp(&mut it.definition.mappings));
             target.definition.aliases.clear();
         }
     }
@@ -56,33 +59,36 @@ pub(super) async fn apply(
     Ok(prepared)
 }
 
+/// The mark of a target that has had none.
+fn first_mark(config: &MirrorConfig, planned: &Move, wanted: Option<&PlannedTarget>) -> Mark {
+    let overrides = &config.field_changes.overrides;
+    Mark {
+        followed: wanted.map(|it| Followed::new(&it.definition.settings, overrides)),
+        ..Mark::new(&planned.source_index, &planned.name, planned.step == Step::Create)
+    }
+}
+
 async fn prepare(
     config: &MirrorConfig,
     mut planned: Move,
-    definition: Option<&IndexDefinition>,
+    wanted: Option<&PlannedTarget>,
 ) -> Result<Prepared> {
     let to = &config.to;
     let is_created = planned.step == Step::Create;
-    let mut mark = Mark::new(&planned.source_index, &planned.name, is_created);
+    let mut mark = first_mark(config, &planned, wanted);
     let mut target = match planned.target.take() {
-        Some(target) => target,
+        Some(target) if wanted.is_none_or(|it| it.missing_backing().is_empty()) => target,
+        Some(rolled_over) => rolled_over.look_again(to).await?,
         None => just_created(config, &planned.name, &mark).await?,
     };
     if let Some(old) = target.mark.clone().filter(|old| old.target == planned.name) {
         mark.held = old.held;
         mark.aliases = old.aliases;
         mark.is_created |= old.is_created && planned.step == Step::Continue;
+        mark.followed = mark.followed.or(old.followed.filter(|_| planned.step == Step::Continue));
     }
-    let mut has_all_mappings = true;
-    if let Some(definition) = definition.filter(|_| !is_created && !planned.has_mappings) {
-        match target.put_mappings(to, definition.mappings.clone(), mark.clone()).await {
-            Err(error) if error.kind() == ErrorKind::Other => {
-                has_all_mappings = false;
-                let source = &planned.source_index.name;
-                config.warn_once(format!("left behind: {source}: its newest mappings: {error}"));
-            }
-            other => other?,
-        }
+    if let Some(wanted) = wanted.filter(|_| !is_created) {
+        redefine::follow(config, &planned, wanted, &mut target, &mut mark).await?;
     }
     target.remark(to, |old| *old = mark).await?;
     let has_run_pipeline = match target.note_final_pipeline(to).await? {
@@ -96,14 +102,13 @@ async fn prepare(
         target.hold_for_speed(to).await?;
     }
     // A field that a transform adds must be refused, and not be stored unmapped.
-    let strict = definition
+    let strict = wanted
         .filter(|_| !config.field_changes.has_others)
-        .and_then(|definition| StrictTarget::new(&target.name, &definition.mappings));
-    let late_fields = definition.map(|definition| {
-        let start = if has_all_mappings { Start::With(&definition.mappings) } else { Start::Ours };
+        .and_then(|it| StrictTarget::new(&target.name, &it.definition.mappings));
+    let late_fields = wanted.map(|wanted| {
+        let start = Start::With(&wanted.definition.mappings);
         let sources = vec![planned.source_index.name.clone()];
-        let renames = &config.field_changes.renames;
-        Arc::new(LateFields::new(&config.from, sources, &target.name, start, renames))
+        Arc::new(LateFields::new(&config.from, sources, &target.name, start, &config.field_changes))
     });
     Ok(Prepared { planned, target, strict, late_fields, has_run_pipeline })
 }
@@ -128,33 +133,35 @@ async fn just_created(config: &MirrorConfig, name: &str, mark: &Mark) -> Result<
 async fn align_aliases(
     config: &MirrorConfig,
     prepared: &mut [Prepared],
-    definitions: &[Option<IndexDefinition>],
+    wanted: &[Option<PlannedTarget>],
 ) -> Result<()> {
     let to = &config.to;
-    let has_aliases = |(it, definition): &(&Prepared, &Option<IndexDefinition>)| {
-        definition
-            .as_ref()
-            .is_some_and(|own| !own.aliases.is_empty() || !it.target.aliases.is_empty())
-    };
-    let aliased = prepared.iter().zip(definitions).filter(has_aliases);
-    let fences = aliased.map(|(it, _)| it.target.look_again(to)).collect();
-    in_waves(QUESTIONS_AT_ONCE, fences).await?;
+    let mut changing = Vec::new();
     let mut actions = Vec::new();
-    for (Prepared { target, .. }, definition) in prepared.iter_mut().zip(definitions) {
-        let Some(definition) = definition.as_ref().filter(|_| !target.is_stream) else { continue };
-
-        target.remark(to, |mark| mark.aliases.extend(definition.aliases.keys().cloned())).await?;
-        let ours = target.mark.iter().flat_map(|mark| mark.aliases.intersection(&target.aliases));
-        for alias in ours.filter(|&alias| !definition.aliases.contains_key(alias)) {
+    for (Prepared { target, .. }, wanted) in prepared.iter_mut().zip(wanted) {
+        let Some(wanted) = wanted.as_ref().filter(|_| !target.is_stream) else { continue };
+        let aliases = &wanted.definition.aliases;
+        target.remark(to, |mark| mark.aliases.extend(aliases.keys().cloned())).await?;
+        let before = actions.len();
+        let ours = target.mark.iter().flat_map(|mark| &mark.aliases);
+        for alias in ours.filter(|&it| target.aliases.contains_key(it) && !aliases.contains_key(it))
+        {
             actions.push(json!({ "remove": { "index": target.name, "alias": alias } }));
         }
-        for (alias, options) in &definition.aliases {
+        for (alias, options) in
+            aliases.iter().filter(|&(it, options)| target.aliases.get(it) != Some(options))
+        {
             let mut action = options.as_object().cloned().unwrap_or_default();
             action.insert("index".into(), target.name.as_str().into());
             action.insert("alias".into(), alias.as_str().into());
             actions.push(json!({ "add": action }));
         }
+        if actions.len() > before {
+            changing.push(&*target);
+        }
     }
+    let fences = changing.iter().map(|target| target.look_again(to)).collect();
+    in_waves(QUESTIONS_AT_ONCE, fences).await?;
     if actions.is_empty() {
         return Ok(());
     }

@@ -191,6 +191,7 @@ async fn under_the_block(
 ) -> Result<u64> {
     let config = Arc::clone(&engine.config);
     let elapsed = || u64::try_from(clock.elapsed().as_millis()).unwrap_or(u64::MAX);
+    engine.reread_at = Instant::now();
     engine.catch_up(true).await?;
     engine.prove(Writes::Blocked, |_| true).await?;
     engine.finish_answers(answers).await?;
@@ -207,6 +208,7 @@ async fn under_the_block(
             format!("{name} has changed in spite of the block"),
         ));
     }
+    engine.policies.start(&config.to).await?;
     cut.proof_millis = Some(elapsed());
     engine.journal.state.cut_over = Some(cut.clone());
     engine.journal.save().await?;

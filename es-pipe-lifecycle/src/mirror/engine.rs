@@ -21,9 +21,13 @@ use super::plan::{MirrorPlan, SourceChange};
 use super::safety::{self, Step};
 use super::state::State;
 use super::together::{self, QUESTIONS_AT_ONCE, Saver, in_waves};
+use crate::definitions::Policies;
 
 /// Survey an index again before it is read if its statistics are older than this.
 const OLDEST_SURVEY: Duration = Duration::from_secs(5);
+
+/// No version tells when a setting, a pipeline or a template has changed, so all are read this often.
+const REREAD_DEFINITIONS_EVERY: Duration = Duration::from_secs(10);
 
 /// The most targets of idle sources to check in one round, so that many do not slow the others down.
 const IDLE_TARGETS_PER_ROUND: usize = 20;
@@ -38,12 +42,23 @@ pub(super) struct Engine {
     pub(super) pairs: BTreeMap<String, Pair>,
     /// Whether a source that cannot be read whole gets a warning, or else is an error.
     pub(super) allows_gaps: bool,
+    /// The first round from this time on reads every source's definitions again.
+    pub(super) reread_at: Instant,
+    /// As the last such round found them. They begin at the cut-over.
+    pub(super) policies: Policies,
 }
 
 impl Engine {
     pub(super) async fn open(config: MirrorConfig) -> Result<Self> {
         let journal = config.from.unless_stopped(Journal::open(&config)).await?;
-        Ok(Self { config: Arc::new(config), journal, pairs: BTreeMap::new(), allows_gaps: true })
+        Ok(Self {
+            config: Arc::new(config),
+            journal,
+            pairs: BTreeMap::new(),
+            allows_gaps: true,
+            reread_at: Instant::now(),
+            policies: Policies::default(),
+        })
     }
 
     /// Ends a run that came to `result`, and turns the targets' final pipelines on again.
@@ -115,11 +130,13 @@ impl Engine {
             tracing::warn!("{name} was deleted from the source; its target stays as it is");
             self.forget(&name);
         }
+        let rereads = clock >= self.reread_at;
         source_indices.retain(|source_index| {
-            !self
-                .pairs
-                .get(&source_index.name)
-                .is_some_and(|pair| pair.is_caught_up_with(source_index))
+            rereads
+                || !self
+                    .pairs
+                    .get(&source_index.name)
+                    .is_some_and(|pair| pair.is_caught_up_with(source_index))
         });
         if let Some(new) = source_indices
             .iter()
@@ -136,7 +153,10 @@ impl Engine {
 
         let mut round = Round::Complete;
         let mut rejected = None;
-        let names = Box::pin(self.prepare(source_indices, true)).await?;
+        let names = Box::pin(self.prepare(source_indices, true, rereads)).await?;
+        if rereads {
+            self.reread_at = Instant::now() + REREAD_DEFINITIONS_EVERY;
+        }
         let load = |name: String| self.pairs.get(&name).map(|pair| (name, pair.bytes_to_copy()));
         for group in together::groups(names.into_iter().filter_map(load)) {
             let _gathering = self.config.gather(group.len());
@@ -145,7 +165,7 @@ impl Engine {
                 let surveys =
                     pairs.map(|pair| survey::again(&self.config.from, &pair.source.index));
                 let source_indices = in_waves(group.len(), surveys.collect()).await?;
-                Box::pin(self.prepare(source_indices, false)).await?;
+                Box::pin(self.prepare(source_indices, false, false)).await?;
             }
             let saver = Saver::new(&mut self.journal, group.len() > 1);
             let mut pairs = members(&mut self.pairs, &group);
@@ -192,25 +212,34 @@ impl Engine {
         Ok(())
     }
 
-    /// Makes sure that each source has a target and a pair, and returns their names. Aliases are
-    /// changed only for a whole round's sources at once, as an alias may move between two of them.
+    /// Makes sure that each source has a target and a pair, and returns the names of those with work
+    /// to do. Aliases are changed only for a whole round's sources at once, as an alias may move
+    /// between two of them.
     async fn prepare(
         &mut self,
         source_indices: Vec<SourceIndex>,
         with_aliases: bool,
+        rereads: bool,
     ) -> Result<Vec<String>> {
         let _gathering = self.config.gather(source_indices.len());
         let with_change = |source_index: SourceIndex| {
             let change = match self.pairs.get(&source_index.name) {
                 None => SourceChange::New,
-                Some(pair) if pair.has_definitions_of(&source_index) => SourceChange::DocumentsOnly,
+                Some(pair) if !rereads && pair.has_definitions_of(&source_index) => {
+                    SourceChange::DocumentsOnly
+                }
                 Some(_) => SourceChange::Redefined,
             };
             (source_index, change)
         };
         let source_indices = source_indices.into_iter().map(with_change).collect();
         let plan = MirrorPlan::make(&self.config, &self.journal.state, source_indices).await?;
+        if rereads {
+            self.policies = plan.definitions.policies();
+        }
+        let carried = plan.definitions.carried.clone();
         let moves = apply::apply(&self.config, plan, with_aliases).await?;
+        self.journal.state.carried = carried;
         for Prepared { planned, .. } in moves.iter().filter(|it| it.planned.step != Step::Continue)
         {
             self.forget(&planned.source_index.name);
@@ -243,6 +272,7 @@ impl Engine {
                 self.pairs.insert(name.clone(), pair);
             }
             let Some(pair) = self.pairs.get_mut(&name) else { continue };
+            let was_idle = rereads && pair.is_caught_up_with(&planned.source_index);
             pair.target = target;
             pair.update_source(planned.source_index);
             pair.late_fields = late_fields.or(pair.late_fields.take());
@@ -260,7 +290,9 @@ impl Engine {
                 pair.note_definitions();
             }
             self.journal.state.pairs.insert(name.clone(), pair.state());
-            names.push(name);
+            // New definitions alone give a pair nothing to do.
+            pair.is_caught_up = was_idle && !has_run_pipeline;
+            names.extend((!pair.is_caught_up).then_some(name));
         }
         Ok(names)
     }
@@ -344,11 +376,6 @@ pub(super) async fn dry_run(config: &MirrorConfig, state: &State) -> Result<Mirr
         .notes
         .left_behind
         .extend(left_out.iter().map(|(index, why)| format!("{index}, as {why}")));
-    let scopes: Vec<_> = plan.moves.iter().map(|it| it.source_index.scope(&config.from)).collect();
-    let counts =
-        in_waves(QUESTIONS_AT_ONCE, scopes.iter().map(|scope| scope.count()).collect()).await?;
-    for (planned, documents) in plan.moves.iter_mut().zip(counts) {
-        planned.documents = documents;
-    }
+    plan.measure(config).await?;
     Ok(plan)
 }

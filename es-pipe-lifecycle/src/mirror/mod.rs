@@ -15,6 +15,7 @@ mod joint_write;
 mod journal;
 mod pair;
 mod plan;
+mod redefine;
 mod report;
 mod run;
 mod safety;

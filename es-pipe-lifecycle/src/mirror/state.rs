@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::report::Lag;
+use crate::definitions::Carried;
 
 const VERSION: u64 = 1;
 
@@ -31,6 +32,9 @@ pub(super) struct State {
     /// By the name of the source.
     pub(super) pairs: BTreeMap<String, PairState>,
     pub(super) cut_over: Option<CutOver>,
+    /// The pipelines, templates and the like that follow the source's.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) carried: Carried,
 }
 
 /// One source and its target.

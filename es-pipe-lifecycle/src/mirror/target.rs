@@ -12,7 +12,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::safety;
-use crate::definitions::FINAL_PIPELINE;
+use crate::definitions::backing::older_copies;
+use crate::definitions::followed::Followed;
+use crate::definitions::refusal::{REPLICAS, give_way};
+use crate::definitions::{FINAL_PIPELINE, IndexDefinition, Overrides};
 
 /// The mark's place in the mappings' `_meta`.
 const MARK: &str = "es_pipe_mirror";
@@ -28,13 +31,16 @@ pub(super) struct Mark {
     pub(super) sources: Vec<String>,
     /// A copy of the target has the mark too, but another name.
     pub(super) target: String,
-    /// We made the target, so its mappings and aliases follow the source's.
+    /// We made the target, so its definitions follow the source's.
     pub(super) is_created: bool,
     /// Names and values of the settings to put back. As members, their dots would be paths.
     pub(super) held: Vec<(String, Value)>,
     /// Every alias that we have put on it.
     pub(super) aliases: BTreeSet<String>,
     pub(super) cut_over: Option<Timestamp>,
+    /// The source's settings, as the target last took them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) followed: Option<Followed>,
 }
 
 impl Mark {
@@ -68,8 +74,12 @@ pub(super) struct Target {
     pub(super) is_stream: bool,
     /// The index itself, or the stream's backing indices.
     pub(super) indices: BTreeMap<String, IndexSettings>,
-    pub(super) aliases: BTreeSet<String>,
+    pub(super) aliases: Map<String, Value>,
     pub(super) mark: Option<Mark>,
+    /// For a stream: the backing index for each of its source's, but for the write index.
+    pub(super) older_copies: BTreeMap<String, String>,
+    /// Its backing indices each name their source in `_meta`, so only the newest takes the mark.
+    has_copies: bool,
     /// The `_meta` of the newest index.
     meta: Value,
 }
@@ -111,6 +121,7 @@ impl Target {
     pub(super) async fn look(cluster: &Cluster, name: &str) -> Result<Option<Self>> {
         let Some(found) = find(cluster, name).await? else { return Ok(None) };
         let mut target = Self { name: name.into(), ..Self::default() };
+        let mut backing = BTreeMap::new();
         for (index, found) in found {
             target.is_stream = found.data_stream.as_deref() == Some(name);
             if index != name && !target.is_stream {
@@ -124,9 +135,19 @@ impl Target {
                 return Err(Error::new(ErrorKind::Output, message));
             }
             target.mark = Mark::deserialize(&target.meta[MARK]).ok().or(target.mark);
-            target.aliases.extend(found.aliases.into_iter().map(|(alias, _)| alias));
+            target.aliases.extend(found.aliases);
+            if target.is_stream {
+                let settings = found.settings.0.clone();
+                let mappings = found.mappings.as_object().cloned().unwrap_or_default();
+                backing.insert(
+                    index.clone(),
+                    IndexDefinition { settings, mappings, ..Default::default() },
+                );
+            }
             target.indices.insert(index, found.settings);
         }
+        target.older_copies = older_copies(&backing);
+        target.has_copies = backing.values().any(|index| index.marked_source().is_some());
         match target.indices.is_empty() {
             true => {
                 Err(Error::new(ErrorKind::Output, format!("the cluster says nothing of {name}")))
@@ -217,7 +238,10 @@ impl Target {
         }
         if !mappings.is_empty() {
             self.look_again(cluster).await?;
-            cluster.change(cluster.put([&self.name, "_mapping"]).json(&mappings)).await?;
+            let newest = self.indices.keys().next_back().filter(|_| self.has_copies);
+            cluster
+                .change(cluster.put([newest.unwrap_or(&self.name), "_mapping"]).json(&mappings))
+                .await?;
         }
         self.meta = meta;
         self.mark = Some(mark);
@@ -254,12 +278,12 @@ impl Target {
         self.is_stream && self.held_pipeline().is_some()
     }
 
-    /// Turns replicas and refresh off, for a first copy.
+    /// Turns refresh off for a first copy, and as many replicas as the cluster's zones allow.
     pub(super) async fn hold_for_speed(&mut self, cluster: &Cluster) -> Result<()> {
         if cluster.flavor().await? == Flavor::Serverless {
             return Ok(());
         }
-        let meanwhile = [("index.number_of_replicas", "0"), ("index.refresh_interval", "-1")];
+        let meanwhile = [(REPLICAS, "0"), ("index.refresh_interval", "-1")];
         let newest = self.indices.values().last().cloned().unwrap_or_default();
         // The mark is first to know what to put back.
         self.remark(cluster, |mark| {
@@ -269,7 +293,7 @@ impl Target {
         })
         .await?;
         let settings = meanwhile.map(|(name, value)| (name.into(), value.into()));
-        self.put_settings(cluster, Map::from_iter(settings)).await
+        self.put_own_settings(cluster, Map::from_iter(settings)).await
     }
 
     /// Puts back what was held for speed.
@@ -291,19 +315,38 @@ impl Target {
         let held = self.mark.iter().flat_map(|mark| mark.held.clone());
         let (due, kept): (Vec<_>, _) = held.partition(|(name, _)| is_due(name));
         if !due.is_empty() {
-            self.put_settings(cluster, due.into_iter().collect()).await?;
+            self.put_own_settings(cluster, due.into_iter().collect()).await?;
         }
         self.remark(cluster, |mark| (mark.held, mark.cut_over) = (kept, cut_over)).await
     }
 
-    async fn put_settings(
+    async fn put_own_settings(
         &mut self,
         cluster: &Cluster,
         settings: Map<String, Value>,
     ) -> Result<()> {
-        self.look_again(cluster).await?;
-        cluster.change(cluster.put([&self.name, "_settings"]).json(&settings)).await?;
+        self.put_settings(cluster, &self.name, settings.clone(), &Overrides::default()).await?;
         self.indices.values_mut().for_each(|each| each.0.extend(settings.clone()));
         Ok(())
+    }
+
+    /// Changes the settings of the target, or of one of its indices, as far as the cluster lets
+    /// it. It says where the cluster insisted on others.
+    pub(super) async fn put_settings(
+        &self,
+        cluster: &Cluster,
+        index: &str,
+        settings: Map<String, Value>,
+        given: &Overrides,
+    ) -> Result<Vec<String>> {
+        let mut settings = Value::from(settings);
+        let mut changes = Vec::new();
+        while settings != json!({}) {
+            self.look_again(cluster).await?;
+            let put = cluster.change(cluster.put([index, "_settings"]).json(&settings)).await;
+            let Err(error) = put else { break };
+            changes.push(give_way(&mut settings, "", &error.to_string(), given).ok_or(error)?);
+        }
+        Ok(changes)
     }
 }

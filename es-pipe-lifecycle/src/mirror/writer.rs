@@ -8,7 +8,7 @@ use es_pipe_core::{
     Error, ErrorKind, Order, Outcome, Record, Resend, Result, Sink, SinkContext, SinkInfo,
     async_trait,
 };
-use es_pipe_sinks::{BulkSink, IfUnchanged, OnConflict};
+use es_pipe_sinks::{BackingWriter, BulkSink, IfUnchanged, OnConflict};
 use serde_json::json;
 
 use super::config::MirrorConfig;
@@ -123,6 +123,8 @@ pub(super) struct Writer {
     documents: BulkSink,
     /// Overwrites in the backing index of a data stream that each record names.
     overwrites: BulkSink,
+    /// Adds to the backing indices that are older than the write index.
+    history: BackingWriter,
     /// Takes deletes, and the writes that go together with those to other targets.
     any_index: BulkSink,
     guard: LossGuard,
@@ -158,6 +160,7 @@ impl Writer {
             lookup: None,
             documents,
             overwrites: bulk("{_index}")?.with_on_conflict(OnConflict::Skip),
+            history: BackingWriter::new(config.to.client.clone(), config.gzip)?,
             any_index: bulk("{_index}")?,
             guard,
             guards_keys: mode != Mode::Remove && config.transform.is_some(),
@@ -260,13 +263,36 @@ impl Writer {
         let (held, new): (Vec<_>, Vec<_>) = differing
             .into_iter()
             .partition(|each| self.target.is_stream && !each.copies.is_empty());
+        let place = |record| BackingWriter::place_of(record, &self.target.older_copies);
+        let (older, new): (Vec<_>, Vec<_>) =
+            new.into_iter().partition(|each| place(each.record).is_some());
         let records: Vec<_> = new.iter().map(|each| each.record.clone()).collect();
         let mut written = self.store(&self.documents, &records).await?;
+        let records = older.iter().filter_map(|each| Some((place(each.record)?, each.record)));
+        written.extend(self.add_to_history(&Vec::from_iter(records)).await?);
         written.extend(self.overwrite_in_stream(&held).await?);
-        for (each, outcome) in new.iter().chain(&held).zip(written) {
+        for (each, outcome) in new.iter().chain(&older).chain(&held).zip(written) {
             outcomes[each.place] = outcome;
         }
         Ok(())
+    }
+
+    /// Stores each record in the older backing index beside it.
+    async fn add_to_history(&self, records: &[(&str, &Record)]) -> Result<Vec<Outcome>> {
+        if records.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.target.look_again(&self.scope.cluster).await?;
+        // Each may take two operations. They stay in doubt unless all goes well.
+        let operations = 2 * records.len() as u64;
+        self.findings.get().sent.in_doubt += operations;
+        let (outcomes, applied) = self.history.write(records).await?;
+        let mut findings = self.findings.get();
+        let unstored = records.len() as u64 - stored(&outcomes);
+        findings.sent.applied += applied;
+        findings.sent.in_doubt = (findings.sent.in_doubt + unstored).saturating_sub(operations);
+        self.progress.update(|report| report.written += stored(&outcomes));
+        Ok(outcomes)
     }
 
     /// Stores each record over the first of its copies, so that one which is rejected costs none.

@@ -145,7 +145,11 @@ impl Sink for Setup {
     }
 
     async fn finish(&self) -> Result<()> {
-        self.sink.finish().await
+        self.sink.finish().await?;
+        match &self.copy {
+            Some(copy) => copy.finish().await,
+            None => Ok(()),
+        }
     }
 
     async fn close(&self) -> Result<()> {

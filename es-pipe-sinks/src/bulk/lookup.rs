@@ -12,6 +12,7 @@ pub(super) enum Held {
     Nothing,
     Document {
         seq_no: Option<i64>,
+        primary_term: Option<u64>,
         has_same_text: bool,
     },
     /// The cluster will not say, as to a login that may not read.
@@ -29,6 +30,8 @@ struct Answer<'a> {
     found: Option<bool>,
     #[serde(rename = "_seq_no")]
     seq_no: Option<i64>,
+    #[serde(rename = "_primary_term")]
+    primary_term: Option<u64>,
     #[serde(borrow, rename = "_source")]
     source: Option<&'a RawValue>,
 }
@@ -70,6 +73,7 @@ pub(super) async fn held(client: &Client, index: &str, records: &[&Record]) -> R
     let held = |(answer, record): (Answer<'_>, &&Record)| match answer.found {
         Some(true) => Held::Document {
             seq_no: answer.seq_no,
+            primary_term: answer.primary_term,
             has_same_text: answer.source.is_some_and(|it| it.get().as_bytes() == record.json()),
         },
         Some(false) => Held::Nothing,

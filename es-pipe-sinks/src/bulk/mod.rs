@@ -1,5 +1,6 @@
 //! Elasticsearch's and OpenSearch's `_bulk` API.
 
+mod backing;
 mod baseline;
 mod bundles;
 mod collisions;
@@ -18,6 +19,7 @@ mod reply;
 mod seen_ids;
 mod sink;
 
+pub use backing::BackingWriter;
 pub use conflict::{IfUnchanged, OnConflict};
 pub use index_name::IndexName;
 pub use options::BulkSink;

@@ -120,7 +120,7 @@ impl BulkSink {
     }
 
     fn namesake(&self, held: Held, uuid: Option<&str>, shard: Option<&str>) -> Option<Namesake> {
-        let Held::Document { seq_no, has_same_text } = held else { return None };
+        let Held::Document { seq_no, has_same_text, .. } = held else { return None };
         let written = match (&self.baseline, uuid, seq_no) {
             (Some(baseline), Some(uuid), Some(seq_no)) => baseline.written(uuid, shard, seq_no),
             _ => Written::Unknown,

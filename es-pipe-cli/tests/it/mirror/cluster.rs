@@ -7,16 +7,16 @@ use super::{CHECKPOINT, IN_FULL, contents, delete, put, setting, try_to_write, w
 use crate::support::{Command, Sandbox};
 
 /// Two clusters, on which everything of a test's has one prefix.
-struct Clusters {
-    sandbox: Sandbox,
-    old: Server,
-    new: Server,
-    prefix: String,
+pub(super) struct Clusters {
+    pub(super) sandbox: Sandbox,
+    pub(super) old: Server,
+    pub(super) new: Server,
+    pub(super) prefix: String,
 }
 
 impl Clusters {
     /// From the other server whose version starts so, to the main one.
-    async fn from(version: &str) -> Self {
+    pub(super) async fn from(version: &str) -> Self {
         for old in Server::others() {
             if old.version().await.starts_with(version) {
                 return Self {
@@ -30,27 +30,28 @@ impl Clusters {
         panic!("none of the other servers is {version}");
     }
 
-    fn name(&self, end: &str) -> String {
+    pub(super) fn name(&self, end: &str) -> String {
         format!("{}-{end}", self.prefix)
     }
 
     /// The index of this name on both sides.
-    fn both(&self, end: &str) -> [TestIndex; 2] {
+    pub(super) fn both(&self, end: &str) -> [TestIndex; 2] {
         [&self.old, &self.new].map(|server| server.adopt(&self.name(end)))
     }
 
-    async fn define(&self, api: &str, end: &str, body: Value) {
+    pub(super) async fn define(&self, api: &str, end: &str, body: Value) {
         self.old.ok("PUT", &format!("{api}/{}", self.name(end)), Some(body)).await;
     }
 
-    fn mirror(&self) -> Command {
+    pub(super) fn mirror(&self) -> Command {
         let input = format!("{}/{}-*", self.old.url(), self.prefix);
         self.sandbox.command([&input, self.new.url(), "--mirror", "--checkpoint", CHECKPOINT])
     }
 
     /// After the indices are dropped.
-    async fn clean_up(&self) {
-        for api in ["_index_template", "_component_template", "_template", "_ingest/pipeline"] {
+    pub(super) async fn clean_up(&self) {
+        let templates = ["_index_template", "_component_template", "_template"];
+        for api in templates.into_iter().chain(["_ingest/pipeline", "_search/pipeline"]) {
             for server in [&self.old, &self.new] {
                 server.request("DELETE", &format!("{api}/{}-*", self.prefix), None).await;
             }

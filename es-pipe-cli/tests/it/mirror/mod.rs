@@ -1,6 +1,8 @@
 //! `--mirror`, `--follow` and `--cut-over`.
 
 mod answers;
+mod backing;
+mod carried;
 mod catch_up;
 mod cluster;
 mod cut_over;
@@ -10,9 +12,11 @@ mod follow;
 mod late_fields;
 mod many;
 mod model;
+mod policies;
 mod safety;
 mod seed;
 mod streams;
+mod trial;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};

@@ -46,6 +46,7 @@ async fn an_update_that_is_rejected_leaves_the_old_document() {
     add(&sides.from, 0..5).await;
     sides.mirror().run().await.exits(0);
     let before = contents(&sides.to).await;
+    post(&sides.from, "_mapping", Some(json!({ "dynamic": false }))).await;
     post(&sides.to, "_mapping", Some(json!({ "properties": { "day": { "type": "date" } } }))).await;
     let set_day = async |day: &str| {
         let script = json!({ "script": format!("ctx._source.day = '{day}'") });
@@ -96,6 +97,7 @@ async fn a_rollover_in_mid_copy_does_not_leave_the_final_pipeline_run_twice() {
 async fn one_id_in_two_backing_indices_is_named() {
     let (sides, prefix) = streams().await;
     add(&sides.from, 0..3).await;
+    sides.mirror().run().await.exits(0);
     post(&sides.from, "_rollover", None).await;
     add(&sides.from, 2..4).await;
     sides.mirror().run().await.exits(1).says(r#"holds the id "2" in both"#);

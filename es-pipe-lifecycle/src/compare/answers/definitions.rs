@@ -135,8 +135,7 @@ impl Comparison {
         if pair.definitions == TargetDefinitions::Unrelated {
             return comparison;
         }
-        let carried =
-            |(_, index): &Named<'_>| (*index).clone().carried(crossing, &check.changes.renames);
+        let carried = |(_, index): &Named<'_>| (*index).clone().carried(crossing, check.changes);
         let expected: Vec<_> = sources.iter().map(carried).collect();
         let found: Vec<_> = match &targets {
             Some(targets) => targets.iter().map(|(_, index)| (*index).clone()).collect(),
@@ -145,11 +144,16 @@ impl Comparison {
         let (Some(wanted), Some(own)) = (expected.first(), found.first()) else {
             return comparison;
         };
-        let has_same_analysis = comparison.compare_the_rest(check, wanted, own);
+        let is_given = |name: &String| name.starts_with(SETTINGS[0]);
+        let has_same_analysis = comparison.compare_the_rest(check, wanted, own)
+            && !check.changes.overrides.settings.keys().any(is_given);
         let original = Fields::of(sources.iter().map(|(_, index)| without_type(&index.mappings)));
         let [expected, found] =
             [&expected, &found].map(|all| Fields::of(all.iter().map(|index| &index.mappings)));
-        let comparable = comparison.compare_fields(check, &expected, &found);
+        let mut comparable = comparison.compare_fields(check, &expected, &found);
+        // A field that the user has mapped anew is meant to answer otherwise.
+        let given = Fields::of([&check.changes.overrides.mappings]);
+        comparable.retain(|path, _| !given.0.contains_key(*path));
         comparison.add_probes(check, &original, &comparable, has_same_analysis);
         // Such a source indexes values that no copy of it has.
         if sources.iter().any(|(_, index)| without_type(&index.mappings).contains_key("_source")) {

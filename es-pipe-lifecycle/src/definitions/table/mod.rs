@@ -18,13 +18,15 @@ use es_pipe_core::Result;
 
 pub use self::sink::TableTargets;
 pub(crate) use self::survey::survey;
-use super::dependencies::{Kind, template_parts};
+use super::dependencies::template_parts;
 use super::dialect::Object;
 use super::index::pipeline_in;
+use super::kind::Kind;
 use super::{
     Carry, Creation, DEFAULT_PIPELINE, DefinitionPlan, FINAL_PIPELINE, IndexDefinition,
     SourceDefinitions, TargetCluster, Wanted, flatten,
 };
+use crate::copy::FieldChanges;
 
 const CARRY: Carry = Carry::MappingsAndSettings;
 
@@ -52,7 +54,14 @@ impl Templates {
         let mut source = SourceDefinitions::default();
         source.indices.insert(String::new(), table);
         let wanted = Wanted { name: name.into(), sources: vec![String::new()], exists: false };
-        DefinitionPlan::new(&source, &self.0, &[wanted], &BTreeSet::new(), CARRY, &[])
+        DefinitionPlan::new(
+            &source,
+            &self.0,
+            &[wanted],
+            &BTreeSet::new(),
+            CARRY,
+            &FieldChanges::default(),
+        )
     }
 }
 

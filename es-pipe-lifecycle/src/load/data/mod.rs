@@ -210,13 +210,13 @@ impl Data {
         let late_fields = match (self.origin(cluster), &to.inherited_mappings) {
             (Some(Origin::Indices { cluster, expression }), Some(mappings)) => {
                 let start = Start::With(mappings);
-                let renames = &options.field_changes.renames;
+                let changes = &options.field_changes;
                 Some(Arc::new(LateFields::new(
                     &cluster,
                     vec![expression],
                     &to.index,
                     start,
-                    renames,
+                    changes,
                 )))
             }
             _ => None,

@@ -13,6 +13,7 @@ use std::sync::OnceLock;
 use es_pipe_client::store::scheme;
 use es_pipe_client::{Client, Target};
 use es_pipe_core::{Error, ErrorKind, Result, Source, async_trait};
+use es_pipe_lifecycle::definitions::Overrides;
 use es_pipe_sources::{FileSource, Format, IndexSource, IndexSourceBuilder, SortKey};
 
 pub use self::options::IndexOutputOptions;
@@ -190,6 +191,7 @@ impl Endpoint for Indices {
             }
         };
         let client = Client::new(&target, &options.connection)?;
+        let overrides = Overrides::read(writing.settings.clone(), writing.mappings.clone(), index)?;
         let index = index.parse()?;
         let host = target.host().into();
         options.output_site = Site::Cluster(Box::new(target));
@@ -199,7 +201,8 @@ impl Endpoint for Indices {
             host,
             writing,
             retry: options.retry.clone(),
-            field_changes: options.field_changes.clone(),
+            field_changes: options.field_changes.clone().with_overrides(overrides),
+            is_dry_run: options.is_dry_run,
             shard: options.shard,
             planned_index: OnceLock::new(),
             created: OnceLock::new(),

@@ -2,7 +2,7 @@
 
 use es_pipe_core::Action;
 use es_pipe_lifecycle::compare::answers::AnswerOptions;
-use es_pipe_lifecycle::{IngestPipeline, Template};
+use es_pipe_lifecycle::{Definition, IngestPipeline, Template};
 use es_pipe_sinks::OnConflict;
 
 use crate::options::{EndpointOptions, Scope};
@@ -20,6 +20,8 @@ pub struct IndexOutputOptions {
     pub(super) pipeline: Option<IngestPipeline>,
     pub(super) template: Option<Template>,
     pub(crate) answers: AnswerOptions,
+    pub(super) settings: Option<Definition>,
+    pub(super) mappings: Option<Definition>,
 }
 
 impl EndpointOptions for IndexOutputOptions {
@@ -37,6 +39,8 @@ impl IndexOutputOptions {
         pipeline: None,
         template: None,
         answers: AnswerOptions { accepted: Vec::new(), searches: None },
+        settings: None,
+        mappings: None,
     };
 
     /// Whether a document replaces the one with its id.
@@ -75,6 +79,17 @@ impl IndexOutputOptions {
     /// Whether the documents skip the index's default pipeline.
     pub fn skip_default_pipeline(self, skip: bool) -> Self {
         Self { skips_default_pipeline: skip, ..self }
+    }
+
+    /// Changes the settings that this names, in each target that a copy, a restore or a mirror
+    /// creates. The target inherits the others from its source.
+    pub fn settings(self, settings: impl Into<Definition>) -> Self {
+        Self { settings: Some(settings.into()), ..self }
+    }
+
+    /// The same for the mappings. A field that this names is replaced whole.
+    pub fn mappings(self, mappings: impl Into<Definition>) -> Self {
+        Self { mappings: Some(mappings.into()), ..self }
     }
 
     /// Installs this index template first.

@@ -31,13 +31,14 @@ pub struct IndexOutput {
     pub(super) host: String,
     pub(crate) writing: IndexOutputOptions,
     pub(super) retry: RetryPolicy,
-    pub(super) field_changes: FieldChanges,
+    pub(crate) field_changes: FieldChanges,
+    pub(super) is_dry_run: bool,
     pub(super) shard: Shard,
     /// `index` as a copy fills it in, once that is planned.
     pub(super) planned_index: OnceLock<IndexName>,
     /// The indices that a copy creates from its source's definitions.
     pub(super) created: OnceLock<Vec<String>>,
-    /// The mappings that a dry run found for a table.
+    /// What a dry run found: the plan of a copy, or the mappings for a table.
     pub(super) preview: OnceLock<Option<String>>,
     pub(super) overwrite: bool,
     /// Set if the input is a backup or a snapshot.
@@ -100,11 +101,25 @@ impl IndexOutput {
             }
             return Ok(None);
         };
-        let options =
-            CopyOptions { carry, field_changes: self.field_changes.clone(), shard: self.shard };
+        let options = CopyOptions {
+            carry,
+            field_changes: self.field_changes.clone(),
+            shard: self.shard,
+            stores_as_is: self.writing.stores_as_is(),
+            gzip: self.writing.gzip,
+        };
         let targets = CopyTargets::plan(&origin, sources, to, self.index.clone(), options).await?;
         self.planned_index.get_or_init(|| targets.names().clone());
         self.created.get_or_init(|| targets.new_indices());
+        if self.is_dry_run {
+            let source = (input as &dyn Any).downcast_ref::<IndexSource>();
+            let is_whole = source.is_some_and(|it| !it.is_filtered()) && self.shard.is_whole();
+            let whole = match &origin {
+                Origin::Indices { cluster, .. } if is_whole => Some(cluster),
+                _ => None,
+            };
+            let _ = self.preview.set(Some(targets.preview(whole).await?));
+        }
         Ok(Some(targets))
     }
 }
@@ -130,6 +145,14 @@ impl Output for IndexOutput {
             source.check_complete(&self.retry).await?;
         }
         let targets = self.plan_targets(input).await?;
+        if targets.is_none() && !self.field_changes.overrides().is_empty() {
+            let option = if self.writing.settings.is_some() { "settings" } else { "mappings" };
+            let error = Error::usage(format!(
+                "the given {option} change those that a target inherits from an index or a backup, \
+                 and here it inherits none; create the index yourself, or with a template"
+            ));
+            return Err(error.with_remedy(Remedy::Unset(option)));
+        }
         if let Some(stored) = stored_indices(input) {
             let to = Cluster::new(self.client.clone(), self.retry.clone());
             let plan = RestorePlan::new(&stored, &to, self.index(), self.overwrite).await?;
@@ -175,10 +198,9 @@ impl Output for IndexOutput {
     }
 
     fn preview(&self) -> Option<String> {
-        match self.restore.get() {
-            Some(plan) => Some(plan.to_string()),
-            None => self.preview.get()?.clone(),
-        }
+        let restore = self.restore.get().map(RestorePlan::to_string);
+        let parts = restore.into_iter().chain(self.preview.get().cloned().flatten());
+        Some(String::from_iter(parts)).filter(|text| !text.is_empty())
     }
 
     async fn verifier(&self, input: &dyn Input) -> Result<Box<dyn Verifier>> {
