@@ -112,6 +112,12 @@ impl Given {
         self.0.value_source(id) == Some(ValueSource::CommandLine)
     }
 
+    /// The value that was typed for the flag with this id.
+    pub(crate) fn value(&self, id: &str) -> Option<String> {
+        let mut values = self.0.get_raw(id).filter(|_| self.has(id))?;
+        Some(values.next()?.to_string_lossy().into_owned())
+    }
+
     /// The flags of the group `T` that were typed, without their dashes.
     pub(crate) fn flags_of<T: clap::Args>(&self) -> impl Iterator<Item = &'static str> + use<T> {
         let group = T::augment_args(Command::new(""));

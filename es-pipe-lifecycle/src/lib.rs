@@ -35,7 +35,7 @@ pub use compare::answers::{AnswerReport, Searches};
 pub use declared::Definition;
 pub use load::{DataAction, Enrich, Load, LoadError, LoadErrorKind, LoadReport, Pass, Plan, Step};
 #[doc(inline)]
-pub use mirror::{Lag, MirrorPlan, MirrorReport, MirrorStatus, WriteBlock};
+pub use mirror::{Lag, MirrorPhase, MirrorPlan, MirrorReport, MirrorStatus, WayBack, WriteBlock};
 pub use setup::{IngestPipeline, Setup, Template};
 
 /// Nothing under these locks is ever left half changed, so poison is harmless.

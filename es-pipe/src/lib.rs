@@ -48,6 +48,7 @@ mod input;
 mod job;
 mod load_data;
 mod mirror;
+mod mirror_handle;
 mod options;
 mod output;
 mod plan;
@@ -89,6 +90,7 @@ pub use crate::input::Input;
 pub use crate::job::Job;
 pub use crate::load_data::LoadData;
 pub use crate::mirror::Mirror;
+pub use crate::mirror_handle::MirrorHandle;
 pub use crate::options::{EndpointOptions, Options, Scope};
 pub use crate::output::Output;
 pub use crate::plan::JobPlan;
@@ -121,7 +123,8 @@ pub mod endpoints {
 pub mod lifecycle {
     pub use es_pipe_lifecycle::{
         AnswerReport, Enrich, IngestPipeline, Lag, LoadError, LoadErrorKind, LoadReport,
-        MirrorPlan, MirrorReport, Pass, Plan, Searches, Step, Template, WriteBlock,
+        MirrorPhase, MirrorPlan, MirrorReport, Pass, Plan, Searches, Step, Template, WayBack,
+        WriteBlock,
     };
 }
 

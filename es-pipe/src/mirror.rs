@@ -81,8 +81,8 @@ impl Mirror {
         self
     }
 
-    /// Whether each document is stored with its source's `_version`. This is for writers that use
-    /// external versions: a document that is deleted and written anew with a lower one is rejected.
+    /// Whether to fail where documents cannot keep their `_version`: in a data stream, or from a
+    /// source that withholds its sequence numbers. Elsewhere they keep it in any case.
     pub fn keep_versions(mut self, keep_versions: bool) -> Self {
         self.keep_versions = keep_versions;
         self
@@ -184,7 +184,7 @@ impl Mirror {
         Box::pin(mirror.checked_config(true).await?.cut_over()).await
     }
 
-    async fn checked_config(self, compares: bool) -> Result<MirrorConfig> {
+    pub(crate) async fn checked_config(self, compares: bool) -> Result<MirrorConfig> {
         if self.job.mode == Mode::DryRun {
             return Err(refused("the dry run of a mirror is its plan", "dry_run"));
         }
@@ -282,6 +282,7 @@ impl Mirror {
             configure: all_of(moving.tuning),
             progress: self.progress,
             warned: Default::default(),
+            course: Default::default(),
             from,
             to,
         })

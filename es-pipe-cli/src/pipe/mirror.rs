@@ -42,7 +42,7 @@ pub(super) struct MirrorArgs {
     #[arg(long, requires = "mirror", help_heading = HEADING)]
     take_over: bool,
 
-    /// Store each document with the version that it has in the input, for external versioning
+    /// Fail where documents cannot keep the versions that they have in the input
     #[arg(long, requires = "mirror", help_heading = HEADING)]
     keep_versions: bool,
 
@@ -108,7 +108,7 @@ impl MirrorArgs {
             (_, true) => mirror.cut_over().await,
             _ => mirror.run().await,
         };
-        session.run_mirror(mirror, work).await
+        session.run_mirror(mirror, &super::way_back::flags(given), work).await
     }
 }
 

@@ -10,6 +10,7 @@ mod job;
 mod mirror;
 mod mistakes;
 mod output_mark;
+mod way_back;
 
 use std::process::ExitCode;
 

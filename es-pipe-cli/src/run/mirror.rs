@@ -14,10 +14,12 @@ use super::session::Session;
 use crate::units::{counted, grouped};
 
 impl Session {
-    /// Shows `mirror` while `work` runs it, and says what it did.
+    /// Shows `mirror` while `work` runs it, and says what it did. `flags_back` are for the
+    /// command that undoes a cut-over.
     pub(crate) async fn run_mirror(
         &self,
         mirror: Mirror,
+        flags_back: &str,
         work: impl AsyncFnOnce(Mirror) -> Result<MirrorReport>,
     ) -> Result<()> {
         let began = Instant::now();
@@ -33,7 +35,10 @@ impl Session {
         let report = self.mirror_report();
         let seconds = began.elapsed().as_secs_f64();
         let rejected = self.state().rejects_seen;
-        self.add_to_report("mirror", json!(report));
+        let command_back = report.block().map(|block| command_back(block, flags_back));
+        let mut members = json!(report);
+        members["way_back_command"] = command_back.clone().and_then(Result::ok).into();
+        self.add_to_report("mirror", members.clone());
         self.add_to_report("read", report.written() + report.compared() + rejected);
         self.add_to_report("written", report.written());
         self.add_to_report("rejected", rejected);
@@ -47,6 +52,16 @@ impl Session {
         // Whoever is not told this has a source that takes no writes, so `--quiet` does not hide it.
         if let Some(block) = report.block() {
             self.console().say(LogLevel::Info, "cut_over", &describe_block(block), json!(report));
+        }
+        if let Some(command) = command_back {
+            let text = match command {
+                Ok(command) => format!(
+                    "To mirror every later change back, run this. Add any login that was in an \
+                     address, and --cut-over to return the writers:\n{command}"
+                ),
+                Err(why) => format!("There is no way back, since {why}"),
+            };
+            self.console().say(LogLevel::Info, "way_back", &text, members);
         }
         result.map(drop)
     }
@@ -93,6 +108,20 @@ fn describe_block(block: &WriteBlock) -> String {
     match block.lift_command() {
         Some(command) => format!("{done}, and still are. To lift the block:\n{command}"),
         None => format!("{done}, by a block from before, which stays"),
+    }
+}
+
+fn command_back(block: &WriteBlock, flags: &str) -> Result<String, &'static str> {
+    let way = block.way_back()?;
+    Ok(format!("es-pipe {} {} {flags}", shell_word(way.input()), shell_word(way.output())))
+}
+
+/// `text` as a shell takes it literally.
+pub(crate) fn shell_word(text: &str) -> String {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./:,".contains(c);
+    match !text.is_empty() && text.chars().all(is_plain) {
+        true => text.into(),
+        false => format!("'{}'", text.replace('\'', r"'\''")),
     }
 }
 

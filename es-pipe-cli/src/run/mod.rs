@@ -31,6 +31,7 @@ pub(crate) use args::RunArgs;
 pub(crate) use console::{LogLevel, print, printable};
 pub(crate) use ending::EXIT_CODES;
 pub(crate) use mirror::describe_lag;
+pub(crate) use mirror::shell_word;
 pub(crate) use session::Session;
 pub(crate) use setup::VerifyArgs;
 

@@ -17,6 +17,9 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'
 /// A request that we give up on could put the block on after it was lifted. So we wait for longer
 /// than the server does, which is 30 seconds for each step.
 const LEAST_TIMEOUT: Duration = Duration::from_secs(180);
+/// The number of the write block in the cluster's state.
+const BLOCK_ID: &str = "8";
+const MOST_LIFTS: u32 = 3;
 
 /// Returns once the writes that were under way are done.
 pub async fn put(cluster: &Cluster, indices: &[String]) -> Result<()> {
@@ -25,29 +28,57 @@ pub async fn put(cluster: &Cluster, indices: &[String]) -> Result<()> {
         let reply = cluster.send(request).await?;
         // Before 7.9 there is only the setting. It does not wait for writes in flight, so
         // callers check afterwards that the shards have not moved.
-        if matches!(reply.status(), 400 | 405) {
-            let request = cluster.put([&list, "_settings"]).timeout_of_at_least(LEAST_TIMEOUT);
-            cluster.change(request.json(&json!({ SETTING: true }))).await?;
-            continue;
+        let mut results = Vec::new();
+        if !matches!(reply.status(), 400 | 405) {
+            let reply = reply.success()?;
+            acknowledged(&reply)?;
+            results = reply.json::<Value>()?["indices"].as_array().cloned().unwrap_or_default();
         }
-        let reply = reply.success()?;
-        acknowledged(&reply)?;
-        let results = reply.json::<Value>()?["indices"].take();
-        let mut results = results.as_array().into_iter().flatten();
-        if let Some(failed) = results.find(|each| each["blocked"] != true) {
+        if let Some(failed) = results.iter().find(|each| each["blocked"] != true) {
             let message = format!("cannot block writes: {}", cluster.quote(&failed.to_string()));
             return Err(Error::new(ErrorKind::Input, message));
+        }
+        // An index that has the block already is passed over, even if it lacks the setting.
+        if results.len() < list.split(',').count() {
+            let request = cluster.put([&list, "_settings"]).timeout_of_at_least(LEAST_TIMEOUT);
+            cluster.change(request.json(&json!({ SETTING: true }))).await?;
         }
     }
     Ok(())
 }
 
+/// While a request for the block waits for writes in flight, removing the setting leaves a
+/// provisional block in place, which then turns into one that no setting shows. Asking for the block
+/// again waits for that, so that it can be lifted.
 pub async fn lift(cluster: &Cluster, indices: &[String]) -> Result<()> {
+    let mut blocked = remove_setting(cluster, indices).await?;
+    for _ in 1..MOST_LIFTS {
+        put(cluster, &blocked).await?;
+        blocked = remove_setting(cluster, &blocked).await?;
+    }
+    match blocked.first() {
+        None => Ok(()),
+        Some(index) => {
+            Err(Error::new(ErrorKind::Other, format!("{index} keeps its block on writes")))
+        }
+    }
+}
+
+/// Returns the indices that are still blocked, as far as the login may see.
+async fn remove_setting(cluster: &Cluster, indices: &[String]) -> Result<Vec<String>> {
+    if indices.is_empty() {
+        return Ok(Vec::new());
+    }
     for list in lists(indices) {
         let request = cluster.put([&list, "_settings"]).query("ignore_unavailable", true);
         cluster.change_if_found(request.json(&json!({ SETTING: null }))).await?;
     }
-    Ok(())
+    let request = cluster.get(["_cluster", "state", "blocks"]);
+    let request = request.query("filter_path", format!("blocks.indices.*.{BLOCK_ID}.levels"));
+    let Some(reply) = cluster.if_allowed(request).await? else { return Ok(Vec::new()) };
+    let state: Value = reply.json()?;
+    let is_blocked = |index: &&String| state["blocks"]["indices"][index][BLOCK_ID].is_object();
+    Ok(indices.iter().filter(is_blocked).cloned().collect())
 }
 
 /// What [`lift`] does, for a shell.

@@ -1,9 +1,8 @@
 //! Has a mirror's proof go on from the documents to whether the targets answer as their sources do.
 
 use es_pipe_core::Result;
-use es_pipe_sources::changes::survey;
 
-use super::engine::Engine;
+use super::engine::{Engine, look};
 use crate::compare::answers::{AnswerCheck, Findings, IndexPair, TargetDefinitions};
 use crate::definitions::Origin;
 
@@ -11,7 +10,7 @@ impl Engine {
     /// Asks both sides, right after their documents were found the same.
     pub(super) async fn compare_answers(&self) -> Result<Findings> {
         let findings = Box::pin(self.answer_check().run()).await?;
-        let now = survey::survey(&self.config.from, &self.config.indices).await?.source_indices;
+        let now = look(&self.config, &self.journal.state).await?.source_indices;
         let behind = self.pairs.iter().filter(|(name, pair)| {
             let source = now.iter().find(|source| source.name == **name);
             !source.is_some_and(|source| pair.is_caught_up_with(source))

@@ -11,6 +11,8 @@ use es_pipe_sinks::IndexName;
 use es_pipe_sources::changes::Seed;
 
 use super::report::Progress;
+use super::state::State;
+use super::way_back::Returning;
 use crate::compare::DifferenceFile;
 use crate::compare::answers::AnswerOptions;
 use crate::copy::FieldChanges;
@@ -50,11 +52,34 @@ pub struct MirrorConfig {
     pub configure: Configure,
     pub progress: Progress,
     pub warned: Mutex<HashSet<String>>,
+    pub course: Course,
+}
+
+/// What the job's saved state decides.
+#[derive(Debug, Default)]
+pub struct Course {
+    /// Documents keep their versions wherever they can.
+    pub(super) keeps_versions: bool,
+    pub(super) returning: Option<Returning>,
 }
 
 impl MirrorConfig {
+    /// The same for a job that has come to `state`.
+    pub(super) fn continuing(self, state: &State) -> Self {
+        let keeps_versions = state.keeps_versions || self.keep_versions;
+        Self { course: Course { keeps_versions, returning: state.returning.clone() }, ..self }
+    }
+
+    /// Whether another's write to a target must be kept. On the way back, it is a forgotten writer's.
+    pub(super) fn spares_other_writes(&self) -> bool {
+        self.course.returning.is_some() && !self.take_over
+    }
+
     /// The name of the target of `source`.
     pub(super) fn target_of(&self, source: &str) -> Result<String> {
+        if let Some(returning) = &self.course.returning {
+            return Ok(returning.renaming.apply(source));
+        }
         self.names.for_index(source).ok_or_else(|| {
             Error::usage("a mirror needs an output that is named in full, or by {_index} alone")
         })

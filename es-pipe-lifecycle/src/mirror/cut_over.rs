@@ -7,19 +7,22 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use es_pipe_client::cluster::{Cluster, write_block};
+use es_pipe_client::cluster::{expression, write_block};
 use es_pipe_core::{Error, ErrorKind, Remedy, Result};
 use es_pipe_sources::changes::survey::{self, SourceIndex};
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use super::engine::{Engine, too_busy};
+use super::block::{self, may_be_blocked};
+use super::config::MirrorConfig;
+use super::engine::{Engine, look, too_busy};
 use super::pair::Writes;
-use super::report::WriteBlock;
+use super::report::{MirrorPhase, WriteBlock};
 use super::state::CutOver;
 
 use super::target::Target;
 use super::together::{CHANGES_AT_ONCE, in_waves};
+use super::way_back::{self, Listing};
 use crate::compare::answers::Findings;
 use crate::replace::check_shrink;
 
@@ -30,17 +33,29 @@ const MOST_PASSES: u32 = 8;
 const TOO_MANY_DOCUMENTS: u64 = 200_000;
 
 pub(super) async fn cut_over(engine: &mut Engine) -> Result<WriteBlock> {
+    if engine.config.store.is_none() {
+        let error = Error::usage("a cut-over needs a checkpoint, to lift its block after a crash");
+        return Err(error.with_remedy(Remedy::Set("checkpoint")));
+    }
+    let obstacle = way_back::obstacle(&engine.config).await?;
     if let Some(CutOver { millis: Some(millis), .. }) = engine.journal.state.cut_over {
         confirm_source(engine).await?;
-        confirm_targets(engine).await?;
-        return Ok(WriteBlock { is_from_earlier_run: true, ..block_report(engine, millis) });
+        Box::pin(confirm_targets(engine)).await?;
+        let report = block_report(engine, millis, obstacle);
+        return Ok(WriteBlock { is_from_earlier_run: true, ..report });
     }
+    engine.config.progress.enter(Some(MirrorPhase::Proving));
+    // A mirror that has followed so far has let gaps pass, and read the definitions a while ago.
     engine.allows_gaps = engine.config.allow_missing;
-    prove_ahead(engine).await?;
-    let answers = engine.compare_answers().await?;
+    engine.reread_at = Instant::now();
+    Box::pin(engine.check_for_gaps(expression::lists(engine.pairs.keys()))).await?;
+
+    let mut listing = Listing::begin(engine, obstacle.is_none());
+    Box::pin(prove_ahead(engine, &mut listing)).await?;
+    let answers = Box::pin(engine.compare_answers()).await?;
     answers.check()?;
     if answers.has_seen_writes() {
-        prove_ahead(engine).await?;
+        Box::pin(prove_ahead(engine, &mut listing)).await?;
     }
 
     let indices = engine.pairs.values().flat_map(|pair| &pair.source.index.indices);
@@ -49,25 +64,29 @@ pub(super) async fn cut_over(engine: &mut Engine) -> Result<WriteBlock> {
     let blocked: Vec<_> =
         unblocked(&listed).filter(|&index| names.contains(index)).cloned().collect();
     let began = engine.journal.state.unfinished_cut_over().unwrap_or_else(Timestamp::now);
-    let cut = CutOver { began, blocked, proof_millis: None, millis: None };
+    let cut = CutOver { began, blocked, proof_millis: None, millis: None, way_back: None };
     engine.journal.state.cut_over = Some(cut.clone());
     engine.journal.save().await?;
 
     tracing::info!("Blocking writes to the source");
+    engine.config.progress.enter(Some(MirrorPhase::Blocked));
     let clock = Instant::now();
     // Not stoppable: a request that is dropped could still put the block on after we have lifted it.
     if let Err(error) = write_block::put(&engine.config.from.unstoppable(), &cut.blocked).await {
         // The state still names the indices, so the next run lifts a block that lands late.
-        let error = match lift_block(engine, &cut.blocked).await {
-            Ok(()) => error.context(may_be_blocked(engine, &cut.blocked)),
+        let error = match block::lift(engine, &cut).await {
+            Ok(_) => error.context(may_be_blocked(engine, &cut.blocked)),
             Err(stuck) => error.context(format!("{stuck:#}. The cut-over had failed")),
         };
         return Err(error);
     }
-    match Box::pin(under_the_block(engine, cut.clone(), answers, clock)).await {
-        Ok(millis) => Ok(block_report(engine, millis)),
+    match Box::pin(under_the_block(engine, cut.clone(), answers, listing, clock)).await {
+        Ok(millis) => Ok(block_report(engine, millis, obstacle)),
         Err(error) => Err(match undo(engine, cut).await {
-            Ok(()) => error.context("the cut-over failed, and the source takes writes again"),
+            Ok(Undone::Lifted) => {
+                error.context("the cut-over failed, and the source takes writes again")
+            }
+            Ok(Undone::LeftToAnother) => error.context("this cut-over failed"),
             Err(stuck) => error.context(format!("{stuck:#}. The cut-over had failed")),
         }),
     }
@@ -80,35 +99,22 @@ pub(super) async fn recover(engine: &mut Engine) -> Result<()> {
         return Ok(());
     };
     if let Some(millis) = cut.proof_millis
-        && has_marked_a_target(engine, cut.began).await
+        && block::cut_over_times(engine).await.into_values().any(|time| time == cut.began)
     {
-        match mark_the_rest(engine, cut.clone(), millis).await {
+        match Box::pin(mark_the_rest(engine, cut.clone(), millis)).await {
             Ok(()) => return Ok(()),
             Err(error) => tracing::warn!("cannot finish the cut-over of an earlier run: {error:#}"),
         }
     }
-    undo(engine, cut).await
-}
-
-/// It does not wait for a target that is down, since the source is blocked meanwhile.
-async fn has_marked_a_target(engine: &Engine, began: Timestamp) -> bool {
-    let config = &engine.config;
-    let to = Cluster { retry: config.to.retry.clone().with_max_attempts(1), ..config.to.clone() };
-    for source in engine.journal.state.pairs.keys() {
-        let Ok(name) = config.target_of(source) else { continue };
-        match Target::look(&to, &name).await {
-            Ok(Some(target)) if target.cut_over() == Some(began) => return true,
-            Ok(_) => {}
-            Err(_) => return false,
-        }
-    }
-    false
+    undo(engine, cut).await.map(drop)
 }
 
 /// Finishes a cut-over that was killed while it marked the targets. It writes no document.
 async fn mark_the_rest(engine: &mut Engine, cut: CutOver, millis: u64) -> Result<()> {
     confirm_source(engine).await?;
-    for mut target in confirm_targets(engine).await? {
+    let targets = confirm_targets(engine).await?;
+    way_back::unblock_for_good(engine).await?;
+    for mut target in targets {
         if target.mark.is_some() {
             target.hand_over(&engine.config.to, cut.began).await?;
         }
@@ -123,39 +129,37 @@ async fn finish(engine: &mut Engine, cut: CutOver, millis: u64) -> Result<()> {
     Ok(())
 }
 
-/// Gives an unfinished cut-over up, and lifts its block.
-async fn undo(engine: &mut Engine, cut: CutOver) -> Result<()> {
+/// What has become of the block of a cut-over that was given up.
+enum Undone {
+    Lifted,
+    LeftToAnother,
+}
+
+/// Gives an unfinished cut-over up.
+async fn undo(engine: &mut Engine, cut: CutOver) -> Result<Undone> {
     if cut.blocked.is_empty() && cut.proof_millis.is_none() {
         engine.journal.state.cut_over = Some(cut);
-        return Ok(());
+        return Ok(Undone::Lifted);
     }
-    lift_block(engine, &cut.blocked).await?;
-    if !cut.blocked.is_empty() {
-        let indices = cut.blocked.join(", ");
-        tracing::warn!("lifted the block of an unfinished cut-over from {indices}");
+    let kept = block::lift(engine, &cut).await?;
+    let lifted: Vec<_> = cut.blocked.iter().filter(|it| !kept.contains(it)).cloned().collect();
+    if !lifted.is_empty() {
+        tracing::warn!("lifted the block of an unfinished cut-over from {}", lifted.join(", "));
+    }
+    if !kept.is_empty() {
+        tracing::warn!("another job has cut {} over, so the block stays", kept.join(", "));
     }
     engine.journal.state.cut_over =
-        Some(CutOver { blocked: Vec::new(), proof_millis: None, ..cut });
+        Some(CutOver { blocked: Vec::new(), proof_millis: None, way_back: None, ..cut });
     // The block is gone whether or not that can be saved, and lifting it again does no harm.
     if let Err(error) = engine.journal.save().await {
         tracing::warn!("{error:#}");
     }
-    Ok(())
-}
-
-async fn lift_block(engine: &Engine, indices: &[String]) -> Result<()> {
-    let lifted = write_block::lift(&engine.config.from.unstoppable(), indices).await;
-    lifted.map_err(|error| error.context(may_be_blocked(engine, indices)))
-}
-
-fn may_be_blocked(engine: &Engine, indices: &[String]) -> String {
-    let command = write_block::lift_command(&engine.config.from.to_string(), indices);
-    let command = command.unwrap_or_default();
-    format!("writes to the source may still be blocked; run again, or run `{command}`")
+    Ok(if kept.is_empty() { Undone::Lifted } else { Undone::LeftToAnother })
 }
 
 /// The long part of the proof, while the source still takes writes.
-async fn prove_ahead(engine: &mut Engine) -> Result<()> {
+async fn prove_ahead(engine: &mut Engine, listing: &mut Listing) -> Result<()> {
     let mut last = u64::MAX;
     for _ in 0..MOST_PASSES {
         engine.catch_up(false).await?;
@@ -171,8 +175,9 @@ async fn prove_ahead(engine: &mut Engine) -> Result<()> {
                     .warn_once(format!("all of {name} must be compared while writes are blocked"));
             }
         }
-        let compared =
-            engine.prove(Writes::Allowed, |pair| !pair.source.index.shards.is_empty()).await?;
+        Box::pin(listing.catch_up(engine, Writes::Allowed)).await?;
+        let proof = engine.prove(Writes::Allowed, |pair| !pair.source.index.shards.is_empty());
+        let compared = Box::pin(proof).await?;
         // A pass that is no shorter than the last shows that the writes allow no shorter one.
         if compared <= FEW_DOCUMENTS || (last..=TOO_MANY_DOCUMENTS).contains(&compared) {
             return Ok(());
@@ -187,36 +192,68 @@ async fn under_the_block(
     engine: &mut Engine,
     mut cut: CutOver,
     answers: Findings,
+    mut listing: Listing,
     clock: Instant,
 ) -> Result<u64> {
     let config = Arc::clone(&engine.config);
     let elapsed = || u64::try_from(clock.elapsed().as_millis()).unwrap_or(u64::MAX);
     engine.reread_at = Instant::now();
     engine.catch_up(true).await?;
-    engine.prove(Writes::Blocked, |_| true).await?;
-    engine.finish_answers(answers).await?;
-    let now = survey::survey(&config.from, &config.indices).await?.source_indices;
+    // Before the proof, which shows that nothing else wrote to the targets meanwhile.
+    Box::pin(listing.catch_up(engine, Writes::Blocked)).await?;
+    Box::pin(engine.prove(Writes::Blocked, |_| true)).await?;
+    Box::pin(engine.finish_answers(answers)).await?;
+    let now = look(&config, &engine.journal.state).await?.source_indices;
+    check_stood_still(engine, &now)?;
+    engine.policies.start(&config.to).await?;
+    cut.proof_millis = Some(elapsed());
+    cut.way_back = listing.into_departure(engine, &now, &cut.blocked);
+    engine.journal.state.cut_over = Some(cut.clone());
+    way_back::note_all_open(engine);
+    engine.journal.save().await?;
+    way_back::unblock_for_good(engine).await?;
+    let _gathering = config.gather(engine.pairs.len());
+    let marks = engine.pairs.values_mut().map(|pair| pair.target.hand_over(&config.to, cut.began));
+    in_waves(CHANGES_AT_ONCE, marks.collect()).await?;
+    keep_the_block(engine).await?;
+    let millis = elapsed();
+    finish(engine, cut, millis).await.map(|()| millis)
+}
+
+/// Fails unless the source is `now` blocked, and as it was proved.
+fn check_stood_still(engine: &Engine, now: &[SourceIndex]) -> Result<()> {
     let is_as_proved = |source_index: &SourceIndex| {
         engine.pairs.get(&source_index.name).is_some_and(|pair| {
             pair.source.index.shards.is_empty()
                 || source_index.is_unchanged_since(&pair.source.index)
         })
     };
-    if let Some(name) = first_changed(&now, is_as_proved) {
-        return Err(Error::new(
-            ErrorKind::Input,
-            format!("{name} has changed in spite of the block"),
-        ));
+    let message = match (unblocked(now).next(), first_changed(now, is_as_proved)) {
+        (Some(name), _) => format!("{name} is new, or something else has lifted its block"),
+        (_, Some(name)) => format!("{name} has changed or failed over in spite of the block"),
+        (None, None) => return Ok(()),
+    };
+    Err(Error::new(ErrorKind::Input, message))
+}
+
+/// Puts the block back if another cut-over has [lifted](block) it just before the marks were there.
+async fn keep_the_block(engine: &Engine) -> Result<()> {
+    let MirrorConfig { from, indices, .. } = &*engine.config;
+    let mut now = look(&engine.config, &engine.journal.state).await?.source_indices;
+    // An index that has joined since is not ours to block.
+    let is_proved = |source: &SourceIndex| {
+        let pair = engine.pairs.get(&source.name);
+        pair.is_some_and(|pair| pair.source.index.identities() == source.identities())
+    };
+    now.retain(is_proved);
+    let open: Vec<_> = unblocked(&now).cloned().collect();
+    // Without sequence numbers, nothing could tell whether a write came in between.
+    if !open.is_empty() && engine.pairs.values().all(|it| !it.source.index.shards.is_empty()) {
+        write_block::put(&from.unstoppable(), &open).await?;
+        now = survey::survey(from, indices).await?.source_indices;
+        now.retain(is_proved);
     }
-    engine.policies.start(&config.to).await?;
-    cut.proof_millis = Some(elapsed());
-    engine.journal.state.cut_over = Some(cut.clone());
-    engine.journal.save().await?;
-    let _gathering = config.gather(engine.pairs.len());
-    let marks = engine.pairs.values_mut().map(|pair| pair.target.hand_over(&config.to, cut.began));
-    in_waves(CHANGES_AT_ONCE, marks.collect()).await?;
-    let millis = elapsed();
-    finish(engine, cut, millis).await.map(|()| millis)
+    check_stood_still(engine, &now)
 }
 
 /// The targets of a proof from an earlier run. They may have taken writes since, but each must
@@ -249,7 +286,7 @@ async fn confirm_targets(engine: &Engine) -> Result<Vec<Target>> {
 
 /// Checks that the source has not changed since the proof of an earlier run.
 async fn confirm_source(engine: &Engine) -> Result<()> {
-    let now = survey::survey(&engine.config.from, &engine.config.indices).await?.source_indices;
+    let now = look(&engine.config, &engine.journal.state).await?.source_indices;
     let is_as_saved = |source_index: &SourceIndex| {
         engine.journal.state.pairs.get(&source_index.name).is_some_and(|saved| {
             let end_of = |name| saved.reached.shards.get(&name).map(|known| known.end);
@@ -284,8 +321,18 @@ fn unblocked(source_indices: &[SourceIndex]) -> impl Iterator<Item = &String> {
     indices.filter(|(_, settings)| !settings.is_on(write_block::SETTING)).map(|(name, _)| name)
 }
 
-fn block_report(engine: &Engine, millis: u64) -> WriteBlock {
-    let blocked = engine.journal.state.cut_over.as_ref().map_or(&[][..], |cut| &cut.blocked);
-    let lift_command = write_block::lift_command(&engine.config.from.to_string(), blocked);
-    WriteBlock { took: Duration::from_millis(millis), lift_command, is_from_earlier_run: false }
+/// `obstacle` is why there can be no way back, if there is a reason.
+fn block_report(engine: &Engine, millis: u64, obstacle: Option<&'static str>) -> WriteBlock {
+    let source = engine.config.from.unstoppable();
+    let cut = engine.journal.state.cut_over.as_ref();
+    let indices = cut.map(|cut| cut.blocked.clone()).unwrap_or_default();
+    let way_back = cut.and_then(|cut| Some(cut.way_back.as_ref()?.addresses()));
+    WriteBlock {
+        took: Duration::from_millis(millis),
+        lift_command: write_block::lift_command(&source.to_string(), &indices),
+        is_from_earlier_run: false,
+        source,
+        indices,
+        way_back: way_back.ok_or(obstacle.unwrap_or("an earlier release made the cut-over")),
+    }
 }

@@ -18,6 +18,7 @@ use super::config::MirrorConfig;
 use super::journal::Journal;
 use super::pair::{Pair, Round, Writes};
 use super::plan::{MirrorPlan, SourceChange};
+use super::replaced;
 use super::safety::{self, Step};
 use super::state::State;
 use super::together::{self, QUESTIONS_AT_ONCE, Saver, in_waves};
@@ -52,7 +53,7 @@ impl Engine {
     pub(super) async fn open(config: MirrorConfig) -> Result<Self> {
         let journal = config.from.unless_stopped(Journal::open(&config)).await?;
         Ok(Self {
-            config: Arc::new(config),
+            config: Arc::new(config.continuing(&journal.state)),
             journal,
             pairs: BTreeMap::new(),
             allows_gaps: true,
@@ -117,7 +118,8 @@ impl Engine {
     pub(super) async fn round(&mut self, writes_are_blocked: bool) -> Result<Round> {
         let began = Timestamp::now();
         let clock = Instant::now();
-        let Survey { mut source_indices, left_out, refusal } = look(&self.config).await?;
+        let Survey { mut source_indices, left_out, refusal } =
+            look(&self.config, &self.journal.state).await?;
         for (index, why) in left_out {
             self.config.warn_once(format!("left behind: {index}, as {why}"));
         }
@@ -148,7 +150,9 @@ impl Engine {
             ));
         }
 
-        self.check_for_gaps(&source_indices).await?;
+        let names = source_indices.iter().map(|source_index| &source_index.name);
+        let new = expression::lists(names.filter(|name| !self.pairs.contains_key(*name)));
+        self.check_for_gaps(new).await?;
         prepare_seed(&self.config, &self.journal.state, &source_indices).await?;
 
         let mut round = Round::Complete;
@@ -200,11 +204,10 @@ impl Engine {
         Ok(round)
     }
 
-    /// Checks that the sources which are new to this run can be read whole.
-    async fn check_for_gaps(&self, source_indices: &[SourceIndex]) -> Result<()> {
+    /// Checks that the sources in these lists can be read whole.
+    pub(super) async fn check_for_gaps(&self, lists: Vec<String>) -> Result<()> {
         let from = &self.config.from;
-        let names = source_indices.iter().map(|source_index| &source_index.name);
-        for list in expression::lists(names.filter(|name| !self.pairs.contains_key(*name))) {
+        for list in lists {
             let builder = IndexSource::builder(from.client.clone(), list);
             let reader = builder.allow_missing(self.allows_gaps).build()?;
             from.unless_stopped(reader.check_complete(&from.retry)).await?;
@@ -320,9 +323,10 @@ pub(super) fn too_busy() -> Error {
 }
 
 /// Surveys the source, and checks that each index can have a target of its own.
-pub(super) async fn look(config: &MirrorConfig) -> Result<Survey> {
+pub(super) async fn look(config: &MirrorConfig, state: &State) -> Result<Survey> {
     let beside = config.is_one_cluster().await?.then_some(config.indices.as_str());
-    let survey = survey::survey(&config.from, &config.indices).await?;
+    let mut survey = survey::survey(&config.from, &config.indices).await?;
+    replaced::keep_names(config, state, &mut survey.source_indices).await?;
     let sources = || survey.source_indices.iter().map(|source_index| source_index.name.as_str());
     let targets = sources().map(|source| config.target_of(source)).collect::<Result<Vec<_>>>()?;
 
@@ -365,7 +369,7 @@ async fn deleted_sources(
 
 /// What the first round would do.
 pub(super) async fn dry_run(config: &MirrorConfig, state: &State) -> Result<MirrorPlan> {
-    let Survey { source_indices, left_out, .. } = look(config).await?;
+    let Survey { source_indices, left_out, .. } = look(config, state).await?;
     deleted_sources(config, state, &source_indices).await?;
     prepare_seed(config, state, &source_indices).await?;
     let _gathering = config.gather(source_indices.len());

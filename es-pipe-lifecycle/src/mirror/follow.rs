@@ -1,20 +1,27 @@
 //! Keeps a mirror up with its source.
 
+use std::pin::pin;
 use std::time::Duration;
 
-use es_pipe_core::{Error, Result};
+use es_pipe_core::Result;
 use es_pipe_sources::changes::{ROUND_EVERY, is_outage};
 use tokio::time::{Instant, sleep_until};
 
 use super::engine::Engine;
+use super::way_back;
 
 /// The least rest after a round that had to compare both sides in full.
 const REST_AFTER_COMPARING: Duration = Duration::from_secs(10);
 /// An idle mirror saves this often too, so that its status shows that it is alive.
 const SAVE_EVERY: Duration = Duration::from_secs(2);
 
-/// Returns only when it is stopped, or meets a fault that waiting would not mend.
-pub(super) async fn follow(engine: &mut Engine) -> Error {
+/// On the way back, a target gets its block again once its source has been idle for this long.
+const BLOCK_AFTER: Duration = Duration::from_secs(5);
+
+/// Goes on until `until` completes, between two rounds. It fails when it is stopped, or meets a fault
+/// that waiting would not mend.
+pub(super) async fn follow<T>(engine: &mut Engine, until: impl Future<Output = T>) -> Result<T> {
+    let mut until = pin!(until);
     let mut next_save = Instant::now();
     loop {
         let began = Instant::now();
@@ -23,7 +30,7 @@ pub(super) async fn follow(engine: &mut Engine) -> Error {
             Err(error) if is_outage(&error) && !engine.pairs.is_empty() => {
                 tracing::warn!("waiting for an outage to pass: {error:#}");
             }
-            Err(error) => return error,
+            Err(error) => return Err(error),
             Ok(()) => {}
         }
         let next = match engine.pairs.values().any(|pair| pair.source.index.shards.is_empty()) {
@@ -31,18 +38,24 @@ pub(super) async fn follow(engine: &mut Engine) -> Error {
             false => began + ROUND_EVERY,
         };
         let rest = async {
-            sleep_until(next).await;
-            Ok(())
+            tokio::select! {
+                biased;
+                value = &mut until => Ok(Some(value)),
+                () = sleep_until(next) => Ok(None),
+            }
         };
-        if let Err(stopped) = engine.config.from.unless_stopped(rest).await {
-            return engine.journal.save().await.err().unwrap_or(stopped);
+        match engine.config.from.unless_stopped(rest).await {
+            Ok(None) => {}
+            Ok(Some(value)) => return Ok(value),
+            Err(stopped) => return engine.journal.save().await.and(Err(stopped)),
         }
     }
 }
 
 async fn step(engine: &mut Engine, next_save: &mut Instant) -> Result<()> {
-    engine.check_idle_targets().await?;
+    Box::pin(engine.check_idle_targets()).await?;
     Box::pin(engine.round(false)).await?;
+    Box::pin(way_back::block_again(engine, Some(BLOCK_AFTER))).await?;
     if Instant::now() >= *next_save {
         *next_save = Instant::now() + SAVE_EVERY;
         engine.journal.save().await?;

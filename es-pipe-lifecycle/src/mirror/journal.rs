@@ -10,6 +10,7 @@ use super::config::MirrorConfig;
 
 use super::report::Progress;
 use super::state::State;
+use super::way_back;
 
 pub(super) struct Journal {
     pub(super) state: State,
@@ -48,8 +49,9 @@ impl Journal {
             unconfirmed: Vec::new(),
             _claim: claim,
         };
-        if let Some(token) = dropped {
-            discard(&journal.folder_of(token));
+        if let Some(old) = dropped {
+            discard(&journal.folder_of(old.token));
+            discard(&journal.folder_of(old.token_back()));
         }
         Ok(journal)
     }
@@ -61,6 +63,11 @@ impl Journal {
     /// Where the pairs' id logs are.
     pub(super) fn ledger(&self) -> PathBuf {
         self.folder_of(self.state.token)
+    }
+
+    /// Where those for the way back are.
+    pub(super) fn ledger_back(&self) -> PathBuf {
+        self.folder_of(self.state.token_back())
     }
 
     pub(super) fn discard_id_logs(&self) {
@@ -114,8 +121,8 @@ impl Drop for Journal {
     }
 }
 
-/// The saved generation, the state to go on from, and the token of a state that this replaces.
-pub(super) async fn load(config: &MirrorConfig) -> Result<(u64, State, Option<u64>)> {
+/// The saved generation, the state to go on from, and a state that this replaces.
+pub(super) async fn load(config: &MirrorConfig) -> Result<(u64, State, Option<State>)> {
     let input = format!("{}/{}", config.from.client, config.indices);
     let output = format!("{}/{}", config.to.client, config.names);
     let mut fresh = State::new(input, output, config.transforms);
@@ -126,6 +133,7 @@ pub(super) async fn load(config: &MirrorConfig) -> Result<(u64, State, Option<u6
     };
     let generation = saved.generation();
     let saved = State::decode(&key, saved.state());
+    let saved = saved.map(|saved| saved.map(|old| way_back::turn_if_asked(old, &fresh)));
     if config.start_over {
         let Ok(Some(old)) = saved else { return Ok((generation, fresh, None)) };
         // A block that a killed cut-over left must not be forgotten.
@@ -137,9 +145,12 @@ pub(super) async fn load(config: &MirrorConfig) -> Result<(u64, State, Option<u6
                     message + "; run it as it was first",
                 ));
             }
-            fresh.cut_over = old.cut_over;
+            fresh.cut_over = old.cut_over.clone();
         }
-        return Ok((generation, fresh, Some(old.token)));
+        if (&old.input, &old.output) == (&fresh.input, &fresh.output) {
+            fresh.returning = old.returning.clone();
+        }
+        return Ok((generation, fresh, Some(old)));
     }
     let difference = match saved? {
         None => "as a job that is no mirror".into(),

@@ -3,10 +3,11 @@
 //! The `engine` goes in rounds. Each surveys the source, makes a `plan` for the targets and has it
 //! applied, and then catches each `pair` up: a [tracker](es_pipe_sources::changes::Tracker) gives
 //! the writes and the deletes, and the `writer` stores them. Pairs with little to do work
-//! `together`. `safety` decides with no I/O.
+//! `together`. `safety` decides with no I/O. A `cut_over` ends it, and readies the `way_back`.
 
 mod answers;
 mod apply;
+mod block;
 mod config;
 mod cut_over;
 mod engine;
@@ -16,6 +17,7 @@ mod journal;
 mod pair;
 mod plan;
 mod redefine;
+mod replaced;
 mod report;
 mod run;
 mod safety;
@@ -23,9 +25,12 @@ mod state;
 pub mod sync;
 mod target;
 mod together;
+mod versions;
+mod way_back;
 mod writer;
 
-pub use self::config::{Configure, MirrorConfig};
+pub use self::config::{Configure, Course, MirrorConfig};
 pub use self::plan::MirrorPlan;
-pub use self::report::{Lag, MirrorReport, Progress, WriteBlock};
+pub use self::report::{Lag, MirrorPhase, MirrorReport, Progress, WayBack, WriteBlock};
+pub use self::run::CutOverRequest;
 pub use self::state::MirrorStatus;

@@ -97,7 +97,11 @@ impl MirrorPlan {
                 start_over: config.start_over && is_new,
                 failed_cut_over,
             };
-            let step = safety::step(&source_index, target.as_ref(), saved, consent)?;
+            let step = match saved.zip(target.as_ref()) {
+                // A run has marked the targets of a way back by now, but a dry run has not.
+                Some((saved, _)) if saved.unmarked.is_some() => Step::Continue,
+                _ => safety::step(&source_index, target.as_ref(), saved, consent)?,
+            };
             if step == Step::Create || change != SourceChange::DocumentsOnly {
                 to_describe.push(source_index.name.clone());
                 let mark = target.as_ref().and_then(|target| target.mark.as_ref());
@@ -147,6 +151,14 @@ impl MirrorPlan {
             let name = definition.data_stream.as_ref().unwrap_or(index);
             survey::refuse_partial_alias(indices, name, &definition.aliases)?;
         }
+        for replacement in self.moves.iter().map(|it| &it.source_index) {
+            // A former name is an alias of the source, but the name of the target.
+            for index in replacement.indices.keys().filter(|_| replacement.has_former_name()) {
+                if let Some(definition) = source.indices.get_mut(index) {
+                    definition.aliases.remove(&replacement.name);
+                }
+            }
+        }
         source.note_single_indices(|index| expression::names(indices, index));
         if state.pairs.keys().all(|name| names.contains(name)) {
             source.find_hidden(from, indices).await?;
@@ -171,7 +183,7 @@ impl MirrorPlan {
         let new_aliases = described().flat_map(|it| it.new_aliases(&source)).collect();
         cluster.look_up_aliases(to, new_aliases).await?;
 
-        let earlier = state.pairs.keys().filter_map(|source| config.names.for_index(source));
+        let earlier = state.pairs.keys().filter_map(|source| config.target_of(source).ok());
         let others: BTreeSet<_> =
             earlier.chain(self.moves.iter().map(|it| it.name.clone())).collect();
         let mut plan = DefinitionPlan::new(

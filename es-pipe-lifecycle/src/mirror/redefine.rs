@@ -42,7 +42,18 @@ pub(super) async fn follow(
     }
     if !has_mappings {
         let followed = follow_mappings(config, wanted, target, mark).await;
-        followed.map_err(|error| refused("mappings", error))?;
+        match followed.map_err(|error| refused("mappings", error)) {
+            // An old index may not take its own mappings as another server spells them. The proof
+            // of the next cut-over finds any difference that matters.
+            Err(error)
+                if config.course.returning.is_some() && error.kind() == ErrorKind::Output =>
+            {
+                config.warn_once(format!(
+                    "{name} keeps its own mappings, as it refuses its source's"
+                ));
+            }
+            followed => followed?,
+        }
     }
     Ok(())
 }

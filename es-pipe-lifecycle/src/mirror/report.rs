@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use es_pipe_client::cluster::{Cluster, write_block};
 use es_pipe_core::Time;
 use jiff::Timestamp;
 use serde::{Serialize, Serializer};
@@ -18,11 +19,39 @@ pub struct MirrorReport {
     pub(super) deleted: u64,
     pub(super) compared: u64,
     pub(super) lag: Lag,
+    /// `None` while the mirror copies or follows.
+    pub(super) phase: Option<MirrorPhase>,
     pub(super) block: Option<WriteBlock>,
     pub(super) answers: Option<AnswerReport>,
 }
 
+/// What a mirror is doing.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum MirrorPhase {
+    /// The targets have never been complete.
+    Copying,
+    /// It keeps them up, with some [lag](MirrorReport::lag).
+    Following,
+    /// A cut-over compares both sides. The source still takes writes.
+    Proving,
+    /// A cut-over has blocked the source's writes, and is about to end.
+    Blocked,
+    /// The targets are ready for the writers.
+    CutOver,
+    /// It has stopped or failed, with no cut-over.
+    Ended,
+}
+
 impl MirrorReport {
+    /// What the mirror was doing at the time of this report.
+    pub fn phase(&self) -> MirrorPhase {
+        self.phase.unwrap_or(match self.lag.as_of {
+            None => MirrorPhase::Copying,
+            Some(_) => MirrorPhase::Following,
+        })
+    }
+
     /// Documents that were stored in a target.
     pub fn written(&self) -> u64 {
         self.written
@@ -63,6 +92,8 @@ impl Serialize for MirrorReport {
         members["compared"] = self.compared().into();
         members["blocked_seconds"] = self.block().map(|block| block.took().as_secs_f64()).into();
         members["lift_command"] = self.block().and_then(WriteBlock::lift_command).into();
+        let way_back = self.block().and_then(|block| block.way_back().ok());
+        members["way_back"] = json!(way_back);
         members.serialize(serializer)
     }
 }
@@ -115,6 +146,31 @@ pub struct WriteBlock {
     pub(super) took: Duration,
     pub(super) lift_command: Option<String>,
     pub(super) is_from_earlier_run: bool,
+    pub(super) source: Cluster,
+    pub(super) indices: Vec<String>,
+    pub(super) way_back: Result<WayBack, &'static str>,
+}
+
+/// The addresses of the mirror that undoes a cut-over. They hold no login.
+///
+/// With the checkpoint of the job that was cut over, and no transform, it gives the old indices every
+/// change since that moment, under their old names. Its own cut-over returns the writers.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct WayBack {
+    pub(super) input: String,
+    pub(super) output: String,
+}
+
+impl WayBack {
+    /// The indices that were cut over to.
+    pub fn input(&self) -> &str {
+        &self.input
+    }
+
+    /// The cluster that was left.
+    pub fn output(&self) -> &str {
+        &self.output
+    }
 }
 
 impl WriteBlock {
@@ -133,6 +189,23 @@ impl WriteBlock {
     pub fn lift_command(&self) -> Option<&str> {
         self.lift_command.as_deref()
     }
+
+    /// Lifts it, so that the source takes writes again. Nothing carries those to the targets, and a
+    /// block from before the cut-over stays.
+    ///
+    /// # Errors
+    /// If the source cannot be reached, or refuses.
+    pub async fn lift(&self) -> es_pipe_core::Result<()> {
+        Box::pin(write_block::lift(&self.source, &self.indices)).await
+    }
+
+    /// The way back to the source.
+    ///
+    /// # Errors
+    /// Why there is none, as words that can follow "since".
+    pub fn way_back(&self) -> Result<&WayBack, &'static str> {
+        self.way_back.as_ref().map_err(|why| *why)
+    }
 }
 
 pub(super) type Watcher = Arc<dyn Fn(&MirrorReport) + Send + Sync>;
@@ -145,6 +218,21 @@ pub struct Progress {
 }
 
 impl Progress {
+    pub fn report(&self) -> MirrorReport {
+        crate::lock(&self.report).clone()
+    }
+
+    /// Notes that the run is over, however that came.
+    pub fn end(&self) {
+        if self.report().block.is_none() {
+            self.enter(Some(MirrorPhase::Ended));
+        }
+    }
+
+    pub(super) fn enter(&self, phase: Option<MirrorPhase>) {
+        self.update(|report| report.phase = phase);
+    }
+
     pub(super) fn update(&self, change: impl FnOnce(&mut MirrorReport)) -> MirrorReport {
         let mut report = crate::lock(&self.report);
         change(&mut report);

@@ -44,10 +44,11 @@ pub(super) fn step(
     let mark = target.mark.as_ref().filter(|mark| mark.target == *name);
     check_cut_over(target, consent)?;
     saved.map_or(Ok(()), |saved| saved.reached.check_history(source_index))?;
+    let is_same = |sources: &[String]| {
+        source_index.is_among(sources) || saved.is_some_and(|it| it.reached.sources == sources)
+    };
     match mark.filter(|mark| mark.source == *source_name) {
-        Some(mark) if consent.start_over || source_index.is_among(&mark.sources) => {
-            Ok(Step::Continue)
-        }
+        Some(mark) if consent.start_over || is_same(&mark.sources) => Ok(Step::Continue),
         Some(_) => Err(Reached::replaced(source_name)),
         None if consent.take_over => Ok(Step::TakeOver),
         None => Err(not_its_mirror(name, source_name, mark)),

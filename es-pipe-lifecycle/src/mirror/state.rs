@@ -4,6 +4,7 @@
 //! lists jobs lists mirrors too, and no other kind of job takes it for its own.
 
 use std::collections::BTreeMap;
+use std::ops::Not;
 
 use es_pipe_core::{Checkpoint, Error, ErrorKind, JobKey, Remedy, Result};
 use es_pipe_sources::changes::{Reached, ShardState};
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::report::Lag;
+use super::way_back::{Departure, Returning};
 use crate::definitions::Carried;
 
 const VERSION: u64 = 1;
@@ -35,6 +37,12 @@ pub(super) struct State {
     /// The pipelines, templates and the like that follow the source's.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(super) carried: Carried,
+    /// Documents keep their versions. A job from before that was the default goes on without.
+    #[serde(default)]
+    pub(super) keeps_versions: bool,
+    /// Set if the job is the way back from a cut-over.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) returning: Option<Returning>,
 }
 
 /// One source and its target.
@@ -56,6 +64,15 @@ pub(super) struct PairState {
     /// The version of the source's definitions that the target has, if the source tells it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) definitions: Option<String>,
+    /// On the way back, the target is yet to be marked. The value is the mark's `is_created`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) unmarked: Option<bool>,
+    /// On the way back, we may have lifted the target's block.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(super) is_open: bool,
+    /// On the way back, something else has changed the target.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(super) has_other_writes: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -69,12 +86,33 @@ pub(super) struct CutOver {
     pub(super) proof_millis: Option<u64>,
     /// How long writes were blocked. It is set last, when all is done.
     pub(super) millis: Option<u64>,
+    /// It is set together with `proof_millis`, if there is a way back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) way_back: Option<Box<Departure>>,
 }
 
 impl State {
     pub(super) fn new(input: String, output: String, transforms: u64) -> Self {
         let token = fastrand::u64(..);
-        Self { version: VERSION, token, input, output, transforms, ..Self::default() }
+        let keeps_versions = true;
+        Self {
+            version: VERSION,
+            token,
+            input,
+            output,
+            transforms,
+            keeps_versions,
+            ..Self::default()
+        }
+    }
+
+    /// The token that the way back from this job's cut-over has.
+    pub(super) fn token_back(&self) -> u64 {
+        self.token.wrapping_add(1)
+    }
+
+    pub(super) fn is_cut_over(&self) -> bool {
+        self.cut_over.as_ref().is_some_and(|cut| cut.millis.is_some())
     }
 
     fn shards(&self) -> impl Iterator<Item = &ShardState> {
@@ -152,7 +190,7 @@ impl MirrorStatus {
 
     /// Whether a cut-over is done.
     pub fn is_cut_over(&self) -> bool {
-        self.0.cut_over.as_ref().is_some_and(|cut| cut.millis.is_some())
+        self.0.is_cut_over()
     }
 
     /// The source's indices whose writes a cut-over has blocked.

@@ -45,8 +45,10 @@ pub(super) struct Mark {
 
 impl Mark {
     pub(super) fn new(source: &survey::SourceIndex, target: &str, is_created: bool) -> Self {
-        let sources = source.identities();
-        let source = source.name.clone();
+        Self::of(source.name.clone(), source.identities(), target, is_created)
+    }
+
+    pub(super) fn of(source: String, sources: Vec<String>, target: &str, is_created: bool) -> Self {
         let target = target.into();
         Self { version: MARK_VERSION, source, sources, target, is_created, ..Self::default() }
     }
@@ -283,7 +285,15 @@ impl Target {
         if cluster.flavor().await? == Flavor::Serverless {
             return Ok(());
         }
-        let meanwhile = [(REPLICAS, "0"), ("index.refresh_interval", "-1")];
+        self.hold(cluster, &[(REPLICAS, "0"), ("index.refresh_interval", "-1")]).await
+    }
+
+    /// Changes settings until they are [released](Self::release_speed).
+    pub(super) async fn hold(
+        &mut self,
+        cluster: &Cluster,
+        meanwhile: &[(&str, &str)],
+    ) -> Result<()> {
         let newest = self.indices.values().last().cloned().unwrap_or_default();
         // The mark is first to know what to put back.
         self.remark(cluster, |mark| {
@@ -292,7 +302,7 @@ impl Target {
             }
         })
         .await?;
-        let settings = meanwhile.map(|(name, value)| (name.into(), value.into()));
+        let settings = meanwhile.iter().map(|&(name, value)| (name.into(), value.into()));
         self.put_own_settings(cluster, Map::from_iter(settings)).await
     }
 

@@ -14,7 +14,7 @@ use serde_json::json;
 use super::config::MirrorConfig;
 use super::report::Progress;
 use super::target::Target;
-use super::{joint_write, safety};
+use super::{joint_write, safety, versions};
 use crate::compare::{
     Difference, DifferenceFile, DifferenceKind, Differences, DocumentName, Lookup, difference_from,
 };
@@ -69,6 +69,8 @@ pub(super) struct Findings {
     pub(super) sent: Sent,
     pub(super) deleted: u64,
     pub(super) has_unshown_deletes: bool,
+    /// The target's mark may hold a setting that the pair does not know of.
+    pub(super) has_held_a_setting: bool,
     /// A joint request has not stored all that it had for this target, whose writes now go alone.
     writes_alone: bool,
     /// What [`Mode::Check`] has found.
@@ -146,12 +148,11 @@ impl Writer {
         let bulk = |name: &str| {
             let sink = BulkSink::new(config.to.client.clone(), name)?;
             // Each source has a target of its own, so no ids need be remembered.
-            Result::<_>::Ok(sink.with_gzip(config.gzip).with_pipeline("_none").with_merge(true))
+            let sink = sink.with_gzip(config.gzip).with_pipeline("_none").with_merge(true);
+            Result::<_>::Ok(sink.with_on_conflict(OnConflict::Skip))
         };
-        let mut documents = bulk(&target.name.replace('{', "{{").replace('}', "}}"))?;
-        if target.is_stream {
-            documents = documents.with_on_conflict(OnConflict::Skip);
-        }
+        let name = target.name.replace('{', "{{").replace('}', "}}");
+        let documents = bulk(&name)?;
         Ok(Self {
             // A data stream overwrites only in a backing index, so each document must be looked up.
             mode: if mode == Mode::Write && target.is_stream { Mode::Mend } else { mode },
@@ -159,7 +160,7 @@ impl Writer {
             scope: target.scope(&config.to),
             lookup: None,
             documents,
-            overwrites: bulk("{_index}")?.with_on_conflict(OnConflict::Skip),
+            overwrites: bulk("{_index}")?,
             history: BackingWriter::new(config.to.client.clone(), config.gzip)?,
             any_index: bulk("{_index}")?,
             guard,
@@ -228,6 +229,9 @@ impl Writer {
 
     async fn store(&self, sink: &BulkSink, records: &[Record]) -> Result<Vec<Outcome>> {
         let mut outcomes = self.send(sink, records).await?;
+        if !self.target.is_stream && outcomes.contains(&Outcome::Skipped) {
+            Box::pin(self.lower_versions(records, &mut outcomes)).await?;
+        }
         // The stream holds a copy that the lookup could not see yet.
         let is_taken = |outcome: &Outcome| matches!(outcome, Outcome::Skipped | Outcome::InDoubt);
         if self.target.is_stream && outcomes.iter().any(is_taken) {
@@ -237,6 +241,26 @@ impl Writer {
         }
         self.progress.update(|report| report.written += stored(&outcomes));
         Ok(outcomes)
+    }
+
+    /// Writes again each record that was skipped, since the target has a higher version of it.
+    async fn lower_versions(&self, records: &[Record], outcomes: &mut [Outcome]) -> Result<()> {
+        self.findings.get().has_held_a_setting = true;
+        versions::forget_deletes(&self.target, &self.scope.cluster).await?;
+        let skipped = records.iter().zip(outcomes).filter(|(_, it)| **it == Outcome::Skipped);
+        let (records, outcomes): (Vec<_>, Vec<_>) =
+            skipped.map(|(record, outcome)| (record.clone(), outcome)).unzip();
+        let delete = |record| delete_of(&Key::of(record), &self.target.name);
+        let deletes: Vec<_> = records.iter().map(delete).collect();
+        self.send(&self.any_index, &deletes).await?;
+        for (outcome, now) in outcomes.into_iter().zip(self.send(&self.documents, &records).await?)
+        {
+            *outcome = match now {
+                Outcome::Skipped => Outcome::retry("the target has a higher version of it"),
+                now => now,
+            };
+        }
+        Ok(())
     }
 
     async fn compare(&self, lookup: &Lookup, records: &[Record]) -> Result<Vec<Outcome>> {

@@ -279,19 +279,50 @@ async fn missing_from(
 ) -> Result<Result<Vec<Slot>, UnknownDocuments>> {
     let read = id_log.with(|lists| {
         let mut slots = Vec::new();
+        let mut numbers = Vec::new();
         let mut runs = Vec::new();
         for block in blocks {
-            let start = slots.len();
-            slots.extend(lists.copied.slots(block)?);
-            runs.extend(split(start..slots.len(), BRANCHES_IN_A_BLOCK));
+            let start = numbers.len();
+            let live = lists.copied.slots(block)?;
+            numbers.extend(live.chunk_by(|a, b| a.seq_no == b.seq_no).map(|same| RangeCount {
+                seq_nos: same[0].seq_no..same[0].seq_no + 1,
+                documents: same.len() as u64,
+            }));
+            slots.extend(live);
+            runs.extend(split(start..numbers.len(), BRANCHES_IN_A_BLOCK));
         }
-        Ok((slots, runs))
+        Ok((slots, numbers, runs))
     });
-    let (slots, runs) = read.await?;
-    let single = |slot: &Slot| RangeCount { seq_nos: slot.seq_no..slot.seq_no + 1, documents: 1 };
-    let singles: Vec<_> = slots.iter().map(single).collect();
-    let missing = narrow(scope, &singles, runs, BRANCHES_IN_A_BLOCK).await?;
-    Ok(missing.map(|places| places.into_iter().map(|nth| slots[nth]).collect()))
+    let (slots, numbers, runs) = read.await?;
+    let places = match narrow(scope, &numbers, runs, BRANCHES_IN_A_BLOCK).await? {
+        Ok(places) => places,
+        Err(unknown) => return Ok(Err(unknown)),
+    };
+    let mut missing = Vec::new();
+    let mut sharing = Vec::new();
+    for RangeCount { seq_nos, documents } in places.into_iter().map(|nth| &numbers[nth]) {
+        let first = slots.partition_point(|slot| slot.seq_no < seq_nos.start);
+        let list = if *documents == 1 { &mut missing } else { &mut sharing };
+        list.extend_from_slice(&slots[first..first + *documents as usize]);
+    }
+    for some in sharing.chunks(CANDIDATES_AT_ONCE) {
+        missing.extend(without_their_numbers(scope, id_log, some.into()).await?);
+    }
+    Ok(Ok(missing))
+}
+
+/// Of entries that share their sequence numbers, those whose documents no longer have them.
+async fn without_their_numbers(
+    scope: &Scope,
+    id_log: &IdLog,
+    slots: Vec<Slot>,
+) -> Result<Vec<Slot>> {
+    let (keys, slots) = id_log.with(move |lists| Ok((lists.copied.keys(&slots)?, slots))).await?;
+    let hits = scope.find(&keys, &json!({ "_source": false, "seq_no_primary_term": true })).await?;
+    let live: HashSet<_> = hits.iter().map(|hit| (&hit.key, hit.seq_no)).collect();
+    let entries = slots.into_iter().zip(&keys);
+    let gone = entries.filter(|(slot, key)| !live.contains(&(*key, Some(slot.seq_no))));
+    Ok(gone.map(|(slot, _)| slot).collect())
 }
 
 async fn narrow(

@@ -10,6 +10,7 @@ mod deletes;
 mod feed;
 mod id_log;
 mod position;
+mod replaced;
 mod seed;
 pub mod survey;
 mod tracker;

@@ -8,6 +8,7 @@ use es_pipe_core::{Error, ErrorKind, Remedy, Result};
 use serde::{Deserialize, Serialize};
 
 use super::SourceIndex;
+use super::replaced::former_names;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Reached {
@@ -83,7 +84,10 @@ impl Reached {
             let known = self.shards.get(&shard.name());
             known.is_some_and(|known| !shard.position.continues(&known.position()))
         });
-        match was_rewound || !source.is_among(&self.sources) {
+        let was_read = |index: &str| self.shards.contains_key(&format!("{index}/0"));
+        let mut former = source.indices.iter().flat_map(|(index, it)| former_names(index, it));
+        let is_same = source.is_among(&self.sources) || (source.is_stream && former.any(was_read));
+        match was_rewound || !is_same {
             true => Err(Self::replaced(&source.name)),
             false => Ok(()),
         }

@@ -9,7 +9,10 @@ use es_pipe_client::cluster::{
 };
 use es_pipe_core::{Error, ErrorKind, Remedy, Result};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
+
+use super::replaced::{self, SHRUNK_FROM};
 
 /// For searching all of `name`, whose indices have these settings.
 pub fn scope(cluster: &Cluster, name: &str, indices: &BTreeMap<String, IndexSettings>) -> Scope {
@@ -33,6 +36,10 @@ pub struct SourceIndex {
     pub shards: Vec<Shard>,
     /// Changes with the mappings and the aliases. Empty if the cluster does not tell.
     pub definitions_version: String,
+    /// The aliases that were its names before a lifecycle policy shrank or mounted it. It may be
+    /// followed under one of them.
+    pub former_names: Vec<String>,
+    pub(super) can_prefer_primaries: bool,
 }
 
 impl SourceIndex {
@@ -40,9 +47,18 @@ impl SourceIndex {
         self.indices.values().map(IndexSettings::identity).collect()
     }
 
-    /// Whether one of its indices has one of these identities.
+    /// Whether one of its indices has one of these identities, or has replaced one that had.
     pub fn is_among(&self, identities: &[String]) -> bool {
+        let mut originals = self.indices.values().filter_map(|each| each.text(SHRUNK_FROM));
         self.identities().iter().any(|identity| identities.contains(identity))
+            || self.has_former_name()
+            || (self.is_stream
+                && originals.any(|uuid| identities.iter().any(|it| it.starts_with(uuid))))
+    }
+
+    /// Whether it is followed under the name of the index that it has replaced.
+    pub fn has_former_name(&self) -> bool {
+        self.former_names.contains(&self.name)
     }
 
     pub fn scope(&self, cluster: &Cluster) -> Scope {
@@ -52,7 +68,11 @@ impl SourceIndex {
     /// For searching one primary shard. After a refresh, only the primary is sure to show every
     /// write that its statistics counted.
     pub fn scope_of(&self, shard: &Shard, cluster: &Cluster) -> Scope {
-        let preference = Some(format!("_shards:{}|_prefer_nodes:{}", shard.number, shard.node));
+        // A cluster that weighs its zones refuses the name of a node.
+        let preference = Some(match self.can_prefer_primaries {
+            true => format!("_shards:{}|_primary", shard.number),
+            false => format!("_shards:{}|_prefer_nodes:{}", shard.number, shard.node),
+        });
         Scope { index: shard.index.clone(), preference, ..self.scope(cluster) }
     }
 
@@ -80,26 +100,35 @@ pub async fn list(cluster: &Cluster, expression: &str) -> Result<Survey> {
         #[serde(default)]
         settings: IndexSettings,
         data_stream: Option<String>,
+        #[serde(default)]
+        aliases: BTreeMap<String, IgnoredAny>,
     }
     let request = cluster.get([expression]).query("expand_wildcards", "open,closed");
-    let request =
-        request.query("flat_settings", true).query("filter_path", "*.settings,*.data_stream");
+    let request = request
+        .query("flat_settings", true)
+        .query("filter_path", "*.settings,*.data_stream,*.aliases");
     let listed: BTreeMap<String, Listed> = cluster.found(request).await?.unwrap_or_default();
 
     let mut source_indices = BTreeMap::<String, SourceIndex>::new();
     let mut left_out = Vec::new();
-    for (index, Listed { settings, data_stream }) in listed {
-        let stream = data_stream.filter(|_| !expression::names(expression, &index));
-        let name = stream.as_ref().unwrap_or(&index);
+    let settings_of = |name: &str| listed.get(name).map(|found| &found.settings);
+    for (index, Listed { settings, data_stream, aliases }) in &listed {
+        let stream = data_stream.as_ref().filter(|_| !expression::names(expression, index));
+        let name = stream.unwrap_or(index);
         if name.starts_with('.') && !expression::names(expression, name) {
-            left_out.push((index, "it is a system index"));
+            left_out.push((index.clone(), "it is a system index"));
         } else if settings.is_on("index.verified_before_close") {
-            left_out.push((index, "it is closed"));
+            left_out.push((index.clone(), "it is closed"));
+        } else if stream.is_none() && replaced::is_in_the_making(index, settings, settings_of) {
+            left_out.push((index.clone(), "a lifecycle policy is making it from another"));
         } else {
             let source_index = source_indices.entry(name.clone()).or_default();
             source_index.name = name.clone();
             source_index.is_stream = stream.is_some();
-            source_index.indices.insert(index, settings);
+            source_index.indices.insert(index.clone(), settings.clone());
+            let former = replaced::former_names(index, settings).into_iter();
+            let former = former.filter(|name| stream.is_none() && aliases.contains_key(*name));
+            source_index.former_names.extend(former.map(String::from));
         }
     }
     Ok(Survey { source_indices: source_indices.into_values().collect(), left_out, refusal: None })
@@ -139,9 +168,11 @@ pub async fn again(cluster: &Cluster, source_index: &SourceIndex) -> Result<Sour
         None => survey(cluster, &source_index.name).await?.source_indices.pop(),
         found => found,
     };
-    let mut now = found.filter(|now| now.name == source_index.name).ok_or_else(|| {
-        Error::new(ErrorKind::Input, format!("{} has become an alias", source_index.name))
-    })?;
+    let name = &source_index.name;
+    let mut now = found
+        .filter(|now| now.name == *name || now.former_names.contains(name))
+        .ok_or_else(|| Error::new(ErrorKind::Input, format!("{name} has become an alias")))?;
+    now.name = name.clone();
     if source_index.shards.is_empty() {
         now.shards.clear();
     }
@@ -214,6 +245,8 @@ async fn add_shards(
     }
     let state: Value = reply.success()?.json()?;
     for source_index in source_indices {
+        source_index.can_prefer_primaries =
+            cluster.searches(&source_index.name).await?.can_prefer_primaries();
         for (index, settings) in &source_index.indices {
             let metadata = &state["metadata"]["indices"][index];
             for mut shard in statistics.primaries(index, settings)? {

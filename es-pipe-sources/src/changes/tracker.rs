@@ -161,6 +161,19 @@ impl Tracker {
         Writes::new(self, lanes)
     }
 
+    /// A round for an output that has the documents already: it only enters their keys in the id logs.
+    pub async fn pass_over(&mut self) -> Result<()> {
+        self.open_id_logs().await?;
+        if self.reached.behind() > 0 {
+            self.refresh().await?;
+            let mut writes = self.writes().without_documents();
+            while let Some(page) = writes.next_page().await? {
+                drop(page.pass_on());
+            }
+        }
+        self.sync().await.map(drop)
+    }
+
     /// The documents that have these sequence numbers now. Reading them changes nothing.
     pub fn documents_in(&self, mut seq_nos: impl FnMut(&Shard) -> std::ops::Range<u64>) -> Writes {
         let ranges = self.index.shards.iter().map(|shard| (shard, seq_nos(shard)));

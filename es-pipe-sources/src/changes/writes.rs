@@ -2,6 +2,9 @@
 //!
 //! A page is a search for a range of sequence numbers. It needs no snapshot, since a document only
 //! ever moves to a higher sequence number, where a later page finds it.
+//!
+//! The documents of a shrunk index keep the numbers that they had in their old shards, so several
+//! may share one. A page has all of those, or none.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -192,6 +195,11 @@ impl Writes {
         }
     }
 
+    /// Only enters the keys in the id logs, and gives empty batches.
+    pub(super) fn without_documents(self) -> Self {
+        Self { whole_source: false.into(), ..self }
+    }
+
     /// Whether there is nothing more to read.
     pub fn is_done(&self) -> bool {
         self.lanes.is_empty()
@@ -200,15 +208,17 @@ impl Writes {
     /// The shards take turns, so that the target's shards all have work.
     pub async fn next_page(&mut self) -> Result<Option<WrittenPage>> {
         let Some(mut lane) = self.lanes.pop_front() else { return Ok(None) };
-        let (page, size, end) = self.page(&lane).await?;
-        let entries =
-            entries(&page.hits, lane.seq_nos.start..end.unwrap_or(u64::MAX)).ok_or_else(|| {
-                let message = format!(
-                    "a page of {} lacks its documents or their sequence numbers",
-                    self.naming.input
-                );
-                Error::new(ErrorKind::Input, message)
-            })?;
+        let (mut page, size, end) = self.page(&lane).await?;
+        let wants_documents = self.whole_source != false;
+        let is_whole = !wants_documents || page.hits.iter().all(|hit| hit.source.is_some());
+        let entries = entries(&page.hits, lane.seq_nos.start..end.unwrap_or(u64::MAX));
+        let entries = entries.filter(|_| is_whole).ok_or_else(|| {
+            let message = format!(
+                "a page of {} lacks its documents or their sequence numbers",
+                self.naming.input
+            );
+            Error::new(ErrorKind::Input, message)
+        })?;
         if let Some(id_log) = &lane.id_log {
             let enter = id_log.with(move |lists| match end {
                 Some(_) => lists.copied.add(entries.iter().map(|(seq_no, key)| (*seq_no, key))),
@@ -224,6 +234,9 @@ impl Writes {
             self.lanes.push_back(lane);
         }
 
+        if !wants_documents {
+            page.hits.clear();
+        }
         let naming = self.naming.clone();
         let check = move || Batch::from_iter(page.hits.into_iter().map(|hit| naming.record(hit)));
         let batch = es_pipe_core::plumbing::spawn_blocking(check).await?;
@@ -235,25 +248,39 @@ impl Writes {
         loop {
             let size = self.sizer.size(self.page_bytes);
             let end = lane.page_end(size);
-            let body = json!({
-                "query": seq_no_range(lane.seq_nos.start, end),
-                "sort": ["_seq_no"],
-                "seq_no_primary_term": true,
-                "version": self.with_versions,
-                "_source": self.whole_source,
-            });
             let limit = PageSizer::reply_limit(size, self.page_bytes);
-            match lane.scope.hits(body, size, limit).await {
-                Err(error) if error.kind() == ErrorKind::TooLarge && size > 1 => {
-                    self.sizer.overflowed(size, self.page_bytes);
-                }
-                page => {
-                    let page = page?;
-                    self.sizer.saw(page.hits.len(), page.bytes);
-                    return Ok((page, size, end));
-                }
+            let mut page =
+                match lane.scope.hits(self.search(lane.seq_nos.start, end), size, limit).await {
+                    Err(error) if error.kind() == ErrorKind::TooLarge && size > 1 => {
+                        self.sizer.overflowed(size, self.page_bytes);
+                        continue;
+                    }
+                    page => page?,
+                };
+            self.sizer.saw(page.hits.len(), page.bytes);
+            let is_cut = end.is_some() && (page.hits.len() as u64) < page.total;
+            let Some(last) = page.hits.last().and_then(|hit| hit.seq_no).filter(|_| is_cut) else {
+                return Ok((page, size, end));
+            };
+            page.hits.retain(|hit| hit.seq_no != Some(last));
+            if !page.hits.is_empty() {
+                return Ok((page, size, end));
             }
+            let end = Some(last + 1);
+            let limit = PageSizer::reply_limit(1, self.page_bytes);
+            let page = lane.scope.hits(self.search(last, end), lane.scope.window, limit).await?;
+            return Ok((page, size, end));
         }
+    }
+
+    fn search(&self, start: u64, end: Option<u64>) -> Value {
+        json!({
+            "query": seq_no_range(start, end),
+            "sort": ["_seq_no"],
+            "seq_no_primary_term": true,
+            "version": self.with_versions,
+            "_source": self.whole_source,
+        })
     }
 }
 
@@ -279,12 +306,11 @@ impl std::fmt::Debug for Writes {
     }
 }
 
-/// Each hit's sequence number and key, if all have a document, and ascend within `seq_nos`.
+/// Each hit's sequence number and key, if they are in order and within `seq_nos`.
 fn entries(hits: &[Hit], mut seq_nos: Range<u64>) -> Option<Vec<(u64, Key)>> {
     let entry = |hit: &Hit| {
-        let seq_no =
-            hit.seq_no.filter(|seq_no| seq_nos.contains(seq_no) && hit.source.is_some())?;
-        seq_nos.start = seq_no + 1;
+        let seq_no = hit.seq_no.filter(|seq_no| seq_nos.contains(seq_no))?;
+        seq_nos.start = seq_no;
         Some((seq_no, hit.key.clone()))
     };
     hits.iter().map(entry).collect()

@@ -7,12 +7,8 @@ use std::time::Duration;
 use es_pipe_testkit::{Fault, Proxy, Request, Server};
 use serde_json::json;
 
-use super::{CHECKPOINT, IN_FULL, LiveWriter, Sides, delete, put, try_to_write, write};
+use super::{CHECKPOINT, IN_FULL, LiveWriter, Sides, delete, put, takes_writes, write};
 use crate::support::{BINARY, Command, Signal, documents};
-
-async fn takes_writes(sides: &Sides) -> bool {
-    try_to_write(sides.from.server(), sides.from.name(), [put("late", json!({}))]).await
-}
 
 /// Proxies to both sides. The target's gives `fault` to requests under the block, while armed.
 struct Trap {
@@ -64,7 +60,7 @@ async fn under_a_live_writer_both_sides_end_equal_and_the_source_blocked() {
     let ran = cut_over().run().await.exits(0).says("Writes were blocked for").never_says(IN_FULL);
     writer.stop().await;
     sides.assert_equal().await;
-    assert!(!takes_writes(&sides).await);
+    assert!(!takes_writes(&sides.from).await);
     let status = sides.sandbox.run(["status", CHECKPOINT, "--json"]).await.exits(0);
     assert!(status.stdout.contains("\"cut_over\": true"), "{}", status.stdout);
 
@@ -87,7 +83,7 @@ async fn under_a_live_writer_both_sides_end_equal_and_the_source_blocked() {
         old.request_text("PUT", url.strip_prefix(old.url()).unwrap(), Some(body.into())).await.0,
         200
     );
-    assert!(takes_writes(&sides).await);
+    assert!(takes_writes(&sides.from).await);
     cut_over().run().await.exits(1).says("open to writes since");
 }
 
@@ -99,13 +95,13 @@ async fn a_failure_or_a_signal_lifts_the_block_and_so_does_the_run_after_a_kill(
     let failed = cut_over().args(["--retry-for", "200ms"]).run().await;
     failed.exits(1).says("the source takes writes again");
     trap.sprung().await;
-    assert!(takes_writes(&sides).await);
+    assert!(takes_writes(&sides.from).await);
 
     let running = cut_over().spawn();
     trap.sprung().await;
     running.signal(Signal::SIGINT);
     running.wait().await.exits(130);
-    assert!(takes_writes(&sides).await);
+    assert!(takes_writes(&sides.from).await);
 
     for rerun in [&[][..], &["--cut-over"]] {
         trap.has_sprung.store(false, Ordering::Relaxed);
@@ -113,10 +109,10 @@ async fn a_failure_or_a_signal_lifts_the_block_and_so_does_the_run_after_a_kill(
         let running = cut_over().spawn();
         trap.sprung().await;
         running.kill().await;
-        assert!(!takes_writes(&sides).await);
+        assert!(!takes_writes(&sides.from).await);
         trap.is_armed.store(false, Ordering::Relaxed);
         trap.mirror(&sides).args(rerun).run().await.exits(0).says("lifted the block");
-        assert_eq!(takes_writes(&sides).await, rerun.is_empty());
+        assert_eq!(takes_writes(&sides.from).await, rerun.is_empty());
     }
     sides.assert_equal().await;
 }
@@ -129,7 +125,7 @@ async fn counts_that_differ_under_the_block_fail_it_and_a_block_from_before_stay
         false => Fault::Pass,
     });
     trap.mirror(&sides).args(["--cut-over"]).run().await.exits(1).says("21 documents, not 20");
-    assert!(takes_writes(&sides).await);
+    assert!(takes_writes(&sides.from).await);
 
     let (server, name) = (sides.from.server(), sides.from.name());
     server.ok("PUT", &format!("{name}/_block/write"), None).await;
@@ -162,7 +158,7 @@ async fn the_proof_names_every_difference_that_nothing_else_could_see() {
     );
     let changed = differences.iter().find(|line| line["_id"] == "3").unwrap();
     assert_eq!((&changed["difference"], &changed["fields"]), (&json!("different"), &json!(["n"])));
-    assert!(takes_writes(&sides).await);
+    assert!(takes_writes(&sides.from).await);
 
     cut_over().run().await.exits(0);
     assert_eq!(sides.sandbox.read("differences.ndjson"), "");
@@ -183,7 +179,7 @@ async fn a_hang_up_lifts_the_block_unless_it_is_ignored() {
         trap.is_armed.store(code != 0, Ordering::Relaxed);
         running.wait().await.exits(code);
         trap.has_sprung.store(false, Ordering::Relaxed);
-        assert_eq!(takes_writes(&sides).await, code != 0);
+        assert_eq!(takes_writes(&sides.from).await, code != 0);
     }
 }
 
@@ -196,9 +192,9 @@ async fn the_run_after_a_kill_lifts_the_block_although_the_target_is_down() {
     let running = cut_over.spawn();
     trap.sprung().await;
     running.kill().await;
-    assert!(!takes_writes(&sides).await);
+    assert!(!takes_writes(&sides.from).await);
     rerun.run().await.exits(0).says("lifted the block");
-    assert!(takes_writes(&sides).await);
+    assert!(takes_writes(&sides.from).await);
 }
 
 #[tokio::test]
@@ -218,7 +214,7 @@ async fn a_block_that_is_slow_is_waited_for_and_one_that_lands_late_is_lifted() 
     failed.exits(1).says("may still be blocked");
     sides.from.server().ok("PUT", &format!("{}/_block/write", sides.from.name()), None).await;
     mirror().run().await.exits(0).says("lifted the block");
-    assert!(takes_writes(&sides).await);
+    assert!(takes_writes(&sides.from).await);
 
     is_lost.store(false, Ordering::Relaxed);
     mirror().args(["--cut-over", "--timeout", "3s"]).run().await.exits(0);

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::{Gate, Sides, contents, put, setting, try_to_write, write};
 use crate::support::until;
 
-fn marks_the_cut_over(request: &Request) -> bool {
+pub(super) fn marks_the_cut_over(request: &Request) -> bool {
     request.method == "PUT" && request.json()["_meta"]["es_pipe_mirror"]["cut_over"].is_string()
 }
 

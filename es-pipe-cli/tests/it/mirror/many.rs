@@ -3,7 +3,7 @@
 use es_pipe_testkit::{Proxy, Server, TestIndex, unique_name};
 use serde_json::json;
 
-use super::{CHECKPOINT, contents, delete, put, write};
+use super::{CHECKPOINT, Gate, contents, delete, put, write};
 use crate::support::Sandbox;
 
 const INDICES: usize = 24;
@@ -64,6 +64,23 @@ async fn requests_are_shared_and_one_index_s_rejection_holds_no_other_up() {
     for index in &pairs[0] {
         hide(index, "_none").await;
     }
+    // Every index takes a write just before the block. Under it, only the marks go one by one.
+    let gate = Gate::default();
+    let held = gate.before(&server, |request| request.path.contains("/_block"));
+    let input = format!("{}/{prefix}-*", held.url());
+    let output = format!("{}/new-{{_index}}", held.url());
+    let cut_over = sandbox.command([&input, &output, "--mirror", "--cut-over"]);
+    let running = cut_over.args(["--checkpoint", "cut.json"]).spawn();
+    gate.reached().await;
+    let before = held.requests().len();
+    for [from, _] in &pairs {
+        write(from, [put(0, json!({ "n": 10 }))]).await;
+    }
+    gate.open();
+    running.wait().await.exits(0);
+    let blocked = held.requests().len() - before;
+    assert!(blocked < 7 * INDICES, "{blocked} requests");
+
     for [from, to] in &pairs {
         assert_eq!(contents(to).await, contents(from).await);
     }

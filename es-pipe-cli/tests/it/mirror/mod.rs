@@ -2,10 +2,12 @@
 
 mod answers;
 mod backing;
+mod block;
 mod carried;
 mod catch_up;
 mod cluster;
 mod cut_over;
+mod embedded;
 mod feed;
 mod fence;
 mod follow;
@@ -13,10 +15,13 @@ mod late_fields;
 mod many;
 mod model;
 mod policies;
+mod replaced;
 mod safety;
 mod seed;
 mod streams;
 mod trial;
+mod versions;
+mod way_back;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -111,6 +116,10 @@ pub(crate) async fn try_to_write(
     });
     let path = format!("{index}/_bulk?filter_path=errors");
     server.request_text("POST", &path, Some(lines.collect())).await.1 == r#"{"errors":false}"#
+}
+
+async fn takes_writes(index: &TestIndex) -> bool {
+    try_to_write(index.server(), index.name(), [put("late", json!({}))]).await
 }
 
 pub(crate) async fn write(index: &TestIndex, writes: impl IntoIterator<Item = Write>) {

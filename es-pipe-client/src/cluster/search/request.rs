@@ -23,6 +23,12 @@ impl SearchBuilder {
         self.unfiltered(self.choose_shards(request, preference))
     }
 
+    /// Whether the server takes the preference `_primary`. OpenSearch has had it since just before
+    /// search pipelines.
+    pub fn can_prefer_primaries(&self) -> bool {
+        self.has_search_pipelines
+    }
+
     /// A search of the point in time that its body names.
     pub fn search_in_pit(&self) -> Request {
         self.unfiltered(self.client.post(["_search"]))

@@ -4,10 +4,12 @@ use es_pipe_core::{Error, ErrorKind, Remedy, Result};
 use es_pipe_sources::IndexSource;
 use es_pipe_sources::changes::survey;
 
+use tokio::time::Instant;
+
 use super::Pair;
-use crate::mirror::safety;
 use crate::mirror::together::Saver;
 use crate::mirror::writer::{Mode, Sent};
+use crate::mirror::{safety, way_back};
 
 const MOST_FAILED_COMPARISONS: u32 = 2;
 const OTHER_WRITER: &str = "something else has written to the target";
@@ -54,7 +56,10 @@ impl Pair {
         self.count_sides().await?;
         // After a kill from here on, the next run cannot tell our writes from another's.
         self.saved.target_writes = None;
+        self.saved.is_open = !way_back::guarded(&self.config, &self.target).is_empty();
         self.save(saver).await?;
+        way_back::unblock(&self.config, &self.target).await?;
+        self.busy_at = Instant::now();
         self.findings.get().sent = Sent::default();
 
         let id_log = self.source.reached().id_log;
@@ -125,7 +130,9 @@ impl Pair {
         if self.saved.target != self.target.identity() {
             return Ok(Some("the target was made anew"));
         }
-        if writes.zip(self.saved.target_writes).is_some_and(|(now, before)| now != before) {
+        if self.saved.has_other_writes
+            || writes.zip(self.saved.target_writes).is_some_and(|(now, before)| now != before)
+        {
             return Ok(Some(OTHER_WRITER));
         }
         let is_whole = self.source.open_id_logs().await?;
@@ -141,6 +148,11 @@ impl Pair {
         saver: &Saver<'_>,
         writes_are_blocked: bool,
     ) -> Result<()> {
+        if matches!(reason, OTHER_WRITER | WRONG_COUNT) && self.config.spares_other_writes() {
+            self.saved.has_other_writes = true;
+            self.save(saver).await?;
+            return Err(way_back::has_other_writes(&self.target.name));
+        }
         self.start_anew();
         self.save(saver).await?;
         let source = &self.source.index.name;
@@ -176,6 +188,9 @@ impl Pair {
     pub(super) async fn after_copying<T>(&mut self, copied: Result<T>) -> Result<T> {
         if copied.as_ref().map_or_else(|error| error.kind() == ErrorKind::Rejected, |_| true) {
             self.config.to.refresh(&self.target.name).await?;
+            if std::mem::take(&mut self.findings.get().has_held_a_setting) {
+                self.target = self.target.look_again(&self.config.to).await?;
+            }
             self.target.release_speed(&self.config.to).await?;
         }
         copied

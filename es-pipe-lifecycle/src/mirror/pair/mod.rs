@@ -12,6 +12,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use es_pipe_client::Flavor;
 use es_pipe_client::cluster::search::Key;
 use es_pipe_client::cluster::shards::Shard;
 use es_pipe_core::{Pipeline, Report, Result, Source};
@@ -45,6 +46,8 @@ pub(super) struct Pair {
     pub(super) is_caught_up: bool,
     /// When it was last checked that nothing else had changed the target.
     pub(super) target_checked_at: Instant,
+    /// When a round last had something to do.
+    pub(super) busy_at: Instant,
     /// The target's documents at the last count.
     target_count: u64,
     /// The most that it had at the start of any round of this run. A loss is measured from that.
@@ -66,7 +69,10 @@ impl Pair {
     ) -> Result<Self> {
         let reached = saved.as_ref().map(|saved| saved.reached.clone());
         let mut source = Tracker::new(&config.from, source_index, reached, ledger).await?;
-        source.with_versions = config.keep_versions;
+        // Serverless lacks the setting that lets a version fall.
+        let takes_versions = !target.is_stream
+            && (config.keep_versions || config.to.flavor().await? != Flavor::Serverless);
+        source.with_versions = config.course.keeps_versions && takes_versions;
         let name = &source.index.name;
         if !source.can_refresh {
             config.warn_once(format!(
@@ -92,6 +98,7 @@ impl Pair {
             findings: SharedFindings::default(),
             is_caught_up: false,
             target_checked_at: Instant::now(),
+            busy_at: Instant::now(),
             target_count: 0,
             peak_count: 0,
             failed_comparisons: 0,
@@ -144,8 +151,14 @@ impl Pair {
         self.saved.target = self.target.identity();
         self.saved.target_writes = None;
         self.saved.is_comparing = true;
+        self.saved.has_other_writes &= self.config.spares_other_writes();
         self.proven.clear();
         self.is_caught_up = false;
+    }
+
+    /// Notes that the target has the block of the way back again.
+    pub(super) fn note_blocked(&mut self) {
+        self.saved.is_open = false;
     }
 
     pub(super) fn state(&self) -> PairState {

@@ -45,6 +45,7 @@ impl Pair {
             self.proven = ends;
             return Ok(read);
         };
+        self.saved.has_other_writes = true;
         self.start_anew();
         self.save(saver).await?;
         if let Some(file) = &self.config.differences {

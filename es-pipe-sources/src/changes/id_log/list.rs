@@ -1,4 +1,5 @@
-//! A file of keys under ascending sequence numbers, from which any can be removed.
+//! A file of keys in the order of their sequence numbers, from which any can be removed. Keys of a
+//! shrunk index may share a number, and are then in one block.
 //!
 //! An entry is a byte that says whether it is removed, the number in 8 bytes, the lengths of
 //! the id and the routing in 4 each, and then both texts. Memory holds one summary for each block.
@@ -83,7 +84,7 @@ impl KeyList {
         let size = file.metadata()?.len();
         let mut reader = BufReader::with_capacity(1 << 16, &file);
         while let Ok(head) = Head::read(&mut reader)
-            && (list.next_seq_no..u64::MAX).contains(&head.seq_no)
+            && (list.next_seq_no.saturating_sub(1)..u64::MAX).contains(&head.seq_no)
             && list.length + HEAD as u64 + head.text_length() <= size
         {
             reader.seek_relative(head.text_length().cast_signed())?;
@@ -99,7 +100,8 @@ impl KeyList {
     }
 
     fn count_in(&mut self, head: &Head) {
-        if self.blocks.last().is_none_or(|block| block.entries == BLOCK) {
+        let is_new_number = head.seq_no >= self.next_seq_no;
+        if self.blocks.last().is_none_or(|block| block.entries >= BLOCK && is_new_number) {
             self.blocks.push(Block {
                 first_seq_no: head.seq_no,
                 offset: self.length,
@@ -131,12 +133,10 @@ impl KeyList {
     ) -> io::Result<()> {
         let mut bytes = Vec::new();
         let mut heads = Vec::new();
-        let mut next = self.next_seq_no;
         for (seq_no, key) in entries {
-            if seq_no < next {
+            if seq_no < self.next_seq_no {
                 continue;
             }
-            next = seq_no + 1;
             let id = key.id.as_str();
             let routing = key.routing.as_deref().unwrap_or_default();
             let id_length = id.len() as u32;
