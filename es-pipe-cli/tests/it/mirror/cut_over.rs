@@ -124,7 +124,12 @@ async fn counts_that_differ_under_the_block_fail_it_and_a_block_from_before_stay
         true => Fault::rewrite_json(|body| body["hits"]["total"]["value"] = 21.into()),
         false => Fault::Pass,
     });
-    trap.mirror(&sides).args(["--cut-over"]).run().await.exits(1).says("21 documents, not 20");
+    trap.mirror(&sides)
+        .args(["--cut-over"])
+        .run()
+        .await
+        .exits(1)
+        .says("not hold as many documents");
     assert!(takes_writes(&sides.from).await);
 
     let (server, name) = (sides.from.server(), sides.from.name());
@@ -157,7 +162,10 @@ async fn the_proof_names_every_difference_that_nothing_else_could_see() {
             .contains(&json!({ "_index": sides.to.name(), "_id": "20", "difference": "missing" }))
     );
     let changed = differences.iter().find(|line| line["_id"] == "3").unwrap();
-    assert_eq!((&changed["difference"], &changed["fields"]), (&json!("different"), &json!(["n"])));
+    assert_eq!(
+        (&changed["difference"], &changed["fields"]),
+        (&json!("different"), &json!(["n", "_version"]))
+    );
     assert!(takes_writes(&sides.from).await);
 
     cut_over().run().await.exits(0);
