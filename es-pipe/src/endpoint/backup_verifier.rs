@@ -14,7 +14,7 @@ use es_pipe_lifecycle::backup::{
 use es_pipe_lifecycle::compare::{DifferenceKind, Differences};
 use es_pipe_sources::IndexSource;
 
-use super::BackupInput;
+use super::backup::BackupInput;
 use crate::input::Input;
 use crate::reading::SecondReading;
 use crate::verification::{Verification, Verifier};
