@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::checkpoint::state::{SavedPosition, saved_position};
+use crate::checkpoint::state::{SavedPosition, SnapshotRead, saved_position};
 use crate::{Batch, Error, ErrorKind, Result, RetryPolicy, Shard, lock};
 
 /// Yields batches of records. Only [`read`](Self::read) is required.
@@ -96,6 +96,7 @@ impl<S: Source + ?Sized> Source for Box<S> {
 pub struct SourceInfo {
     name: String,
     identity: Option<String>,
+    pub(crate) snapshot: Option<SnapshotRead>,
     resumable: bool,
     shardable: bool,
     gives_deletes: bool,
@@ -105,7 +106,14 @@ impl SourceInfo {
     /// A source that messages call `name`, which must hold no secret.
     pub fn new(name: impl Into<String>) -> Self {
         let name = name.into();
-        Self { name, identity: None, resumable: false, shardable: false, gives_deletes: false }
+        Self {
+            name,
+            identity: None,
+            snapshot: None,
+            resumable: false,
+            shardable: false,
+            gives_deletes: false,
+        }
     }
 
     /// Sets the text that decides which records are read, such as a path and a query. A job resumes
@@ -114,6 +122,14 @@ impl SourceInfo {
     #[must_use]
     pub fn with_identity(mut self, identity: impl Into<String>) -> Self {
         self.identity = Some(identity.into());
+        self
+    }
+
+    /// Names the stored snapshot that is read, which every run and shard of a job must agree on.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_snapshot(mut self, name: &str, uuid: &str) -> Self {
+        self.snapshot = Some(SnapshotRead { name: name.into(), uuid: uuid.into() });
         self
     }
 

@@ -44,6 +44,11 @@ impl TestRepository {
         self.server.ok("PUT", &format!("_snapshot/{}?verify=false", self.name), Some(body)).await;
     }
 
+    /// Its name on the server.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     /// Its folder.
     pub fn folder(&self) -> &Path {
         &self.folder

@@ -146,6 +146,9 @@ impl OutputAddress {
         };
         for endpoint in endpoints {
             if let Some(output) = endpoint.output(&address, options).await? {
+                if crate::endpoint::IndexOutput::of(&*output).is_none() {
+                    options.files.set_output_address(&address);
+                }
                 return Ok(output);
             }
         }

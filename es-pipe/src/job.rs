@@ -63,6 +63,8 @@ pub(crate) struct Moving {
     pub(crate) overwrite: bool,
     pub(crate) rejects: Option<PathBuf>,
     pub(crate) differences: Option<PathBuf>,
+    /// The repository that a mirror is seeded from, in which none of these files may be.
+    pub(crate) seed: Option<String>,
     pub(crate) has_searches: bool,
     pub(crate) buckets: Access,
     pub(crate) tuning: Vec<Change<Pipeline>>,

@@ -85,7 +85,7 @@ pub use es_pipe_sources::{
 
 pub use crate::address::{Endpoint, InputAddress, OutputAddress};
 #[cfg(feature = "snapshots")]
-pub use crate::endpoint::repository_status;
+pub use crate::endpoint::{local_repository, repository_status};
 pub use crate::input::Input;
 pub use crate::job::Job;
 pub use crate::load_data::LoadData;

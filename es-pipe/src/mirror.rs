@@ -94,6 +94,7 @@ impl Mirror {
     #[cfg(feature = "snapshots")]
     pub fn seed(mut self, repository: impl Into<String>) -> Self {
         let repository = repository.into();
+        self.job.moving.seed = Some(repository.clone());
         self.job = self.job.option("seed", |_| endpoint::SeedFrom(Some(repository)));
         self
     }

@@ -235,6 +235,9 @@ impl Moving {
         let mut files = JobFiles::of_shard(shard);
         files.set("rejects", self.rejects.as_ref());
         files.set("differences", self.differences.as_ref());
+        if let Some(repository) = &self.seed {
+            files.add_repository(repository);
+        }
         if let Some(Store::At(location)) = &self.checkpoint {
             files.set_checkpoint(Some(location));
         }

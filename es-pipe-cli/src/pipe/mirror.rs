@@ -66,6 +66,24 @@ impl MirrorArgs {
         self.mirror
     }
 
+    /// Keeps the report and the ledger out of the seed or input. The job sees to its other files.
+    #[cfg(feature = "snapshots")]
+    pub(super) async fn keep_out_of_repositories(
+        &self,
+        inputs: &[String],
+        session: &Session,
+    ) -> Result<()> {
+        if session.args().report.is_none() && self.ledger.is_none() {
+            return Ok(());
+        }
+        let folder = match (&self.seed, inputs) {
+            (Some(seed), _) => Some(seed.clone()),
+            (None, [input]) => es_pipe::local_repository(input).await?,
+            (None, _) => None,
+        };
+        folder.map_or(Ok(()), |folder| session.add_repository(&folder, self.ledger.as_deref()))
+    }
+
     pub(super) async fn run(
         &self,
         job: Job,

@@ -129,6 +129,8 @@ pub(crate) fn main(invocation: &Invocation, subcommands: fn() -> Vec<Command>) -
         session.set_output(output);
         cli.verify.add_file(session);
         session.add_inputs(inputs)?;
+        #[cfg(feature = "snapshots")]
+        cli.mirror.keep_out_of_repositories(inputs, session).await?;
         let language = Language::of(inputs);
         let job =
             cli.endpoints.apply(Job::new(inputs.to_vec(), output), language, &given, session)?;

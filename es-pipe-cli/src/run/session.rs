@@ -105,6 +105,16 @@ impl Session {
         state.files.check()
     }
 
+    /// Names a snapshot repository that the run reads. It fails if `ledger` or one of the run's
+    /// files is inside it.
+    #[cfg(feature = "snapshots")]
+    pub(crate) fn add_repository(&self, folder: &str, ledger: Option<&Path>) -> Result<()> {
+        let mut state = self.state();
+        state.files.add_repository(folder);
+        state.files.set("ledger", ledger);
+        state.files.check()
+    }
+
     /// Names the file that the records go to, for the next [`add_inputs`](Self::add_inputs) to check.
     pub(crate) fn set_output(&self, path: impl AsRef<Path>) {
         self.state().files.set_output(path);

@@ -27,6 +27,8 @@ pub(crate) struct State {
     pub(crate) input: String,
     pub(crate) output: String,
     pub(crate) fingerprint: Fingerprint,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) snapshot: Option<SnapshotRead>,
     pub(crate) saved_at: Timestamp,
     pub(crate) finished: bool,
     /// The counts up to the last time the job finished before its present pass.
@@ -45,6 +47,13 @@ pub(crate) struct Fingerprint {
     pub(crate) input: String,
     pub(crate) transforms: String,
     pub(crate) output: String,
+}
+
+/// The snapshot of a repository that a job reads.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct SnapshotRead {
+    pub(crate) name: String,
+    pub(crate) uuid: String,
 }
 
 /// One consistent moment of a job: every field describes the same records.

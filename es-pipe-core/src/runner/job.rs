@@ -9,7 +9,9 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::settings::RunSettings;
-use crate::checkpoint::state::{DEFAULTS, Fingerprint, PartitionMoves, Progress, State, VERSION};
+use crate::checkpoint::state::{
+    DEFAULTS, Fingerprint, PartitionMoves, Progress, SnapshotRead, State, VERSION,
+};
 use crate::{Checkpoint, Claim, Counts, Error, ErrorKind, JobKey, Remedy, Result};
 use crate::{SinkInfo, SourceInfo};
 
@@ -21,6 +23,7 @@ pub(super) struct JobDescription {
     input: String,
     output: String,
     fingerprint: Fingerprint,
+    snapshot: Option<SnapshotRead>,
     /// A job that has finished begins anew.
     repeats: bool,
 }
@@ -31,6 +34,7 @@ impl JobDescription {
         Self {
             input: source.name().into(),
             output: sink.name().into(),
+            snapshot: source.snapshot.clone(),
             repeats: sink.needs_whole_input(),
             fingerprint: Fingerprint {
                 input: hash(source.identity()),
@@ -58,6 +62,8 @@ pub(super) struct ClaimedJob {
     generation: u64,
     state: State,
     saved_bytes: usize,
+    /// It has dropped what it saved, which the other shards may not have done yet.
+    begins_anew: bool,
     _claim: Claim,
 }
 
@@ -74,8 +80,17 @@ impl ClaimedJob {
         let generation = saved.as_ref().map_or(0, |saved| saved.generation());
         let repeats = description.repeats;
         let state = fresh_state(description, settings.shard.count());
-        let mut job =
-            Self { store, key, settings, generation, state, saved_bytes: 0, _claim: claim };
+        let begins_anew = settings.start_over;
+        let mut job = Self {
+            store,
+            key,
+            settings,
+            generation,
+            state,
+            saved_bytes: 0,
+            begins_anew,
+            _claim: claim,
+        };
         match saved {
             Some(_) if job.settings.start_over => tracing::warn!(
                 "{} starts over: what it stored stays, and records without an id of their own \
@@ -86,6 +101,7 @@ impl ClaimedJob {
             None if job.settings.start_over => {}
             None => job.check_against_another_shard().await?,
         }
+        job.check_snapshot_of_other_shards().await?;
         Ok(job)
     }
 
@@ -105,8 +121,11 @@ impl ClaimedJob {
             return Err(self.changed(&difference));
         }
         if saved.finished && repeats {
+            self.begins_anew = true;
             return Ok(());
         }
+        self.check_snapshot(&saved, "cannot resume: the job")?;
+        saved.snapshot = self.state.snapshot.take();
         if saved.finished {
             *saved.earlier.get_or_insert_default() += std::mem::take(&mut saved.progress.counts);
             saved.finished = false;
@@ -127,6 +146,44 @@ impl ClaimedJob {
             Some(saved) => self.check_shards(&State::decode(&other, saved.state())?),
             None => Ok(()),
         }
+    }
+
+    /// Shards that start together find nothing saved, so this is asked again at the end.
+    async fn check_snapshot_of_other_shards(&self) -> Result<()> {
+        if self.state.snapshot.is_none() || self.state.shards == 1 || self.begins_anew {
+            return Ok(());
+        }
+        for other in ask(&self.settings, || self.store.jobs()).await? {
+            if other.name() != self.key.name() || other == self.key {
+                continue;
+            }
+            let Some(saved) = ask(&self.settings, || self.store.load(&other)).await? else {
+                continue;
+            };
+            let saved = State::decode(&other, saved.state())?;
+            if saved.shards == self.state.shards {
+                self.check_snapshot(&saved, "all shards must read one snapshot: another shard")?;
+            }
+        }
+        Ok(())
+    }
+
+    /// `subject` begins the message, and names what was `saved`.
+    fn check_snapshot(&self, saved: &State, subject: &str) -> Result<()> {
+        let (Some(old), Some(new)) = (&saved.snapshot, &self.state.snapshot) else { return Ok(()) };
+        if old.uuid == new.uuid {
+            return Ok(());
+        }
+        let began = format!("{subject} began with the snapshot {}", old.name);
+        let error = if old.name == new.name {
+            let message = format!("{began}, which has since been taken again under that name");
+            Error::new(ErrorKind::JobChanged, message)
+        } else {
+            let message = format!("{began}, and this run would read another, {}", new.name);
+            Error::new(ErrorKind::JobChanged, message)
+                .with_remedy(Remedy::SetTo("at", old.name.clone()))
+        };
+        Err(error.with_remedy(Remedy::StartOver))
     }
 
     fn check_shards(&self, saved: &State) -> Result<()> {
@@ -199,6 +256,7 @@ impl ClaimedJob {
     }
 
     pub(super) async fn finish(&mut self) -> Result<()> {
+        self.check_snapshot_of_other_shards().await?;
         self.state.finished = true;
         self.save().await
     }
@@ -258,6 +316,7 @@ fn fresh_state(description: JobDescription, shards: u32) -> State {
         input: description.input,
         output: description.output,
         fingerprint: description.fingerprint,
+        snapshot: description.snapshot,
         saved_at: Timestamp::now(),
         finished: false,
         earlier: None,

@@ -1,6 +1,6 @@
 //! One list of the files that a job reads and writes, so that it writes over none of its own.
 
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use es_pipe_core::plumbing::path_for_shard;
 use es_pipe_core::{Error, Remedy, Result, Shard};
@@ -17,6 +17,9 @@ pub struct JobFiles {
     inputs: Vec<PathBuf>,
     /// Each with the option that names it.
     written: Vec<(&'static str, PathBuf)>,
+    /// The output as it was given, which may be a folder or a pattern of names.
+    output_address: Option<PathBuf>,
+    repositories: Vec<PathBuf>,
     shard: Shard,
 }
 
@@ -42,6 +45,16 @@ impl JobFiles {
     /// Adds files that the job reads.
     pub fn add_inputs(&mut self, paths: impl IntoIterator<Item: Into<PathBuf>>) {
         self.inputs.extend(paths.into_iter().map(Into::into));
+    }
+
+    /// Adds the folder of a snapshot repository that the job reads, in which it writes nothing.
+    pub fn add_repository(&mut self, folder: impl Into<PathBuf>) {
+        self.repositories.push(folder.into());
+    }
+
+    /// Names the output as it was given, which may be a folder or a pattern of names.
+    pub fn set_output_address(&mut self, address: &str) {
+        self.output_address = Some(address.into());
     }
 
     /// Names the file that the records go to.
@@ -82,6 +95,7 @@ impl JobFiles {
     /// # Errors
     /// Of kind `Usage`, if a file that the job writes has another use in it.
     pub fn check(&self) -> Result<()> {
+        self.output_address.iter().try_for_each(|path| self.refuse_repository(OUTPUT, path))?;
         self.written.iter().try_for_each(|(option, _)| self.check_option(option))
     }
 
@@ -90,6 +104,7 @@ impl JobFiles {
     pub fn check_option(&self, option: &str) -> Result<()> {
         let found = self.written.iter().find(|(known, _)| *known == option);
         let Some((option, path)) = found else { return Ok(()) };
+        self.refuse_repository(option, path)?;
         let Some(identity) = Identity::of(path, Handle::stdout) else { return Ok(()) };
         let another_file = |option| Remedy::SetTo(option, "ANOTHER-FILE".into());
         for (other, other_path) in self.written.iter().filter(|(other, _)| other != option) {
@@ -130,6 +145,20 @@ impl JobFiles {
         }
     }
 
+    fn refuse_repository(&self, option: &str, path: &Path) -> Result<()> {
+        for folder in &self.repositories {
+            if place(path).zip(place(folder)).is_some_and(|(path, top)| path.starts_with(top)) {
+                return Err(Error::usage(format!(
+                    "cannot write the {option} to {}: that is inside the snapshot repository {}, \
+                     which the job reads; write outside it",
+                    path.display(),
+                    folder.display()
+                )));
+            }
+        }
+        Ok(())
+    }
+
     fn refuse_input(&self, written: &Identity, path: &Path) -> Result<()> {
         let is_it = |input: &&PathBuf| match written {
             Identity::File(_) if is_dash(input) => {
@@ -150,6 +179,30 @@ impl JobFiles {
 
 fn is_dash(path: &Path) -> bool {
     path == Path::new("-")
+}
+
+/// Where a file or folder is or would be, in a bucket or on this machine, with links followed.
+fn place(path: &Path) -> Option<PathBuf> {
+    let text = path.to_string_lossy();
+    let local = text.strip_prefix("file://").or(text.strip_prefix("file:")).unwrap_or(&text);
+    if let Some((scheme, rest)) = local.split_once("://") {
+        return Some(format!("{}://{rest}", scheme.to_lowercase()).into());
+    }
+    let local = Path::new(local);
+    if is_dash(local) || paths::is_stream(local) {
+        return None;
+    }
+    let whole = paths::resolve(local).or_else(|_| std::path::absolute(local)).ok()?;
+    let mut real = PathBuf::new();
+    for step in whole.components() {
+        if step == Component::ParentDir {
+            real.pop();
+        } else {
+            real.push(step);
+        }
+        real = real.canonicalize().unwrap_or(real);
+    }
+    Some(real)
 }
 
 impl Identity {

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use es_pipe_client::cluster::expression;
 use es_pipe_client::store::Store;
 use es_pipe_core::{Error, Remedy, Result};
 
 use super::index::Index;
 use super::metadata::{ClusterMetadata, IndexMetadata, Summary};
+use super::picking::{Choice, choose};
 use super::repository::Repository;
 use super::segment::SegmentOf;
 use super::{several_at_once, unreadable};
@@ -55,13 +55,32 @@ impl Repository {
         let title = format!("the snapshot {} in {store}", summary.name);
         refuse_incomplete(&summary, &title, options.allow_missing)?;
         let cluster = self.cluster_metadata(&summary).await?;
-        let picked = match self.pick_indices(&summary, &cluster, &options.expression) {
-            Ok(picked) => picked,
-            Err(lack) => return Err(self.lacking(format!("{title} {lack}"), options).await),
+        let all = self.names(&summary, &cluster);
+        let mut hidden = cluster.hidden_streams();
+        let candidates = match choose(&all, &hidden, &options.expression) {
+            Ok(choice) => choice.picked,
+            Err(lack) => {
+                return Err(self.lacking(format!("{title} {lack}"), &summary, options).await);
+            }
         };
 
-        let reads = Vec::from_iter(picked.keys().map(|index| self.index_metadata(&summary, index)));
-        let metadata = Vec::from_iter(picked.keys().zip(several_at_once(reads).await?));
+        // Only an index's own metadata says that it is hidden.
+        let reads = Vec::from_iter(candidates.keys().map(|it| self.index_metadata(&summary, it)));
+        let mut metadata = Vec::from_iter(candidates.keys().zip(several_at_once(reads).await?));
+        for (name, index) in &metadata {
+            if index.is_on("index.hidden") {
+                hidden.insert(String::clone(name));
+            }
+        }
+        let Choice { picked, left_out } = choose(&all, &hidden, &options.expression)
+            .map_err(|lack| unreadable(format!("{title} {lack}")))?;
+        metadata.retain(|(name, _)| picked.contains_key(*name));
+        if !left_out.is_empty() {
+            let names = some_of(&Vec::from_iter(left_out), ", ");
+            tracing::warn!(
+                "hidden indices and the cluster's own are left out unless they are named: {names}"
+            );
+        }
         refuse_gaps(&metadata, &title, options.allow_missing)?;
         let read = |(name, metadata)| Index::read(self, &summary, String::as_str(name), metadata);
         let reads = Vec::from_iter(metadata.into_iter().map(read));
@@ -77,45 +96,29 @@ impl Repository {
         Ok(snapshot)
     }
 
-    /// Each index to read, and the name that its documents go by. A name that starts with a dot is
-    /// the cluster's own, and only a part of the expression that starts with one picks it.
-    fn pick_indices(
-        &self,
-        summary: &Summary,
-        cluster: &ClusterMetadata,
-        expression: &str,
-    ) -> Result<BTreeMap<String, String>, String> {
-        let expression = if expression.is_empty() { "*" } else { expression };
+    /// Each index of the snapshot, with its data stream or else its own name.
+    fn names(&self, summary: &Summary, cluster: &ClusterMetadata) -> BTreeMap<String, String> {
         let streams = cluster.streams();
         let mut all = BTreeMap::new();
-        let mut internal = BTreeSet::new();
         // A partial snapshot may name an index of which it has nothing.
         for index in summary.indices.iter().filter(|it| summary.is_whole() || self.lists(it)) {
             let name = streams.get(index.as_str()).copied().unwrap_or(index);
-            let mut dotted = expression.split(',').filter(|part| part.starts_with('.'));
-            if !name.starts_with('.')
-                || dotted.any(|part| part == index || expression::matches(part, name))
-            {
-                all.insert(index.clone(), name.to_owned());
-            } else if expression::covers(expression, name) {
-                internal.insert(name);
-            }
+            all.insert(index.clone(), name.to_owned());
         }
-        if !internal.is_empty() {
-            let names = some_of(&Vec::from_iter(internal), ", ");
-            tracing::warn!("the cluster's own indices are left out unless they are named: {names}");
-        }
-        expression::pick(&all, expression)
+        all
     }
 
-    /// The error for indices that the picked snapshot lacks. It names the latest that has them.
-    async fn lacking(&self, message: String, options: &SnapshotOptions) -> Error {
+    /// The error for indices that the `picked` snapshot lacks. It names the latest that has them,
+    /// and a clone only if no other does.
+    async fn lacking(&self, message: String, picked: &Summary, options: &SnapshotOptions) -> Error {
         let has_them = |summary: &&Summary| {
             let all = summary.indices.iter().map(|index| (index.clone(), index.clone()));
-            !options.expression.is_empty()
-                && expression::pick(&all.collect(), &options.expression).is_ok()
+            summary.uuid != picked.uuid
+                && !options.expression.is_empty()
+                && choose(&all.collect(), &BTreeSet::new(), &options.expression).is_ok()
         };
-        match self.summaries().await.unwrap_or_default().iter().rfind(has_them) {
+        let summaries = self.summaries().await.unwrap_or_default();
+        match summaries.iter().filter(has_them).max_by_key(|it| !it.looks_cloned()) {
             Some(other) => unreadable(message).with_remedy(Remedy::SetTo("at", other.name.clone())),
             None => unreadable(message),
         }

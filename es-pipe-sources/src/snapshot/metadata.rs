@@ -1,6 +1,6 @@
 //! A repository's `.dat` files: SMILE, perhaps compressed, inside a Lucene header and footer. No I/O.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 
 use es_pipe_core::Time;
@@ -47,6 +47,9 @@ pub(super) struct Summary {
     pub(super) failures: Vec<Failure>,
     #[serde(default)]
     pub(super) include_global_state: Option<bool>,
+    /// What its taker attached to it.
+    #[serde(default)]
+    metadata: Value,
     #[serde(default)]
     remote_store_index_shallow_copy: Option<bool>,
     #[serde(default)]
@@ -67,6 +70,13 @@ impl Summary {
 
     pub(super) fn is_whole(&self) -> bool {
         self.state == "SUCCESS" && self.failures.is_empty()
+    }
+
+    /// A server marks a clone in no other way than by empty metadata, where a snapshot has none or
+    /// its taker's, and by the global state. Its times are those of the cloning.
+    pub(super) fn looks_cloned(&self) -> bool {
+        self.metadata.as_object().is_some_and(Map::is_empty)
+            && self.include_global_state == Some(true)
     }
 
     pub(super) fn is_of_opensearch(&self) -> bool {
@@ -106,6 +116,11 @@ impl ClusterMetadata {
         }
         streams
     }
+
+    pub(super) fn hidden_streams(&self) -> BTreeSet<String> {
+        let streams = self.data_stream["data_stream"].as_object().into_iter().flatten();
+        streams.filter(|(_, it)| it["hidden"] == true).map(|(name, _)| name.clone()).collect()
+    }
 }
 
 /// An index's `meta-….dat`.
@@ -142,7 +157,7 @@ impl IndexMetadata {
         self.settings.get(name)?.as_str()
     }
 
-    fn is_on(&self, setting: &str) -> bool {
+    pub(super) fn is_on(&self, setting: &str) -> bool {
         self.setting(setting) == Some("true")
     }
 

@@ -9,6 +9,7 @@ mod contents;
 mod files;
 mod index;
 mod metadata;
+mod picking;
 mod position;
 mod repository;
 mod seed;

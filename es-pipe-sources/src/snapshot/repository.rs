@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use es_pipe_client::store::{Access, Store};
 use es_pipe_core::plumbing::spawn_blocking;
-use es_pipe_core::{Remedy, Result};
+use es_pipe_core::{ErrorKind, Remedy, Result};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
@@ -17,6 +17,9 @@ use crate::{At, RestorePoint};
 
 /// Where OpenSearch lists the folders of shards that are under a hashed name.
 const SHARD_PATHS: &str = "snapshot_shard_paths";
+
+/// The N of the last `index-N` that the cluster wrote, in eight bytes. It may be stale or absent.
+const LATEST: &str = "index.latest";
 
 /// A folder of snapshots, as it was when it was found. It is only ever read.
 pub struct Repository {
@@ -61,9 +64,33 @@ impl Repository {
             return Ok(None);
         };
         // A cluster that ends a snapshot writes the next catalogue, and removes this one.
+        let mut flaw = String::from("keeps changing while it is read; try again");
         for _ in 0..3 {
             let names = store.names().await?;
-            let Some(name) = latest_catalogue(&names) else { return Ok(None) };
+            let has = |wanted: &str| names.iter().any(|name| name == wanted);
+            let has_snapshots =
+                names.iter().any(|name| name.starts_with("snap-") && name.ends_with(".dat"));
+            if !has(LATEST) && !has_snapshots {
+                return Ok(None);
+            }
+            let Some(generation) = highest_generation(&names) else {
+                if !has(LATEST) && !has("indices") {
+                    return Ok(None);
+                }
+                flaw = "is a snapshot repository that lacks its catalogue, index-N; copy it again"
+                    .into();
+                continue;
+            };
+            let noted = if has(LATEST) { store.get(LATEST).await? } else { None };
+            let noted = noted.and_then(|file| <[u8; 8]>::try_from(&file.bytes[..]).ok());
+            if let Some(noted) = noted.map(i64::from_be_bytes).filter(|it| *it > generation) {
+                flaw = format!(
+                    "is an incomplete copy: {LATEST} names index-{noted}, which is missing; copy \
+                     it again"
+                );
+                continue;
+            }
+            let name = format!("index-{generation}");
             let Some(text) = store.get(&name).await? else { continue };
             let catalogue = serde_json::from_slice(&text.bytes).map_err(|cause| {
                 let message = format!(
@@ -73,12 +100,17 @@ impl Repository {
                 unreadable(message).with_source(cause)
             })?;
             let mut shard_paths = Vec::new();
-            if names.iter().any(|name| name == SHARD_PATHS) {
+            if has(SHARD_PATHS) {
                 shard_paths.extend(store.files(SHARD_PATHS).await?.into_keys());
             }
             return Ok(Some(Self { store, access: access.clone(), catalogue, shard_paths }));
         }
-        Err(unreadable(format!("{store} keeps changing while it is read; try again")))
+        Err(unreadable(format!("{store} {flaw}")))
+    }
+
+    /// Its folder's whole path or address.
+    pub fn folder(&self) -> String {
+        self.store.identity()
     }
 
     pub(super) fn point(&self, summary: &Summary) -> Result<RestorePoint> {
@@ -116,16 +148,38 @@ impl Repository {
         if let Some(listed) = named {
             return self.summary(listed).await;
         }
-        let summaries = self.summaries().await;
-        let mut summaries = summaries.map_err(|error| error.with_remedy(Remedy::Set("at")))?;
+        let mut summaries = self.summaries().await.map_err(|error| match error.kind() {
+            ErrorKind::Input => unreadable(format!(
+                "{error:#}. Without it the latest snapshot cannot be told, but the others can \
+                 still be read by name"
+            ))
+            .with_remedy(Remedy::SetTo("at", "NAME".into())),
+            _ => error,
+        })?;
         let store = &self.store;
-        let Some(at) = at else {
-            let none = || unreadable(format!("{store} holds no snapshot that has ended"));
-            return summaries.pop().ok_or_else(none);
+        let place = match at {
+            Some(at) => {
+                let points =
+                    summaries.iter().map(|it| self.point(it)).collect::<Result<Vec<_>>>()?;
+                let holder = format!("{store}, which lists a snapshot only once it has ended,");
+                at.pick(&points, &holder)?
+            }
+            None => {
+                let none = || unreadable(format!("{store} holds no snapshot that has ended"));
+                summaries.len().checked_sub(1).ok_or_else(none)?
+            }
         };
-        let points = summaries.iter().map(|it| self.point(it)).collect::<Result<Vec<_>>>()?;
-        let holder = format!("{store}, which lists a snapshot only once it has ended,");
-        Ok(summaries.swap_remove(at.pick(&points, &holder)?))
+        if place > 0 && summaries[place].looks_cloned() {
+            let taken = summaries[..place].iter().rfind(|it| !it.looks_cloned());
+            let name = taken.map_or("NAME", |it| it.name.as_str());
+            let error = unreadable(format!(
+                "the snapshot {} in {store} looks like a clone, whose documents may be older than \
+                 those of the snapshots before it; name the one to read",
+                summaries[place].name
+            ));
+            return Err(error.with_remedy(Remedy::SetTo("at", name.into())));
+        }
+        Ok(summaries.swap_remove(place))
     }
 
     pub(super) async fn cluster_metadata(&self, summary: &Summary) -> Result<ClusterMetadata> {
@@ -222,14 +276,9 @@ impl Repository {
     }
 }
 
-/// The name of the highest `index-N`, if these are a repository's files. `index.latest` may be stale.
-fn latest_catalogue(names: &[String]) -> Option<String> {
-    let is_telling = |name: &String| {
-        name == "index.latest" || (name.starts_with("snap-") && name.ends_with(".dat"))
-    };
-    let generations = names.iter().filter_map(|name| name.strip_prefix("index-")?.parse().ok());
-    let latest: u64 = generations.max()?;
-    names.iter().any(is_telling).then(|| format!("index-{latest}"))
+/// The highest N of an `index-N`.
+fn highest_generation(names: &[String]) -> Option<i64> {
+    names.iter().filter_map(|name| name.strip_prefix("index-")?.parse::<i64>().ok()).max()
 }
 
 impl Folder {

@@ -100,7 +100,9 @@ impl Source for SnapshotSource {
         let expression = &self.snapshot.0.expression;
         let identity = json!(["snapshot", store.identity(), expression]).to_string();
         let info = SourceInfo::new(format!("{store}{expression}")).with_identity(identity);
-        info.resumable(true).shardable(true)
+        let info = info.resumable(true).shardable(true);
+        let summary = &self.snapshot.0.summary;
+        if self.seeding.is_some() { info } else { info.with_snapshot(&summary.name, &summary.uuid) }
     }
 
     async fn open(&mut self, context: &SourceContext) -> Result<()> {

@@ -24,7 +24,7 @@ pub use index::{IndexOutput, IndexOutputOptions};
 #[cfg(feature = "snapshots")]
 pub(crate) use snapshot::SeedFrom;
 #[cfg(feature = "snapshots")]
-pub use snapshot::repository_status;
+pub use snapshot::{local_repository, repository_status};
 
 use crate::address::Endpoint;
 use crate::input::Input;

@@ -1,6 +1,6 @@
 //! A snapshot repository as the input: a folder that has an `index-N`.
 
-use es_pipe_client::store::Access;
+use es_pipe_client::store::{Access, is_bucket};
 use es_pipe_core::{Error, Result, Source, async_trait};
 use es_pipe_sources::At;
 use es_pipe_sources::changes::Seed;
@@ -32,6 +32,15 @@ pub async fn repository_status(address: &str, at: Option<&At>) -> Result<Option<
         Some(repository) => repository.status(at).await.map(Some),
         None => Ok(None),
     }
+}
+
+/// The folder of the repository that an input on this machine is read from, if there is one.
+#[doc(hidden)]
+pub async fn local_repository(address: &str) -> Result<Option<String>> {
+    if is_bucket(address) {
+        return Ok(None);
+    }
+    Ok(find(address, &Access::default()).await?.map(|(repository, _)| repository.folder()))
 }
 
 /// The address that [`Mirror::seed`](crate::Mirror::seed) was given.
@@ -69,6 +78,8 @@ impl Endpoint for Snapshots {
                      several indices as in 'FOLDER/a,b' or 'FOLDER/logs-*', with the quotes"
                 )));
             }
+            options.files.add_repository(repository.folder());
+            options.files.check()?;
             let options = SnapshotOptions {
                 expression: expression.into(),
                 at: ReadAt::take(options),
@@ -84,7 +95,8 @@ impl Endpoint for Snapshots {
 /// The repository at `address`, or the one above it with the indices that its last step names.
 async fn find<'a>(address: &'a str, access: &Access) -> Result<Option<(Repository, &'a str)>> {
     let Some(store) = access.store(address)? else { return Ok(None) };
-    let (above, last) = address.split_at(address.rfind('/').map_or(0, |at| at + 1));
+    let bare = address.trim_end_matches('/');
+    let (above, last) = bare.split_at(bare.rfind('/').map_or(0, |at| at + 1));
     // A repository has a folder named `indices`, and may have an index of that name.
     let may_be_indices = match store.local() {
         Some(path) => !path.exists() || last == "indices",
@@ -96,6 +108,12 @@ async fn find<'a>(address: &'a str, access: &Access) -> Result<Option<(Repositor
     };
     if let Some(repository) = Repository::find(address, access).await? {
         return Ok(Some((repository, "")));
+    }
+    let is_bucket_folder = store.local().is_none() && bare != address && !above.ends_with("//");
+    if is_bucket_folder && store.names().await?.is_empty() {
+        // The login may be for this folder alone.
+        let repository = Repository::find(above, access).await.ok().flatten();
+        return Ok(repository.map(|repository| (repository, last)));
     }
     if !may_be_indices || above.is_empty() || last.is_empty() {
         return Ok(None);

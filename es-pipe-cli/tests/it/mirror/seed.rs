@@ -103,7 +103,7 @@ async fn a_snapshot_of_another_history_or_index_is_refused_before_a_target_is_ma
     }
     let other = Sides::new(1).await;
     seeded(&other, &repository).run().await.exits(1).says("none of the input's indices");
-    sides.mirror().args(["--seed", "."]).run().await.exits(2).says("snapshot repository");
+    sides.mirror().args(["--seed", "none"]).run().await.exits(2).says("seed must be");
     assert!(!sides.to.exists().await && !other.to.exists().await);
 }
 

@@ -141,3 +141,21 @@ async fn an_unknown_format_or_an_encrypted_catalogue_is_refused_before_any_outpu
     sandbox.write("copy/index-7", [0x8c, 0x0d, 0x04, 0x09]);
     sandbox.run(["copy/", "-"]).await.exits(1).says("encrypted");
 }
+
+#[tokio::test]
+async fn an_incomplete_copy_is_refused_by_what_it_lacks() {
+    let (index, repository) = numbered(&Server::shared(), 3).await;
+    let files = repository.files();
+    let sandbox = Sandbox::new();
+    copy_into(&sandbox, &files);
+    let input = format!("copy/{}/", index.name());
+    assert_eq!(sandbox.run([&input, "-"]).await.exits(0).documents().len(), 3);
+
+    let named = |start: &str| files.keys().find(|name| name.starts_with(start)).unwrap();
+    sandbox.write(format!("copy/{}", named("snap-")), "damaged");
+    sandbox.run([&input, "-"]).await.exits(1).says("can still be read by name");
+    sandbox.write("copy/index.latest", 9_u64.to_be_bytes());
+    sandbox.run([&input, "-"]).await.exits(1).says("names index-9, which is missing");
+    std::fs::remove_file(sandbox.path(format!("copy/{}", named("index-")))).unwrap();
+    sandbox.run([&input, "-"]).await.exits(1).says("lacks its catalogue");
+}

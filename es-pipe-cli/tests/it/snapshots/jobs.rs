@@ -197,3 +197,23 @@ async fn a_source_only_snapshot_gives_an_index_that_can_be_searched() {
     let mappings = copy.server().ok("GET", &format!("{}/_mapping", copy.name()), None).await;
     assert_eq!(mappings[copy.name()]["mappings"]["properties"]["n"]["type"], "short");
 }
+
+#[tokio::test]
+async fn shards_that_share_a_checkpoint_read_the_same_snapshot() {
+    let server = Server::shared();
+    let (index, repository) = numbered(&server, 30).await;
+    repository.take("second", index.name()).await;
+    let sandbox = Sandbox::new();
+    let input = repository.address("");
+    let job = |shard: &str, at: &str| {
+        let command = sandbox.command([&input, "out-{shard}.ndjson", "--checkpoint", "job.json"]);
+        command.args(["--shard", shard, "--at", at])
+    };
+    job("0/2", "first").run().await.exits(0);
+    job("1/2", "second").run().await.exits(1).says("another shard").says("--at first");
+    job("1/2", "first").run().await.exits(0);
+
+    server.ok("DELETE", &format!("_snapshot/{}/first", repository.name()), None).await;
+    repository.take("first", index.name()).await;
+    job("0/2", "first").run().await.exits(1).says("taken again under that name");
+}

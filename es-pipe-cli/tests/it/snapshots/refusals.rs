@@ -112,3 +112,48 @@ async fn indices_are_picked_from_one_snapshot_and_the_cluster_s_own_only_by_name
     sandbox.run([&address, "-", "--at", "third"]).await.exits(1).says("once it has ended");
     sandbox.run([&address, "-", "--at", "first", "--query", "n:1"]).await.exits(2);
 }
+
+#[tokio::test]
+async fn a_job_writes_nothing_inside_the_repository_that_it_reads() {
+    let server = Server::shared();
+    let (index, repository) = numbered(&server, 2).await;
+    let before = repository.files();
+    let sandbox = Sandbox::new();
+    let input = repository.address(index.name());
+    let refusal = "inside the snapshot repository";
+    for name in ["index-0", "out.ndjson", "backup/", "{_index}.ndjson", index.name()] {
+        sandbox.run([&input, &repository.address(name)]).await.exits(2).says(refusal);
+    }
+    let inside = repository.address("side.json");
+    for flag in ["--rejects", "--checkpoint", "--report"] {
+        sandbox.run([&input, "out.ndjson", flag, &inside]).await.exits(2).says(refusal);
+    }
+    let copy = server.index("copy");
+    let mirror = sandbox.command([&index.url(), &copy.url()]);
+    let seed = repository.address("");
+    let checkpoint = repository.address("move.json");
+    let mirror = mirror.args(["--mirror", "--seed", &seed, "--checkpoint", &checkpoint]);
+    mirror.run().await.exits(2).says(refusal);
+    assert_eq!(repository.files(), before);
+}
+
+#[tokio::test]
+async fn a_clone_is_read_only_by_name_and_so_is_a_hidden_index() {
+    let server = Server::shared();
+    let (index, repository) = numbered(&server, 2).await;
+    index.load([json!({ "n": 2 })]).await;
+    let hidden = server.index("hidden");
+    hidden.create(json!({ "settings": { "hidden": true, "number_of_replicas": 0 } })).await;
+    hidden.load([json!({ "n": 3 })]).await;
+    repository.take("second", &format!("{},{}", index.name(), hidden.name())).await;
+    let sandbox = Sandbox::new();
+    let all = repository.address("");
+    assert_eq!(sandbox.run([&all, "-"]).await.exits(0).says(hidden.name()).documents().len(), 3);
+    let named = repository.address(hidden.name());
+    assert_eq!(sandbox.run([&named, "-"]).await.exits(0).documents().len(), 1);
+
+    let clone = format!("_snapshot/{}/first/_clone/cloned", repository.name());
+    server.ok("PUT", &clone, Some(json!({ "indices": index.name() }))).await;
+    sandbox.run([&all, "-"]).await.exits(1).says("like a clone").says("--at second");
+    assert_eq!(sandbox.run([&all, "-", "--at", "cloned"]).await.exits(0).documents().len(), 2);
+}
