@@ -47,7 +47,7 @@ pub(crate) use plan::{Creation, DefinitionPlan, PlannedTarget, Wanted};
 pub(crate) use policies::Policies;
 pub use source::Origin;
 pub(crate) use source::SourceDefinitions;
-pub(crate) use target::{Carried, TargetCluster, settings_behind};
+pub(crate) use target::{Carried, TargetCluster, carried_as_they_are, settings_behind};
 
 /// Tells whether a definition has changed. A mirror stores these, so the function must stay as it is.
 pub(crate) fn hash(definition: &serde_json::Value) -> u32 {

@@ -3,7 +3,7 @@
 use es_pipe_core::Result;
 use serde_json::Value;
 
-use super::dependencies::part_to_change;
+use super::dependencies::{part_of, part_to_change};
 use super::dialect::{Object, flatten};
 use super::index::IndexDefinition;
 use super::kind::Kind;
@@ -21,6 +21,8 @@ pub struct Overrides {
     /// Under their whole names, and spelt as a cluster gives them.
     pub(crate) settings: Object,
     pub(crate) mappings: Object,
+    /// A template that the target's cluster has keeps its own values for the settings that are `null`.
+    pub(crate) keeps_unset: bool,
 }
 
 impl Overrides {
@@ -36,6 +38,7 @@ impl Overrides {
         Ok(Self {
             settings: settings.map(|(name, it)| (format!("index.{name}"), as_text(it))).collect(),
             mappings: declared.mappings.unwrap_or_default(),
+            keeps_unset: false,
         })
     }
 
@@ -51,6 +54,18 @@ impl Overrides {
         definition.settings.extend(self.settings.clone());
         definition.settings.retain(|_, value| !value.is_null());
         overlay(&mut definition.mappings, &self.mappings);
+    }
+
+    /// The same for a template that is `theirs` on the target's cluster.
+    pub(super) fn beside(&self, theirs: Option<&Value>) -> Self {
+        let mut overrides = self.clone();
+        if let Some(theirs) = theirs.filter(|_| self.keeps_unset) {
+            let own = flatten(&part_of(theirs)["settings"]);
+            for (name, value) in overrides.settings.iter_mut().filter(|(_, it)| it.is_null()) {
+                *value = own.get(name).cloned().unwrap_or_default();
+            }
+        }
+        overrides
     }
 
     /// Without this, the next index that the template makes would be as before.

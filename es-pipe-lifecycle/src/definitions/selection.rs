@@ -127,7 +127,15 @@ impl<'a> Selection<'a> {
         if let Some((_, renamed)) = renamed {
             renamed.apply(kind, &mut body);
         }
-        self.overrides.apply_to_template(kind, &mut body);
+        let overrides = self.overrides.beside(body_of(&cluster.bodies, kind, &name));
+        overrides.apply_to_template(kind, &mut body);
+        let comparable = |theirs: &Value| {
+            let (mut theirs, _) = self.rewrite(kind, theirs, Crossing::default());
+            if overrides.keeps_unset {
+                overrides.apply_to_template(kind, &mut theirs);
+            }
+            theirs
+        };
         let is_optional = self.optional.contains(key) && !self.needs.0.contains(key);
         let dependency = Dependency { kind, name, body, is_optional };
 
@@ -147,9 +155,7 @@ impl<'a> Selection<'a> {
             (None, Some(_)) => return,
             (Some(_), Some(None)) => Ok(true),
             (Some(_), Some(Some(theirs))) => match before {
-                _ if self.rewrite(kind, theirs, Crossing::default()).0 == dependency.body => {
-                    Ok(false)
-                }
+                _ if comparable(theirs) == dependency.body => Ok(false),
                 Some(before) if before == now || kind != Kind::IsmPolicy => Ok(before != now),
                 _ => Err("the target's cluster keeps its own of that name"),
             },

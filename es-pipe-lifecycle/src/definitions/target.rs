@@ -19,6 +19,13 @@ use super::source::SourceDefinitions;
 /// and name. A mirror's checkpoint stores this.
 pub(crate) type Carried = BTreeMap<Kind, BTreeMap<String, u32>>;
 
+/// Those that no job rewrites, so that their hashes hold in the other direction too.
+pub(crate) fn carried_as_they_are(carried: &Carried) -> Carried {
+    let mut carried = carried.clone();
+    carried.retain(|kind, _| matches!(kind, Kind::Script | Kind::Pipeline | Kind::SearchPipeline));
+    carried
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct TargetCluster {
     pub(super) crossing: Crossing,

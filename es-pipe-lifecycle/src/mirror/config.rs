@@ -65,7 +65,11 @@ pub struct Course {
 
 impl MirrorConfig {
     /// The same for a job that has come to `state`.
-    pub(super) fn continuing(self, state: &State) -> Self {
+    pub(super) fn continuing(mut self, state: &State) -> Self {
+        if let Some(Returning { given, .. }) = &state.returning {
+            given.keep_settings(&mut self.field_changes.overrides);
+            self.answers.accepted.extend(given.differences());
+        }
         let keeps_versions = state.keeps_versions || self.keep_versions;
         Self { course: Course { keeps_versions, returning: state.returning.clone() }, ..self }
     }

@@ -41,13 +41,13 @@ pub(super) async fn follow(
         }
     }
     if !has_mappings {
+        let returning = config.course.returning.as_ref();
+        let may_keep_own = returning.is_some_and(|it| !it.given.has_mappings());
         let followed = follow_mappings(config, wanted, target, mark).await;
         match followed.map_err(|error| refused("mappings", error)) {
             // An old index may not take its own mappings as another server spells them. The proof
             // of the next cut-over finds any difference that matters.
-            Err(error)
-                if config.course.returning.is_some() && error.kind() == ErrorKind::Output =>
-            {
+            Err(error) if may_keep_own && error.kind() == ErrorKind::Output => {
                 config.warn_once(format!(
                     "{name} keeps its own mappings, as it refuses its source's"
                 ));
@@ -113,6 +113,24 @@ async fn follow_settings(
     Ok(())
 }
 
+/// On the way back, the old side's `name` keeps its own for the mappings that the new side was given.
+async fn without_given(
+    config: &MirrorConfig,
+    name: &str,
+    mut mappings: Map<String, Value>,
+) -> Result<Map<String, Value>> {
+    let Some(returning) = config.course.returning.as_ref().filter(|it| it.given.has_mappings())
+    else {
+        return Ok(mappings);
+    };
+    let to = &config.to;
+    let found = to.found::<Map<String, Value>>(to.get([name, "_mapping"])).await?;
+    for index in found.unwrap_or_default().values() {
+        returning.given.leave_out(&mut mappings, &index["mappings"]);
+    }
+    Ok(mappings)
+}
+
 async fn follow_mappings(
     config: &MirrorConfig,
     wanted: &PlannedTarget,
@@ -121,12 +139,15 @@ async fn follow_mappings(
 ) -> Result<()> {
     let to = &config.to;
     if wanted.backing.is_empty() {
-        return target.put_mappings(to, wanted.definition.mappings.clone(), mark.clone()).await;
+        let mappings =
+            without_given(config, &target.name, wanted.definition.mappings.clone()).await?;
+        return target.put_mappings(to, mappings, mark.clone()).await;
     }
     for backing in wanted.backing.iter().filter(|backing| !backing.has_mappings) {
         if let Some(copy) = &backing.copy {
+            let mappings =
+                without_given(config, copy, fields_of(&backing.definition.mappings)).await?;
             target.look_again(to).await?;
-            let mappings = fields_of(&backing.definition.mappings);
             to.change(to.put([copy, "_mapping"]).json(&mappings)).await?;
         }
     }

@@ -150,3 +150,30 @@ async fn a_stored_cut_over_opens_and_turns_around() {
     plan(&old).await.exits(1).says("no index to follow in stored-new");
     plan(&format!("{old}-2")).await.exits(1).says("with another input");
 }
+
+#[tokio::test]
+async fn all_but_the_given_definitions_go_back() {
+    let (old, new) = (Server::others().pop().unwrap(), Server::shared());
+    let (sandbox, name) = (Sandbox::new(), unique_name("given"));
+    let (from, to) = (old.adopt(&name), new.adopt(&name));
+    write(&from, [put(1, json!({ "n": 1 }))]).await;
+    old.ok("PUT", &format!("{name}/_alias/{name}-gone"), None).await;
+    sandbox.write("settings.json", r#"{"number_of_shards": 3}"#);
+    sandbox.write("mappings.json", r#"{"properties": {"n": {"type": "keyword"}}}"#);
+    let there = sandbox.command([&from.url(), &to.url(), "--mirror", "--cut-over"]);
+    let there = there.args(["--settings", "settings.json", "--mappings", "mappings.json"]);
+    there.args(["--checkpoint", CHECKPOINT, "--report", "report.json"]).run().await.exits(0);
+
+    let (alias, path) = (format!("{name}-live"), format!("{name}/_mapping"));
+    new.ok("PUT", &format!("{name}/_alias/{alias}"), None).await;
+    new.ok("DELETE", &format!("{name}/_alias/{name}-gone"), None).await;
+    new.ok("PUT", &path, Some(json!({ "properties": { "at": { "type": "ip" } } }))).await;
+    write(&to, [put(2, json!({ "n": 2, "at": "10.0.0.1" }))]).await;
+    way_back(&sandbox)().args(["--cut-over"]).run().await.exits(0);
+
+    let found = old.ok("GET", &alias, None).await;
+    assert_eq!(found[&name]["aliases"].as_object().unwrap().len(), 1);
+    let fields = &found[&name]["mappings"]["properties"];
+    assert_eq!([&fields["n"]["type"], &fields["at"]["type"]], ["long", "ip"]);
+    assert_eq!(setting(&from, "index.number_of_shards").await, "1");
+}

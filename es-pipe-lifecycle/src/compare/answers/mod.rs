@@ -13,6 +13,7 @@ mod fields;
 mod findings;
 mod multi_search;
 mod options;
+mod pages;
 mod replies;
 mod sample;
 mod search_file;

@@ -21,6 +21,11 @@ pub(super) fn difference([ours, theirs]: [&Value; 2]) -> Option<String> {
     in_aggregations("aggregations", &ours["aggregations"], &theirs["aggregations"], TOLERANCE)
 }
 
+/// How two values at `path` differ, if they do by more than the last digits.
+pub(super) fn in_values(path: &str, ours: &Value, theirs: &Value) -> Option<String> {
+    in_aggregations(path, ours, theirs, TOLERANCE)
+}
+
 /// A later version may give more members, so only the input's are looked for.
 fn in_aggregations(path: &str, ours: &Value, theirs: &Value, tolerance: f64) -> Option<String> {
     let is_same = match (ours, theirs) {

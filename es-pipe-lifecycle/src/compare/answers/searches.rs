@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::definitions::Comparison;
 use super::multi_search::{self, Reply, Search, hits, ids};
 use super::search_file::GivenSearch;
-use super::{AnswerOptions, Sides, replies};
+use super::{AnswerOptions, Sides, pages, replies};
 
 /// Of a search with more matches, this many are looked for on the other side.
 const MOST_MATCHES: usize = 10_000;
@@ -282,8 +282,10 @@ async fn compare(sides: Sides<'_>, cases: &[Case], floor: f64) -> Result<Vec<Out
                 floor * 100.0
             )
         });
-        let difference =
-            replies::difference(replies.each_ref()).filter(|_| !case.has_any(&APPROXIMATE));
+        let body = &case.searches[0].body;
+        let difference = replies::difference(replies.each_ref())
+            .or_else(|| pages::difference(body, replies.each_ref(), case.page_size()))
+            .filter(|_| !case.has_any(&APPROXIMATE));
         Ok(difference.or(too_low).map_or(Outcome::Same(overlap), Outcome::Different))
     };
     let mut outcomes: Vec<Outcome> = cases

@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use super::{Searches, replies};
+use super::{Searches, pages, replies};
 
 #[test]
 fn searches_are_read_as_people_save_them() {
@@ -48,4 +48,23 @@ fn hits_that_tie_with_the_first_one_off_the_page_do_not_count_for_the_overlap() 
     let overlap = |ours| replies::overlap([&reply(ours), &theirs], 3);
     assert_eq!(overlap(&[("a", 3), ("b", 2), ("c", 1), ("d", 1)]), Some(0.5));
     assert_eq!(overlap(&[("a", 1), ("b", 1), ("c", 1), ("d", 1)]), None);
+}
+
+#[test]
+fn a_sorted_page_may_differ_only_in_ties_and_a_hit_gives_the_same_fields() {
+    let reply = |hits: [(&str, u8, u8); 2]| {
+        let hit = |(id, key, n): (&str, u8, u8)| json!({ "_id": id, "sort": [key], "fields": { "f": [n] } });
+        json!({ "hits": { "hits": hits.map(hit) } })
+    };
+    let ours = reply([("a", 1, 7), ("b", 2, 8)]);
+    let difference = |sort: Value, theirs| {
+        pages::difference(&json!({ "sort": sort }), [&ours, &reply(theirs)], 2)
+    };
+    assert_eq!(difference(json!("n"), [("a", 1, 7), ("c", 2, 9)]), None);
+    let swapped = [("b", 0, 8), ("a", 1, 7)];
+    assert!(difference(json!([{ "n": "asc" }]), swapped).unwrap().contains("sorts hit 1"));
+    assert_eq!(difference(json!(["_doc"]), swapped), None);
+    assert_eq!(difference(json!({ "_score": "desc" }), swapped), None);
+    let other = difference(json!("n"), [("a", 1, 7), ("b", 2, 9)]);
+    assert!(other.unwrap().contains("f of document \"b\""));
 }

@@ -66,7 +66,11 @@ pub(in crate::mirror) async fn mark_targets(engine: &mut Engine) -> Result<()> {
     for (source, mut target) in check_unmarked(config, &engine.journal.state).await? {
         let Some(saved) = pairs.get(&source) else { continue };
         let sources = saved.reached.sources.clone();
-        let mark = Mark::of(source, sources, &target.name, saved.unmarked == Some(true));
+        let mut mark = Mark::of(source, sources, &target.name, saved.unmarked == Some(true));
+        if let Some(returning) = &config.course.returning {
+            let carried = target.aliases.keys().filter(|alias| returning.aliases.contains(*alias));
+            mark.aliases = carried.cloned().collect();
+        }
         marks.push(async move { target.remark(&config.to, |old| *old = mark).await });
     }
     let _gathering = config.gather(marks.len());

@@ -75,8 +75,7 @@ impl Listing {
         for source in sources {
             let target = &engine.pairs.get(&source.name)?.target;
             let is_created = target.mark.as_ref().is_some_and(|mark| mark.is_created);
-            let follows_definitions = is_created && config.field_changes.overrides.is_empty();
-            let pair = pair_back(trackers.get(&target.name)?, source, follows_definitions);
+            let pair = pair_back(trackers.get(&target.name)?, source, is_created);
             pairs.insert(target.name.clone(), pair);
             let own_name = source.indices.keys().next().filter(|_| source.has_former_name());
             old_names.insert(target.name.clone(), own_name.unwrap_or(&source.name).clone());
@@ -86,6 +85,10 @@ impl Listing {
             Some(returning) => returning.renaming.clone(),
             None => Renaming::of(&config.names),
         };
+        let earlier = config.course.returning.as_ref().map(|returning| returning.given.clone());
+        let given = earlier.unwrap_or_default().with(&config.field_changes.overrides);
+        let marks = engine.pairs.values().filter_map(|pair| pair.target.mark.as_ref());
+        let aliases = marks.flat_map(|mark| mark.aliases.iter().cloned()).collect();
         let indices = there.expression(&config.indices, &targets);
         Some(Box::new(Departure {
             new_cluster: config.to.to_string(),
@@ -94,7 +97,12 @@ impl Listing {
             indices,
             keeps_versions: config.course.keeps_versions
                 && engine.pairs.values().all(has_same_versions),
-            returning: Returning { renaming: there.reversed(old_names), blocked: blocked.into() },
+            returning: Returning {
+                renaming: there.reversed(old_names),
+                blocked: blocked.into(),
+                given,
+                aliases,
+            },
             pairs,
         }))
     }

@@ -4,16 +4,18 @@
 //! if it had just caught up. The first run with the two sides swapped takes that state as its own.
 //! `names` leads back to the old indices, and `guard` keeps them blocked as much as it can.
 
+mod given;
 mod guard;
 mod listing;
 mod names;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use es_pipe_client::Flavor;
 use es_pipe_core::Result;
 use serde::{Deserialize, Serialize};
 
+use self::given::Given;
 pub(super) use self::guard::{
     block_again, check_unmarked, guarded, has_other_writes, mark_targets, note_all_open, unblock,
     unblock_for_good,
@@ -23,6 +25,7 @@ use self::names::Renaming;
 use super::config::MirrorConfig;
 use super::report::WayBack;
 use super::state::{PairState, State};
+use crate::definitions::carried_as_they_are;
 
 /// The output that keeps each name, as a job's state spells it.
 const SAME_NAMES: &str = "{_index}";
@@ -33,6 +36,11 @@ pub(super) struct Returning {
     pub(super) renaming: Renaming,
     /// The old indices that the cut-over has blocked.
     blocked: Vec<String>,
+    #[serde(default)]
+    pub(super) given: Given,
+    /// The aliases that came along, so that an old index loses one that the new side has since lost.
+    #[serde(default)]
+    aliases: BTreeSet<String>,
 }
 
 /// Where the way back begins: a stored format.
@@ -74,6 +82,7 @@ pub(super) fn turn_if_asked(saved: State, asked: &State) -> State {
     let mut turned = asked.clone();
     turned.token = saved.token_back();
     turned.as_of = saved.as_of;
+    turned.carried = carried_as_they_are(&saved.carried);
     turned.keeps_versions = departure.keeps_versions;
     turned.returning = Some(departure.returning);
     turned.pairs = departure.pairs;
