@@ -74,3 +74,20 @@ async fn a_type_that_leaves_fields_out_of_its_source_is_named() {
     index.load([json!({ "a": 1 })]).await;
     Sandbox::new().run([&index.url(), "-"]).await.exits(0).says("leaves fields out");
 }
+
+#[tokio::test]
+async fn a_field_that_is_mapped_between_two_runs_of_a_mirror_keeps_its_type() {
+    let (sandbox, old) = (Sandbox::new(), Server::legacy());
+    let (from, to) = (old.index("late"), Server::shared().index("late"));
+    let put = async |path: &str, body| {
+        old.ok("PUT", &format!("{}/{path}", from.name()), Some(body)).await;
+    };
+    let args = [&from.url(), &to.url(), "--mirror", "--checkpoint", "m.json"];
+    put("_doc/1", json!({ "n": 1 })).await;
+    sandbox.run(args).await.exits(0);
+    put("_mapping/_doc", json!({ "properties": { "code": { "type": "keyword" } } })).await;
+    put("_doc/2", json!({ "code": "A-1" })).await;
+    sandbox.run(args).await.exits(0);
+    let mapped = to.server().ok("GET", &format!("{}/_mapping", to.name()), None).await;
+    assert_eq!(mapped[to.name()]["mappings"]["properties"]["code"]["type"], "keyword");
+}

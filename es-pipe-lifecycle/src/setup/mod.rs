@@ -37,6 +37,7 @@ pub struct Setup {
     restore: Option<RestorePlan>,
     /// Set if the records are to be checked against a mapping that the rows of a table made.
     guard: Option<Guard>,
+    takes_changes: bool,
 }
 
 impl Setup {
@@ -64,7 +65,15 @@ impl Setup {
             }
             _ => {}
         }
-        Ok(Self { sink, template, pipeline, copy: None, restore: None, guard: None })
+        Ok(Self {
+            sink,
+            template,
+            pipeline,
+            copy: None,
+            restore: None,
+            guard: None,
+            takes_changes: false,
+        })
     }
 
     /// Rejects a value that would be cut or misread in an index that was mapped from a table's rows.
@@ -72,6 +81,14 @@ impl Setup {
     #[must_use]
     pub fn with_guard(mut self, is_guarded: bool) -> Self {
         self.guard = is_guarded.then(Guard::default);
+        self
+    }
+
+    /// Refuses to go on with a feed whose index is gone, since it gives only what has changed.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn for_changes(mut self, takes_changes: bool) -> Self {
+        self.takes_changes = takes_changes;
         self
     }
 
@@ -104,6 +121,15 @@ impl Sink for Setup {
             plan.check()?;
         }
         let cluster = Cluster::new(self.sink.client().clone(), context.retry_policy().clone());
+        if let Some(name) = self.sink.index().fixed()
+            && self.takes_changes
+            && context.is_continued()
+            && cluster.visible_indices(name).await?.is_some_and(|indices| indices.is_empty())
+        {
+            let message = format!("{name} is gone, and with it what the job's earlier runs wrote");
+            return Err(Error::new(es_pipe_core::ErrorKind::JobChanged, message)
+                .with_remedy(es_pipe_core::Remedy::StartOver));
+        }
         // Each is taken, since a source that loses its snapshot has the sink opened again.
         let template = self.template.take();
         let pipeline = self.pipeline.take();

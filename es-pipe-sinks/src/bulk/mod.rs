@@ -1,5 +1,6 @@
 //! Elasticsearch's and OpenSearch's `_bulk` API.
 
+mod aliases;
 mod backing;
 mod baseline;
 mod bundles;

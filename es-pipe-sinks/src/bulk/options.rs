@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use es_pipe_client::{Client, ConnectionOptions, Target};
 use es_pipe_core::{Action, Result, SinkContext};
 
+use super::aliases::NoAliases;
 use super::baseline::Baseline;
 use super::bundles::Bundles;
 use super::collisions::Collisions;
@@ -22,8 +23,8 @@ use super::{IndexName, OnConflict};
 /// a fault of the index, such as a write block, ends the run. So does a record that would replace a
 /// different document with its id, unless they are to [merge](Self::with_merge).
 ///
-/// It takes [deletes](es_pipe_core::Record::delete). It cannot follow changes into a data stream, or
-/// into indices that are named by a field.
+/// It takes [deletes](es_pipe_core::Record::delete). It cannot follow changes into a data stream,
+/// an alias with several indices, or indices that are named by a field.
 ///
 /// ```no_run
 /// use es_pipe_client::{ConnectionOptions, Target};
@@ -57,6 +58,7 @@ pub struct BulkSink {
     pub(super) merges: bool,
     pub(super) collisions: Collisions,
     pub(super) bundles: Bundles,
+    pub(super) no_aliases: NoAliases,
 }
 
 impl BulkSink {
@@ -87,6 +89,7 @@ impl BulkSink {
             merges: false,
             collisions: Collisions::default(),
             bundles: Bundles::default(),
+            no_aliases: NoAliases::default(),
         }
     }
 

@@ -64,6 +64,7 @@ impl Sink for BulkSink {
     }
 
     async fn write(&self, records: &[Record]) -> Result<Vec<Outcome>> {
+        self.refuse_changes_across_indices(records).await?;
         let actions = self.actions(records)?;
         let replacing: Vec<_> = (0..records.len())
             .filter(|&at| actions[at] == Action::Index)

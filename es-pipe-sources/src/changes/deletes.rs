@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use es_pipe_client::cluster::search::{Key, Scope};
 use es_pipe_client::cluster::shards::Shard;
 use es_pipe_core::{Batch, Record, Result, Source, SourceInfo, async_trait};
-use serde_json::json;
+
 use tokio::sync::RwLock;
 
 use super::id_log::{IdLog, KeyList, Lists, Narrowing, RangeCount, Slot, UnknownDocuments, split};
@@ -92,7 +92,7 @@ enum Step {
 pub struct Deletes {
     tracker: Tracker,
     steps: VecDeque<Step>,
-    resends_namesakes: bool,
+
     has_met_unknown: Arc<AtomicBool>,
 }
 
@@ -102,7 +102,7 @@ impl Deletes {
             Some(Step::Shard(shard.clone(), tracker.id_logs.get(&shard.name())?.clone()))
         };
         let steps = tracker.index.shards.iter().filter_map(logged).collect();
-        Self { tracker, steps, resends_namesakes: false, has_met_unknown: Arc::default() }
+        Self { tracker, steps, has_met_unknown: Arc::default() }
     }
 
     /// Also looks up every key of an id log from before the source was read anew.
@@ -111,13 +111,6 @@ impl Deletes {
             let all = Candidates { home: None, id_log: id_log.clone(), list, slots: Vec::new() };
             self.steps.push_back(Step::WholeList(all));
         }
-    }
-
-    /// Follows each delete with any document that has its id under another routing. An output may
-    /// keep the two in one place, and would then lose the one that is still there.
-    #[must_use]
-    pub fn resending_namesakes(self) -> Self {
-        Self { resends_namesakes: true, ..self }
     }
 
     /// Tells afterwards whether the reading ended early, because the source holds documents that the
@@ -215,19 +208,7 @@ impl Deletes {
             record.set_index(Some(index.name.clone()));
             record
         };
-        let mut batch = Batch::from_iter(gone.iter().map(delete));
-        let parts = json!({ "_source": self.tracker.whole_source, "seq_no_primary_term": true });
-        let naming = Naming::of(&self.tracker);
-        for shard in index.shards.iter().filter(|_| self.resends_namesakes) {
-            let hits = index.scope_of(shard, cluster).find(gone, &parts).await?;
-            self.tracker.note_unsettled(shard, &hits).await?;
-            for hit in hits {
-                match naming.record(hit) {
-                    Ok(record) => batch.push(record),
-                    Err(rejection) => batch.reject(rejection),
-                }
-            }
-        }
+        let batch = Batch::from_iter(gone.iter().map(delete));
         // Asked after the lookups, as a source that was replaced meanwhile would lack everything.
         if !index.indices.is_empty() {
             reached.check_history(&survey::again(cluster, index).await?)?;

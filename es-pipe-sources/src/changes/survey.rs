@@ -11,6 +11,7 @@ use es_pipe_core::{Error, ErrorKind, Remedy, Result};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::replaced::{self, SHRUNK_FROM};
 
@@ -237,18 +238,19 @@ async fn add_shards(
     let statistics = cluster.shard_statistics_once(expression).await?;
     // Asked second, so that the mappings' version covers every write that was counted.
     let wanted = ["primary_terms", "mapping_version", "aliases_version"];
-    let wanted = wanted.map(|member| format!("metadata.indices.*.{member}")).join(",");
-    let request = cluster.get(["_cluster", "state", "metadata", expression]);
-    let reply = send_once(&request.query("filter_path", wanted)).await?;
-    if is_withheld(&reply) {
-        return Err(reply.to_error().with_kind(ErrorKind::Denied));
-    }
-    let state: Value = reply.success()?.json()?;
+    let state = metadata(cluster, expression, &wanted).await?;
+    // Older servers do not tell these versions, so the definitions themselves stand for them.
+    let mut all = state.as_object().into_iter().flat_map(|indices| indices.values());
+    let definitions =
+        match all.any(|it| it["mapping_version"].is_null() || it["aliases_version"].is_null()) {
+            true => metadata(cluster, expression, &["mappings", "aliases"]).await?,
+            false => Value::Null,
+        };
     for source_index in source_indices {
         source_index.can_prefer_primaries =
             cluster.searches(&source_index.name).await?.can_prefer_primaries();
         for (index, settings) in &source_index.indices {
-            let metadata = &state["metadata"]["indices"][index];
+            let metadata = &state[index];
             for mut shard in statistics.primaries(index, settings)? {
                 let term = metadata["primary_terms"][shard.number.to_string()].as_u64();
                 let term =
@@ -256,9 +258,25 @@ async fn add_shards(
                 shard.position.primary_term = Some(term);
                 source_index.shards.push(shard);
             }
-            source_index.definitions_version +=
-                &format!("{}.{} ", metadata["mapping_version"], metadata["aliases_version"]);
+            source_index.definitions_version += &match &definitions[index] {
+                Value::Null => {
+                    format!("{}.{} ", metadata["mapping_version"], metadata["aliases_version"])
+                }
+                own => format!("{:x} ", xxh3_64(own.to_string().as_bytes())),
+            };
         }
     }
     Ok(())
+}
+
+/// These members of each index's metadata, by the name of the index.
+async fn metadata(cluster: &Cluster, expression: &str, members: &[&str]) -> Result<Value> {
+    let wanted: Vec<_> = members.iter().map(|it| format!("metadata.indices.*.{it}")).collect();
+    let request = cluster.get(["_cluster", "state", "metadata", expression]);
+    let reply = send_once(&request.query("filter_path", wanted.join(","))).await?;
+    if is_withheld(&reply) {
+        return Err(reply.to_error().with_kind(ErrorKind::Denied));
+    }
+    let mut state: Value = reply.success()?.json()?;
+    Ok(state.pointer_mut("/metadata/indices").map(Value::take).unwrap_or_default())
 }

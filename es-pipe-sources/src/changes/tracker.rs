@@ -7,12 +7,12 @@ use std::sync::Arc;
 use es_pipe_client::cluster::Cluster;
 use es_pipe_client::cluster::search::{Hit, Key};
 use es_pipe_client::cluster::shards::Shard;
-use es_pipe_core::Result;
+use es_pipe_core::{Batch, Result};
 use serde_json::{Value, json};
 
 use super::deletes::Strikes;
 use super::id_log::{self, IdLog};
-use super::writes::{Delivery, Lane};
+use super::writes::{Delivery, Lane, Naming};
 use super::{Deletes, Reached, ShardState, SourceIndex, Writes};
 
 /// A round is: [`update`](Self::update) from a survey, [`refresh`](Self::refresh), pass on all
@@ -254,8 +254,25 @@ impl Tracker {
         Ok(keys)
     }
 
+    /// Adds to `batch` each document that has the id of one of `keys`, under any routing.
+    pub(super) async fn add_namesakes(&self, keys: &[Key], batch: &mut Batch) -> Result<()> {
+        let parts = json!({ "_source": self.whole_source, "seq_no_primary_term": true });
+        let naming = Naming::of(self);
+        for shard in &self.index.shards {
+            let hits = self.index.scope_of(shard, &self.cluster).find(keys, &parts).await?;
+            self.note_unsettled(shard, &hits).await?;
+            for hit in hits {
+                match naming.record(hit) {
+                    Ok(record) => batch.push(record),
+                    Err(rejection) => batch.reject(rejection),
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// Enters each hit whose latest write is yet to be read, as it may be deleted before that.
-    pub(super) async fn note_unsettled(&self, shard: &Shard, hits: &[Hit]) -> Result<()> {
+    async fn note_unsettled(&self, shard: &Shard, hits: &[Hit]) -> Result<()> {
         let next = self.next_of(shard);
         let ahead = hits.iter().filter(|hit| hit.seq_no.is_none_or(|seq_no| seq_no >= next));
         let keys: Vec<_> = ahead.map(|hit| hit.key.clone()).collect();

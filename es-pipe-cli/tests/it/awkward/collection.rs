@@ -184,7 +184,10 @@ fn barely_searchable() -> Awkward {
     let ranges = json!({ "place": [8.5, 47.4], "span": { "gte": 1, "lte": 3 }, "n": 1, "m": 2 });
     Awkward::new("barely-searchable")
         .create(body)
-        .put("a", json!({ "stored": "x", "raw": [1, {}], "line": "Hi", "labels": { "a": "b" } }))
+        .put(
+            "a",
+            json!({ "stored": "x", "raw": { "n": [1] }, "line": "Hi", "labels": { "a": "b" } }),
+        )
         .put("b", ranges)
         .search(term("line", "hi"))
         .search(term("span", "2"))

@@ -50,7 +50,10 @@ async fn every_job_with_a_checkpoint_notices_a_restored_source() {
     let mut faults = Vec::new();
     for job in &jobs {
         let ran = run(job).await;
-        if ran.code != 1 || !ran.stderr.contains("--start-over") {
+        // A backup keeps its earlier points, so it loses nothing by going on.
+        let (code, words) =
+            if job.0 == "backup" { (0, "stored in full") } else { (1, "--start-over") };
+        if ran.code != code || !ran.stderr.contains(words) {
             faults.push(format!("the {} exits {}:\n{}", job.0, ran.code, ran.stderr));
         }
     }

@@ -128,7 +128,7 @@ async fn a_failover_during_a_run_makes_it_read_the_index_again() {
     let mut has_read = false;
     let proxy = Proxy::start(index.server().url(), move |request| {
         has_read |= is_page(request);
-        if !has_read || !request.path.starts_with("/_cluster/state") {
+        if !has_read || !request.path.starts_with("/_cluster/state/metadata/t-") {
             return Fault::Pass;
         }
         Fault::rewrite_json(|state| {

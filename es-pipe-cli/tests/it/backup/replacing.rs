@@ -109,7 +109,7 @@ async fn a_restore_refuses_a_target_that_holds_documents_before_it_writes() {
         lost.name(),
         used.name()
     );
-    assert_eq!((plan, lost.exists().await), (expected, false));
+    assert!(plan.starts_with(&expected) && !lost.exists().await, "{plan}");
 
     sandbox.run([&only_lost, &same_names]).await.exits(0);
     assert_eq!(

@@ -102,7 +102,7 @@ async fn an_object_holds_what_a_file_would() {
     cloud.run("bad.ndjson @b.csv --fields n").await.exits(3).says("is left as it was");
     assert_eq!(cloud.text("b.csv").await, "n\n0\n1\n2\n");
     for (input, expected) in [("a.ndjson", numbered(3)), ("empty.ndjson", String::new())] {
-        cloud.run(&format!("{input} @c.ndjson.gz")).await.exits(0);
+        cloud.run(&format!("{input} @c.ndjson.gz --overwrite")).await.exits(0);
         let unpack = cloud
             .sandbox
             .program("zcat", [""; 0])

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::{LiveWriter, Sides, contents, delete, put, random_writes, routed, write};
 use crate::contracts::client;
-use crate::support::{Command, documents, until};
+use crate::support::{Command, documents, run_until_spent};
 
 const LEDGER: &str = "feed.json.ledger";
 
@@ -128,6 +128,35 @@ async fn a_document_whose_routing_changed_survives_in_an_output_with_one_shard()
 }
 
 #[tokio::test]
+async fn a_document_that_moves_between_merged_indices_survives_and_a_deleted_output_is_noticed() {
+    let sides = Sides::new(2).await;
+    let second = sides.from.server().adopt(&format!("{}-2", sides.from.name()));
+    write(&second, [put(5, json!({ "n": 5.5 }))]).await;
+    let pattern = format!("{}*", sides.from.url());
+    let run = || feed(&sides, &pattern, &sides.to.url()).args(["--merge"]).run();
+    run().await.exits(0);
+    write(&second, [delete(5), put(0, json!({ "n": 0.5 }))]).await;
+    write(&sides.from, [delete(0), put(5, json!({ "n": 5.5 }))]).await;
+    run().await.exits(0);
+    assert_eq!(sides.to.count().await, 3);
+
+    sides.to.server().ok("DELETE", sides.to.name(), None).await;
+    run().await.exits(1).says("is gone");
+}
+
+#[tokio::test]
+async fn a_checkpoint_that_is_put_back_does_not_miss_the_deletes_since() {
+    let sides = Sides::new(5).await;
+    let run = || feed(&sides, &sides.from.url(), "-").run();
+    run().await.exits(0);
+    let old = sides.sandbox.read("feed.json");
+    write(&sides.from, [delete(1)]).await;
+    run().await.exits(0);
+    sides.sandbox.write("feed.json", old);
+    run().await.exits(1).says("--held FILE");
+}
+
+#[tokio::test]
 async fn what_would_give_wrong_changes_is_refused() {
     let sides = Sides::new(3).await;
     let alias = format!("{}-few", sides.from.name());
@@ -139,6 +168,12 @@ async fn what_would_give_wrong_changes_is_refused() {
     let from = sides.from.url();
     feed(&sides, &from, "-").args(["--query", "n:1"]).run().await.exits(2).says("whole indices");
     feed(&sides, &from, &from).run().await.exits(2);
+    let rolling = format!("{}-all", sides.to.name());
+    let second = server.adopt(&format!("{}-2", sides.to.name()));
+    sides.to.create(json!({ "aliases": { &rolling: {} } })).await;
+    second.create(json!({ "aliases": { &rolling: { "is_write_index": true } } })).await;
+    let rolling = format!("{}/{rolling}", server.url());
+    sides.sandbox.run([&from, &rolling, "--changes"]).await.exits(1).says("stands for 2 indices");
     feed(&sides, &from, "out.csv").run().await.exits(2);
     feed(&sides, &from, "nightly/").run().await.exits(2);
 }
@@ -171,12 +206,7 @@ async fn whatever_happens_between_and_during_runs_the_file_of_changes_adds_up_to
         let writer = random.bool().then(|| LiveWriter::start(&sides.from, IDS, random.u64(..)));
         let allowed = if step % 4 == 3 { usize::MAX } else { random.usize(12..45) };
         requests_left.store(allowed, Ordering::Relaxed);
-        let mut running = run().spawn();
-        until("the end", async || {
-            running.has_exited() || requests_left.load(Ordering::Relaxed) == 0
-        })
-        .await;
-        let ran = running.kill().await;
+        let ran = run_until_spent(run(), &requests_left).await;
         if let Some(writer) = writer {
             writer.stop().await;
         }

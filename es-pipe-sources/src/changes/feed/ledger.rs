@@ -17,6 +17,8 @@ use super::Options;
 use crate::changes::id_log::{IdLog, create_folder, hashed, on_disk};
 
 const NAME: &str = "name";
+/// Beside the id logs: how many batches of deletes were delivered, and so struck from them.
+const DELETES: &str = "deletes";
 
 pub(super) struct Ledger {
     folder: PathBuf,
@@ -131,6 +133,19 @@ impl Ledger {
         }
         Ok(())
     }
+}
+
+pub(super) async fn delivered_deletes(id_logs: &Path) -> Result<u64> {
+    let read = |folder: &Path| match fs::read_to_string(folder.join(DELETES)) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(0),
+        // A crash may have left it empty.
+        text => Ok(text?.parse().unwrap_or(0)),
+    };
+    on_disk(id_logs.into(), read).await
+}
+
+pub(super) async fn note_delivered_deletes(id_logs: &Path, count: u64) -> Result<()> {
+    on_disk(id_logs.into(), move |folder| fs::write(folder.join(DELETES), count.to_string())).await
 }
 
 fn folders_in(folder: &Path) -> io::Result<Vec<PathBuf>> {

@@ -1,6 +1,8 @@
 //! An index's changes as a source.
 
+mod followed;
 mod ledger;
+mod outlet;
 mod reader;
 mod stream;
 
@@ -65,7 +67,7 @@ struct Reading {
 
 impl Options {
     fn name(&self) -> String {
-        format!("the changes of {}/{}", self.client, self.indices)
+        format!("the feed of {}/{}", self.client, self.indices)
     }
 }
 

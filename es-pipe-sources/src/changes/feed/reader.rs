@@ -1,47 +1,24 @@
-//! A feed's rounds: each surveys the indices, and gives the writes and then the deletes of each.
+//! A feed's rounds: each surveys the indices, and catches up with those that have changed.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
 
 use es_pipe_client::cluster::{Cluster, expression};
 use es_pipe_core::{Batch, Error, ErrorKind, Remedy, Result, Source, SourceContext, plumbing};
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
 use super::Options;
-use super::ledger::Ledger;
+use super::followed::{Followed, Position, Surroundings, open_all};
+use super::ledger::{Ledger, delivered_deletes};
+use super::outlet::Outlet;
 use crate::IndexSource;
-use crate::changes::id_log::{self, IdLog};
-use crate::changes::{ROUND_EVERY, Reached, SourceIndex, Tracker, is_outage, survey};
+use crate::changes::{ROUND_EVERY, Reached, SourceIndex, Tracker, id_log, is_outage, survey};
 
-const VERSION: u64 = 1;
 /// The partition of the deletes of indices that are gone. The ledger alone tells how far it is.
 const DELETED: &str = "deleted indices";
-/// A source that must be read anew this often in a row is given up.
-const MOST_FRESH_STARTS: u32 = 3;
 /// A run that does not follow gives up on writers that outpace it for this many rounds.
 const MOST_ROUNDS: u32 = 50;
-
-/// The position of one source, which is a partition: a stored format.
-#[derive(Serialize, Deserialize)]
-struct Position {
-    version: u64,
-    name: String,
-    #[serde(flatten)]
-    reached: Reached,
-}
-
-/// One index or data stream.
-struct Followed {
-    /// It has a random part, since an index may be deleted and come back.
-    partition: String,
-    tracker: Tracker,
-    /// The last round left nothing to do.
-    is_caught_up: bool,
-    fresh_starts: u32,
-}
 
 pub(super) struct Reader {
     options: Options,
@@ -49,34 +26,10 @@ pub(super) struct Reader {
     ledger: Ledger,
     outlet: Outlet,
     /// By the name of the source: the partition and position of those that no round has met yet.
-    saved: BTreeMap<String, (String, Reached)>,
+    saved: BTreeMap<String, (String, Position)>,
     followed: BTreeMap<String, Followed>,
     /// The sources that have a folder in the ledger.
     listed: BTreeSet<String>,
-}
-
-/// Where the batches go.
-struct Outlet {
-    batches: mpsc::Sender<Batch>,
-    context: SourceContext,
-}
-
-impl Outlet {
-    /// Returns once the next batch is asked for.
-    async fn send(&self, batch: Batch) -> Result<()> {
-        self.batches.send(batch).await.map_err(|_| plumbing::stopped())?;
-        self.batches.reserve().await.map(drop).map_err(|_| plumbing::stopped())
-    }
-
-    /// Says whether the batch, and so everything before it, was delivered.
-    async fn deliver(&self, batch: Batch) -> Result<bool> {
-        let (delivered, is_delivered) = oneshot::channel();
-        let notify = |_: &[_]| {
-            let _ = delivered.send(());
-        };
-        self.send(batch.on_delivered(notify)).await?;
-        Ok(is_delivered.await.is_ok())
-    }
 }
 
 impl Reader {
@@ -87,14 +40,10 @@ impl Reader {
     ) -> Result<Self> {
         let mut saved = BTreeMap::new();
         for partition in context.partitions().filter(|&partition| partition != DELETED) {
-            let Some(Position { version, name, reached }) = context.position(partition)? else {
-                continue;
-            };
-            if version > VERSION {
-                let message = "the feed was saved by a newer es-pipe: upgrade to continue it";
-                return Err(Error::new(ErrorKind::Checkpoint, message));
+            if let Some(position) = context.position::<Position>(partition)? {
+                position.check_version()?;
+                saved.insert(position.name.clone(), (partition.to_owned(), position));
             }
-            saved.insert(name, (partition.to_owned(), reached));
         }
         let ledger = Ledger::open(&options, context.is_checkpointed()).await?;
         let mut reader = Self {
@@ -134,7 +83,7 @@ impl Reader {
                 return Ok(());
             }
         }
-        let message = format!("{} come faster than they can be read", self.options.name());
+        let message = format!("{} cannot keep up with the writes", self.options.name());
         Err(Error::new(ErrorKind::Input, message).with_remedy(Remedy::Set("follow")))
     }
 
@@ -152,10 +101,24 @@ impl Reader {
             self.delete_all_of(&name).await?;
         }
         let mut is_complete = true;
-        for followed in self.followed.values_mut().filter(|it| !it.is_caught_up) {
-            is_complete &= followed.catch_up(&self.cluster, &self.ledger, &self.outlet).await?;
+        let behind = self.followed.iter().filter(|(_, followed)| !followed.is_caught_up);
+        for name in Vec::from_iter(behind.map(|(name, _)| name.clone())) {
+            let Some(mut followed) = self.followed.remove(&name) else { continue };
+            let round = followed.catch_up(&self.surroundings()).await;
+            self.followed.insert(name, followed);
+            is_complete &= round?;
         }
         Ok(is_complete)
+    }
+
+    fn surroundings(&self) -> Surroundings<'_> {
+        Surroundings {
+            cluster: &self.cluster,
+            indices: &self.options.indices,
+            ledger: &self.ledger,
+            outlet: &self.outlet,
+            others: &self.followed,
+        }
     }
 
     async fn survey(&self) -> Result<Vec<SourceIndex>> {
@@ -172,17 +135,22 @@ impl Reader {
     /// list of ids in their place.
     async fn recover_lost_ledger(&mut self, sources: &[SourceIndex]) -> Result<()> {
         let mut lost = Vec::new();
-        for (name, (_, reached)) in &self.saved {
+        for (name, (_, position)) in &self.saved {
             let mut tracker = Tracker::of_deleted(&self.cluster, name, self.ledger.folder_of(name));
-            tracker.reached = reached.clone();
-            if !tracker.folder().is_dir() || !tracker.open_id_logs().await? {
+            tracker.reached = position.reached.clone();
+            // A checkpoint that was put back needs ids that the ledger has struck since.
+            if !tracker.folder().is_dir()
+                || delivered_deletes(&tracker.folder()).await? > position.deletes
+                || !tracker.open_id_logs().await?
+            {
                 lost.push(name.clone());
             }
         }
         let Some(first) = lost.first() else { return Ok(()) };
         let Some(held) = &self.options.held else {
             let message = format!(
-                "the ledger of {first} is lost, so its deletes cannot be named. Give a list of the \
+                "the ledger of {first} is lost, or is not of the same time as the checkpoint, so \
+                 deletes cannot be named. Give a list of the \
                  ids that the consumer holds, or empty the consumer and start over"
             );
             let error = Error::new(ErrorKind::JobChanged, message);
@@ -195,7 +163,7 @@ impl Reader {
         recovered?;
         for source in sources.iter().filter(|source| lost.contains(&source.name)) {
             tracing::warn!("{} is read anew, since its ledger was lost", source.name);
-            if let Some((_, reached)) = self.saved.get_mut(&source.name) {
+            if let Some((_, Position { reached, .. })) = self.saved.get_mut(&source.name) {
                 reached.check_history(source)?;
                 *reached = Reached::unread(source);
             }
@@ -221,19 +189,19 @@ impl Reader {
                 followed.tracker.update(source);
                 continue;
             }
-            let (partition, reached) = self.saved.get(&name).cloned().unzip();
+            let (partition, position) = self.saved.get(&name).cloned().unzip();
+            let deletes = position.as_ref().map_or(0, |position| position.deletes);
+            let reached = position.map(|position| position.reached);
             reached.iter().try_for_each(|reached| reached.check_history(&source))?;
             let folder = self.ledger.folder_of(&name);
-            let tracker = Tracker::new(&self.cluster, source, reached, folder).await?;
+            let mut tracker = Tracker::new(&self.cluster, source, reached, folder).await?;
             refuse_unless_tracked(&tracker)?;
             self.ledger.enter(&name).await?;
+            tracker.open_id_logs().await?;
             let partition =
                 partition.unwrap_or_else(|| format!("{name} {:08x}", fastrand::u32(..)));
             self.saved.remove(&name);
-            self.followed.insert(
-                name,
-                Followed { partition, tracker, is_caught_up: false, fresh_starts: 0 },
-            );
+            self.followed.insert(name, Followed::new(partition, tracker, deletes));
         }
         Ok(())
     }
@@ -251,7 +219,8 @@ impl Reader {
         for id_log in open_all(&self.ledger.former(name, &tracker.folder()).await?).await? {
             deletes.add_former(&id_log);
         }
-        while let Some(batch) = deletes.read().await? {
+        while let Some(mut batch) = deletes.read().await? {
+            self.surroundings().add_namesakes(&tracker, &mut batch).await?;
             self.outlet.send(batch.in_partition(DELETED).at(Value::Null)).await?;
         }
         tracker.settle().await?;
@@ -269,79 +238,6 @@ impl Reader {
     }
 }
 
-impl Followed {
-    /// One round. It says whether that has given every change from before the survey.
-    async fn catch_up(
-        &mut self,
-        cluster: &Cluster,
-        ledger: &Ledger,
-        outlet: &Outlet,
-    ) -> Result<bool> {
-        if let Some(reason) = self.tracker.reached().reason_to_read_again(&self.tracker.index) {
-            self.start_anew(reason)?;
-        }
-        self.tracker.open_id_logs().await?;
-        self.tracker.refresh().await?;
-        let mut writes = self.tracker.writes();
-        writes.open(&outlet.context).await?;
-        while let Some(page) = writes.next_page().await? {
-            outlet.send(self.placed(page.pass_on()).await?).await?;
-        }
-
-        let former = ledger.former(&self.tracker.index.name, &self.tracker.folder()).await?;
-        let former_logs = open_all(&former).await?;
-        self.tracker.sync().await?;
-        let mut deletes = self.tracker.deletes().resending_namesakes();
-        former_logs.iter().for_each(|id_log| deletes.add_former(id_log));
-        while let Some(batch) = deletes.read().await? {
-            outlet.send(self.placed(batch).await?).await?;
-        }
-        let held = self.tracker.settle().await?;
-
-        // A failover meanwhile makes all of it unreliable.
-        let now = survey::again(cluster, &self.tracker.index).await?;
-        let reached = self.tracker.reached();
-        reached.check_history(&now)?;
-        let unknown = deletes.has_met_unknown_documents()();
-        let unknown = unknown.then_some("it holds documents that the ledger lacks");
-        if let Some(reason) = reached.reason_to_read_again(&now).or(unknown) {
-            self.tracker.update(now);
-            return self.start_anew(reason).map(|()| false);
-        }
-
-        // The former ids may go only once a saved position no longer needs them.
-        let end = self.placed(Batch::new()).await?;
-        if former.is_empty() {
-            outlet.send(end).await?;
-        } else if outlet.deliver(end).await? && are_empty(&former_logs).await? {
-            former.iter().for_each(|folder| id_log::discard(folder));
-        }
-        self.fresh_starts = 0;
-        self.is_caught_up = held.unsettled == 0 && self.tracker.reached().behind() == 0;
-        Ok(!self.tracker.was_cut_short())
-    }
-
-    /// The batch with its position. Its ids are on disk by then.
-    async fn placed(&mut self, batch: Batch) -> Result<Batch> {
-        let reached = self.tracker.sync().await?.clone();
-        let position =
-            Position { version: VERSION, name: self.tracker.index.name.clone(), reached };
-        Ok(batch.in_partition(&self.partition).at(serde_json::to_value(position)?))
-    }
-
-    fn start_anew(&mut self, reason: &str) -> Result<()> {
-        let name = &self.tracker.index.name;
-        self.fresh_starts += 1;
-        if self.fresh_starts > MOST_FRESH_STARTS {
-            let message = format!("{name} cannot be read to its end: {reason}, again and again");
-            return Err(Error::new(ErrorKind::Input, message));
-        }
-        tracing::warn!("{name} is read anew, since {reason}");
-        self.tracker.start_anew();
-        Ok(())
-    }
-}
-
 fn refuse_unless_tracked(tracker: &Tracker) -> Result<()> {
     let name = &tracker.index.name;
     if !tracker.can_refresh {
@@ -353,20 +249,4 @@ fn refuse_unless_tracked(tracker: &Tracker) -> Result<()> {
         return Err(Error::new(ErrorKind::Input, message));
     }
     Ok(())
-}
-
-async fn open_all(folders: &[PathBuf]) -> Result<Vec<IdLog>> {
-    let mut id_logs = Vec::new();
-    for folder in folders {
-        id_logs.extend(IdLog::all_in(folder).await?);
-    }
-    Ok(id_logs)
-}
-
-async fn are_empty(id_logs: &[IdLog]) -> Result<bool> {
-    let mut live = 0;
-    for id_log in id_logs {
-        live += id_log.with(|lists| Ok(lists.copied.live() + lists.unsettled.live())).await?;
-    }
-    Ok(live == 0)
 }

@@ -167,6 +167,7 @@ impl Output for IndexOutput {
         let setup =
             Setup::new(for_input(self.bulk_sink(), input, &self.retry), template, pipeline)?
                 .with_restore(self.restore.get().cloned())
+                .for_changes((input as &dyn Any).is::<IndexChanges>())
                 .with_guard(is_guarded);
         Ok(Box::new(match targets {
             Some(targets) => setup.with_targets(targets),
