@@ -18,9 +18,11 @@ fn two_records() -> StreamSource {
     StreamSource::from_values([json!({ "n": 1 }), json!({ "n": 2 })])
 }
 
-/// Each place that was called, and the name of the span that it ran in.
+/// A place that was called, and the name of the span that it ran in.
+type Call = (&'static str, Option<&'static str>);
+
 #[derive(Clone, Default)]
-struct Spans(Arc<Mutex<BTreeSet<(&'static str, Option<&'static str>)>>>);
+struct Spans(Arc<Mutex<BTreeSet<Call>>>);
 
 impl Spans {
     fn note(&self, place: &'static str) {

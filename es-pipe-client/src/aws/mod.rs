@@ -31,14 +31,19 @@ pub enum AwsService {
 }
 
 /// The steps of a path that name an API which a collection lacks.
-const NOT_IN_COLLECTIONS: [&str; 10] = [
+const NOT_IN_COLLECTIONS: [&str; 15] = [
     "_cluster",
     "_data_stream",
     "_delete_by_query",
+    "_ilm",
     "_nodes",
+    "_plugins",
     "_refresh",
     "_reindex",
+    "_script_language",
+    "_scripts",
     "_search_shards",
+    "_simulate",
     "_stats",
     "_tasks",
     "_template",

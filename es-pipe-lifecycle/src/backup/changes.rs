@@ -155,7 +155,13 @@ impl Source for BackupChanges {
                 }
                 Err(reason) => {
                     self.whole.open(context).await?;
-                    tracing::info!("this restore point stores every document: {reason:#}");
+                    let reason = match reason.kind() {
+                        ErrorKind::Denied => {
+                            "the login lacks the rights to find what has changed".into()
+                        }
+                        _ => format!("{reason:#}"),
+                    };
+                    tracing::info!("this restore point stores every document: {reason}");
                 }
             }
         } else {

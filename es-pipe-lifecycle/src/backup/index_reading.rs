@@ -107,7 +107,7 @@ pub(super) struct IndexReading {
 enum Step {
     Begin,
     Writes(Writes),
-    Deletes(Deletes),
+    Deletes(Box<Deletes>),
     Done,
 }
 
@@ -310,7 +310,7 @@ impl IndexReading {
     async fn end_writes(&mut self) -> Result<()> {
         self.tracker.sync().await?;
         if !self.tracker.was_cut_short() {
-            self.step = Step::Deletes(self.tracker.deletes());
+            self.step = Step::Deletes(Box::new(self.tracker.deletes()));
             return Ok(());
         }
         self.rounds += 1;

@@ -10,6 +10,7 @@ use es_pipe_client::cluster::search::{Key, Scope};
 use es_pipe_client::cluster::shards::Shard;
 use es_pipe_core::{Batch, Record, Result, Source, SourceInfo, async_trait};
 
+use serde_json::json;
 use tokio::sync::RwLock;
 
 use super::id_log::{IdLog, KeyList, Lists, Narrowing, RangeCount, Slot, UnknownDocuments, split};

@@ -231,7 +231,8 @@ async fn the_rights_that_the_manual_names_give_points_of_changes() {
 fn with_a_writer(index: &TestIndex, documents: usize) -> Proxy {
     let index = Arc::new((index.server().clone(), index.name().to_owned()));
     let mut count = 0;
-    Proxy::start(index.0.url().to_owned(), move |request| {
+    let server = index.0.clone();
+    Proxy::start(server.url(), move |request| {
         if is_page(request) || request.path.ends_with("/scroll") {
             count += 1;
             let writes = [

@@ -129,7 +129,7 @@ async fn counts_that_differ_under_the_block_fail_it_and_a_block_from_before_stay
         .run()
         .await
         .exits(1)
-        .says("not hold as many documents");
+        .says("holds 21 documents, not 20");
     assert!(takes_writes(&sides.from).await);
 
     let (server, name) = (sides.from.server(), sides.from.name());
