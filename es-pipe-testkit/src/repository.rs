@@ -72,7 +72,9 @@ impl TestRepository {
             let (status, reply) = self.server.request("PUT", &path, Some(body.clone())).await;
             // Elasticsearch 6 takes one snapshot at a time.
             if reply["error"]["type"] != "concurrent_snapshot_execution_exception" {
-                return assert_eq!(status, 200, "{path} failed: {reply}");
+                assert_eq!(status, 200, "{path} failed: {reply}");
+                // A server's clock moves in steps of 200 ms, and the next snapshot must end later.
+                return tokio::time::sleep(Duration::from_millis(400)).await;
             }
             tokio::time::sleep(Duration::from_millis(100)).await;
         }

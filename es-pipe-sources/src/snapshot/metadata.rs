@@ -43,7 +43,7 @@ pub(super) struct Summary {
     version_id: u32,
     pub(super) indices: Vec<String>,
     pub(super) state: String,
-    end_time: i64,
+    pub(super) end_time: i64,
     pub(super) failures: Vec<Failure>,
     #[serde(default)]
     pub(super) include_global_state: Option<bool>,

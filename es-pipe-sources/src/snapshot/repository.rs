@@ -179,6 +179,16 @@ impl Repository {
             ));
             return Err(error.with_remedy(Remedy::SetTo("at", name.into())));
         }
+        // A server's clock moves in steps of 200 ms, and nothing else tells the order.
+        if let [.., before, picked] = &summaries[..=place]
+            && before.end_time == picked.end_time
+        {
+            let error = unreadable(format!(
+                "the snapshots {} and {} in {store} ended at the same time; name the one to read",
+                before.name, picked.name
+            ));
+            return Err(error.with_remedy(Remedy::SetTo("at", "NAME".into())));
+        }
         Ok(summaries.swap_remove(place))
     }
 
