@@ -57,12 +57,12 @@ impl OpenPart {
     }
 
     pub(super) async fn save(&mut self, store: &dyn Store) -> Result<()> {
-        futures::try_join!(self.documents.save(store), self.keys.save(store)).map(drop)
+        tokio::try_join!(self.documents.save(store), self.keys.save(store)).map(drop)
     }
 
     pub(super) async fn close(self, store: &dyn Store) -> Result<Part> {
         let part = self.so_far();
-        futures::try_join!(self.documents.close(store), self.keys.close(store))?;
+        tokio::try_join!(self.documents.close(store), self.keys.close(store))?;
         Ok(part)
     }
 }
