@@ -6,9 +6,22 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::{Page, Scope};
+use crate::Request;
+use crate::cluster::Cluster;
 
 /// A larger reply is given up, and each search goes alone.
 const MOST_BYTES: usize = 32 << 20;
+
+/// A search of a shard that has been idle waits for its next refresh, and a small server would run
+/// only three at once. This many fit in its queue.
+const SEARCHES_AT_ONCE: usize = 100;
+
+impl Cluster {
+    /// An `_msearch` request, without its body.
+    pub fn msearch(&self) -> Request {
+        self.post(["_msearch"]).query("max_concurrent_searches", SEARCHES_AT_ONCE)
+    }
+}
 
 impl Scope {
     /// The whole answer to a search, if a [joint request](crate::cluster::gather) has given it.
@@ -25,7 +38,7 @@ impl Scope {
             searches.msearch_lines(header, body.clone())
         };
         let ask_all = |lines: Vec<String>| async move {
-            let request = self.cluster.post(["_msearch"]).max_reply_bytes(MOST_BYTES);
+            let request = self.cluster.msearch().max_reply_bytes(MOST_BYTES);
             let request = request.body("application/x-ndjson", lines.concat());
             let Ok(reply) = self.cluster.unless_stopped(request.send()).await else {
                 return Vec::new();

@@ -89,7 +89,7 @@ async fn together(cluster: &Cluster, batch: &[Search]) -> Result<Option<Vec<Repl
             false => searches.msearch_lines(header.clone(), body.clone()),
         };
     }
-    let mut request = cluster.post(["_msearch"]).query("typed_keys", true).timeout(TIMEOUT);
+    let mut request = cluster.msearch().query("typed_keys", true).timeout(TIMEOUT);
     if batch.len() > 1 {
         request = request.max_reply_bytes(MOST_BYTES);
     }

@@ -19,6 +19,7 @@ use crate::mirror::together::{QUESTIONS_AT_ONCE, in_waves};
 
 /// Before the block, each index may have full pages to give.
 const LONG_LISTS_AT_ONCE: usize = 16;
+const MOST_IN_A_SHORT_LIST: u64 = 1000;
 
 pub(in crate::mirror) struct Listing {
     /// By the name of the target. It is `None` if there is to be no way back.
@@ -39,8 +40,8 @@ impl Listing {
     ) -> Result<()> {
         let Some(trackers) = &mut self.trackers else { return Ok(()) };
         let to = &engine.config.to;
-        let at_once = if trackers.is_empty() { LONG_LISTS_AT_ONCE } else { QUESTIONS_AT_ONCE };
-        let mut work = Vec::new();
+        let mut short = Vec::new();
+        let mut long = Vec::new();
         for list in expression::lists(engine.pairs.values().map(|pair| &pair.target.name)) {
             let found = survey::survey(to, &list).await?;
             if found.refusal.is_some() {
@@ -51,11 +52,15 @@ impl Listing {
             for index in found.source_indices {
                 let tracker = trackers.remove(&index.name);
                 let ledger = engine.journal.ledger_back();
+                let ids: u64 = index.shards.iter().map(|shard| shard.end()).sum();
+                let is_long = tracker.is_none() && ids > MOST_IN_A_SHORT_LIST;
+                let work = if is_long { &mut long } else { &mut short };
                 work.push(Box::pin(list_one(to, index, tracker, ledger, writes)));
             }
         }
-        let _gathering = engine.config.gather(work.len());
-        let listed = in_waves(at_once, work).await?.into_iter();
+        let _gathering = engine.config.gather(short.len() + long.len());
+        let short = in_waves(QUESTIONS_AT_ONCE, short).await?;
+        let listed = short.into_iter().chain(in_waves(LONG_LISTS_AT_ONCE, long).await?);
         *trackers = listed.map(|tracker| (tracker.index.name.clone(), tracker)).collect();
         Ok(())
     }
