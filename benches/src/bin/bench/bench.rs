@@ -84,6 +84,13 @@ impl Bench {
         Ok(command)
     }
 
+    /// es-pipe with its stdout appended to `file`.
+    pub(crate) fn es_pipe_appending_to(&self, file: &str, arguments: &[&str]) -> Result<Command> {
+        let mut command = self.command("/bin/sh")?;
+        command.args(["-c", r#"exec "$@" >> "$0""#, file]).arg(&self.binary).args(arguments);
+        Ok(command)
+    }
+
     /// es-pipe with a new checkpoint file.
     pub(crate) fn es_pipe_with_checkpoint(&self, arguments: &[&str]) -> Result<Command> {
         let mut command = self.es_pipe(arguments)?;

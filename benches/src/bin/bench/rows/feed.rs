@@ -25,7 +25,12 @@ pub(super) fn following(bench: &Bench) -> Result<()> {
     runtime.block_on(index.load_with_ids(log_lines(SEED).take(documents).enumerate()));
     let output = format!("{}.ndjson", index.name());
     let checkpoint = format!("{}.json", index.name());
-    let feed = || bench.es_pipe(&[&index.url(), &output, "--changes", "--checkpoint", &checkpoint]);
+    let feed = || {
+        bench.es_pipe_appending_to(
+            &output,
+            &[&index.url(), "-", "--changes", "--checkpoint", &checkpoint],
+        )
+    };
 
     let first = meter::measure(&mut feed()?)?;
     bench.report.measurement(&work, &format!("{OURS}, the first run"), first);

@@ -69,7 +69,7 @@ pub(super) fn thirty_nights(bench: &Bench) -> Result<()> {
     let left = runtime.block_on(index.count()) as usize;
     let restore = |folder: &str| {
         let server = NullServer::start(Manner::Answers)?;
-        let sample = measure(&mut bench.es_pipe(&[folder, server.url()])?)?;
+        let sample = measure(&mut bench.es_pipe(&[folder, server.url(), "--no-definitions"])?)?;
         server.stop().documents.expect(left).map(|()| sample)
     };
     let [last, whole] = bench.race(
