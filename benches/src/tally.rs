@@ -40,6 +40,14 @@ impl Tally {
         Ok(tally)
     }
 
+    /// Fails unless it has seen just the numbers that `other` has, each as often.
+    pub fn expect_those_of(mut self, mut other: Self) -> Result<()> {
+        self.0.sort_unstable();
+        other.0.sort_unstable();
+        ensure!(self.0 == other.0, "other documents arrived than those expected");
+        Ok(())
+    }
+
     /// Fails unless each number below `documents` was seen once, and no other.
     pub fn expect(mut self, documents: usize) -> Result<()> {
         ensure!(self.0.len() == documents, "{} of {documents} documents arrived", self.0.len());

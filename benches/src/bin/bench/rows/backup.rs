@@ -143,7 +143,8 @@ pub(super) fn scaling(bench: &Bench) -> Result<()> {
         time_at_ten_times(bench, "A restore of ten times the size", LOGS, |documents| {
             let server = NullServer::start(Manner::Answers)?;
             let backup = s3.bucket.address(&format!("{documents}/"));
-            let sample = s3.measure(bench.es_pipe(&[&backup, server.url()])?)?;
+            let sample =
+                s3.measure(bench.es_pipe(&[&backup, server.url(), "--no-definitions"])?)?;
             server.stop().documents.expect(documents).map(|()| sample)
         })?;
     bench.report.memory("A restore of ten times the size", large, LIMIT_MIB);

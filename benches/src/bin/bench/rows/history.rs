@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::Result;
-use es_pipe_benches::{Manner, NullServer, SEED};
+use es_pipe_benches::{Manner, NullServer, SEED, Tally};
 use es_pipe_testkit::{log_lines, unique_name};
 use serde_json::json;
 
@@ -66,11 +66,16 @@ pub(super) fn thirty_nights(bench: &Bench) -> Result<()> {
 
     // A server that stores nothing leaves the reading as all that is measured.
     measure(&mut bench.es_pipe(&[&index.url(), &full])?)?;
-    let left = runtime.block_on(index.count()) as usize;
+    let export = unique_name("export") + ".ndjson";
+    measure(&mut bench.es_pipe(&[&index.url(), &export])?)?;
     let restore = |folder: &str| {
         let server = NullServer::start(Manner::Answers)?;
         let sample = measure(&mut bench.es_pipe(&[folder, server.url(), "--no-definitions"])?)?;
-        server.stop().documents.expect(left).map(|()| sample)
+        server
+            .stop()
+            .documents
+            .expect_those_of(Tally::of_file(&bench.folder().join(&export))?)
+            .map(|()| sample)
     };
     let [last, whole] = bench.race(
         &work,
