@@ -60,7 +60,7 @@ impl BackupChanges {
         for list in expression::lists(indices.keys()) {
             let survey = survey::survey(&cluster, &list).await?;
             if let Some(refusal) = survey.refusal {
-                return Err(Error::other(refusal));
+                return Err(Error::new(ErrorKind::Denied, refusal));
             }
             found.extend(survey.source_indices);
         }
