@@ -4,7 +4,6 @@
 #[doc = include_str!("../../docs/changes.md")]
 #[doc = include_str!("../../docs/library.md")]
 #[doc = include_str!("../../docs/loki.md")]
-#[doc = include_str!("../../docs/mirror-in-rust.md")]
 #[doc = include_str!("../../docs/sync.md")]
 #[cfg(doctest)]
 struct Manual;
