@@ -9,35 +9,38 @@ pub(crate) struct ShortHelp {
     /// `es-pipe` in them stands for the command as it was typed.
     examples: &'static str,
     flags: &'static [&'static str],
+    /// Shorter descriptions, for flags whose own would take more than one line.
+    summaries: &'static [(&'static str, &'static str)],
 }
 
 pub(crate) const PIPE: ShortHelp = ShortHelp {
     examples: "\
-  # Load a file: NDJSON, JSON, CSV and more
+  # Load a file: NDJSON, JSON, CSV, Parquet and more. To export an index, swap the two arguments.
   es-pipe logs.ndjson http://localhost:9200/logs
-  # Export an index; run it again to resume
-  es-pipe http://localhost:9200/logs logs.ndjson.gz --checkpoint jobs.json
-  # Copy an index with its mappings, and check the copy
-  es-pipe http://localhost:9200/logs http://localhost:9200/logs-v2 --with-definitions --verify",
+  # Keep an index in step with a file, a folder or a SQL query, deletes included
+  es-pipe prices.csv http://localhost:9200/prices --id-field sku --mirror
+  # Back up indices. Each run adds a restore point.
+  es-pipe 'http://localhost:9200/logs-*' nightly/ --with-definitions --verify
+  # Move a live index to another cluster. Run it again to catch up, and with --cut-over to finish.
+  es-pipe http://old:9200/products http://new:9200 --mirror --checkpoint move.json
+  # Move logs to Loki
+  es-pipe http://es:9200/logs loki+http://loki:3100 --label app=service.name --checkpoint job.json",
     flags: &[
         "dry-run",
         "verify",
         "mirror",
-        "follow",
-        "fields",
-        "format",
         "query",
-        "since",
-        "with-definitions",
         "apikey",
         "username",
         "password",
         "ca-cert",
-        "id-field",
-        "where",
-        "rejects",
         "checkpoint",
-        "quiet",
+    ],
+    summaries: &[
+        ("verify", "Compare the output with the input afterwards"),
+        ("mirror", "Make an index equal to the input, deletes included"),
+        ("query", "Read only what matches: query DSL, a query string, LogQL or SQL"),
+        ("checkpoint", "Save progress here, so that the same command resumes the job"),
     ],
 };
 
@@ -67,6 +70,7 @@ pub(crate) const LOAD: ShortHelp = ShortHelp {
         "user",
         "pass",
     ],
+    summaries: &[],
 };
 
 pub(crate) const MIGRATE: ShortHelp = ShortHelp {
@@ -92,6 +96,7 @@ pub(crate) const MIGRATE: ShortHelp = ShortHelp {
         "loki-tenant-id",
         "checkpoint",
     ],
+    summaries: &[],
 };
 
 impl ShortHelp {
@@ -102,7 +107,7 @@ impl ShortHelp {
         }
         let examples = self.examples.replace("es-pipe", name);
         let is_common =
-            |flag: &clap::Arg| flag.get_long().is_none_or(|long| self.flags.contains(&long));
+            |flag: &clap::Arg| flag.get_long().is_some_and(|long| self.flags.contains(&long));
         command
             .next_line_help(false)
             .help_template(format!(
@@ -110,8 +115,16 @@ impl ShortHelp {
                  `{name} --help` lists every flag.{{after-help}}"
             ))
             .mut_args(|flag| match is_common(&flag) {
-                true => flag.help_heading(None).hide_env(true).next_line_help(false),
+                true => self.shorten(flag).help_heading(None).hide_env(true).next_line_help(false),
                 false => flag.hide(true).help_heading(None),
             })
+    }
+
+    fn shorten(&self, flag: clap::Arg) -> clap::Arg {
+        let found = self.summaries.iter().find(|(long, _)| flag.get_long() == Some(*long));
+        match found {
+            Some(&(_, summary)) => flag.help(summary),
+            None => flag,
+        }
     }
 }

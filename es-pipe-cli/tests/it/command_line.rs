@@ -102,15 +102,15 @@ async fn completions_and_the_man_page_cover_every_command() {
 
 #[tokio::test]
 async fn short_help_fits_a_screen_and_opens_with_examples() {
-    for (arguments, example) in [
-        ("-h", "es-pipe logs.ndjson http://localhost:9200/logs"),
-        ("help", "es-pipe logs.ndjson"),
-        ("help load", "es-pipe load -url http://localhost:9200"),
-        ("migrate -h", "es-pipe migrate --elastic-index"),
+    for (arguments, most_lines, example) in [
+        ("-h", 40, "es-pipe logs.ndjson http://localhost:9200/logs"),
+        ("help", 40, "es-pipe logs.ndjson"),
+        ("help load", 60, "es-pipe load -url http://localhost:9200"),
+        ("migrate -h", 60, "es-pipe migrate --elastic-index"),
     ] {
         let help = Sandbox::new().run(arguments.split(' ')).await.exits(0).stdout;
         let opening: String = help.lines().take(6).collect();
-        assert!(help.lines().count() <= 60 && opening.contains(example), "{help}");
+        assert!(help.lines().count() <= most_lines && opening.contains(example), "{help}");
     }
 }
 
