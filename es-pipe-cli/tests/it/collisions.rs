@@ -3,6 +3,7 @@
 use es_pipe_testkit::{Server, TestIndex};
 use serde_json::json;
 
+use crate::mirror::{put, routed, write};
 use crate::support::{Sandbox, documents, sorted};
 
 /// Two indices, the address of both, and an output. `shared` is the id of a document in each.
@@ -174,4 +175,22 @@ async fn a_source_that_holds_reserved_names_survives_every_way_back() {
     let edited = sandbox.run([&index.url(), "-", "--set", "more=1"]).await.exits(0).documents();
     let first = edited.iter().find(|line| line["_id"] == "0").unwrap();
     assert_eq!(first["_es_pipe_document"]["_id"], "other");
+}
+
+#[tokio::test]
+async fn one_id_under_several_routings_fails_a_copy_into_fewer_shards_unless_they_may_merge() {
+    let sandbox = Sandbox::new();
+    let [from, wide, narrow] = ["from", "wide", "narrow"].map(|hint| Server::shared().index(hint));
+    from.create(json!({ "settings": { "number_of_shards": 3, "number_of_replicas": 0 } })).await;
+    let routings = ["a", "b", "c", "d", "e", "f"];
+    write(&from, routings.map(|routing| routed(put("x", json!({})), routing))).await;
+    narrow.create(json!({ "settings": { "number_of_shards": 1, "number_of_replicas": 0 } })).await;
+    sandbox.run([&from.url(), "nightly/"]).await.exits(0);
+    for input in [&from.url(), "nightly/"] {
+        let copy = |to: &TestIndex| sandbox.command([input, &to.url(), "--overwrite"]);
+        copy(&wide).run().await.exits(0);
+        copy(&narrow).run().await.exits(1).says("several routings").says("pass --merge");
+        copy(&narrow).args(["--merge"]).run().await.exits(0);
+    }
+    assert_eq!([wide.count().await, narrow.count().await], [from.count().await, 1]);
 }

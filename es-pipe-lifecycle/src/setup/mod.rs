@@ -11,7 +11,7 @@ use serde_json::Value;
 pub use self::pipeline::IngestPipeline;
 pub use self::template::Template;
 use crate::backup::RestorePlan;
-use crate::copy::CopyTargets;
+use crate::copy::{CopyTargets, RoutingCheck};
 use crate::definitions::table::guard::Guard;
 use es_pipe_client::cluster::Cluster;
 
@@ -38,6 +38,8 @@ pub struct Setup {
     /// Set if the records are to be checked against a mapping that the rows of a table made.
     guard: Option<Guard>,
     takes_changes: bool,
+    checks_routings: bool,
+    routings: Option<RoutingCheck>,
 }
 
 impl Setup {
@@ -73,6 +75,8 @@ impl Setup {
             restore: None,
             guard: None,
             takes_changes: false,
+            checks_routings: false,
+            routings: None,
         })
     }
 
@@ -89,6 +93,14 @@ impl Setup {
     #[must_use]
     pub fn for_changes(mut self, takes_changes: bool) -> Self {
         self.takes_changes = takes_changes;
+        self
+    }
+
+    /// Fails at the end if documents with one id and several routings have replaced each other.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_routing_check(mut self, checks_routings: bool) -> Self {
+        self.checks_routings = checks_routings;
         self
     }
 
@@ -151,6 +163,8 @@ impl Sink for Setup {
         if let (Some(guard), Some(name)) = (&mut self.guard, self.sink.index().fixed()) {
             *guard = Guard::fetch(&cluster, name).await?;
         }
+        // A run that continues a job may read a document twice: as it was, and as it is now.
+        self.routings = (self.checks_routings && !has_begun).then(|| RoutingCheck::new(cluster));
         Ok(())
     }
 
@@ -160,10 +174,14 @@ impl Sink for Setup {
     }
 
     async fn write(&self, records: &[Record]) -> Result<Vec<Outcome>> {
-        match &self.copy {
-            Some(copy) => copy.write(&self.sink, records).await,
-            None => self.sink.write(records).await,
+        let outcomes = match &self.copy {
+            Some(copy) => copy.write(&self.sink, records).await?,
+            None => self.sink.write(records).await?,
+        };
+        if let Some(routings) = &self.routings {
+            routings.note(self.sink.index(), records, &outcomes);
         }
+        Ok(outcomes)
     }
 
     async fn flush(&self) -> Result<Option<Value>> {
@@ -172,6 +190,9 @@ impl Sink for Setup {
 
     async fn finish(&self) -> Result<()> {
         self.sink.finish().await?;
+        if let Some(routings) = &self.routings {
+            routings.finish().await?;
+        }
         match &self.copy {
             Some(copy) => copy.finish().await,
             None => Ok(()),

@@ -164,10 +164,16 @@ impl Output for IndexOutput {
             && pipeline.is_none()
             && targets.is_none()
             && input.table().is_none();
+        let takes_changes = (input as &dyn Any).is::<IndexChanges>();
+        let checks_routings = origin_of(input, &self.retry).is_some()
+            && !takes_changes
+            && self.writing.replaces()
+            && !self.writing.merges;
         let setup =
             Setup::new(for_input(self.bulk_sink(), input, &self.retry), template, pipeline)?
                 .with_restore(self.restore.get().cloned())
-                .for_changes((input as &dyn Any).is::<IndexChanges>())
+                .for_changes(takes_changes)
+                .with_routing_check(checks_routings)
                 .with_guard(is_guarded);
         Ok(Box::new(match targets {
             Some(targets) => setup.with_targets(targets),
