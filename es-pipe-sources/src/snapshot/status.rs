@@ -53,10 +53,11 @@ pub struct IndexSummary {
 }
 
 impl Repository {
-    /// With the indices of the snapshot that `at` picks, or else of the latest.
+    /// With the indices of the snapshot that `at` picks, or else of the latest that is no clone,
+    /// since a job reads a later clone only by its name.
     pub async fn status(&self, at: Option<&At>) -> Result<RepositoryStatus> {
         let mut status = RepositoryStatus::default();
-        let mut summaries = self.summaries().await?;
+        let summaries = self.summaries().await?;
         for summary in &summaries {
             status.snapshots.push(SnapshotSummary {
                 name: summary.name.clone(),
@@ -65,7 +66,10 @@ impl Repository {
                 indices: summary.indices.clone(),
             });
         }
-        let shown = if at.is_some() { Some(self.pick(at).await?) } else { summaries.pop() };
+        let shown = match at {
+            Some(_) => Some(self.pick(at).await?),
+            None => summaries.into_iter().max_by_key(|summary| !summary.looks_cloned()),
+        };
         let Some(shown) = shown else { return Ok(status) };
         let reads = Vec::from_iter(shown.indices.iter().map(|name| self.describe(&shown, name)));
         status.indices = several_at_once(reads).await?;

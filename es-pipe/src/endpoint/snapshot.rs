@@ -14,7 +14,7 @@ use crate::options::{AllowMissing, EndpointOptions, Options, Scope};
 use crate::restore_point::ReadAt;
 
 /// What the snapshot repository at `address` holds, or `None` if none is there. The indices are
-/// those of the snapshot that `at` picks, or else of the latest.
+/// those of the snapshot that `at` picks, or else of the latest that is no clone.
 ///
 /// ```no_run
 /// # async fn largest() -> es_pipe::Result<()> {

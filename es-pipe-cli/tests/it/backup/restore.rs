@@ -190,3 +190,16 @@ async fn definitions_that_may_not_be_read_are_a_note_unless_they_are_asked_for()
         .exits(2)
         .says("no definitions");
 }
+
+#[tokio::test]
+async fn a_restore_has_no_shards_that_could_read_different_points() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.ndjson", "{}");
+    sandbox.run(["a.ndjson", "nightly/"]).await.exits(0);
+    let index = Server::shared().index("restored");
+    for output in ["-", &index.url()] {
+        let ran = sandbox.run(["nightly/", output, "--shard", "0/2", "--overwrite"]).await;
+        ran.exits(2).says("cannot be split into shards");
+    }
+    assert!(!index.exists().await);
+}

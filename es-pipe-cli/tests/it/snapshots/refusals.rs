@@ -155,5 +155,7 @@ async fn a_clone_is_read_only_by_name_and_so_is_a_hidden_index() {
     let clone = format!("_snapshot/{}/first/_clone/cloned", repository.name());
     server.ok("PUT", &clone, Some(json!({ "indices": index.name() }))).await;
     sandbox.run([&all, "-"]).await.exits(1).says("like a clone").says("--at second");
+    let status = sandbox.run(["status", &all]).await.exits(0).stdout;
+    assert!(status.contains("cloned") && status.contains("In second:"), "{status}");
     assert_eq!(sandbox.run([&all, "-", "--at", "cloned"]).await.exits(0).documents().len(), 2);
 }
