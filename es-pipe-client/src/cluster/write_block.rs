@@ -23,9 +23,15 @@ const MOST_LIFTS: u32 = 3;
 
 /// Returns once the writes that were under way are done.
 pub async fn put(cluster: &Cluster, indices: &[String]) -> Result<()> {
+    put_and_tell(cluster, indices).await.map(drop)
+}
+
+/// The same, and gives those of `indices` that are sure to have had the block already.
+pub async fn put_and_tell(cluster: &Cluster, indices: &[String]) -> Result<Vec<String>> {
+    let mut blocked_before = Vec::new();
     for list in lists(indices) {
         let request = cluster.put([&list, "_block", "write"]).timeout_of_at_least(LEAST_TIMEOUT);
-        let reply = cluster.send(request).await?;
+        let (reply, is_resent) = cluster.send_counting(request).await?;
         // Before 7.9 there is only the setting. It does not wait for writes in flight, so
         // callers check afterwards that the shards have not moved.
         let mut results = Vec::new();
@@ -33,6 +39,11 @@ pub async fn put(cluster: &Cluster, indices: &[String]) -> Result<()> {
             let reply = reply.success()?;
             acknowledged(&reply)?;
             results = reply.json::<Value>()?["indices"].as_array().cloned().unwrap_or_default();
+            // After an attempt that got no answer, the block that was there may be our own.
+            if !is_resent {
+                let is_passed_over = |name: &&str| results.iter().all(|it| it["name"] != *name);
+                blocked_before.extend(list.split(',').filter(is_passed_over).map(String::from));
+            }
         }
         if let Some(failed) = results.iter().find(|each| each["blocked"] != true) {
             let message = format!("cannot block writes: {}", cluster.quote(&failed.to_string()));
@@ -44,7 +55,7 @@ pub async fn put(cluster: &Cluster, indices: &[String]) -> Result<()> {
             cluster.change(request.json(&json!({ SETTING: true }))).await?;
         }
     }
-    Ok(())
+    Ok(blocked_before)
 }
 
 /// While a request for the block waits for writes in flight, removing the setting leaves a

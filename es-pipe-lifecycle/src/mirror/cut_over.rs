@@ -64,7 +64,7 @@ pub(super) async fn cut_over(engine: &mut Engine) -> Result<WriteBlock> {
     let blocked: Vec<_> =
         unblocked(&listed).filter(|&index| names.contains(index)).cloned().collect();
     let began = engine.journal.state.unfinished_cut_over().unwrap_or_else(Timestamp::now);
-    let cut = CutOver { began, blocked, proof_millis: None, millis: None, way_back: None };
+    let mut cut = CutOver { began, blocked, proof_millis: None, millis: None, way_back: None };
     engine.journal.state.cut_over = Some(cut.clone());
     engine.journal.save().await?;
 
@@ -72,19 +72,26 @@ pub(super) async fn cut_over(engine: &mut Engine) -> Result<WriteBlock> {
     engine.config.progress.enter(Some(MirrorPhase::Blocked));
     let clock = Instant::now();
     // Not stoppable: a request that is dropped could still put the block on after we have lifted it.
-    if let Err(error) = write_block::put(&engine.config.from.unstoppable(), &cut.blocked).await {
+    match write_block::put_and_tell(&engine.config.from.unstoppable(), &cut.blocked).await {
+        // Another job has blocked these since we looked, so they are not ours to lift.
+        Ok(of_others) => cut.blocked.retain(|index| !of_others.contains(index)),
         // The state still names the indices, so the next run lifts a block that lands late.
-        let error = match block::lift(engine, &cut).await {
-            Ok(_) => error.context(may_be_blocked(engine, &cut.blocked)),
-            Err(stuck) => error.context(format!("{stuck:#}. The cut-over had failed")),
-        };
-        return Err(error);
+        Err(error) => {
+            return Err(match block::lift(engine, &cut).await {
+                Ok(_) => error.context(may_be_blocked(engine, &cut.blocked)),
+                Err(stuck) => error.context(format!("{stuck:#}. The cut-over had failed")),
+            });
+        }
     }
+    let has_set_every_block = cut.blocked.len() == names.len();
     match Box::pin(under_the_block(engine, cut.clone(), answers, listing, clock)).await {
         Ok(millis) => Ok(block_report(engine, millis, obstacle)),
         Err(error) => Err(match undo(engine, cut).await {
-            Ok(Undone::Lifted) => {
+            Ok(Undone::Lifted) if has_set_every_block => {
                 error.context("the cut-over failed, and the source takes writes again")
+            }
+            Ok(Undone::Lifted) => {
+                error.context("the cut-over failed; where it did not set it, the block stays")
             }
             Ok(Undone::LeftToAnother) => error.context("this cut-over failed"),
             Err(stuck) => error.context(format!("{stuck:#}. The cut-over had failed")),
@@ -197,6 +204,10 @@ async fn under_the_block(
 ) -> Result<u64> {
     let config = Arc::clone(&engine.config);
     let elapsed = || u64::try_from(clock.elapsed().as_millis()).unwrap_or(u64::MAX);
+    let saved = engine.journal.state.cut_over.replace(cut.clone());
+    if saved.is_none_or(|saved| saved.blocked != cut.blocked) {
+        engine.journal.save().await?;
+    }
     engine.reread_at = Instant::now();
     engine.catch_up(true).await?;
     // Before the proof, which shows that nothing else wrote to the targets meanwhile.
