@@ -384,3 +384,21 @@ async fn a_login_that_may_not_read_or_make_the_mapping_is_refused_every_time() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_login_that_may_not_map_a_new_column_or_read_the_mapping_loads_no_later_row() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.csv", PRICES);
+    sandbox.write("b.csv", "sku,weight\n9,10\n10,0.75\n");
+    let index = Server::secured().index("table");
+    sandbox.run(["a.csv", &index.url()]).await.exits(0);
+    for (rights, cause) in [
+        (&["indices:data/write/*", "indices:admin/get"][..], "cannot map the new columns"),
+        (&["index"], "may not read the mapping"),
+    ] {
+        let user = User::with_rights(&["indices:data/write/bulk"], &[(index.name(), rights)]).await;
+        let ran = sandbox.run(["b.csv", &user.url_of(&index)]).await;
+        ran.exits(1).says(cause).says("pass --no-definitions");
+    }
+    assert_eq!(index.count().await, 3);
+}

@@ -9,7 +9,7 @@ use crate::definitions::Origin;
 impl Engine {
     /// Asks both sides, right after their documents were found the same.
     pub(super) async fn compare_answers(&self) -> Result<Findings> {
-        let findings = Box::pin(self.answer_check().run()).await?;
+        let findings = Box::pin(self.answer_check().await?.run()).await?;
         let now = look(&self.config, &self.journal.state).await?.source_indices;
         let behind = self.pairs.iter().filter(|(name, pair)| {
             let source = now.iter().find(|source| source.name == **name);
@@ -20,13 +20,15 @@ impl Engine {
 
     /// Decides what the source's writes had left open, now that they are blocked.
     pub(super) async fn finish_answers(&self, earlier: Findings) -> Result<()> {
-        let answers = Box::pin(self.answer_check().finish(earlier)).await?;
+        let answers = Box::pin(self.answer_check().await?.finish(earlier)).await?;
         self.config.progress.update(|report| report.answers = Some(answers));
         Ok(())
     }
 
-    fn answer_check(&self) -> AnswerCheck<'_> {
+    async fn answer_check(&self) -> Result<AnswerCheck<'_>> {
         let config = &self.config;
+        // On one cluster, each alias stays with the source.
+        let brings_aliases = !config.is_one_cluster().await?;
         let pairs = self.pairs.iter().map(|(source, pair)| IndexPair {
             sources: vec![source.clone()],
             target: pair.target.name.clone(),
@@ -35,7 +37,7 @@ impl Engine {
                 _ => TargetDefinitions::Own,
             },
         });
-        AnswerCheck {
+        Ok(AnswerCheck {
             from: Origin::Indices {
                 cluster: config.from.clone(),
                 expression: config.indices.clone(),
@@ -43,8 +45,9 @@ impl Engine {
             to: &config.to,
             pairs: pairs.collect(),
             is_whole: true,
+            brings_aliases,
             changes: &config.field_changes,
             options: &config.answers,
-        }
+        })
     }
 }

@@ -6,10 +6,20 @@ use serde_json::{Map, Value};
 use super::config::MirrorConfig;
 use super::plan::Move;
 use super::target::{Mark, Target};
+use crate::compare::answers::{accepting, mapping_differences};
 use crate::definitions::backing::{Backing, fields_of};
+use crate::definitions::mappings::add_missing;
 use crate::definitions::{FINAL_PIPELINE, PlannedTarget};
 
 const IS_CLOSED: &str = "index.verified_before_close";
+
+/// How much of its source's mappings a target is given.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Take {
+    All,
+    /// It keeps the rest as it has it, which must mean the same.
+    NewFields,
+}
 
 /// `mark` is the one that the target is about to get. The settings come first, since a new field may
 /// need a new analyser, or a higher limit.
@@ -41,16 +51,14 @@ pub(super) async fn follow(
         }
     }
     if !has_mappings {
-        let returning = config.course.returning.as_ref();
-        let may_keep_own = returning.is_some_and(|it| !it.given.has_mappings());
-        let followed = follow_mappings(config, wanted, target, mark).await;
+        let followed = follow_mappings(config, wanted, target, mark, Take::All).await;
         match followed.map_err(|error| refused("mappings", error)) {
-            // An old index may not take its own mappings as another server spells them. The proof
-            // of the next cut-over finds any difference that matters.
-            Err(error) if may_keep_own && error.kind() == ErrorKind::Output => {
-                config.warn_once(format!(
-                    "{name} keeps its own mappings, as it refuses its source's"
-                ));
+            // An old index may not take its own mappings as another server spells them.
+            Err(error)
+                if config.course.returning.is_some() && error.kind() == ErrorKind::Output =>
+            {
+                let added = follow_mappings(config, wanted, target, mark, Take::NewFields).await;
+                added.map_err(|error| refused("mappings", error))?;
             }
             followed => followed?,
         }
@@ -113,22 +121,51 @@ async fn follow_settings(
     Ok(())
 }
 
-/// On the way back, the old side's `name` keeps its own for the mappings that the new side was given.
-async fn without_given(
+/// What `index` of `target` is to be sent of `mappings`. On the way back, it keeps its own for those
+/// that the new side was given.
+async fn mappings_for(
     config: &MirrorConfig,
-    name: &str,
+    target: &str,
+    index: &str,
     mut mappings: Map<String, Value>,
+    take: Take,
 ) -> Result<Map<String, Value>> {
-    let Some(returning) = config.course.returning.as_ref().filter(|it| it.given.has_mappings())
+    let returning = config.course.returning.as_ref();
+    let Some(returning) = returning.filter(|it| it.given.has_mappings() || take != Take::All)
     else {
         return Ok(mappings);
     };
     let to = &config.to;
-    let found = to.found::<Map<String, Value>>(to.get([name, "_mapping"])).await?;
+    let found = to.found::<Map<String, Value>>(to.get([index, "_mapping"])).await?;
     for index in found.unwrap_or_default().values() {
         returning.given.leave_out(&mut mappings, &index["mappings"]);
+        if take == Take::NewFields {
+            mappings = with_new_fields(config, target, &index["mappings"], &mappings)?;
+        }
     }
     Ok(mappings)
+}
+
+/// The fields of `own`, and those that only `wanted` has. It fails if `wanted` differs in more, unless
+/// the user accepts that.
+fn with_new_fields(
+    config: &MirrorConfig,
+    target: &str,
+    own: &Value,
+    wanted: &Map<String, Value>,
+) -> Result<Map<String, Value>> {
+    let mut merged = own.as_object().cloned().unwrap_or_default();
+    add_missing(&mut merged, wanted);
+    let mut differences = mapping_differences(wanted, &merged);
+    differences.retain(|name| !config.answers.accepts(target, name));
+    if !differences.is_empty() {
+        let message = format!("it has another mapping for {differences:?}, and would keep that");
+        let error = Error::new(ErrorKind::Output, message);
+        return Err(error.with_remedy(accepting(differences.iter().map(String::as_str))));
+    }
+    merged.retain(|member, _| member == "properties");
+    merged.extend(wanted.get("_meta").map(|meta| ("_meta".to_owned(), meta.clone())));
+    Ok(merged)
 }
 
 async fn follow_mappings(
@@ -136,17 +173,20 @@ async fn follow_mappings(
     wanted: &PlannedTarget,
     target: &mut Target,
     mark: &Mark,
+    take: Take,
 ) -> Result<()> {
     let to = &config.to;
+    let name = &wanted.name;
     if wanted.backing.is_empty() {
         let mappings =
-            without_given(config, &target.name, wanted.definition.mappings.clone()).await?;
+            mappings_for(config, name, name, wanted.definition.mappings.clone(), take).await?;
         return target.put_mappings(to, mappings, mark.clone()).await;
     }
     for backing in wanted.backing.iter().filter(|backing| !backing.has_mappings) {
         if let Some(copy) = &backing.copy {
             let mappings =
-                without_given(config, copy, fields_of(&backing.definition.mappings)).await?;
+                mappings_for(config, name, copy, fields_of(&backing.definition.mappings), take)
+                    .await?;
             target.look_again(to).await?;
             to.change(to.put([copy, "_mapping"]).json(&mappings)).await?;
         }

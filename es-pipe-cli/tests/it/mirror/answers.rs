@@ -2,10 +2,10 @@
 
 use es_pipe::lifecycle::Searches;
 use es_pipe::{Job, Mirror};
-use es_pipe_testkit::{Fault, Proxy, Request, Server, TestIndex};
+use es_pipe_testkit::{Fault, Proxy, Request, Server, TestIndex, User};
 use serde_json::{Value, json};
 
-use super::{CHECKPOINT, LiveWriter, Sides, put, setting, write};
+use super::{CHECKPOINT, Gate, LiveWriter, Sides, put, setting, write};
 use crate::support::{Command, Sandbox};
 
 fn mappings(fields: Value) -> Value {
@@ -229,4 +229,74 @@ async fn many_indices_are_probed_in_a_few_requests() {
         request.param("typed_keys").is_some() || request.path.ends_with("/_analyze")
     };
     assert_eq!(proxy.requests().iter().filter(is_probe).count(), 3);
+}
+
+#[tokio::test]
+async fn what_a_login_may_not_compare_fails_the_proof_until_that_is_accepted() {
+    let server = Server::secured();
+    let sandbox = Sandbox::new();
+    let [from, to] = ["old", "new"].map(|hint| server.index(hint));
+    from.load([json!({ "name": "Bolts" })]).await;
+    sandbox.run([&from.url(), &to.url()]).await.exits(0);
+    let rights = ["read", "indices:admin/refresh*"];
+    let grants = [(from.name(), &rights[..]), (to.name(), &rights[..])];
+    let user = User::with_rights(&["indices:data/read/scroll*"], &grants).await;
+    for (input, output, side, unproved) in [
+        (user.url_of(&from), to.url(), "input's", "_definitions"),
+        (from.url(), user.url_of(&to), "output's", "_analysers,_definitions"),
+    ] {
+        let verify = || sandbox.command([&input, &output, "--verify-only"]);
+        let ran = verify().run().await.exits(1).says("cannot prove").says(side);
+        ran.says(&format!("pass --accept-difference {unproved}"));
+        verify().args(["--accept-difference", unproved]).run().await.exits(0);
+    }
+}
+
+#[tokio::test]
+async fn a_probe_that_fails_on_the_source_stops_a_cut_over_until_that_is_accepted() {
+    let fields = json!({ "name": { "type": "text" } });
+    let sides = sides_with(fields, [json!({ "name": "Bolts" })]).await;
+    let failing = Proxy::start(sides.from.server().url(), |request| {
+        let is_for_totals = request.text().contains("field0");
+        match is_for_totals || request.path.ends_with("/_analyze") {
+            true => Fault::status(400),
+            false => Fault::Pass,
+        }
+    });
+    let from = failing.url_of(&sides.from);
+    let cut_over = || sides.through(&from, &sides.to.url()).args(["--cut-over"]);
+    let ran = cut_over().run().await.exits(1).never_says("Blocking writes");
+    ran.says("name cannot be analysed in the input").says("--accept-difference _totals,name");
+    cut_over().args(["--accept-difference", "_totals,name"]).run().await.exits(0);
+}
+
+#[tokio::test]
+async fn a_field_that_writes_keep_from_being_probed_is_not_verified() {
+    let sides = sides_with(json!({ "n": { "type": "long" } }), [json!({ "n": 1 })]).await;
+    let gate = Gate::default();
+    let slow = gate.before(sides.from.server(), |request| request.param("typed_keys").is_some());
+    let running =
+        sides.through(&slow.url_of(&sides.from), &sides.to.url()).args(["--verify"]).spawn();
+    gate.reached().await;
+    write(&sides.from, [put(0, json!({ "n": 2 }))]).await;
+    sides.from.refresh().await;
+    gate.open();
+    let ran = running.wait().await.exits(1);
+    ran.says("n cannot be compared while the input takes writes").says("--accept-difference n");
+}
+
+#[tokio::test]
+async fn an_alias_that_leads_to_another_index_on_the_new_cluster_stops_a_cut_over() {
+    let sides = Sides::between(&Server::others().pop().unwrap(), &Server::shared(), 3).await;
+    let [taken, free] = ["taken", "free"].map(|end| format!("{}-{end}", sides.from.name()));
+    for alias in [&taken, &free] {
+        let path = format!("{}/_alias/{alias}", sides.from.name());
+        sides.from.server().ok("PUT", &path, None).await;
+    }
+    let other = Server::shared().index("other");
+    other.create(json!({ "aliases": { &taken: {} } })).await;
+    let cut_over = || sides.mirror().args(["--cut-over"]);
+    let ran = cut_over().run().await.exits(1).never_says("Blocking writes").never_says(&free);
+    ran.says(&format!("pass --accept-difference {taken}"));
+    cut_over().args(["--accept-difference", &taken]).run().await.exits(0);
 }

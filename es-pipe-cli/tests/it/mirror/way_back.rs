@@ -177,3 +177,25 @@ async fn all_but_the_given_definitions_go_back() {
     assert_eq!([&fields["n"]["type"], &fields["at"]["type"]], ["long", "ip"]);
     assert_eq!(setting(&from, "index.number_of_shards").await, "1");
 }
+
+#[tokio::test]
+async fn an_old_index_that_refuses_the_new_mappings_keeps_only_what_means_the_same() {
+    let sides = Sides::new(3).await;
+    sides.mirror().args(["--cut-over"]).run().await.exits(0);
+    let back = way_back(&sides.sandbox);
+    let old = json!({ "at": { "type": "keyword" }, "code": { "type": "keyword", "store": true } });
+    let new = json!({ "at": { "type": "ip" }, "code": { "type": "keyword" }, "port": { "type": "short" } });
+    for (index, fields) in [(&sides.from, old), (&sides.to, new)] {
+        let path = format!("{}/_mapping", index.name());
+        index.server().ok("PUT", &path, Some(json!({ "properties": fields }))).await;
+    }
+    write(&sides.to, [put("new", json!({ "at": "10.0.0.1", "port": 80 }))]).await;
+    let ran = back().run().await.exits(1);
+    ran.says(r#"another mapping for ["at"]"#).says("pass --accept-difference at");
+    assert_eq!(sides.from.count().await, 3);
+
+    back().args(["--accept-difference", "at"]).run().await.exits(0);
+    sides.assert_equal().await;
+    let found = sides.from.server().ok("GET", sides.from.name(), None).await;
+    assert_eq!(found[sides.from.name()]["mappings"]["properties"]["port"]["type"], "short");
+}

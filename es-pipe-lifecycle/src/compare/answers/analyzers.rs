@@ -1,15 +1,16 @@
 //! Compares how both sides split a text. Fields and indices with the same analyser share one trial.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use es_pipe_client::cluster::Cluster;
 use es_pipe_core::Result;
 use serde_json::{Value, json};
 
-use super::Sides;
 use super::definitions::Comparison;
 use super::fields::Kind;
 use super::findings::contrast;
+use super::options::ANALYZERS;
+use super::{AnswerOptions, Sides};
 
 /// Each trial has this besides the field's own values, so that an empty index gets one too.
 const STOCK_TEXT: &str = "The Quick foxes' café is running wi-fi at 2.5 GHz";
@@ -28,20 +29,28 @@ struct Trial {
     fields: Vec<(usize, String)>,
 }
 
-pub(super) async fn probe(sides: Sides<'_>, all: &mut [Comparison]) -> Result<()> {
+pub(super) async fn probe(
+    sides: Sides<'_>,
+    all: &mut [Comparison],
+    options: &AnswerOptions,
+) -> Result<()> {
+    let mut denied = BTreeSet::new();
     for (analyzers, Trial { indices, text, fields }) in trials(all) {
         let split = |side: usize| tokens(sides[side], &indices[side], &analyzers[side].0, &text);
         let what = match tokio::try_join!(split(0), split(1))? {
-            (Tokens::Denied, _) | (_, Tokens::Denied) => {
-                tracing::warn!("the analysers are not tried, since a login lacks the right to");
-                break;
+            (Tokens::Denied, _) => {
+                denied.extend(fields.iter().map(|(place, _)| (*place, "input")));
+                continue;
+            }
+            (_, Tokens::Denied) => {
+                denied.extend(fields.iter().map(|(place, _)| (*place, "output")));
+                continue;
             }
             (Tokens::Failed(why), _) => {
-                tracing::warn!(
-                    "cannot try the analyser {} of {}: {why}",
-                    analyzers[0].0,
-                    indices[0]
-                );
+                let what = format!("cannot be analysed in the input: {why}");
+                for (place, name) in fields {
+                    all[place].leave_unproved(options, &name, what.clone());
+                }
                 continue;
             }
             (_, Tokens::Failed(why)) => format!("cannot be analysed in the output: {why}"),
@@ -58,6 +67,10 @@ pub(super) async fn probe(sides: Sides<'_>, all: &mut [Comparison]) -> Result<()
         for (place, name) in fields {
             all[place].fail(&name, what.clone());
         }
+    }
+    for (place, side) in denied {
+        let what = format!("cannot be tried, since the login may not use _analyze in the {side}");
+        all[place].leave_unproved(options, ANALYZERS, what);
     }
     Ok(())
 }

@@ -8,7 +8,8 @@ use serde_json::Value;
 
 use super::fields::{Fields, Kind, Mapped, normal};
 use super::findings::{Finding, contrast};
-use super::{AnswerCheck, IndexPair, Named, TargetDefinitions};
+use super::options::DEFINITIONS;
+use super::{AnswerCheck, AnswerOptions, IndexPair, Named, TargetDefinitions};
 use crate::definitions::mappings::below;
 use crate::definitions::{Crossing, IndexDefinition, Object, Origin};
 
@@ -107,14 +108,20 @@ impl Side {
 }
 
 impl Comparison {
-    /// `targets` is `None` if the login may not see them.
+    /// `sources` and `targets` are `None` if the login may not see them.
     pub(super) fn new(
         check: &AnswerCheck<'_>,
         pair: &IndexPair,
         crossing: Crossing,
-        mut sources: Vec<Named<'_>>,
+        sources: Option<Vec<Named<'_>>>,
         mut targets: Option<Vec<Named<'_>>>,
     ) -> Self {
+        let unread = match (&sources, &targets) {
+            (None, _) => Some("input"),
+            (_, None) => Some("output"),
+            _ => None,
+        };
+        let mut sources = sources.unwrap_or_default();
         let newest_first = |(_, index): &Named<'_>| Reverse(index.created());
         sources.sort_by_key(newest_first);
         if let Some(targets) = &mut targets {
@@ -135,6 +142,10 @@ impl Comparison {
         if pair.definitions == TargetDefinitions::Unrelated {
             return comparison;
         }
+        if let Some(side) = unread {
+            let what = format!("cannot be compared, since the login may not read the {side}'s");
+            comparison.leave_unproved(check.options, DEFINITIONS, what);
+        }
         let carried = |(_, index): &Named<'_>| (*index).clone().carried(crossing, check.changes);
         let expected: Vec<_> = sources.iter().map(carried).collect();
         let found: Vec<_> = match &targets {
@@ -144,6 +155,9 @@ impl Comparison {
         let (Some(wanted), Some(own)) = (expected.first(), found.first()) else {
             return comparison;
         };
+        if check.brings_aliases && pair.definitions == TargetDefinitions::Carried {
+            comparison.compare_aliases(check, wanted, own);
+        }
         let is_given = |name: &String| name.starts_with(SETTINGS[0]);
         let has_same_analysis = comparison.compare_the_rest(check, wanted, own)
             && !check.changes.overrides.settings.keys().any(is_given);
@@ -164,6 +178,30 @@ impl Comparison {
 
     pub(super) fn fail(&mut self, name: &str, what: String) {
         self.findings.push(Finding::new(&self.pair.target, name, what));
+    }
+
+    /// What cannot be compared is a fault too, unless the user goes without it.
+    pub(super) fn leave_unproved(&mut self, options: &AnswerOptions, name: &str, what: String) {
+        if !options.accepts(&self.pair.target, name) {
+            self.findings.push(Finding::new(&self.pair.target, name, what).unproved());
+        }
+    }
+
+    /// The job sets each alias's options itself, but leaves one behind whose name is taken.
+    fn compare_aliases(
+        &mut self,
+        check: &AnswerCheck<'_>,
+        wanted: &IndexDefinition,
+        own: &IndexDefinition,
+    ) {
+        for alias in wanted.aliases.keys().filter(|alias| !own.aliases.contains_key(*alias)) {
+            // A name that the job reads by, or writes to, is an index on the other side.
+            if !check.pairs.iter().any(|it| it.target == *alias || it.sources.contains(alias)) {
+                let what = "is an alias only in the input; on the output's cluster, its name may \
+                    be another index's";
+                self.differ(check, alias, what.into());
+            }
+        }
     }
 
     /// A difference in the definitions of a target that has its own is told, and no fault.
@@ -272,6 +310,18 @@ impl Comparison {
             });
         }
     }
+}
+
+/// The names of the fields and members that the mappings `own` lack, or have so that it matters.
+pub(crate) fn mapping_differences(wanted: &Object, own: &Object) -> Vec<String> {
+    let [wanted_parts, own_parts] = [wanted, own]
+        .map(|it| parts(&IndexDefinition { mappings: it.clone(), ..IndexDefinition::default() }));
+    let parts = wanted_parts.into_iter().filter(|(name, value)| own_parts.get(name) != Some(value));
+    let own = Fields::of([own]);
+    let fields = Fields::of([wanted]).0.into_iter().filter(|(path, wanted)| {
+        own.0.get(path).is_none_or(|own| !wanted.differences_from(own).is_empty())
+    });
+    parts.map(|(name, _)| name).chain(fields.map(|(path, _)| path)).collect()
 }
 
 /// The members of the mappings, the dynamic templates and the settings that count, by name.

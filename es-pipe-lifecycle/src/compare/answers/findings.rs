@@ -13,7 +13,7 @@ use super::searches::{Case, Outcome, Searched, name_of};
 const LINES_SHOWN: usize = 20;
 const CHARACTERS_SHOWN: usize = 160;
 
-/// One way in which a target differs from its source.
+/// One way in which a target differs from its source, or may.
 #[derive(Debug, Clone)]
 pub(super) struct Finding {
     /// Empty for a search.
@@ -22,6 +22,8 @@ pub(super) struct Finding {
     name: String,
     what: String,
     weight: Weight,
+    /// It is not known to differ, but could not be compared.
+    is_unproved: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -35,7 +37,17 @@ enum Weight {
 
 impl Finding {
     pub(super) fn new(target: &str, name: &str, what: impl Into<String>) -> Self {
-        Self { target: target.into(), name: name.into(), what: what.into(), weight: Weight::Fault }
+        Self {
+            target: target.into(),
+            name: name.into(),
+            what: what.into(),
+            weight: Weight::Fault,
+            is_unproved: false,
+        }
+    }
+
+    pub(super) fn unproved(self) -> Self {
+        Self { is_unproved: true, ..self }
     }
 
     pub(super) fn if_still(self) -> Self {
@@ -134,7 +146,8 @@ impl Findings {
             for probe in &comparison.probes {
                 if probe.is_decided() {
                     probed.insert([comparison.pair.target.clone(), probe.name().into()]);
-                } else if probe.state.is_in_use && comparison.keeps_values {
+                } else if probe.state.is_in_use && probe.is_searchable() && comparison.keeps_values
+                {
                     let target = comparison.pair.target.clone();
                     unsampled.entry(target).or_default().insert(probe.name().to_owned());
                 }
@@ -163,21 +176,18 @@ impl Findings {
         fail_for(self.faults())
     }
 
-    /// The last word. A search that writes to the source have left open is a failure.
+    /// The last word. What writes to the source have left open is a failure.
     pub fn report(self) -> Result<AnswerReport> {
         self.warn_of_meant();
         let mut faults = self.faults();
+        let what = "cannot be compared while the input takes writes";
         for searched in self.searches.iter().filter(|it| self.outcome_of(it).is_none()) {
-            let what = "cannot be compared while the input takes writes";
-            faults.push(Finding::new("", &name_of(searched.case.place), what));
+            faults.push(Finding::new("", &name_of(searched.case.place), what).unproved());
+        }
+        for (target, fields) in self.unsampled.iter().filter(|(it, _)| self.behind.contains(*it)) {
+            faults.extend(fields.iter().map(|field| Finding::new(target, field, what).unproved()));
         }
         fail_for(faults)?;
-        for (target, fields) in self.unsampled.iter().filter(|(it, _)| self.behind.contains(*it)) {
-            let fields = Vec::from_iter(fields.iter().map(String::as_str)).join(", ");
-            tracing::warn!(
-                "the input's writes kept these fields of {target} from being probed: {fields}"
-            );
-        }
         Ok(self.summary())
     }
 
@@ -265,20 +275,31 @@ fn lines(findings: &[Finding]) -> String {
     lines
 }
 
+/// The remedy that accepts the differences with these names.
+pub(crate) fn accepting<'a>(names: impl IntoIterator<Item = &'a str>) -> Remedy {
+    let names = BTreeSet::from_iter(names);
+    let is_safe_to_type =
+        |name: &&str| name.chars().all(|it| it.is_alphanumeric() || "._-@".contains(it));
+    match names.len() <= LINES_SHOWN && names.iter().all(is_safe_to_type) {
+        true => Remedy::SetTo("accept_difference", Vec::from_iter(names).join(",")),
+        false => Remedy::Set("accept_difference"),
+    }
+}
+
 fn fail_for(faults: Vec<Finding>) -> Result<()> {
     if faults.is_empty() {
         return Ok(());
     }
-    let names = BTreeSet::from_iter(faults.iter().map(|fault| fault.name.as_str()));
-    let is_safe_to_type =
-        |name: &&str| name.chars().all(|it| it.is_alphanumeric() || "._-@".contains(it));
-    let remedy = match names.len() <= LINES_SHOWN && names.iter().all(is_safe_to_type) {
-        true => Remedy::SetTo("accept_difference", Vec::from_iter(names).join(",")),
-        false => Remedy::Set("accept_difference"),
+    let remedy = accepting(faults.iter().map(|fault| fault.name.as_str()));
+    let lines = lines(&faults);
+    let message = match faults.iter().all(|fault| fault.is_unproved) {
+        true => format!(
+            "cannot prove that the output answers as the input does:{lines}\nMend that, unless you \
+             can do without this part of the proof"
+        ),
+        false => format!(
+            "the output does not answer as the input does:{lines}\nMend that, unless it is meant"
+        ),
     };
-    let message = format!(
-        "the output does not answer as the input does:{}\nMend that, unless it is meant",
-        lines(&faults)
-    );
     Err(Error::new(ErrorKind::Output, message).with_remedy(remedy))
 }

@@ -28,6 +28,8 @@ use es_pipe_client::cluster::{Cluster, expression};
 use es_pipe_core::{Error, ErrorKind, Result};
 
 use self::definitions::Comparison;
+pub(crate) use self::definitions::mapping_differences;
+pub(crate) use self::findings::accepting;
 pub use self::findings::{AnswerReport, Findings};
 pub use self::options::AnswerOptions;
 pub use self::search_file::Searches;
@@ -61,6 +63,8 @@ pub struct AnswerCheck<'a> {
     pub pairs: Vec<IndexPair>,
     /// The targets are to have every document of their sources, and no other.
     pub is_whole: bool,
+    /// The targets whose definitions were carried are to have their sources' aliases too.
+    pub brings_aliases: bool,
     pub changes: &'a FieldChanges,
     pub options: &'a AnswerOptions,
 }
@@ -78,12 +82,12 @@ impl AnswerCheck<'_> {
         let sides = [cluster, self.to];
         sample::probe(sides, &mut comparisons, 0).await?;
         if self.is_whole {
-            totals::probe(sides, &mut comparisons).await?;
+            totals::probe(sides, &mut comparisons, self.options).await?;
         }
         for round in 1..sample::ROUNDS {
             sample::probe(sides, &mut comparisons, round).await?;
         }
-        analyzers::probe(sides, &mut comparisons).await?;
+        analyzers::probe(sides, &mut comparisons, self.options).await?;
         let searches = searches::run(sides, expression, &comparisons, self.options);
         Ok(Findings::new(&comparisons, searches.await?))
     }
@@ -123,13 +127,6 @@ impl AnswerCheck<'_> {
         }?;
         let names = expression::lists(pairs.iter().map(|pair| &pair.target));
         let targets = unless_denied(SourceDefinitions::fetch(self.to, names).await)?;
-        if sources.is_none() {
-            tracing::warn!("no field is probed, since the input's definitions cannot be read");
-        } else if targets.is_none() {
-            tracing::warn!(
-                "the definitions are not compared: this login may not read the output's"
-            );
-        }
         let crossing = match &sources {
             Some(sources) => sources.crossing_to(self.to).await?,
             None => Crossing::default(),
@@ -141,7 +138,7 @@ impl AnswerCheck<'_> {
             let sources = match behind(sources.as_ref(), &pair.sources) {
                 // A backup may hold records that came from no index.
                 Err(_) if !matches!(self.from, Origin::Indices { .. }) => continue,
-                sources => sources?.unwrap_or_default(),
+                sources => sources?,
             };
             let targets = behind(targets.as_ref(), std::slice::from_ref(&pair.target))?;
             comparisons.push(Comparison::new(self, pair, crossing, sources, targets));

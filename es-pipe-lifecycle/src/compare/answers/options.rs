@@ -4,6 +4,11 @@ use es_pipe_client::cluster::expression;
 
 use super::Searches;
 
+// The names under which the user can go without a part of the proof that cannot be run.
+pub(super) const DEFINITIONS: &str = "_definitions";
+pub(super) const ANALYZERS: &str = "_analysers";
+pub(super) const TOTALS: &str = "_totals";
+
 #[derive(Debug, Clone, Default)]
 pub struct AnswerOptions {
     /// Patterns for the names of differences that the user knows of.
@@ -12,9 +17,9 @@ pub struct AnswerOptions {
 }
 
 impl AnswerOptions {
-    /// `name` is a field's path, a setting, a member of the mappings, or a search's name. A pattern
-    /// may put the target and a slash before it.
-    pub(super) fn accepts(&self, target: &str, name: &str) -> bool {
+    /// `name` is a field's path, a setting, a member of the mappings, an alias, a search's name, or
+    /// a part of the proof. A pattern may put the target and a slash before it.
+    pub(crate) fn accepts(&self, target: &str, name: &str) -> bool {
         self.accepted.iter().any(|pattern| {
             expression::matches(pattern, name)
                 || (pattern.contains('/')

@@ -4,11 +4,12 @@
 use es_pipe_core::Result;
 use serde_json::{Map, Value, json};
 
-use super::Sides;
 use super::definitions::{Comparison, Probe};
 use super::fields::Kind;
 use super::findings::{Finding, contrast};
 use super::multi_search::{self, Search, total};
+use super::options::TOTALS;
+use super::{AnswerOptions, Sides};
 
 const FIELDS_AT_ONCE: usize = 50;
 /// Terms are counted in memory, which a larger index should be spared. Its sample compares them.
@@ -23,7 +24,11 @@ enum Outcome {
     Unclear,
 }
 
-pub(super) async fn probe(sides: Sides<'_>, all: &mut [Comparison]) -> Result<()> {
+pub(super) async fn probe(
+    sides: Sides<'_>,
+    all: &mut [Comparison],
+    options: &AnswerOptions,
+) -> Result<()> {
     let mut groups = Vec::new();
     let mut searches = Vec::new();
     for (place, comparison) in all.iter().enumerate() {
@@ -43,7 +48,11 @@ pub(super) async fn probe(sides: Sides<'_>, all: &mut [Comparison]) -> Result<()
             [Ok(ours), Ok(theirs)] => judge(comparison, &probes, [&ours, &theirs]),
             [Err(why), _] | [_, Err(why)] => {
                 let target = &comparison.pair.target;
-                tracing::warn!("some fields of {target} are probed only in a sample: {why}");
+                if !options.accepts(target, TOTALS) {
+                    let what = format!("of its fields cannot be counted: {why}");
+                    let finding = Finding::new(target, TOTALS, what);
+                    comparison.findings.push(finding.unproved().if_still());
+                }
             }
         }
     }

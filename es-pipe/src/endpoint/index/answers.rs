@@ -32,8 +32,10 @@ impl Job {
     }
 
     /// Leaves something out when indices are compared by their definitions and their answers: a
-    /// field, a setting, or a search such as `search-2`. A `*` in the name stands for any text, and
-    /// `products/price` names the field of one target alone. Documents are compared all the same.
+    /// field, a setting, an alias, or a search such as `search-2`. A `*` in the name stands for any
+    /// text, and `products/price` names the field of one target alone. Documents are compared all
+    /// the same. `_definitions`, `_analysers` and `_totals` let the proof pass where it cannot
+    /// compare those.
     pub fn accept_difference(self, name: impl Into<String>) -> Self {
         let name = name.into();
         self.option("accept_difference", |mut options: IndexOutputOptions| {
@@ -113,6 +115,7 @@ impl Verifier for WithAnswers {
             to: &self.to,
             pairs,
             is_whole: !self.is_filtered && input.shard().is_whole(),
+            brings_aliases: false,
             changes: &self.changes.clone().with_others(!input.reading.fields.is_empty()),
             options: &self.options,
         };
