@@ -17,7 +17,7 @@ use crate::endpoint::IndexOutput;
 use crate::input::Input;
 use crate::job::{Job, Mode, Moving};
 use crate::mirror::{Mirror, refused};
-use crate::options::Options;
+use crate::options::{AllowMissing, Options};
 use crate::output::{Output, cannot_verify};
 use crate::plan::JobPlan;
 use crate::reading::JobInput;
@@ -112,6 +112,7 @@ impl Sides {
             mirror.job;
         let input: Arc<dyn Input> = input.resolve(&endpoints, &mut options).await?.into();
         let output = output.resolve(&endpoints, &mut options).await?;
+        let allow_missing = AllowMissing::take(&mut options);
         options.refuse_leftovers(|_| true)?;
         options.files.add_inputs(input.paths());
         options.files.check()?;
@@ -151,6 +152,7 @@ impl Sides {
             take_over: mirror.take_over,
             start_over: moving.start_over,
             merges: index.writing.merges,
+            allow_missing,
             max_shrink: options.max_shrink,
             store: if is_dry { None } else { moving.take_store()?.map(Arc::from) },
             job: moving.name.take().unwrap_or_else(|| "default".into()),

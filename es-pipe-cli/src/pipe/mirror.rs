@@ -86,12 +86,16 @@ impl MirrorArgs {
 
     pub(super) async fn run(
         &self,
-        job: Job,
+        mut job: Job,
         follow: bool,
         files: &FileInputArgs,
         given: &Given,
         session: &Session,
     ) -> Result<()> {
+        // A database and Loki take it as an option of their own, and here it is for the target too.
+        if given.has("allow_missing") {
+            job = job.allow_missing();
+        }
         let rejects = session.clone();
         let mut mirror = Mirror::new(job.tune(move |pipeline| rejects.keep_rejects(pipeline)))
             .take_over(self.take_over)

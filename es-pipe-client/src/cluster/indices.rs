@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use es_pipe_core::{Error, ErrorKind, Result};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::json;
 
 use super::search::search_success;
 use super::{Cluster, unavailable};
@@ -82,5 +83,15 @@ impl Cluster {
             Err(error) if error.kind() == ErrorKind::Denied => Ok(None),
             indices => indices.map(Some),
         }
+    }
+
+    /// Whether the login's role may hide documents of these indices. Both products refuse to profile
+    /// a search then, and say why.
+    pub async fn has_document_level_security(&self, names: &str) -> Result<bool> {
+        let body = json!({"size": 0, "query": {"match_none": {}}, "profile": true});
+        let request = self.searches(names).await?.search(names, None);
+        let reply = self.send(request.query("filter_path", "error").json(&body)).await?;
+        let refusal = reply.error().map(|error| error.to_string()).unwrap_or_default();
+        Ok(refusal.contains("DLS") || refusal.contains("document level security"))
     }
 }

@@ -4,7 +4,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use es_pipe_core::Result;
-use es_pipe_sources::changes::{ROUND_EVERY, is_outage};
+use es_pipe_sources::changes::{ROUND_EVERY, unless_outage};
 use tokio::time::{Instant, sleep_until};
 
 use super::engine::Engine;
@@ -25,14 +25,8 @@ pub(super) async fn follow<T>(engine: &mut Engine, until: impl Future<Output = T
     let mut next_save = Instant::now();
     loop {
         let began = Instant::now();
-        match step(engine, &mut next_save).await {
-            // A side that has never answered is more likely a wrong address than an outage.
-            Err(error) if is_outage(&error) && !engine.pairs.is_empty() => {
-                tracing::warn!("waiting for an outage to pass: {error:#}");
-            }
-            Err(error) => return Err(error),
-            Ok(()) => {}
-        }
+        let round = step(engine, &mut next_save).await;
+        unless_outage(round, !engine.pairs.is_empty())?;
         let next = match engine.pairs.values().any(|pair| pair.source.index.shards.is_empty()) {
             true => Instant::now() + began.elapsed().max(REST_AFTER_COMPARING),
             false => began + ROUND_EVERY,

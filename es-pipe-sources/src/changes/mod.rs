@@ -16,7 +16,7 @@ pub mod survey;
 mod tracker;
 mod writes;
 
-use es_pipe_core::{Error, ErrorKind};
+use es_pipe_core::{Error, ErrorKind, Result};
 
 pub use self::baseline::{Baseline, temporary_file_error};
 pub use self::deletes::Deletes;
@@ -36,4 +36,16 @@ pub const ROUND_EVERY: std::time::Duration = std::time::Duration::from_secs(1);
 pub fn is_outage(error: &Error) -> bool {
     use ErrorKind::{Connection, RetriesSpent, SnapshotLost};
     error.kind().is_transient() || matches!(error.kind(), Connection | RetriesSpent | SnapshotLost)
+}
+
+/// The error of a follower's `round`, unless it is an outage to wait out. Until both sides have
+/// answered, a wrong address is more likely than that.
+pub fn unless_outage<T>(round: Result<T>, has_answered: bool) -> Result<()> {
+    match round {
+        Err(error) if has_answered && is_outage(&error) => {
+            tracing::warn!("waiting for an outage to pass: {error:#}");
+            Ok(())
+        }
+        round => round.map(drop),
+    }
 }

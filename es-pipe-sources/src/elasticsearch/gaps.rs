@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 
 use es_pipe_client::cluster::{Cluster, is_withheld};
 use es_pipe_core::{Error, ErrorKind, Remedy, Result};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::options::Options;
 use super::warnings::some_of;
@@ -32,7 +32,7 @@ pub(super) async fn warn(cluster: &Cluster, options: &Options) -> Result<()> {
 /// The gaps, in words. An index that keeps no `_source` at all is an error.
 async fn find(cluster: &Cluster, indices: &str) -> Result<Option<String>> {
     let mut gaps = Vec::new();
-    if has_document_level_security(cluster, indices).await? {
+    if cluster.has_document_level_security(indices).await? {
         gaps.push("document-level security shows this login only some of the documents".into());
     }
     for (index, source) in source_mappings(cluster, indices).await? {
@@ -74,15 +74,6 @@ async fn source_mappings(cluster: &Cluster, indices: &str) -> Result<Vec<(String
     };
     let mappings: BTreeMap<String, Value> = reply.success()?.json()?;
     Ok(mappings.into_iter().filter_map(source_of).collect())
-}
-
-/// Both products refuse to profile a search under document-level security, and say why.
-async fn has_document_level_security(cluster: &Cluster, indices: &str) -> Result<bool> {
-    let body = json!({"size": 0, "query": {"match_none": {}}, "profile": true});
-    let request = cluster.searches(indices).await?.search(indices, None);
-    let reply = cluster.send(request.query("filter_path", "error").json(&body)).await?;
-    let refusal = reply.error().map(|error| error.to_string()).unwrap_or_default();
-    Ok(refusal.contains("DLS") || refusal.contains("document level security"))
 }
 
 pub(super) fn no_source(index: &str) -> Error {

@@ -1,6 +1,6 @@
 //! What such a mirror refuses, and what never leads to a delete.
 
-use es_pipe_testkit::Server;
+use es_pipe_testkit::{Server, User};
 use serde_json::json;
 
 use super::{CHECKPOINT, INPUT, MIRROR, Sides, moved, ones};
@@ -132,4 +132,24 @@ async fn what_it_cannot_honour_is_refused_before_anything_is_touched() {
     }
     server.ok("DELETE", &format!("_index_template/{stream}"), None).await;
     assert_eq!(sides.to.count().await, 0);
+}
+
+#[tokio::test]
+async fn a_role_that_hides_documents_of_the_target_is_refused_unless_they_may_stay() {
+    let sides = Sides::on(&Server::secured());
+    sides.fill([(1, 1), (2, 9)]);
+    sides.mirror().run().await.exits(0);
+    let grant = json!({
+        "index_patterns": [sides.to.name()],
+        "allowed_actions": ["indices_all"],
+        "dls": json!({ "term": { "n": 1 } }).to_string(),
+    });
+    let cluster = ["indices:data/write/bulk", "indices:data/read/scroll*"];
+    let role = json!({ "cluster_permissions": cluster, "index_permissions": [grant] });
+    let url = User::with_role(role).await.url_of(&sides.to);
+    sides.fill([(1, 1)]);
+    let ran = sides.through(&url).run().await.exits(1);
+    ran.says("document-level security").says("pass --allow-missing");
+    sides.through(&url).args(["--allow-missing"]).run().await.exits(0);
+    assert_eq!(sides.held().await, [(1, 1), (2, 9)].into());
 }

@@ -35,6 +35,8 @@ pub struct SyncConfig {
     pub start_over: bool,
     /// Of several records with one id, the last one counts.
     pub merges: bool,
+    /// Lets it go on although the login may not see every document of the target.
+    pub allow_missing: bool,
     pub max_shrink: Option<f64>,
     pub store: Option<Arc<dyn Checkpoint>>,
     pub job: String,

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use es_pipe_core::{Error, ErrorKind, Event, Remedy, Result, SourceInfo};
-use es_pipe_sources::changes::is_outage;
+use es_pipe_sources::changes::unless_outage;
 use futures::FutureExt;
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
@@ -56,14 +56,8 @@ impl SyncConfig {
         let mut has_succeeded = false;
         loop {
             let began = Instant::now();
-            match rounds.round(passes).await {
-                Ok(_) => has_succeeded = true,
-                // A side that has never answered is more likely a wrong address than an outage.
-                Err(error) if has_succeeded && is_outage(&error) => {
-                    tracing::warn!("waiting for an outage to pass: {error:#}");
-                }
-                Err(error) => return Err(error),
-            }
+            unless_outage(rounds.round(passes).await, has_succeeded)?;
+            has_succeeded = true;
             // What the user allowed was about the target as it was at the start.
             rounds.config.start_over = false;
             rounds.config.take_over = false;
@@ -124,7 +118,10 @@ impl Rounds {
         let (input, reading) = self.config.to.unless_stopped(reading).await?;
         let target = SyncTarget::new(&self.config, &input);
         // A refusal should not wait for a long reading.
-        target.look().await?;
+        let (seen, _) = target.look().await?;
+        if seen.is_some() && !self.config.allow_missing {
+            target.refuse_hidden_documents().await?;
+        }
         let rejected = match reading.run().await {
             Ok(_) => None,
             Err(failure) if failure.kind() == ErrorKind::Rejected => Some(Error::from(failure)),

@@ -67,6 +67,19 @@ impl SyncTarget {
         Ok((Some(target), step))
     }
 
+    /// A document that the login cannot see would stay, whatever the input holds.
+    pub(super) async fn refuse_hidden_documents(&self) -> Result<()> {
+        if !self.to.has_document_level_security(&self.name).await? {
+            return Ok(());
+        }
+        let message = format!(
+            "document-level security shows this login only some of the documents of {}, so a \
+             mirror would leave the others there. Use a login that sees them all, unless they may stay",
+            self.name
+        );
+        Err(Error::new(ErrorKind::Output, message).with_remedy(Remedy::Set("allow_missing")))
+    }
+
     fn is_ours(&self, target: &Target) -> bool {
         target.mark.as_ref().is_some_and(|mark| {
             mark.target == self.name

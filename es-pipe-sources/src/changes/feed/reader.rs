@@ -13,7 +13,7 @@ use super::followed::{Followed, Position, Surroundings, open_all};
 use super::ledger::{Ledger, delivered_deletes};
 use super::outlet::Outlet;
 use crate::IndexSource;
-use crate::changes::{ROUND_EVERY, Reached, SourceIndex, Tracker, id_log, is_outage, survey};
+use crate::changes::{ROUND_EVERY, Reached, SourceIndex, Tracker, id_log, survey, unless_outage};
 
 /// The partition of the deletes of indices that are gone. The ledger alone tells how far it is.
 const DELETED: &str = "deleted indices";
@@ -67,12 +67,7 @@ impl Reader {
         }
         loop {
             let began = Instant::now();
-            match self.round().await {
-                Err(error) if is_outage(&error) => {
-                    tracing::warn!("waiting for an outage to pass: {error:#}");
-                }
-                round => drop(round?),
-            }
+            unless_outage(self.round().await, true)?;
             sleep_until(began + ROUND_EVERY).await;
         }
     }

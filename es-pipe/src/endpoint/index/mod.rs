@@ -36,7 +36,8 @@ impl Job {
     }
 
     /// Goes on without the documents or fields of an index or a snapshot that cannot be read, and
-    /// warns of them. See [`IndexSourceBuilder::allow_missing`].
+    /// warns of them. See [`IndexSourceBuilder::allow_missing`]. A [mirror](crate::Mirror) of any
+    /// other input then leaves the documents of its target that its login may not see.
     pub fn allow_missing(self) -> Self {
         self.option("allow_missing", |_| AllowMissing(true))
     }
