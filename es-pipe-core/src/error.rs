@@ -68,6 +68,12 @@ impl ErrorKind {
     pub fn is_transient(self) -> bool {
         matches!(self, Self::Throttled | Self::Unavailable | Self::OutcomeUnknown)
     }
+
+    /// Whether a sink that fails so promises that it stored none of the records.
+    #[doc(hidden)]
+    pub fn stored_nothing(self) -> bool {
+        matches!(self, Self::Throttled | Self::Unavailable | Self::TooLarge | Self::BadRecord)
+    }
 }
 
 /// An error with a [kind](ErrorKind), a message for people, and its cause.

@@ -30,7 +30,7 @@ pub(super) async fn write(
                 let own = |write: &Vec<_>| Some(Ok(outcomes.by_ref().take(write.len()).collect()));
                 writes.iter().map(own).collect()
             }
-            Err(error) if stored_nothing(&error) => Vec::new(),
+            Err(error) if error.kind().stored_nothing() => Vec::new(),
             // Each tries again alone, and so learns whether the fault is its own.
             Err(error) => {
                 let unknown = || Error::new(ErrorKind::OutcomeUnknown, format!("{error:#}"));
@@ -39,9 +39,4 @@ pub(super) async fn write(
         }
     };
     to.together(addressed, write_all).await
-}
-
-pub(super) fn stored_nothing(error: &Error) -> bool {
-    use ErrorKind::{BadRecord, Throttled, TooLarge, Unavailable};
-    matches!(error.kind(), BadRecord | Throttled | TooLarge | Unavailable)
 }

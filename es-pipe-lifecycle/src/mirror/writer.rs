@@ -57,7 +57,7 @@ impl Sent {
                     }
                 }
             }
-            Err(error) if joint_write::stored_nothing(error) => {}
+            Err(error) if error.kind().stored_nothing() => {}
             Err(_) => sent.in_doubt = operations,
         }
         sent

@@ -9,7 +9,6 @@ use es_pipe_client::Client;
 use es_pipe_core::{Action, Error, ErrorKind, Outcome, Record, Result};
 
 use super::lookup::{self, Held};
-use super::sink::stored_nothing;
 use super::{BulkSink, IfUnchanged, OnConflict, operation};
 
 /// It is public for copies and mirrors, and no part of the API.
@@ -54,7 +53,7 @@ impl BackingWriter {
             let stored = Vec::from_iter(places.iter().map(|&at| records[at].1));
             let overwritten = match self.overwrite_respelled(index, &stored).await {
                 // These kinds promise that nothing was stored, which is no longer so.
-                Err(error) if stored_nothing(error.kind()) => {
+                Err(error) if error.kind().stored_nothing() => {
                     vec![Some(Outcome::Retry(error.to_string())); places.len()]
                 }
                 overwritten => overwritten?,

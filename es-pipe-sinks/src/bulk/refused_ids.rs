@@ -6,7 +6,6 @@ use std::sync::Mutex;
 
 use es_pipe_core::{Action, ErrorKind, Outcome, Record, Result};
 
-use super::sink::stored_nothing;
 use super::{BulkSink, operation};
 
 /// The destinations that are known to refuse. Each is learnt from its first refusal, since a
@@ -64,7 +63,7 @@ impl BulkSink {
             refused.iter().map(|&at| (records[at].clone(), actions[at])).unzip();
         // An error would stand for the other records too, which may be stored.
         let again = match self.write_without_refused_ids(&records, &actions).await {
-            Err(error) if stored_nothing(error.kind()) => {
+            Err(error) if error.kind().stored_nothing() => {
                 vec![Outcome::Retry(error.to_string()); records.len()]
             }
             Err(error) if error.kind() == ErrorKind::OutcomeUnknown => {

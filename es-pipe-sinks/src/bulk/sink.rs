@@ -1,8 +1,7 @@
 //! One attempt at storing records.
 
 use es_pipe_core::{
-    Action, Error, ErrorKind, Order, Outcome, Record, Resend, Result, Sink, SinkContext, SinkInfo,
-    async_trait,
+    Action, Error, Order, Outcome, Record, Resend, Result, Sink, SinkContext, SinkInfo, async_trait,
 };
 use serde_json::Value;
 
@@ -89,11 +88,6 @@ impl Sink for BulkSink {
     }
 }
 
-pub(super) fn stored_nothing(kind: ErrorKind) -> bool {
-    use ErrorKind::{BadRecord, Throttled, TooLarge, Unavailable};
-    matches!(kind, Throttled | Unavailable | TooLarge | BadRecord)
-}
-
 impl BulkSink {
     /// One request, unless records with actions of their own must wait for each other.
     pub(super) async fn write_in_order(
@@ -116,7 +110,7 @@ impl BulkSink {
                     })
                 }
                 // These kinds promise that nothing was stored, which is no longer so.
-                Err(error) if start > 0 && stored_nothing(error.kind()) => {
+                Err(error) if start > 0 && error.kind().stored_nothing() => {
                     Some(Outcome::Retry(error.to_string()))
                 }
                 Err(error) => return Err(error),
