@@ -33,6 +33,7 @@ pub struct Received {
     pub documents: Tally,
     /// The size of the `_bulk` bodies, as sent.
     pub wire_bytes: usize,
+    has_index: bool,
 }
 
 /// How a [`NullServer`] behaves.
@@ -58,6 +59,11 @@ impl NullServer {
     /// The URL of its one index.
     pub fn url(&self) -> &str {
         &self.url
+    }
+
+    /// Has it say that its index exists, for a loader that first asks for the index's settings.
+    pub fn create_index(&self) {
+        self.received.lock().expect("no handler panics").has_index = true;
     }
 
     /// Stops it, and tells what it was sent.
@@ -90,7 +96,12 @@ async fn answer(
     if !head.uri.path().ends_with("/_bulk") {
         let version = json!({"version": {"number": "8.19.0", "build_flavor": "default"}});
         let missing = json!({"error": {"type": "index_not_found_exception"}, "status": 404});
-        let (status, body) = if head.uri.path() == "/" { (200, version) } else { (404, missing) };
+        let settings = json!({"logs": {"settings": {"index": {"number_of_replicas": "0"}}}});
+        let (status, body) = match head.uri.path() {
+            "/" => (200, version),
+            _ if received.lock().expect("no handler panics").has_index => (200, settings),
+            _ => (404, missing),
+        };
         return reply(status, body.to_string());
     }
 

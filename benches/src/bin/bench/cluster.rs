@@ -75,21 +75,38 @@ impl Cluster {
         if let Some(index) = self.filled.borrow().get(&documents) {
             return Ok(Rc::clone(index));
         }
+        let index = Rc::new(self.new_index(bench));
+        self.fill(bench, &index, documents)?;
+        self.filled.borrow_mut().insert(documents, Rc::clone(&index));
+        Ok(index)
+    }
+
+    /// Like [`filled`](Self::filled), but with so many shards, and not kept.
+    pub(crate) fn sharded(
+        &self,
+        bench: &Bench,
+        documents: usize,
+        shards: u32,
+    ) -> Result<TestIndex> {
+        let index = self.server.index("bench");
+        let settings = json!({"number_of_shards": shards, "number_of_replicas": 0});
+        bench.runtime.block_on(index.create(json!({"settings": settings})));
+        self.fill(bench, &index, documents).map(|()| index)
+    }
+
+    fn fill(&self, bench: &Bench, index: &TestIndex, documents: usize) -> Result<()> {
         let start = Timestamp::now() - SignedDuration::from_hours(1);
         let logs = log_lines(SEED).take(documents).zip(0..).map(|(line, number)| {
             let time = start + SignedDuration::from_millis(number * 3);
             format!(r#"{{"@timestamp":"{time:.3}",{}"#, line.split_once(',').unwrap_or_default().1)
         });
-        let index = Rc::new(self.new_index(bench));
-        replay(bench, &index, bodies(logs), REPLAY_CONNECTIONS)?;
+        replay(bench, index, bodies(logs), REPLAY_CONNECTIONS)?;
         // Or the server would be flushing and merging during the first runs.
         for chore in ["_forcemerge", "_flush"] {
             let path = format!("{}/{chore}", index.name());
             bench.runtime.block_on(self.server.ok("POST", &path, None));
         }
-        expect_count(bench, &index, documents)?;
-        self.filled.borrow_mut().insert(documents, Rc::clone(&index));
-        Ok(index)
+        expect_count(bench, index, documents)
     }
 
     fn new_index(&self, bench: &Bench) -> TestIndex {

@@ -14,12 +14,32 @@ pub(crate) enum Target {
     None,
 }
 
+impl Target {
+    /// The target in words, and whether `value` meets it.
+    fn judge(self, value: f64, unit: &str) -> Option<(String, bool)> {
+        match self {
+            Self::AtLeast(least) => Some((format!("≥ {least}{unit}"), value >= least)),
+            Self::AtMost(most) => Some((format!("≤ {most}{unit}"), value <= most)),
+            Self::None => None,
+        }
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Report {
     notes: RefCell<Vec<String>>,
-    findings: RefCell<Vec<String>>,
-    measurements: RefCell<Vec<String>>,
+    lines: RefCell<Vec<Line>>,
     bars: RefCell<Vec<Bars>>,
+}
+
+/// One line of the table: what a program's run cost, or a figure that follows from several runs.
+struct Line {
+    work: String,
+    measure: String,
+    result: String,
+    /// The target, and whether it is met.
+    target: Option<(String, bool)>,
+    sample: Option<Sample>,
 }
 
 impl Report {
@@ -31,26 +51,38 @@ impl Report {
     }
 
     pub(crate) fn measurement(&self, work: &str, program: &str, sample: Sample) {
-        let cell = |value: f64, decimals: usize| match value > 0.0 {
-            true => format!("{value:.decimals$}"),
-            false => "–".to_owned(),
-        };
         let figures = [
-            cell(sample.wall_seconds, 2),
-            cell(sample.cpu_seconds, 2),
-            cell(sample.peak_mib, 0),
-            cell(sample.wire_bytes / 1e6, 1),
+            (sample.wall_seconds, 2, "s"),
+            (sample.cpu_seconds, 2, "s of CPU"),
+            (sample.peak_mib, 0, "MiB"),
+            (sample.wire_bytes / 1e6, 1, "MB sent"),
         ];
-        let row = format!("| {work} | {program} | {} |", figures.join(" | "));
-        self.measurements.borrow_mut().push(row);
+        let known = figures.into_iter().filter(|(value, ..)| *value > 0.0);
+        let cells = known.map(|(value, decimals, unit)| format!("{value:.decimals$} {unit}"));
+        self.lines.borrow_mut().push(Line {
+            work: work.into(),
+            measure: program.into(),
+            result: Vec::from_iter(cells).join(", "),
+            target: None,
+            sample: Some(sample),
+        });
     }
 
     pub(crate) fn ratio(&self, work: &str, measure: &str, ratio: f64, target: Target) {
         self.finding(work, measure, (ratio, 2, "×"), target);
     }
 
+    /// The target goes beside the measurement that already shows the figure, if there is one.
     pub(crate) fn memory(&self, work: &str, sample: Sample, limit_mib: f64) {
-        self.finding(work, "Peak memory", (sample.peak_mib, 0, " MiB"), Target::AtMost(limit_mib));
+        let target = Target::AtMost(limit_mib);
+        let shows_it = |line: &&mut Line| {
+            line.work == work && line.sample.is_some_and(|it| it.peak_mib == sample.peak_mib)
+        };
+        if let Some(line) = self.lines.borrow_mut().iter_mut().find(shows_it) {
+            line.target = target.judge(sample.peak_mib, " MiB");
+            return;
+        }
+        self.finding(work, "Peak memory", (sample.peak_mib, 0, " MiB"), target);
     }
 
     pub(crate) fn cores(&self, work: &str, sample: Sample) {
@@ -72,15 +104,13 @@ impl Report {
         target: Target,
     ) {
         let (value, decimals, unit) = figure;
-        let verdict = |met| if met { "met" } else { "**missed**" };
-        let (target, verdict) = match target {
-            Target::AtLeast(least) => (format!("≥ {least}{unit}"), verdict(value >= least)),
-            Target::AtMost(most) => (format!("≤ {most}{unit}"), verdict(value <= most)),
-            Target::None => (String::new(), ""),
-        };
-        let row =
-            format!("| {work} | {measure} | {value:.decimals$}{unit} | {target} | {verdict} |");
-        self.findings.borrow_mut().push(row);
+        self.lines.borrow_mut().push(Line {
+            work: work.into(),
+            measure: measure.into(),
+            result: format!("{value:.decimals$}{unit}"),
+            target: target.judge(value, unit),
+            sample: None,
+        });
     }
 
     pub(crate) fn chart(&self, bars: Bars) {
@@ -92,29 +122,26 @@ impl Report {
     }
 
     pub(crate) fn markdown(&self) -> String {
-        format!(
-            "- {}\n\n\
-             | Work | Measure | Result | Target | |\n|---|---|--:|--:|---|\n{}\n\n\
-             | Work | Program | Time, s | CPU, s | Peak MiB | Sent, MB |\n|---|---|--:|--:|--:|--:|\n{}",
-            self.notes.borrow().join("\n- "),
-            grouped(&self.findings.borrow()),
-            grouped(&self.measurements.borrow()),
-        )
-    }
-}
-
-/// Leaves out a row's first cell where it repeats the one above.
-fn grouped(rows: &[String]) -> String {
-    let mut above = "";
-    let rows = rows.iter().map(|row| {
-        let (first, rest) = row.split_once(" | ").unwrap_or_default();
-        if std::mem::replace(&mut above, first) == first {
-            format!("| | {rest}")
-        } else {
-            row.clone()
+        let mut text = format!("- {}\n\n", self.notes.borrow().join("\n- "));
+        text += "| Work | Program or measure | Result | Target | |\n|---|---|--:|--:|---|";
+        let lines = self.lines.borrow();
+        let mut lines = Vec::from_iter(lines.iter());
+        let works = Vec::from_iter(lines.iter().map(|line| &line.work));
+        lines.sort_by_key(|line| works.iter().position(|work| **work == line.work));
+        for of_one_work in lines.chunk_by(|a, b| a.work == b.work) {
+            let mut work = format!(" {} ", of_one_work[0].work);
+            for Line { measure, result, target, .. } in of_one_work {
+                let (target, verdict) = match target {
+                    Some((target, true)) => (target.as_str(), "met"),
+                    Some((target, false)) => (target.as_str(), "**missed**"),
+                    None => ("", ""),
+                };
+                text += &format!("\n|{work}| {measure} | {result} | {target} | {verdict} |");
+                work = " ".into();
+            }
         }
-    });
-    rows.collect::<Vec<_>>().join("\n")
+        text
+    }
 }
 
 /// A number with commas between its thousands.

@@ -52,6 +52,34 @@ pub(super) fn beside_elasticdump(bench: &Bench) -> Result<()> {
     Ok(())
 }
 
+pub(super) fn several_shards(bench: &Bench) -> Result<()> {
+    const SHARDS: u32 = 4;
+    let documents = bench.scaled(2 * LOGS);
+    let work = format!("{} logs from {SHARDS} shards to a file", thousands(documents));
+    let index = bench.opensearch()?.sharded(bench, documents, SHARDS)?;
+    let url = index.url();
+    let run = |flags: &[&str]| {
+        write_file(bench, bench.es_pipe(&[&[&url, OUTPUT], flags].concat())?, OUTPUT, documents)
+    };
+    for _ in 0..WARM_UP_RUNS {
+        run(&[])?;
+    }
+    let [ours, sliced @ ..] = bench.race(
+        &work,
+        [
+            (OURS, &|| run(&[])),
+            ("es-pipe `--slices 1`", &|| run(&["--slices", "1"])),
+            ("es-pipe `--slices 2`", &|| run(&["--slices", "2"])),
+            ("es-pipe `--slices 4`", &|| run(&["--slices", "4"])),
+            ("es-pipe `--slices 8`", &|| run(&["--slices", "8"])),
+        ],
+    )?;
+    let best = sliced.iter().map(|sample| sample.wall_seconds).fold(f64::INFINITY, f64::min);
+    let time = ours.wall_seconds / best;
+    bench.report.ratio(&work, "Time ÷ that with the best `--slices`", time, Target::AtMost(1.1));
+    Ok(())
+}
+
 /// Reads Elasticsearch, so as to share the large index with the migration.
 pub(super) fn scaling(bench: &Bench) -> Result<()> {
     let cluster = bench.elasticsearch()?;

@@ -27,13 +27,19 @@ pub(super) fn parquet(bench: &Bench) -> Result<()> {
     let checked =
         |sample: Sample, reader| write_file(bench, reader, LINES, logs.documents).map(|_| sample);
     let ours = || checked(measure(&mut bench.es_pipe(&[&logs.input, ROWS])?)?, copy(ROWS, LINES)?);
-    let peer = || checked(measure(&mut copy(&logs.input, ROWS)?)?, bench.es_pipe(&[ROWS, LINES])?);
-    beside_duckdb(bench, &format!("{} logs to Parquet", thousands(logs.documents)), &ours, &peer)?;
+    // By default DuckDB takes its schema from a sample, which a later record may not fit.
+    let whole = format!("COPY (FROM read_json('{}', sample_size=-1)) TO '{ROWS}'", logs.input);
+    let peer = || checked(measure(&mut duckdb(bench, &whole)?)?, bench.es_pipe(&[ROWS, LINES])?);
+    let work = format!("{} logs to Parquet", thousands(logs.documents));
+    let [ours, peer] = beside_duckdb(bench, &work, &ours, &peer)?;
+    let time = peer.wall_seconds / ours.wall_seconds;
+    bench.report.ratio(&work, "DuckDB's time ÷ ours", time, Target::AtLeast(1.5));
 
     measure(&mut copy(&logs.input, ROWS)?)?;
     let ours = || write_file(bench, bench.es_pipe(&[ROWS, LINES])?, LINES, logs.documents);
     let peer = || write_file(bench, copy(ROWS, LINES)?, LINES, logs.documents);
     beside_duckdb(bench, &format!("{} logs from Parquet", thousands(logs.documents)), &ours, &peer)
+        .map(drop)
 }
 
 fn beside_duckdb(
@@ -41,13 +47,13 @@ fn beside_duckdb(
     work: &str,
     ours: &dyn Fn() -> Result<Sample>,
     peer: &dyn Fn() -> Result<Sample>,
-) -> Result<()> {
+) -> Result<[Sample; 2]> {
     let [ours, peer] = bench.race(work, [(OURS, ours), (DUCKDB, peer)])?;
     let cpu = ours.cpu_seconds / peer.cpu_seconds;
     let memory = ours.peak_mib / peer.peak_mib;
     bench.report.ratio(work, "Our CPU ÷ DuckDB's", cpu, Target::AtMost(1.0));
     bench.report.ratio(work, "Our memory ÷ DuckDB's", memory, Target::AtMost(0.5));
-    Ok(())
+    Ok([ours, peer])
 }
 
 pub(super) fn parquet_scaling(bench: &Bench) -> Result<()> {

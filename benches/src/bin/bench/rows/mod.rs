@@ -7,6 +7,7 @@ mod feed;
 mod formats;
 mod history;
 mod live_writer;
+mod loaders;
 mod loki;
 mod many_indices;
 mod memory;
@@ -35,7 +36,11 @@ const RESUMABLE: &str = "es-pipe `--checkpoint`";
 pub(crate) enum Row {
     /// Logs from a file to a server that stores nothing, beside espipe
     File,
-    /// The same from stdin
+    /// The same beside Fluent Bit
+    FluentBit,
+    /// The same with -z, beside esbulk
+    Esbulk,
+    /// The same from stdin, beside espipe
     Stdin,
     /// The same from stdin, with -z
     StdinPlain,
@@ -79,6 +84,8 @@ pub(crate) enum Row {
     Cluster,
     /// An index to a file, beside elasticdump
     Export,
+    /// An index of several shards to a file, beside the best --slices
+    ExportShards,
     /// Adaptive concurrency, beside the best fixed setting
     Concurrency,
     /// An export of ten times the size
@@ -119,6 +126,8 @@ impl Row {
     pub(crate) fn measure(self, bench: &Bench) -> Result<()> {
         match self {
             Self::File => offline::file(bench),
+            Self::FluentBit => loaders::beside_fluent_bit(bench),
+            Self::Esbulk => loaders::beside_esbulk(bench),
             Self::Stdin => offline::stdin(bench),
             Self::StdinPlain => offline::stdin_plain(bench),
             Self::Csv => offline::format(bench, Shape::Csv),
@@ -141,6 +150,7 @@ impl Row {
             Self::LoadBound => offline::memory_bound(bench),
             Self::Cluster => real_load::beside_replay(bench),
             Self::Export => export::beside_elasticdump(bench),
+            Self::ExportShards => export::several_shards(bench),
             Self::Concurrency => concurrency::beside_fixed(bench),
             Self::ExportScaling => export::scaling(bench),
             Self::Backup => backup::beside_elasticdump(bench),

@@ -21,7 +21,7 @@ const PAGES: usize = 5000;
 pub(super) fn file(bench: &Bench) -> Result<()> {
     let logs = bench.workload(Shape::Logs, LOGS)?;
     let work = format!("{} logs from a file", thousands(logs.documents));
-    let (ours, peer) = race_files(bench, &work, &logs, &[], 10.0)?;
+    let (ours, peer) = race_files(bench, &work, &logs, &[], 11.0)?;
     let wire = ours.wire_bytes / peer.wire_bytes;
     bench.report.ratio(&work, "Our bytes on the wire ÷ espipe's", wire, Target::AtMost(1.3));
     bench.report.memory(&work, ours, 64.0);
@@ -132,8 +132,16 @@ pub(super) fn memory_bound(bench: &Bench) -> Result<()> {
 
 /// Runs a loader, and checks that each document reached the server once.
 pub(super) fn load(mut loader: Command, input: &str, workload: &Workload) -> Result<Sample> {
+    load_with(workload, |server| measure(loader.args([input, server.url()])))
+}
+
+/// The same for a loader that `run` points at the server.
+pub(super) fn load_with(
+    workload: &Workload,
+    run: impl FnOnce(&NullServer) -> Result<Sample>,
+) -> Result<Sample> {
     let server = NullServer::start(Manner::Answers)?;
-    let sample = measure(loader.args([input, server.url()]))?;
+    let sample = run(&server)?;
     let received = server.stop();
     received.documents.expect(workload.documents)?;
     Ok(Sample { wire_bytes: received.wire_bytes as f64, ..sample })

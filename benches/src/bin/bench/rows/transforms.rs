@@ -26,10 +26,15 @@ pub(super) fn beside_jq(bench: &Bench) -> Result<()> {
     let logs = bench.workload(Shape::Logs, LOGS)?;
     let select = format!("select({TEST})");
     let cases: [(&str, &[&str], &str, [Target; 2]); 4] = [
-        ("`--rename`, `--drop` and `--set`", &STOCK, EDIT, [6.0, 8.0].map(Target::AtLeast)),
+        ("`--rename`, `--drop` and `--set`", &STOCK, EDIT, [7.0, 8.0].map(Target::AtLeast)),
         ("`--where` on one field", &["--where", TEST], &select, [4.0, 5.0].map(Target::AtLeast)),
         ("`--jq`", &["--jq", EDIT], EDIT, [1.5, 2.5].map(Target::AtLeast)),
-        ("`--jq` on the whole record", &["--jq", WHOLE], WHOLE, [Target::None, Target::None]),
+        (
+            "`--jq` on the whole record",
+            &["--jq", WHOLE],
+            WHOLE,
+            [Target::AtLeast(1.5), Target::None],
+        ),
     ];
     for (how, flags, program, [less_cpu, faster]) in cases {
         let work = format!("{} logs with {how}", thousands(logs.documents));
