@@ -46,7 +46,7 @@ impl Mixed {
         let is_full = self.fill_from_freed(limits) || self.fill_from_backlog(limits);
         let leaves = is_full
             || self.next.records.len() >= limits.records
-            || self.next.records.iter().any(|record| record.sequence() < due);
+            || self.next.oldest.is_some_and(|oldest| oldest < due);
         self.number += u64::from(leaves);
         leaves.then(|| std::mem::take(&mut self.next))
     }

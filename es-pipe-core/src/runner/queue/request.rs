@@ -14,6 +14,8 @@ pub(crate) struct Request {
     pub(crate) records: Vec<Record>,
     pub(crate) keys: Vec<u64>,
     pub(super) bytes: usize,
+    /// The lowest sequence of its records.
+    pub(super) oldest: Option<u64>,
 }
 
 impl Request {
@@ -25,6 +27,7 @@ impl Request {
 
     pub(super) fn push(&mut self, record: Record) {
         self.bytes += record.json().len();
+        self.oldest = Some(self.oldest.unwrap_or(u64::MAX).min(record.sequence()));
         self.records.push(record);
     }
 }
