@@ -1,6 +1,5 @@
 //! From paths, globs, folders and URLs to the list of inputs.
 
-use std::collections::BTreeMap;
 use std::fs::{self, Metadata};
 use std::path::{Component, Path, PathBuf};
 
@@ -35,8 +34,8 @@ pub(super) struct Found {
 struct Finder<'a> {
     options: &'a Options,
     found: Found,
-    /// By absolute path, which sorts them and drops repeats.
-    files: BTreeMap<PathBuf, Mention>,
+    /// A file is here as often as it is named or matched.
+    files: Vec<Mention>,
     remote: Vec<Mention>,
     left_out: usize,
 }
@@ -46,6 +45,13 @@ struct Mention {
     input: Input,
     argument: usize,
     is_by_name: bool,
+}
+
+impl Mention {
+    /// A file's absolute path, or an object's address.
+    fn path(&self) -> &Path {
+        self.input.absolute().unwrap_or(Path::new(&self.input.partition))
+    }
 }
 
 pub(super) fn find(arguments: &[Argument], options: &Options) -> Result<Found> {
@@ -66,7 +72,7 @@ pub(super) fn find(arguments: &[Argument], options: &Options) -> Result<Found> {
             names: Vec::new(),
             identities: Vec::new(),
         },
-        files: BTreeMap::new(),
+        files: Vec::new(),
         remote: Vec::new(),
         left_out: 0,
     };
@@ -76,7 +82,12 @@ pub(super) fn find(arguments: &[Argument], options: &Options) -> Result<Found> {
         tracing::info!("left out {count} hidden or linked names");
     }
     let mut found = finder.found;
-    let mut mentions: Vec<_> = finder.files.into_values().chain(finder.remote).collect();
+    let mut mentions = finder.files;
+    // A file has its turn where it is first named, or else where it is first matched.
+    let rank = |mention: &Mention| (!mention.is_by_name, mention.argument);
+    mentions.sort_unstable_by(|a, b| a.path().cmp(b.path()).then(rank(a).cmp(&rank(b))));
+    mentions.dedup_by(|a, b| a.path() == b.path());
+    mentions.extend(finder.remote);
     if !options.sorts_by_path {
         mentions.sort_by_key(|mention| mention.argument);
     }
@@ -102,8 +113,7 @@ impl Finder<'_> {
                 }
                 let input = Input::remote(file)?;
                 let argument = self.found.names.len();
-                let mention = Mention { input, argument, is_by_name: false };
-                self.files.entry(address.into()).or_insert(mention);
+                self.files.push(Mention { input, argument, is_by_name: false });
             }
             return Ok(());
         }
@@ -179,14 +189,10 @@ impl Finder<'_> {
         self.options.follows && cause.kind() == std::io::ErrorKind::NotFound
     }
 
-    /// A file has its turn where it is first named, or else where it is first matched.
     fn add_file(&mut self, path: &Path, metadata: &Metadata, is_by_name: bool) {
         let absolute = absolute(&self.found.working_folder, path);
-        if self.files.get(&absolute).is_none_or(|earlier| is_by_name && !earlier.is_by_name) {
-            let input = Input::file(path, &absolute, metadata);
-            let argument = self.found.names.len();
-            self.files.insert(absolute, Mention { input, argument, is_by_name });
-        }
+        let input = Input::file(path, &absolute, metadata);
+        self.files.push(Mention { input, argument: self.found.names.len(), is_by_name });
     }
 
     fn walk(&mut self, name: &str, base: &Path, pattern: Option<&str>) -> Result<()> {
