@@ -190,7 +190,9 @@ fn container_end(text: &[u8]) -> usize {
 
 fn decode(quoted: &[u8]) -> Cow<'_, str> {
     match unescape(quoted) {
-        Cow::Borrowed(bytes) => String::from_utf8_lossy(bytes),
+        // The strict check is several times faster than the lossy one.
+        Cow::Borrowed(bytes) => std::str::from_utf8(bytes)
+            .map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed),
         Cow::Owned(bytes) => String::from_utf8_lossy(&bytes).into_owned().into(),
     }
 }

@@ -131,12 +131,18 @@ impl Columns {
         push_members(&mut self.root, record, Levels::default(), &mut self.leaves)
     }
 
-    pub(super) fn write_group(
-        &mut self,
-        file: &mut SerializedFileWriter<impl Write + Send>,
-    ) -> Result<()> {
+    /// The records that were pushed since the last call.
+    pub(super) fn take_group(&mut self) -> RowGroup {
+        RowGroup(self.leaves.iter_mut().map(Leaf::take).collect())
+    }
+}
+
+pub(super) struct RowGroup(Vec<Leaf>);
+
+impl RowGroup {
+    pub(super) fn write(self, file: &mut SerializedFileWriter<impl Write + Send>) -> Result<()> {
         let mut group = file.next_row_group()?;
-        for leaf in &mut self.leaves {
+        for leaf in self.0 {
             let missing = || ParquetError::General("a field has no column".into());
             let mut column = group.next_column()?.ok_or_else(missing)?;
             leaf.write(column.untyped())?;

@@ -104,9 +104,13 @@ impl Leaf {
         Some(())
     }
 
-    /// Writes what it holds, and is then empty.
-    pub(super) fn write(&mut self, writer: &mut ColumnWriter<'_>) -> Result<()> {
-        let held = std::mem::take(&mut self.held);
+    /// What it holds. It is then empty.
+    pub(super) fn take(&mut self) -> Self {
+        Self { kind: self.kind, held: std::mem::take(&mut self.held) }
+    }
+
+    pub(super) fn write(self, writer: &mut ColumnWriter<'_>) -> Result<()> {
+        let held = self.held;
         let definitions = Some(&*held.definitions);
         let repetitions = Some(&*held.repetitions);
         let bytes = Bytes::from(held.bytes);

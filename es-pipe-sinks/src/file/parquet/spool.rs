@@ -3,6 +3,8 @@
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, Write};
 use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, SyncSender};
+use std::thread;
 
 use es_pipe_core::{MetadataField, Outcome, Record};
 use parquet::basic::Compression;
@@ -10,14 +12,14 @@ use parquet::file::metadata::{KeyValue, ParquetMetaDataReader};
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 
-use super::columns::Columns;
+use super::columns::{Columns, RowGroup};
 use super::kind::Schema;
 use super::read_back;
 use crate::file::paths::{self, if_found};
 use crate::file::staging::Staging;
 use crate::file::tally::Committed;
 
-/// A row group is held in memory, and this is about how much of the lines it takes.
+/// Two row groups are held in memory, and this is about how much of the lines each takes.
 const GROUP_BYTES: usize = 32 << 20;
 const LEVEL_BYTES: usize = 4;
 /// The footer names the spool that the file was made from, so that a finished job knows its own.
@@ -85,7 +87,7 @@ impl Spool {
         if self.finished.is_some() {
             self.reopen()?;
         }
-        let mut lines = Vec::new();
+        let mut lines = Vec::with_capacity(records.iter().map(|it| it.json().len() + 1).sum());
         let mut outcomes = Vec::with_capacity(records.len());
         for record in records {
             let start = lines.len();
@@ -158,22 +160,39 @@ impl Spool {
             columns.schema.clone(),
             properties.build().into(),
         )?;
-        let mut held = 0;
-        each_record(&self.lines, |record| {
-            columns.push(record.root()).ok_or_else(changed)?;
-            held += record.json().len() + columns.count() * LEVEL_BYTES;
-            if held >= GROUP_BYTES {
-                held = 0;
-                columns.write_group(&mut file)?;
+        let lines = &self.lines;
+        thread::scope(|scope| {
+            // One group is compressed here while the next is taken apart on another core.
+            let (sender, groups) = mpsc::sync_channel(0);
+            let work = move || send_groups(lines, columns, &sender);
+            let sending = thread::Builder::new().spawn_scoped(scope, work)?;
+            for group in groups {
+                group.write(&mut file)?;
                 out.write_all(&std::mem::take(file.inner_mut()))?;
             }
-            Ok(())
+            sending.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         })?;
-        if held > 0 {
-            columns.write_group(&mut file)?;
-        }
         out.write_all(&file.into_inner()?)
     }
+}
+
+fn send_groups(
+    lines: &Staging,
+    columns: &mut Columns,
+    to: &SyncSender<RowGroup>,
+) -> io::Result<()> {
+    let send = |group| to.send(group).map_err(|_| io::Error::from(io::ErrorKind::BrokenPipe));
+    let mut held = 0;
+    each_record(lines, |record| {
+        columns.push(record.root()).ok_or_else(changed)?;
+        held += record.json().len() + columns.count() * LEVEL_BYTES;
+        if held >= GROUP_BYTES {
+            held = 0;
+            send(columns.take_group())?;
+        }
+        Ok(())
+    })?;
+    if held > 0 { send(columns.take_group()) } else { Ok(()) }
 }
 
 fn made_from(spool: &Committed) -> io::Result<KeyValue> {
