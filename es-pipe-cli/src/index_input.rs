@@ -35,7 +35,7 @@ pub(crate) struct IndexInputArgs {
     #[arg(long, value_name = "COUNT", value_parser = units::count)]
     pub(crate) page_size: Option<usize>,
 
-    /// Fetch this many slices side by side [default: 1]
+    /// Fetch this many slices side by side [default: one for each shard, up to 4]
     #[arg(long, value_name = "COUNT")]
     slices: Option<u32>,
 

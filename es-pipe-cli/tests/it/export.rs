@@ -58,6 +58,25 @@ async fn every_server_gives_each_document_once_in_any_order_and_any_slices() {
 }
 
 #[tokio::test]
+async fn a_point_in_time_is_read_in_a_slice_for_each_shard_unless_it_is_sorted() {
+    let sandbox = Sandbox::new();
+    for server in Server::all() {
+        let index = days(&server, 60).await;
+        for (flags, slices) in [(&[][..], Some(3)), (&["--sort", "at"], None)] {
+            let proxy = Proxy::passing(server.url());
+            let ran = sandbox.command([&proxy.url_of(&index), "-"]).args(flags).run().await;
+            assert_eq!(sorted(numbers(ran)), Vec::from_iter(0..60));
+            for page in proxy.requests().into_iter().filter(is_page).map(|page| page.json()) {
+                assert_eq!(
+                    page["slice"]["max"].as_u64(),
+                    slices.filter(|_| page["pit"].is_object())
+                );
+            }
+        }
+    }
+}
+
+#[tokio::test]
 async fn an_export_keeps_text_ids_and_routing_and_loads_again() {
     let (sandbox, server) = (Sandbox::new(), Server::shared());
     let (index, restored) = (server.index("text"), server.index("restored"));

@@ -46,7 +46,7 @@ impl IndexSourceBuilder {
             search_after: Vec::new(),
             limit: None,
             page_size: MAX_PAGE,
-            slices: 1,
+            slices: None,
             keep_alive: Duration::from_secs(300),
             allow_missing: false,
             has_warned_of_gaps: Arc::default(),
@@ -113,10 +113,10 @@ impl IndexSourceBuilder {
         self
     }
 
-    /// Fetches this many slices of the snapshot side by side, from 1 (the default) to 64. A sort
-    /// still holds over all of them.
+    /// Fetches this many slices of the snapshot side by side, from 1 to 64. A sort still holds over
+    /// all of them. By default, a read with no sort and no limit has one for each shard, up to four.
     pub fn slices(mut self, slices: u32) -> Self {
-        self.0.slices = slices;
+        self.0.slices = Some(slices);
         self
     }
 

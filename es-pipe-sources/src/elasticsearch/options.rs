@@ -27,7 +27,7 @@ pub(super) struct Options {
     pub(super) search_after: Vec<Value>,
     pub(super) limit: Option<u64>,
     pub(super) page_size: usize,
-    pub(super) slices: u32,
+    pub(super) slices: Option<u32>,
     pub(super) keep_alive: Duration,
     pub(super) allow_missing: bool,
     /// One job may open its source several times, and should warn once.
@@ -46,7 +46,7 @@ impl Options {
             format!("{word:?} is not a time; write one such as 2025-03-01 or now-1d")
         } else if self.page_size == 0 {
             "the page size must be at least 1".into()
-        } else if !(1..=MAX_LANES).contains(&self.slices) {
+        } else if self.slices.is_some_and(|slices| !(1..=MAX_LANES).contains(&slices)) {
             format!("the number of slices must be from 1 to {MAX_LANES}")
         } else if self.keep_alive < Duration::from_secs(1) {
             "the keep-alive must be at least a second".into()
@@ -58,7 +58,7 @@ impl Options {
             "without the feature `preserve_order`, one object does not say which of its fields \
              sorts first; give each field as a sort key of its own"
                 .into()
-        } else if self.slices > 1 && self.has_dsl_sort() {
+        } else if self.slices > Some(1) && self.has_dsl_sort() {
             "a sort given as DSL cannot be read in slices; sort by fields, or use one slice".into()
         } else {
             return None;

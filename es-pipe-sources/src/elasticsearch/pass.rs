@@ -100,7 +100,10 @@ impl Pass {
             if let Some(api) = api {
                 open_pits(scope, part, snapshot, api).await?;
             }
-            part.slices(&part.shards, options.slices as usize)
+            // Each slice of a scroll would take a search context on every shard.
+            let is_one_pit = snapshot.pit(None).is_some();
+            let usual = if is_one_pit { part.usual_slices(scope) } else { 1 };
+            part.slices(&part.shards, options.slices.unwrap_or(usual) as usize)
         };
 
         let has_sources = selection.members.iter().all(|(name, _)| *name != "_source");

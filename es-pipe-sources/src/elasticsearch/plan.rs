@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use es_pipe_client::cluster::IndexSettings;
 use es_pipe_core::{Error, ErrorKind, Result};
 use serde_json::{Value, json};
 
@@ -17,6 +18,8 @@ use super::survey::shard_numbers;
 
 /// Half of the longest request line that a stock server takes.
 const MAX_EXPRESSION: usize = 2048;
+/// The slices share the memory for pages, so more of them only make each page smaller.
+const MOST_USUAL_SLICES: u32 = 4;
 
 /// Documents that are read from one snapshot.
 #[derive(Debug)]
@@ -103,6 +106,19 @@ fn part(
 }
 
 impl Part {
+    /// How many slices to read if the user does not say. With no more slices than shards, each is
+    /// made of whole shards, and costs the server nothing.
+    pub(super) fn usual_slices(&self, scope: &ReadScope) -> u32 {
+        let ReadScope { options, survey, .. } = scope;
+        let is_plain = options.sort.is_empty() && options.limit.is_none();
+        if !is_plain || survey.through_aliases || !survey.can_name_shards {
+            return 1;
+        }
+        let settings = survey.settings.get(&self.expression);
+        let shards = settings.and_then(|it| it.text(IndexSettings::SHARDS)?.parse().ok());
+        shards.unwrap_or(1).clamp(1, MOST_USUAL_SLICES)
+    }
+
     /// At least `count` slices, the same number for each of `shards`.
     pub(super) fn slices(&self, shards: &[Option<u32>], count: usize) -> Vec<Slice> {
         let max = count.div_ceil(shards.len().max(1)) as u32;
