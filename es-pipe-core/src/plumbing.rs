@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use tokio::task::JoinHandle;
 use tracing::Instrument;
 
+pub use crate::json::{Cursor, push_string};
 use crate::{Error, ErrorKind, Result, Shard};
 
 /// In the name of an output, this stands for the shard's index.

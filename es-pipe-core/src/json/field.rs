@@ -61,6 +61,7 @@ impl<'a> Field<'a> {
     }
 
     /// A string's content. An unpaired surrogate escape becomes U+FFFD.
+    #[inline]
     pub fn as_str(self) -> Option<Cow<'a, str>> {
         self.0.starts_with(b"\"").then(|| decode(self.0))
     }
@@ -135,6 +136,7 @@ pub struct Members<'a>(&'a [u8]);
 
 impl<'a> Members<'a> {
     /// The next member, with its key still quoted and escaped.
+    #[inline]
     pub(crate) fn next_raw(&mut self) -> Option<(&'a [u8], Field<'a>)> {
         Some((take_value(&mut self.0)?, Field(take_value(&mut self.0)?)))
     }
@@ -143,13 +145,15 @@ impl<'a> Members<'a> {
 impl<'a> Iterator for Members<'a> {
     type Item = (Cow<'a, str>, Field<'a>);
 
+    #[inline]
     fn next(&mut self) -> Option<Self::Item> {
         self.next_raw().map(|(key, value)| (decode(key), value))
     }
 }
 
 /// Splits the next key or value off the inside of a checked object or array.
-fn take_value<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
+#[inline]
+pub(super) fn take_value<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
     let start = rest.iter().position(|&byte| byte > b' ' && byte != b',' && byte != b':')?;
     let text = &rest[start..];
     let len = match text[0] {
@@ -188,17 +192,28 @@ fn container_end(text: &[u8]) -> usize {
     at
 }
 
+#[inline]
 fn decode(quoted: &[u8]) -> Cow<'_, str> {
-    match unescape(quoted) {
-        // The strict check is several times faster than the lossy one.
-        Cow::Borrowed(bytes) => std::str::from_utf8(bytes)
-            .map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed),
-        Cow::Owned(bytes) => String::from_utf8_lossy(&bytes).into_owned().into(),
+    let bytes = unescape(quoted);
+    // The strict check is several times faster than the lossy one.
+    if let Cow::Borrowed(bytes) = bytes
+        && let Ok(text) = std::str::from_utf8(bytes)
+    {
+        return text.into();
     }
+    String::from_utf8_lossy(&bytes).into_owned().into()
 }
 
 /// A string's content as bytes, which is how serde_json lets unpaired surrogates through.
+#[inline]
 pub(crate) fn unescape(quoted: &[u8]) -> Cow<'_, [u8]> {
+    match quoted {
+        [_, content @ .., _] if plain_text_end(content, 0) == content.len() => content.into(),
+        _ => read_escapes(quoted).into(),
+    }
+}
+
+fn read_escapes(quoted: &[u8]) -> Vec<u8> {
     struct Content;
     impl Visitor<'_> for Content {
         type Value = Vec<u8>;
@@ -212,13 +227,7 @@ pub(crate) fn unescape(quoted: &[u8]) -> Cow<'_, [u8]> {
         }
     }
 
-    match quoted {
-        [_, content @ .., _] if !content.contains(&b'\\') => content.into(),
-        _ => {
-            let mut reader = serde_json::Deserializer::from_slice(quoted);
-            reader.deserialize_bytes(Content).unwrap_or_default().into()
-        }
-    }
+    serde_json::Deserializer::from_slice(quoted).deserialize_bytes(Content).unwrap_or_default()
 }
 
 #[cfg(test)]

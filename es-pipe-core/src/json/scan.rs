@@ -1,8 +1,10 @@
 //! One pass over a document that checks its syntax and depth and finds its metadata members.
 //!
-//! Every byte that es-pipe moves goes through here once, so strings are skipped a word at a time.
+//! Every byte that es-pipe moves goes through here once, so strings are skipped sixteen bytes at a time.
 
 use std::ops::Range;
+
+use wide::u8x16;
 
 /// The deepest nesting of objects and arrays.
 pub(crate) const MAX_DEPTH: usize = 1000;
@@ -197,18 +199,14 @@ impl Scanner<'_> {
 /// The offset of the first quote, backslash or control character at or after `at`, or the end.
 #[inline(always)]
 pub(super) fn plain_text_end(text: &[u8], mut at: usize) -> usize {
-    const ONES: u64 = u64::MAX / 255;
-    while let Some(chunk) = text.get(at..).and_then(<[u8]>::first_chunk::<8>) {
-        let word = u64::from_le_bytes(*chunk);
-        // Subtracting borrows from a byte's top bit only where the byte is too small. Flipping
-        // bit 1 moves the quote (0x22) next to the control characters, so one test finds both.
-        let quote_or_control = (word ^ (ONES * 0x02)).wrapping_sub(ONES * 0x21);
-        let backslash = (word ^ (ONES * u64::from(b'\\'))).wrapping_sub(ONES);
-        let hits = (quote_or_control | backslash) & !word & (ONES << 7);
-        if hits != 0 {
-            return at + hits.trailing_zeros() as usize / 8;
+    while let Some(&chunk) = text.get(at..).and_then(<[u8]>::first_chunk) {
+        let bytes = u8x16::from_array(chunk);
+        let is_control = bytes.min(u8x16::splat(b' ' - 1)).simd_eq(bytes);
+        let stops = (is_control | bytes.simd_eq(b'"') | bytes.simd_eq(b'\\')).to_bitmask();
+        if stops != 0 {
+            return at + stops.trailing_zeros() as usize;
         }
-        at += 8;
+        at += chunk.len();
     }
     while text.get(at).is_some_and(|&byte| byte >= b' ' && byte != b'"' && byte != b'\\') {
         at += 1;
@@ -244,11 +242,11 @@ mod tests {
     #[test]
     fn every_byte_inside_a_string_is_judged_at_every_offset() {
         for byte in 0..=u8::MAX {
-            for offset in 0..20 {
-                let mut text = [b'a'; 20];
+            for offset in 0..40 {
+                let mut text = [b'a'; 40];
                 text[offset] = byte;
                 let stops = byte < 0x20 || byte == b'"' || byte == b'\\';
-                assert_eq!(plain_text_end(&text, 0), if stops { offset } else { 20 }, "{byte}");
+                assert_eq!(plain_text_end(&text, 0), if stops { offset } else { 40 }, "{byte}");
             }
         }
     }

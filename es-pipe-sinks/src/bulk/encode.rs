@@ -6,15 +6,16 @@ use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 use es_pipe_core::{Action, Error, Record, Result};
-use libdeflater::{CompressionLvl, Compressor};
 use tokio::sync::Semaphore;
 
-use super::{IfUnchanged, IndexName, operation};
+use super::{IfUnchanged, IndexName, gzip, operation};
 
 /// Room for a short action line, so that most bodies never grow.
 const ACTION_LINE: usize = 64;
 /// A buffer that one outsized record has stretched is not kept.
 const LARGEST_KEPT: usize = 16 << 20;
+/// Most bodies compress to less than this part of their size.
+const USUAL_SHRINKAGE: usize = 5;
 
 /// What an action line says of where its record goes, if the request's URL cannot say it.
 pub(super) struct Destinations {
@@ -25,7 +26,8 @@ pub(super) struct Destinations {
 /// Builds bodies on blocking threads, as many at once as there are cores.
 pub(super) struct Encoder {
     turns: Arc<Semaphore>,
-    idle: Arc<Mutex<Vec<Gzip>>>,
+    /// Buffers for bodies before gzip. They are reused, since fresh pages cost as much as the copy.
+    idle: Arc<Mutex<Vec<Vec<u8>>>>,
 }
 
 impl Encoder {
@@ -38,7 +40,7 @@ impl Encoder {
         records: &[Record],
         actions: &[Action],
         destinations: Destinations,
-        gzip: bool,
+        compresses: bool,
     ) -> Result<Bytes> {
         let turn = Arc::clone(&self.turns).acquire_owned().await.map_err(Error::other)?;
         let records = records.to_vec();
@@ -46,20 +48,20 @@ impl Encoder {
         let idle = Arc::clone(&self.idle);
         let work = move || {
             let _turn = turn;
-            if !gzip {
+            if !compresses {
                 let mut body = Vec::new();
                 return write_body(&records, &actions, &destinations, &mut body)
                     .map(|()| body.into());
             }
-            let idle = || crate::lock(&idle);
-            let kept = idle().pop();
-            let mut gzip = kept.unwrap_or_else(Gzip::new);
-            write_body(&records, &actions, &destinations, &mut gzip.plain)?;
-            let body = gzip.compress();
-            if gzip.plain.capacity() <= LARGEST_KEPT {
-                idle().push(gzip);
+            let mut plain = crate::lock(&idle).pop().unwrap_or_default();
+            write_body(&records, &actions, &destinations, &mut plain)?;
+            let mut body = Vec::with_capacity(plain.len() / USUAL_SHRINKAGE);
+            gzip::compress(&plain, &mut body);
+            if plain.capacity() <= LARGEST_KEPT {
+                plain.clear();
+                crate::lock(&idle).push(plain);
             }
-            body
+            Ok(body.into())
         };
         es_pipe_core::plumbing::spawn_blocking(work).await?
     }
@@ -68,33 +70,6 @@ impl Encoder {
 impl fmt::Debug for Encoder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Encoder").finish_non_exhaustive()
-    }
-}
-
-/// A compressor and its buffers. They are reused, since fresh pages cost as much as the copy.
-struct Gzip {
-    compressor: Compressor,
-    plain: Vec<u8>,
-    packed: Vec<u8>,
-}
-
-impl Gzip {
-    fn new() -> Self {
-        // Level 1 comes within a few per cent of the default's size on logs, in far less time.
-        let compressor = Compressor::new(CompressionLvl::new(1).unwrap_or_default());
-        Self { compressor, plain: Vec::new(), packed: Vec::new() }
-    }
-
-    /// Compresses and empties `plain`.
-    fn compress(&mut self) -> Result<Bytes> {
-        let bound = self.compressor.gzip_compress_bound(self.plain.len());
-        if self.packed.len() < bound {
-            // Unlike `resize`, this touches no page before it is written to.
-            self.packed = vec![0; bound.next_power_of_two()];
-        }
-        let length = self.compressor.gzip_compress(&self.plain, &mut self.packed);
-        self.plain.clear();
-        Ok(Bytes::copy_from_slice(&self.packed[..length.map_err(Error::other)?]))
     }
 }
 
@@ -147,7 +122,7 @@ fn write_action(
             out.push(b',');
         }
         out.extend_from_slice(key.as_bytes());
-        serde_json::to_writer(&mut *out, value)?;
+        es_pipe_core::plumbing::push_string(out, value);
     }
     if let Some(version) = record.version().filter(|_| record.id().is_some()) {
         out.extend_from_slice(b",\"version_type\":\"external_gte\",\"version\":");
@@ -162,7 +137,6 @@ fn write_action(
 
 #[cfg(test)]
 mod tests {
-    use std::io::Read;
 
     use super::*;
 
@@ -197,17 +171,5 @@ mod tests {
         let named = format!("{{\"index\":{{\"_index\":\"old-2\",{metadata}\n{{}}\n");
         assert_eq!(body(line, Action::Index, "{_index}-2"), named);
         assert_eq!(body("{}", Action::Index, "i"), "{\"index\":{}}\n{}\n");
-    }
-
-    #[test]
-    fn a_reused_compressor_keeps_nothing_of_the_last_body() {
-        let mut gzip = Gzip::new();
-        for text in ["long ".repeat(1000), "short".into(), "longer ".repeat(9000)] {
-            gzip.plain.extend_from_slice(text.as_bytes());
-            let packed = gzip.compress().unwrap();
-            let mut plain = String::new();
-            flate2::read::MultiGzDecoder::new(&packed[..]).read_to_string(&mut plain).unwrap();
-            assert_eq!(plain, text);
-        }
     }
 }

@@ -9,6 +9,7 @@ mod conflict;
 mod create_only;
 mod encode;
 mod exchange;
+mod gzip;
 mod index_name;
 mod item;
 mod lookup;
