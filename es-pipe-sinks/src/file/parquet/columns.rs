@@ -1,13 +1,12 @@
 //! Takes records apart into columns, with the levels that say where each value belongs.
 
-use std::io::Write;
 use std::ops::Range;
 use std::sync::Arc;
 
 use es_pipe_core::Field;
+use es_pipe_core::plumbing::Cursor;
 use parquet::basic::{LogicalType, Repetition};
-use parquet::errors::{ParquetError, Result};
-use parquet::file::writer::SerializedFileWriter;
+use parquet::errors::Result;
 use parquet::schema::types::{Type, TypePtr};
 
 use super::kind::{Kind, Members};
@@ -122,48 +121,34 @@ impl Columns {
         Ok(Self { root, leaves: builder.leaves, schema, conflicts: builder.conflicts })
     }
 
-    pub(super) fn count(&self) -> usize {
-        self.leaves.len()
-    }
-
     /// `None` if the record is not of the kinds.
     pub(super) fn push(&mut self, record: Field<'_>) -> Option<()> {
-        push_members(&mut self.root, record, Levels::default(), &mut self.leaves)
+        push_members(
+            &mut self.root,
+            &mut Cursor::inside(record),
+            Levels::default(),
+            &mut self.leaves,
+        )
     }
 
-    /// The records that were pushed since the last call.
-    pub(super) fn take_group(&mut self) -> RowGroup {
-        RowGroup(self.leaves.iter_mut().map(Leaf::take).collect())
-    }
-}
-
-pub(super) struct RowGroup(Vec<Leaf>);
-
-impl RowGroup {
-    pub(super) fn write(self, file: &mut SerializedFileWriter<impl Write + Send>) -> Result<()> {
-        let mut group = file.next_row_group()?;
-        for leaf in self.0 {
-            let missing = || ParquetError::General("a field has no column".into());
-            let mut column = group.next_column()?.ok_or_else(missing)?;
-            leaf.write(column.untyped())?;
-            column.close()?;
-        }
-        group.close().map(drop)
+    /// The values that were pushed since the last call, by column.
+    pub(super) fn take_leaves(&mut self) -> Vec<Leaf> {
+        self.leaves.iter_mut().map(Leaf::take).collect()
     }
 }
 
 fn push_members(
     nodes: &mut Members<Node>,
-    object: Field<'_>,
+    object: &mut Cursor<'_>,
     at: Levels,
     leaves: &mut [Leaf],
 ) -> Option<()> {
     nodes.turn += 1;
     let mut likely = 0;
-    for (name, value) in object.members() {
+    while let Some(name) = object.key() {
         let place = nodes.place_of(&name, likely)?;
         nodes.all[place].turn = nodes.turn;
-        nodes.all[place].value.push(value, at, leaves)?;
+        nodes.all[place].value.push_next(object, at, leaves)?;
         likely = place + 1;
     }
     let absent = nodes.all.iter().filter(|member| member.turn != nodes.turn);
@@ -179,6 +164,27 @@ impl Node {
             .for_each(|it| it.push_levels(at.defined, at.repeats));
     }
 
+    /// Like [`push`](Self::push), but goes over an object's text only once.
+    #[inline]
+    fn push_next(
+        &mut self,
+        cursor: &mut Cursor<'_>,
+        outer: Levels,
+        leaves: &mut [Leaf],
+    ) -> Option<()> {
+        if let Form::Object(nodes) = &mut self.form
+            && cursor.enter()
+        {
+            return push_members(
+                nodes,
+                cursor,
+                Levels { defined: outer.defined + 1, ..outer },
+                leaves,
+            );
+        }
+        self.push(cursor.value()?, outer, leaves)
+    }
+
     fn push(&mut self, value: Field<'_>, outer: Levels, leaves: &mut [Leaf]) -> Option<()> {
         if value.is_null() {
             self.end_at(outer, leaves);
@@ -190,7 +196,7 @@ impl Node {
                 self.end_at(at, leaves);
                 leaves[self.leaves.start].push_value(value)
             }
-            Form::Object(nodes) => push_members(nodes, value, at, leaves),
+            Form::Object(nodes) => push_members(nodes, &mut Cursor::inside(value), at, leaves),
             Form::List(node) => {
                 let mut inner = Levels { defined: at.defined + 1, lists: at.lists + 1, ..at };
                 for element in value.elements() {

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use es_pipe_core::Field;
+use es_pipe_core::plumbing::Cursor;
 
 use super::numbers::{Numbers, instant};
 
@@ -54,10 +55,10 @@ impl<T> Default for Members<T> {
 impl<T> Members<T> {
     /// Most objects have their members in one order, so the `likely` place is tried first.
     #[inline]
-    pub(super) fn place_of(&self, name: &str, likely: usize) -> Option<usize> {
+    pub(super) fn place_of(&self, name: &[u8], likely: usize) -> Option<usize> {
         match self.all.get(likely) {
-            Some(member) if member.name == name => Some(likely),
-            _ => self.places.get(name).copied(),
+            Some(member) if member.name.as_bytes() == name => Some(likely),
+            _ => self.places.get(&*String::from_utf8_lossy(name)).copied(),
         }
     }
 
@@ -78,19 +79,20 @@ pub(super) struct Schema {
 impl Schema {
     /// `Err` is why the record fits no schema.
     pub(super) fn add(&mut self, record: Field<'_>) -> Result<(), String> {
-        add_members(&mut self.root, record, &mut self.fields, 0).map_err(|why| format!("it {why}"))
+        add_members(&mut self.root, &mut Cursor::inside(record), &mut self.fields, 0)
+            .map_err(|why| format!("it {why}"))
     }
 }
 
 fn add_members(
     members: &mut Members<Kind>,
-    object: Field<'_>,
+    object: &mut Cursor<'_>,
     fields: &mut usize,
     depth: usize,
 ) -> Result<(), String> {
     members.turn += 1;
     let mut likely = 0;
-    for (name, value) in object.members() {
+    while let Some(name) = object.key() {
         let place = match members.place_of(&name, likely) {
             Some(place) => place,
             None if *fields >= MOST_FIELDS || (depth > 0 && members.all.len() >= MOST_MEMBERS) => {
@@ -98,20 +100,37 @@ fn add_members(
             }
             None => {
                 *fields += 1;
-                members.push(&name, Kind::Null)
+                members.push(&String::from_utf8_lossy(&name), Kind::Null)
             }
         };
         let member = &mut members.all[place];
         if std::mem::replace(&mut member.turn, members.turn) == members.turn {
-            return Err(format!("has the key {name:?} twice"));
+            return Err(format!("has the key {:?} twice", member.name));
         }
-        member.value.add(value, fields, depth + 1);
+        member.value.add_next(object, fields, depth + 1);
         likely = place + 1;
     }
     Ok(())
 }
 
 impl Kind {
+    /// Like [`add`](Self::add), but goes over an object's text only once.
+    #[inline]
+    fn add_next(&mut self, cursor: &mut Cursor<'_>, fields: &mut usize, depth: usize) {
+        let mut inside = *cursor;
+        if let Self::Object(members) = self
+            && inside.enter()
+        {
+            match add_members(members, &mut inside, fields, depth) {
+                Ok(()) => return *cursor = inside,
+                Err(why) => *self = Self::Json(why),
+            }
+        }
+        if let Some(value) = cursor.value() {
+            self.add(value, fields, depth);
+        }
+    }
+
     fn add(&mut self, value: Field<'_>, fields: &mut usize, depth: usize) {
         let json = value.json();
         match (&mut *self, json.first()) {
@@ -130,13 +149,13 @@ impl Kind {
                 }
             }
             (Self::Number(numbers), Some(b'-' | b'0'..=b'9')) => {
-                numbers.add(&String::from_utf8_lossy(json));
+                numbers.add(std::str::from_utf8(json).unwrap_or_default());
             }
             (Self::List(kind), Some(b'[')) => {
                 value.elements().for_each(|element| kind.add(element, fields, depth + 2));
             }
             (Self::Object(members), Some(b'{')) => {
-                if let Err(why) = add_members(members, value, fields, depth) {
+                if let Err(why) = add_members(members, &mut Cursor::inside(value), fields, depth) {
                     *self = Self::Json(why);
                 }
             }

@@ -88,7 +88,10 @@ impl Leaf {
             ends.push(bytes.len());
         };
         match self.kind {
-            LeafType::Text => push_bytes(value.as_str()?.as_bytes()),
+            LeafType::Text => match value.json() {
+                [b'"', plain @ .., b'"'] if !plain.contains(&b'\\') => push_bytes(plain),
+                _ => push_bytes(value.as_str()?.as_bytes()),
+            },
             LeafType::Json => push_bytes(value.json()),
             LeafType::Bool => truths.push(value.as_bool()?),
             LeafType::Number(NumberType::Integer) => integers.push(text()?.parse().ok()?),

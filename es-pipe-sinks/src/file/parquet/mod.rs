@@ -4,6 +4,7 @@
 //! takes them apart by that kind, a row group at a time.
 
 mod columns;
+mod groups;
 mod kind;
 mod leaf;
 mod numbers;

@@ -45,6 +45,10 @@ impl Digits {
 
 impl Numbers {
     pub(super) fn add(&mut self, text: &str) {
+        if text.len() <= DOUBLE_DIGITS && text.bytes().all(|byte| byte.is_ascii_digit()) {
+            self.whole_digits = self.whole_digits.max(text.len());
+            return;
+        }
         let unsigned = text.trim_start_matches('-');
         let (whole, scale) = if unsigned.len() <= DOUBLE_DIGITS && !unsigned.contains(['e', 'E']) {
             let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));

@@ -3,8 +3,6 @@
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, Write};
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{self, SyncSender};
-use std::thread;
 
 use es_pipe_core::{MetadataField, Outcome, Record};
 use parquet::basic::Compression;
@@ -12,16 +10,13 @@ use parquet::file::metadata::{KeyValue, ParquetMetaDataReader};
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 
-use super::columns::{Columns, RowGroup};
+use super::columns::Columns;
 use super::kind::Schema;
-use super::read_back;
+use super::{groups, read_back};
 use crate::file::paths::{self, if_found};
 use crate::file::staging::Staging;
 use crate::file::tally::Committed;
 
-/// Two row groups are held in memory, and this is about how much of the lines each takes.
-const GROUP_BYTES: usize = 32 << 20;
-const LEVEL_BYTES: usize = 4;
 /// The footer names the spool that the file was made from, so that a finished job knows its own.
 const MADE_FROM: &str = "es_pipe.made_from";
 
@@ -70,7 +65,12 @@ impl Spool {
     }
 
     fn find_schema(&mut self) -> io::Result<()> {
-        each_record(&self.lines, |record| self.schema.add(record.root()).map_err(io::Error::other))
+        read_all(&self.lines, |lines| {
+            lines.split(b'\n').try_for_each(|line| {
+                let record = Record::from_document(line?).map_err(|_| changed())?;
+                self.schema.add(record.root()).map_err(io::Error::other)
+            })
+        })
     }
 
     /// Takes a finished job's rows back, once there is one to add.
@@ -129,7 +129,7 @@ impl Spool {
             return Ok(false);
         }
         let mut empty = Vec::new();
-        self.write(&mut Columns::new(&self.schema.root)?, &mut empty)?;
+        self.write(&Columns::new(&self.schema.root)?, &mut empty)?;
         Ok(self.lines.would_replace_more_than(&empty))
     }
 
@@ -138,16 +138,16 @@ impl Spool {
         if self.lines.draft().is_none() || self.finished.is_some() {
             return Ok(Vec::new());
         }
-        let mut columns = Columns::new(&self.schema.root)?;
+        let columns = Columns::new(&self.schema.root)?;
         let mut whole = Staging::new(self.target.clone(), false);
         whole.start()?;
-        whole.append(|out| self.write(&mut columns, out))?;
+        whole.append(|out| self.write(&columns, out))?;
         whole.publish()?;
         self.lines.discard();
         Ok(columns.conflicts)
     }
 
-    fn write(&self, columns: &mut Columns, out: &mut dyn Write) -> io::Result<()> {
+    fn write(&self, columns: &Columns, out: &mut dyn Write) -> io::Result<()> {
         let properties = WriterProperties::builder()
             .set_compression(Compression::SNAPPY)
             // An index of pages would be held until the end, and so grow with the file.
@@ -160,56 +160,27 @@ impl Spool {
             columns.schema.clone(),
             properties.build().into(),
         )?;
-        let lines = &self.lines;
-        thread::scope(|scope| {
-            // One group is compressed here while the next is taken apart on another core.
-            let (sender, groups) = mpsc::sync_channel(0);
-            let work = move || send_groups(lines, columns, &sender);
-            let sending = thread::Builder::new().spawn_scoped(scope, work)?;
-            for group in groups {
-                group.write(&mut file)?;
-                out.write_all(&std::mem::take(file.inner_mut()))?;
-            }
-            sending.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        })?;
+        read_all(&self.lines, |lines| groups::write(lines, &self.schema.root, &mut file, out))?;
         out.write_all(&file.into_inner()?)
     }
-}
-
-fn send_groups(
-    lines: &Staging,
-    columns: &mut Columns,
-    to: &SyncSender<RowGroup>,
-) -> io::Result<()> {
-    let send = |group| to.send(group).map_err(|_| io::Error::from(io::ErrorKind::BrokenPipe));
-    let mut held = 0;
-    each_record(lines, |record| {
-        columns.push(record.root()).ok_or_else(changed)?;
-        held += record.json().len() + columns.count() * LEVEL_BYTES;
-        if held >= GROUP_BYTES {
-            held = 0;
-            send(columns.take_group())?;
-        }
-        Ok(())
-    })?;
-    if held > 0 { send(columns.take_group()) } else { Ok(()) }
 }
 
 fn made_from(spool: &Committed) -> io::Result<KeyValue> {
     Ok(KeyValue::new(MADE_FROM.into(), serde_json::to_string(spool)?))
 }
 
-/// Leaves the file at its end, where it is appended to.
-fn each_record(lines: &Staging, mut visit: impl FnMut(Record) -> io::Result<()>) -> io::Result<()> {
+/// Has `read` go through the lines. That leaves the file at its end, where it is appended to.
+fn read_all(
+    lines: &Staging,
+    read: impl FnOnce(&mut dyn BufRead) -> io::Result<()>,
+) -> io::Result<()> {
     let mut file = lines.draft().ok_or_else(changed)?;
     file.rewind()?;
-    let mut reader = BufReader::with_capacity(1 << 20, file.take(lines.length()));
-    for line in reader.by_ref().split(b'\n') {
-        visit(Record::from_document(line?).map_err(|_| changed())?)?;
-    }
+    let mut reader = BufReader::with_capacity(256 << 10, file.take(lines.length()));
+    read(&mut reader)?;
     if reader.get_ref().limit() == 0 { Ok(()) } else { Err(changed()) }
 }
 
-fn changed() -> io::Error {
+pub(super) fn changed() -> io::Error {
     io::Error::other("the hidden file of its rows was changed during the run")
 }
