@@ -1,17 +1,19 @@
 //! A checkpoint store in one JSON file: a stored format, which every later release must open.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, BufReader, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::lock::{self, FileLock};
 use super::{Checkpoint, Claim, JobKey, Saved};
-use crate::{Error, ErrorKind, Result};
+use crate::{ErrorKind, Result};
 
 const VERSION: u64 = 1;
 /// A file that has no mark within this many bytes is not read further. It may be someone's data.
@@ -47,23 +49,21 @@ struct Header {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Content<'a> {
+struct Content<State> {
     es_pipe_checkpoint: u64,
-    #[serde(borrow)]
-    jobs: Vec<StoredJob<'a>>,
+    jobs: Vec<StoredJob<State>>,
 }
 
+/// A job of many files has a state of many megabytes, so that is borrowed or skipped.
 #[derive(Serialize, Deserialize)]
-struct StoredJob<'a> {
+struct StoredJob<State> {
     job: String,
     shard: u32,
     generation: u64,
-    /// Borrowed, since a job of many files has a state of many megabytes.
-    #[serde(borrow)]
-    state: &'a RawValue,
+    state: State,
 }
 
-impl StoredJob<'_> {
+impl<State> StoredJob<State> {
     fn is(&self, job: &JobKey) -> bool {
         self.job == job.name() && self.shard == job.shard()
     }
@@ -104,16 +104,22 @@ impl Checkpoint for FileCheckpoint {
     }
 
     async fn save(&self, job: &JobKey, replaces: u64, state: &str) -> Result<()> {
-        let state = RawValue::from_string(state.to_owned()).map_err(|cause| {
-            Error::new(ErrorKind::Checkpoint, "a state must be JSON").with_source(cause)
-        })?;
+        self.save_shared(job, replaces, Arc::new(state.into())).await
+    }
+
+    async fn save_shared(&self, job: &JobKey, replaces: u64, state: Arc<String>) -> Result<()> {
         let key = job.clone();
-        let saved = self.with_file(move |path| replace(path, &key, replaces, &state)).await?;
+        let work = move |path: &Path| {
+            let state = serde_json::from_str(&state)
+                .map_err(|_| io::Error::other("a state must be JSON"))?;
+            replace(path, &key, replaces, state)
+        };
+        let saved = self.with_file(work).await?;
         if saved { Ok(()) } else { Err(lock::overtaken(job, self.path.display())) }
     }
 
     async fn jobs(&self) -> Result<Vec<JobKey>> {
-        let key = |stored: StoredJob<'_>| JobKey::new(stored.job, stored.shard);
+        let key = |stored: StoredJob<&RawValue>| JobKey::new(stored.job, stored.shard);
         self.with_file(move |path| Ok(parse(&read(path)?)?.into_iter().map(key).collect())).await
     }
 
@@ -136,12 +142,12 @@ fn read(path: &Path) -> io::Result<Vec<u8>> {
     Ok(text)
 }
 
-fn parse(text: &[u8]) -> io::Result<Vec<StoredJob<'_>>> {
+fn parse(text: &[u8]) -> io::Result<Vec<StoredJob<&RawValue>>> {
     // As `mktemp` leaves it. No save does, since each is synced before its rename.
     if text.is_empty() {
         return Ok(Vec::new());
     }
-    match serde_json::from_slice::<Content<'_>>(text) {
+    match serde_json::from_slice::<Content<&RawValue>>(text) {
         Ok(content) if content.es_pipe_checkpoint <= VERSION => Ok(content.jobs),
         _ => match serde_json::from_slice::<Header>(text) {
             Ok(header) if header.es_pipe_checkpoint > VERSION => {
@@ -165,9 +171,11 @@ fn replace(path: &Path, job: &JobKey, replaces: u64, state: &RawValue) -> io::Re
         let stuck = "another process is stuck in the middle of saving to it";
         return Err(io::Error::new(io::ErrorKind::WouldBlock, stuck));
     };
-    let text = read(path)?;
+    let alone = generation_if_alone(path, job);
+    let text = if alone.is_some() { Vec::new() } else { read(path)? };
     let mut jobs = parse(&text)?;
-    if jobs.iter().find(|stored| stored.is(job)).map_or(0, |stored| stored.generation) != replaces {
+    let stored = alone.or_else(|| Some(jobs.iter().find(|stored| stored.is(job))?.generation));
+    if stored.unwrap_or(0) != replaces {
         return Ok(false);
     }
     jobs.retain(|stored| !stored.is(job));
@@ -177,7 +185,18 @@ fn replace(path: &Path, job: &JobKey, replaces: u64, state: &RawValue) -> io::Re
     write_atomically(path, &Content { es_pipe_checkpoint: VERSION, jobs }).map(|()| true)
 }
 
-fn write_atomically(path: &Path, content: &Content<'_>) -> io::Result<()> {
+/// The generation of `job`, if the file holds nothing else, and so need not be held in memory.
+fn generation_if_alone(path: &Path, job: &JobKey) -> Option<u64> {
+    let file = BufReader::new(File::open(path).ok()?);
+    match serde_json::from_reader::<_, Content<IgnoredAny>>(file).ok()? {
+        Content { es_pipe_checkpoint: VERSION, jobs } if jobs.len() == 1 && jobs[0].is(job) => {
+            Some(jobs[0].generation)
+        }
+        _ => None,
+    }
+}
+
+fn write_atomically(path: &Path, content: &Content<&RawValue>) -> io::Result<()> {
     crate::plumbing::replace_file(path, &lock::beside(path, "new"), |out| {
         serde_json::to_writer_pretty(&mut *out, content)?;
         writeln!(out)

@@ -42,6 +42,12 @@ pub trait Checkpoint: Send + Sync {
     /// retries [transient](crate::ErrorKind::is_transient) kinds, and any other ends the run.
     async fn save(&self, job: &JobKey, replaces: u64, state: &str) -> Result<()>;
 
+    /// [`save`](Self::save), for a store that would have to copy a state of many megabytes.
+    #[doc(hidden)]
+    async fn save_shared(&self, job: &JobKey, replaces: u64, state: Arc<String>) -> Result<()> {
+        self.save(job, replaces, &state).await
+    }
+
     /// Every job and shard that has a save.
     ///
     /// # Errors
@@ -71,6 +77,15 @@ macro_rules! forward_checkpoint {
 
             async fn save(&self, job: &JobKey, replaces: u64, state: &str) -> Result<()> {
                 (**self).save(job, replaces, state).await
+            }
+
+            async fn save_shared(
+                &self,
+                job: &JobKey,
+                replaces: u64,
+                state: Arc<String>,
+            ) -> Result<()> {
+                (**self).save_shared(job, replaces, state).await
             }
 
             async fn jobs(&self) -> Result<Vec<JobKey>> {

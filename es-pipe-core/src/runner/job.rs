@@ -275,15 +275,15 @@ impl ClaimedJob {
 
     async fn save(&mut self) -> Result<()> {
         self.state.saved_at = Timestamp::now();
-        let text = serde_json::to_string(&self.state)?;
-        let saved =
-            ask(&self.settings, || self.store.save(&self.key, self.generation, &text)).await;
+        let text = Arc::new(serde_json::to_string(&self.state)?);
+        let save = || self.store.save_shared(&self.key, self.generation, Arc::clone(&text));
+        let saved = ask(&self.settings, save).await;
         if let Err(error) = saved {
             // A save whose reply was lost makes its own retry look stale.
             let is_ours = error.kind() == ErrorKind::JobTaken
                 && ask(&self.settings, || self.store.load(&self.key))
                     .await?
-                    .is_some_and(|found| found.state() == text);
+                    .is_some_and(|found| found.state() == *text);
             if !is_ours {
                 return Err(error);
             }

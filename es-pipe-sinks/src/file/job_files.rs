@@ -14,13 +14,34 @@ const OUTPUT: &str = "output";
 /// a folder, a pipe and a device clash with nothing.
 #[derive(Debug, Clone, Default)]
 pub struct JobFiles {
-    inputs: Vec<PathBuf>,
+    inputs: PathList,
     /// Each with the option that names it.
     written: Vec<(&'static str, PathBuf)>,
     /// The output as it was given, which may be a folder or a pattern of names.
     output_address: Option<PathBuf>,
     repositories: Vec<PathBuf>,
     shard: Shard,
+}
+
+/// Several parts of a job each list its inputs, so those that are text share one allocation.
+#[derive(Debug, Clone, Default)]
+struct PathList {
+    /// Each ends in a NUL, which no file's path holds.
+    texts: String,
+    others: Vec<PathBuf>,
+}
+
+impl PathList {
+    fn push(&mut self, path: PathBuf) {
+        match path.to_str() {
+            Some(text) => self.texts.extend([text, "\0"]),
+            None => self.others.push(path),
+        }
+    }
+
+    fn iter(&self) -> impl Iterator<Item = &Path> {
+        self.texts.split_terminator('\0').map(Path::new).chain(self.others.iter().map(Path::new))
+    }
 }
 
 /// What a path stands for, under any spelling or link.
@@ -39,12 +60,14 @@ impl JobFiles {
     }
 
     pub(super) fn reading(inputs: impl IntoIterator<Item: Into<PathBuf>>) -> Self {
-        Self { inputs: inputs.into_iter().map(Into::into).collect(), ..Self::default() }
+        let mut files = Self::default();
+        files.add_inputs(inputs);
+        files
     }
 
     /// Adds files that the job reads.
     pub fn add_inputs(&mut self, paths: impl IntoIterator<Item: Into<PathBuf>>) {
-        self.inputs.extend(paths.into_iter().map(Into::into));
+        paths.into_iter().for_each(|path| self.inputs.push(path.into()));
     }
 
     /// Adds the folder of a snapshot repository that the job reads, in which it writes nothing.
@@ -82,8 +105,8 @@ impl JobFiles {
     }
 
     /// The files that the job reads.
-    pub fn inputs(&self) -> &[PathBuf] {
-        &self.inputs
+    pub fn inputs(&self) -> impl Iterator<Item = &Path> {
+        self.inputs.iter()
     }
 
     /// The files that it writes besides its output, which a glob must not find.
@@ -160,7 +183,7 @@ impl JobFiles {
     }
 
     fn refuse_input(&self, written: &Identity, path: &Path) -> Result<()> {
-        let is_it = |input: &&PathBuf| match written {
+        let is_it = |input: &&Path| match written {
             Identity::File(_) if is_dash(input) => {
                 Identity::of(input, Handle::stdin).as_ref() == Some(written)
             }

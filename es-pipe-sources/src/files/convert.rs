@@ -4,16 +4,15 @@ use std::path::Path;
 use std::sync::{Arc, Once};
 
 use bytes::Bytes;
-use es_pipe_core::plumbing::IdOrigin;
+use es_pipe_core::plumbing::{IdOrigin, push_string};
 use es_pipe_core::{Batch, Error, Location, Record, Rejection, Remedy, Result};
 use jiff::Timestamp;
-use serde_json::json;
 
 use super::complaint::{NOT_UTF8, reject_bytes};
 use super::dataset::PartitionColumns;
 use super::document::{self, Document};
 use super::format::Format;
-use super::frame::{Frame, Kind, push_string};
+use super::frame::{Frame, Kind};
 use super::input::Input;
 use super::options::Options;
 use super::origin::{self, Ids};
@@ -79,7 +78,7 @@ pub(super) fn convert(pieces: Vec<Piece>, merge: bool) -> Converted {
         if !merge {
             let batch =
                 std::mem::take(&mut batch).in_partition(&converter.partition).covering(work);
-            converted.batches.extend(position.map(|position| batch.at(json!(position))));
+            converted.batches.extend(position.map(|position| batch.at(position.to_json())));
         }
     }
     if merge {

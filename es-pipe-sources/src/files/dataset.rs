@@ -5,11 +5,11 @@
 
 use std::collections::HashMap;
 
+use es_pipe_core::plumbing::push_string;
 use es_pipe_core::{Record, Rejection};
 use percent_encoding::percent_decode_str;
 
 use super::format::Format;
-use super::frame::push_string;
 use super::input::Input;
 
 const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
@@ -63,9 +63,9 @@ impl ValueType {
 pub(super) struct PartitionTypes(HashMap<String, ValueType>);
 
 impl PartitionTypes {
-    pub(super) fn of(inputs: &[Input]) -> Self {
+    pub(super) fn of(inputs: impl Iterator<Item = Input>) -> Self {
         let mut columns = HashMap::new();
-        for (name, value) in inputs.iter().flat_map(folder_columns) {
+        for (name, value) in inputs.flat_map(|input| Vec::from_iter(folder_columns(&input))) {
             let Some(found) = value.as_deref().map(ValueType::of) else { continue };
             let known = columns.entry(name).or_insert(found);
             if *known != found {

@@ -10,6 +10,7 @@ use walkdir::{DirEntry, WalkDir};
 use super::complaint::{flaw, set_to};
 use super::dataset;
 use super::input::Input;
+use super::listed::{Listed, absolute};
 use super::options::{Argument, Options, Policy};
 
 const REJECTS_PREFIX: &str = "es-pipe-rejects-";
@@ -17,7 +18,9 @@ const REJECTS_PREFIX: &str = "es-pipe-rejects-";
 #[derive(Debug)]
 pub(super) struct Found {
     pub(super) arguments: Vec<Argument>,
-    pub(super) inputs: Vec<Input>,
+    pub(super) listed: Vec<Listed>,
+    /// An input can be read only once.
+    pub(super) has_stream: bool,
     /// What could not even be listed, each with its reason.
     pub(super) unreadable: Vec<(String, String)>,
     /// There are several arguments, a glob or a folder, so a bad file costs only itself.
@@ -31,27 +34,29 @@ pub(super) struct Found {
     pub(super) identities: Vec<String>,
 }
 
+impl Found {
+    pub(super) fn inputs(&self) -> impl Iterator<Item = Input> {
+        self.listed.iter().map(|listed| listed.input(&self.working_folder))
+    }
+}
+
 struct Finder<'a> {
     options: &'a Options,
     found: Found,
     /// A file is here as often as it is named or matched.
     files: Vec<Mention>,
-    remote: Vec<Mention>,
+    /// URLs and stdin, each with the number of its argument.
+    remote: Vec<(Input, usize)>,
     left_out: usize,
 }
 
 /// An input, and the argument that gives it its turn.
 struct Mention {
-    input: Input,
+    listed: Listed,
+    /// A file's absolute path, or an object's address.
+    path: Box<Path>,
     argument: usize,
     is_by_name: bool,
-}
-
-impl Mention {
-    /// A file's absolute path, or an object's address.
-    fn path(&self) -> &Path {
-        self.input.absolute().unwrap_or(Path::new(&self.input.partition))
-    }
 }
 
 pub(super) fn find(arguments: &[Argument], options: &Options) -> Result<Found> {
@@ -64,7 +69,8 @@ pub(super) fn find(arguments: &[Argument], options: &Options) -> Result<Found> {
         found: Found {
             excluded: options.excluded.iter().map(|path| absolute(&working_folder, path)).collect(),
             arguments: arguments.to_vec(),
-            inputs: Vec::new(),
+            listed: Vec::new(),
+            has_stream: false,
             unreadable: Vec::new(),
             has_several: arguments.len() > 1,
             is_collection: false,
@@ -85,15 +91,20 @@ pub(super) fn find(arguments: &[Argument], options: &Options) -> Result<Found> {
     let mut mentions = finder.files;
     // A file has its turn where it is first named, or else where it is first matched.
     let rank = |mention: &Mention| (!mention.is_by_name, mention.argument);
-    mentions.sort_unstable_by(|a, b| a.path().cmp(b.path()).then(rank(a).cmp(&rank(b))));
-    mentions.dedup_by(|a, b| a.path() == b.path());
-    mentions.extend(finder.remote);
+    mentions.sort_unstable_by(|a, b| a.path.cmp(&b.path).then(rank(a).cmp(&rank(b))));
+    mentions.dedup_by(|a, b| a.path == b.path);
+    let files = mentions.into_iter().map(|mention| (mention.listed, mention.argument));
+    let remote = finder.remote.into_iter().map(|(input, at)| (Listed::Other(input.into()), at));
+    let mut turns = Vec::from_iter(files.chain(remote));
     if !options.sorts_by_path {
-        mentions.sort_by_key(|mention| mention.argument);
+        turns.sort_by_key(|&(_, argument)| argument);
     }
-    found.inputs = mentions.into_iter().map(|mention| mention.input).collect();
-    found.is_collection =
-        found.has_several || found.inputs.iter().any(|input| input.archive(options).is_some());
+    found.listed = turns.into_iter().map(|(listed, _)| listed).collect();
+    found.listed.shrink_to_fit();
+    found.has_stream = found.listed.iter().any(Listed::is_stream);
+    let is_collection =
+        found.has_several || found.inputs().any(|input| input.archive(options).is_some());
+    found.is_collection = is_collection;
     found.identities.sort();
     Ok(found)
 }
@@ -111,9 +122,12 @@ impl Finder<'_> {
                 if self.is_marker(below, !name.contains('*'))? {
                     continue;
                 }
-                let input = Input::remote(file)?;
-                let argument = self.found.names.len();
-                self.files.push(Mention { input, argument, is_by_name: false });
+                self.files.push(Mention {
+                    listed: Listed::Other(Input::remote(file)?.into()),
+                    path: Path::new(&address).into(),
+                    argument: self.found.names.len(),
+                    is_by_name: false,
+                });
             }
             return Ok(());
         }
@@ -174,7 +188,7 @@ impl Finder<'_> {
         let namesakes = self
             .remote
             .iter()
-            .map(|other| &other.input)
+            .map(|(other, _)| other)
             .filter(|other| other.partition.split(' ').next() == Some(&input.partition));
         if namesakes.clone().any(|other| other.is_same_url(&input)) {
             return;
@@ -182,7 +196,7 @@ impl Finder<'_> {
         if let earlier @ 1.. = namesakes.count() {
             input.partition = format!("{} {}", input.partition, earlier + 1);
         }
-        self.remote.push(Mention { input, argument: self.found.names.len(), is_by_name: true });
+        self.remote.push((input, self.found.names.len()));
     }
 
     fn may_come_later(&self, cause: &std::io::Error) -> bool {
@@ -190,9 +204,12 @@ impl Finder<'_> {
     }
 
     fn add_file(&mut self, path: &Path, metadata: &Metadata, is_by_name: bool) {
-        let absolute = absolute(&self.found.working_folder, path);
-        let input = Input::file(path, &absolute, metadata);
-        self.files.push(Mention { input, argument: self.found.names.len(), is_by_name });
+        self.files.push(Mention {
+            listed: Listed::file(path, metadata),
+            path: absolute(&self.found.working_folder, path).into(),
+            argument: self.found.names.len(),
+            is_by_name,
+        });
     }
 
     fn walk(&mut self, name: &str, base: &Path, pattern: Option<&str>) -> Result<()> {
@@ -308,16 +325,4 @@ fn matcher(pattern: &str) -> Result<GlobMatcher> {
     let escaped = pattern.split('*').map(globset::escape).collect::<Vec<_>>().join("*");
     let glob = GlobBuilder::new(&escaped).literal_separator(true).backslash_escape(false).build();
     Ok(glob.map_err(|cause| Error::usage(cause.to_string()))?.compile_matcher())
-}
-
-/// Without `.` and `..`, and without following any link.
-fn absolute(working_folder: &Path, path: &Path) -> PathBuf {
-    let mut whole = PathBuf::new();
-    for part in working_folder.join(path).components() {
-        match part {
-            Component::ParentDir => drop(whole.pop()),
-            part => whole.push(part),
-        }
-    }
-    whole
 }

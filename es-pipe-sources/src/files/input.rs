@@ -1,6 +1,6 @@
 //! One file, stream, URL or member of an archive.
 
-use std::fs::{File, Metadata};
+use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -17,6 +17,7 @@ use super::remote::{self, RemoteFile};
 use super::unpack::{Stream, read_error};
 use super::watched::WatchedFile;
 
+#[derive(Clone)]
 pub(super) struct Input {
     /// For messages. Like `partition`, it holds no secret.
     pub(super) name: Arc<str>,
@@ -26,6 +27,7 @@ pub(super) struct Input {
     pub(super) remote: Option<Arc<dyn RemoteFile>>,
 }
 
+#[derive(Clone)]
 pub(super) enum Address {
     Stdin,
     /// `stamp` is `None` for a pipe or a device.
@@ -46,10 +48,6 @@ impl std::fmt::Debug for Input {
 impl Input {
     pub(super) fn stdin() -> Self {
         Self { name: "stdin".into(), partition: "-".into(), address: Address::Stdin, remote: None }
-    }
-
-    pub(super) fn file(path: &Path, absolute: &Path, metadata: &Metadata) -> Self {
-        Self::stamped(path, absolute, metadata.is_file().then(|| Stamp::of(metadata)))
     }
 
     pub(super) fn stamped(path: &Path, absolute: &Path, stamp: Option<Stamp>) -> Self {
@@ -129,11 +127,6 @@ impl Input {
             Address::File { absolute, .. } => Some(absolute),
             _ => None,
         }
-    }
-
-    /// Sorts files by path, and the others after them.
-    pub(super) fn path_order(&self) -> (bool, Option<&Path>) {
-        (self.absolute().is_none(), self.absolute())
     }
 
     pub(super) fn stamp(&self) -> Option<Stamp> {

@@ -23,6 +23,7 @@ mod guess;
 mod input;
 mod json;
 mod lines;
+mod listed;
 #[cfg(feature = "archives")]
 mod members;
 mod name;

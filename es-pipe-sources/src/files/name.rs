@@ -20,8 +20,8 @@ pub(super) struct FileName {
 
 impl FileName {
     pub(super) fn of(path: &str) -> Self {
-        let name = path.rsplit(['/', std::path::MAIN_SEPARATOR]).next().unwrap_or_default();
-        let name = name.to_ascii_lowercase();
+        let folder = path.bytes().rposition(|byte| std::path::is_separator(byte.into()));
+        let name = path[folder.map_or(0, |end| end + 1)..].to_ascii_lowercase();
         match name.rsplit_once('.').filter(|(_, last)| COMPRESSED.contains(last)) {
             Some((plain, _)) => Self { plain: plain.into(), is_compressed: true },
             None => Self { plain: name, is_compressed: false },

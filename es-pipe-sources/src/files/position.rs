@@ -8,6 +8,7 @@ use std::time::UNIX_EPOCH;
 
 use es_pipe_core::{Error, ErrorKind, Remedy, Result};
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::frame::{Frame, Kind};
@@ -30,6 +31,18 @@ pub(super) struct FilePosition {
     pub(super) finished: Option<Stamp>,
 }
 
+impl FilePosition {
+    /// From version 3 on it is an array of the members' values, which is half as long.
+    pub(super) fn to_json(&self) -> Value {
+        let Self { version, frames, hash, before_torn_line, finished } = self;
+        if *version < Some(3) {
+            return json!(self);
+        }
+        let finished = finished.map(|stamp| (stamp.length, stamp.modified));
+        json!((version, frames, hash, before_torn_line, finished))
+    }
+}
+
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Stamp {
     pub(super) length: u64,
@@ -47,13 +60,11 @@ impl Stamp {
 
 /// The version of a job's positions.
 pub(super) fn version_of(context: &es_pipe_core::SourceContext) -> Result<u32> {
-    #[derive(Deserialize)]
-    struct Versioned {
-        version: Option<u32>,
-    }
     let Some(partition) = context.partitions().next() else { return Ok(VERSION) };
-    match context.position(partition)?.and_then(|saved: Versioned| saved.version).unwrap_or(1) {
-        version @ ..=VERSION => Ok(version),
+    let saved: Value = context.position(partition)?.unwrap_or_default();
+    let version = saved.get("version").or(saved.get(0)).and_then(Value::as_u64);
+    match u32::try_from(version.unwrap_or(1)) {
+        Ok(version @ ..=VERSION) => Ok(version),
         _ => Err(Error::new(
             ErrorKind::Checkpoint,
             "the job was saved by a newer es-pipe; upgrade to continue it",

@@ -58,7 +58,7 @@ impl Reader {
             .then(|| options.bundle.as_ref().map_or_else(usual_bundle, Into::into));
         let progress = Arc::clone(&crate::lock(&packer).progress);
         Self {
-            partition_types: PartitionTypes::of(&found.inputs),
+            partition_types: PartitionTypes::of(found.inputs()),
             found,
             options,
             context,
@@ -85,11 +85,13 @@ impl Reader {
         for (name, reason) in &self.found.unreadable {
             self.packer().skip_input(name, flaw(reason));
         }
-        let mut inputs: Vec<_> = self.found.inputs.iter().collect();
+        let folder = &self.found.working_folder;
+        let mut turns = Vec::from_iter(&self.found.listed);
         if self.options.sorts_by_path {
-            inputs.sort_by_key(|input| input.path_order());
+            turns.sort_by_cached_key(|listed| listed.path_order(folder));
         }
-        for input in inputs {
+        for listed in turns {
+            let input = &listed.input(folder);
             let result = match input.archive(&self.options) {
                 Some(_) => read_archive(self, input),
                 None => self.read_named(input),

@@ -12,7 +12,7 @@ use tokio::sync::{Semaphore, mpsc};
 
 use super::discover::Found;
 use super::format::Format;
-use super::input::{Address, Input};
+use super::listed::Listed;
 #[cfg(feature = "archives")]
 use super::members::read_archive;
 use super::options::Options;
@@ -84,16 +84,12 @@ impl FileSource {
 
     /// The local files that it reads, in order, with `-` for stdin.
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
-        self.found.inputs.iter().filter_map(|input| match &input.address {
-            Address::File { path, .. } => Some(path.as_path()),
-            Address::Stdin => Some(Path::new("-")),
-            Address::Url(_) => None,
-        })
+        self.found.listed.iter().filter_map(Listed::local_path)
     }
 
     /// The format of each input, as far as it is known before any is opened.
     pub fn formats(&self) -> impl Iterator<Item = Option<Format>> {
-        self.found.inputs.iter().map(|input| input.format(&self.options))
+        self.found.inputs().map(|input| input.format(&self.options))
     }
 
     /// Whether it [follows](super::FileSourceBuilder::follow) its files, and so never ends.
@@ -115,7 +111,7 @@ impl FileSource {
     }
 
     fn has_stream(&self) -> bool {
-        self.found.inputs.iter().any(Input::is_stream)
+        self.found.has_stream
     }
 }
 
@@ -155,14 +151,13 @@ impl Source for FileSource {
             self.followed = Some(follow::start(self.found.arguments.clone(), options, context)?);
             return Ok(());
         }
-        let Found { inputs, unreadable, is_collection, .. } = &*self.found;
-        let lengths: Vec<_> =
-            inputs.iter().filter_map(|input| Some(input.stamp()?.length)).collect();
-        if lengths.len() == inputs.len() {
-            context.expect_work(lengths.iter().sum());
+        let Found { listed, unreadable, is_collection, .. } = &*self.found;
+        let lengths = || listed.iter().map(|input| Some(input.stamp()?.length));
+        if let Some(total) = lengths().sum() {
+            context.expect_work(total);
         }
-        if *is_collection || !lengths.is_empty() {
-            context.expect_files((inputs.len() + unreadable.len()) as u64);
+        if *is_collection || lengths().any(|length| length.is_some()) {
+            context.expect_files((listed.len() + unreadable.len()) as u64);
         }
 
         let (conversions, messages) = mpsc::unbounded_channel();
@@ -254,6 +249,6 @@ fn died() -> Error {
 }
 
 #[cfg(not(feature = "archives"))]
-fn read_archive(_: &Reader, _: &Input) -> Result<()> {
+fn read_archive(_: &Reader, _: &super::input::Input) -> Result<()> {
     Err(super::complaint::flaw("reading an archive needs the archives feature of es-pipe-sources"))
 }

@@ -5,11 +5,11 @@ mod structured;
 #[cfg(feature = "documents")]
 mod yaml;
 
+use es_pipe_core::plumbing::push_string;
 use es_pipe_core::{Remedy, Result};
 
 use super::complaint::{NAME_THE_ENCODING, NOT_UTF8, flaw};
 use super::format::Format;
-use super::frame::push_string;
 use super::options::Options;
 
 /// The first bytes of files that people bring, but that hold no text to read as it is.

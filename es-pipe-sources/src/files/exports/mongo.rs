@@ -1,11 +1,10 @@
 //! MongoDB's Extended JSON, which wraps ids, dates and numbers in objects such as `{"$oid":…}`.
 
 use bytes::Bytes;
+use es_pipe_core::plumbing::push_string;
 use es_pipe_core::{Field, Record, Rejection};
 use jiff::Timestamp;
 use memchr::memmem;
-
-use crate::files::frame::push_string;
 
 pub(super) fn is_export(record: &Record) -> bool {
     record.get("_id").is_some() && write_plain(record.root(), &mut Vec::new())

@@ -81,7 +81,8 @@ impl Listing {
         known: impl Iterator<Item = &'a LogPosition>,
         excluded: &[PathBuf],
     ) -> Result<Self> {
-        let asked: BTreeSet<_> = found.inputs.iter().filter_map(|input| input.absolute()).collect();
+        let inputs = Vec::from_iter(found.inputs());
+        let asked: BTreeSet<_> = inputs.iter().filter_map(|input| input.absolute()).collect();
         let mut live_paths = BTreeSet::new();
         let mut links = BTreeMap::<String, BTreeSet<String>>::new();
         for log in known {

@@ -30,20 +30,20 @@ pub(super) fn check(found: &Found, options: &Options) -> Result<()> {
         let error = Error::usage("an option does not apply to a log that is followed");
         return Err(error.with_remedy(Remedy::Unset(option)));
     }
-    for input in &found.inputs {
+    for input in found.inputs() {
         if input.stamp().is_none() || input.remote.is_some() {
             let error =
                 Error::usage(format!("{} is no local file, so it cannot be followed", input.name));
             return Err(error.with_remedy(Remedy::Unset("follow")));
         }
-        if let Err(error) = follower::format_of(input, options, b"") {
+        if let Err(error) = follower::format_of(&input, options, b"") {
             let error = Error::usage(format!("cannot follow {}: {error}", input.name));
             return Err(error
                 .with_remedy(set_to("format", "lines"))
                 .with_remedy(Remedy::Unset("follow")));
         }
     }
-    if found.inputs.is_empty() {
+    if found.listed.is_empty() {
         tracing::warn!("waiting for {}, where no file is yet", found.names.join(", "));
     }
     Ok(())

@@ -5,6 +5,7 @@ mod time;
 use std::sync::{Arc, Once};
 
 use bytes::Bytes;
+use es_pipe_core::plumbing::push_string;
 use es_pipe_core::{Error, Record, Rejection, Remedy, Result};
 use jiff::Timestamp;
 use memchr::{memchr, memchr2};
@@ -12,7 +13,7 @@ use regex::bytes::Regex;
 
 pub(super) use self::time::TimePattern;
 use super::complaint::{NOT_UTF8, reject_bytes};
-use super::frame::{Emit, Kind, push_string};
+use super::frame::{Emit, Kind};
 use super::options::Options;
 use super::window::Window;
 use super::zone;

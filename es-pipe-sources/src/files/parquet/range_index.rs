@@ -1,10 +1,10 @@
 //! A pandas index of evenly spaced numbers, which is in the footer and has no column.
 
+use es_pipe_core::plumbing::push_string;
 use parquet::file::metadata::FileMetaData;
 use serde_json::Value;
 
 use super::shape::children;
-use crate::files::frame::push_string;
 
 pub(super) struct RangeIndex {
     /// Its name, quoted, and followed by its colon.

@@ -2,13 +2,12 @@
 
 use std::ops::Range;
 
+use es_pipe_core::plumbing::push_string;
 use es_pipe_core::{Record, Result};
 use parquet::basic::{ConvertedType, Repetition};
 use parquet::schema::types::Type;
 
 use super::column::{Column, damaged};
-
-use crate::files::frame::push_string;
 
 pub(super) struct Shape {
     /// The columns under it, of which there is at least one.

@@ -4,13 +4,12 @@ use std::io::Write;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use es_pipe_core::plumbing::push_string;
 use jiff::SignedDuration;
 use jiff::civil::{self, Time};
 use parquet::basic::{ConvertedType, LogicalType, TimeUnit};
 use parquet::schema::types::ColumnDescriptor;
 use serde::Serialize;
-
-use crate::files::frame::push_string;
 
 const DAY: i128 = 86_400 * SECOND;
 const SECOND: i128 = 1_000_000_000;

@@ -3,11 +3,11 @@
 use std::fmt;
 use std::str::FromStr;
 
+use es_pipe_core::plumbing::push_string;
 use es_pipe_core::{Error, Remedy, Result};
 
 use super::number::{self, Decimals};
 use super::{convention, date};
-use crate::files::frame::push_string;
 use crate::files::zone;
 
 /// How a table spells its values.

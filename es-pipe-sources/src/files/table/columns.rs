@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::atomic::Ordering;
 
 use es_pipe_core::plumbing::needs_apostrophe;
+use es_pipe_core::plumbing::push_string;
 use es_pipe_core::{Error, Remedy, Result};
 
 use super::cell::{self, CellType, EmptyCells, Spelling};
@@ -13,7 +14,6 @@ use super::number::Decimals;
 use super::options::{Manner, TableOptions};
 use super::zoned::Zones;
 use crate::files::complaint::{NAME_THE_ENCODING, NOT_UTF8, REPLACE_BAD_BYTES, flaw};
-use crate::files::frame::push_string;
 use crate::files::zone::{self, ZoneName};
 
 const MAX_NESTING: usize = 100;

@@ -1,9 +1,9 @@
 //! Gives a cell's time its offset, by the zone that it names or that the user gave.
 
+use es_pipe_core::plumbing::push_string;
 use jiff::fmt::temporal::Pieces;
 
 use super::cell::CellType;
-use crate::files::frame::push_string;
 use crate::files::zone::{self, GivenZone, ZoneName};
 
 /// How a table's times get their zones.
