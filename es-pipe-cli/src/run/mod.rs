@@ -45,7 +45,7 @@ pub(crate) fn main(
 ) -> ExitCode {
     // A program allocates so often that its threads would queue for a shared heap.
     if !args.transforms.has_program() {
-        runtime::limit_heaps();
+        runtime::tune_heaps();
     }
     let session = Session::new(invocation.program(), args);
     let result = runtime::start().map_err(Into::into).and_then(|runtime| {

@@ -11,15 +11,24 @@ fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }
 
-/// glibc would give each thread a heap, and each heap keeps what was freed in it: a seventh of the
-/// whole on two cores.
+/// Each of glibc's heaps keeps what was freed in it, so its eight for each core waste memory. With
+/// too few, threads that allocate much wait for each other: one heap doubles the CPU time of `--jq`.
+///
+/// A request's buffers are freed and made again all the time. Unless they stay in a heap, the kernel
+/// must clear their pages each time.
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 #[allow(unsafe_code)]
-pub(super) fn limit_heaps() {
-    let heaps = cores().div_ceil(2).try_into().unwrap_or(libc::c_int::MAX);
-    // SAFETY: it takes two integers, and is called before this program starts any thread.
-    unsafe { libc::mallopt(libc::M_ARENA_MAX, heaps) };
+pub(super) fn tune_heaps() {
+    let settings = [
+        (libc::M_ARENA_MAX, cores().max(2).try_into().unwrap_or(libc::c_int::MAX)),
+        (libc::M_MMAP_THRESHOLD, 4 << 20),
+        (libc::M_TRIM_THRESHOLD, 16 << 20),
+    ];
+    for (name, value) in settings {
+        // SAFETY: it takes two integers, and is called before this program starts any thread.
+        unsafe { libc::mallopt(name, value) };
+    }
 }
 
 #[cfg(not(all(target_os = "linux", target_env = "gnu")))]
-pub(super) fn limit_heaps() {}
+pub(super) fn tune_heaps() {}
