@@ -98,6 +98,8 @@ pub(super) fn of_number(json: &str) -> Look {
 pub(super) fn of_text(text: &str, is_untyped: bool) -> (Look, Option<DateSpelling>) {
     let look = match text {
         "" => Look::Empty,
+        // The commonest cell that is not plain text.
+        _ if is_untyped && text.bytes().all(|byte| byte.is_ascii_digit()) => of_digits(text),
         _ if text.trim().is_empty() || is_missing(text) || infinity(text).is_some() => Look::Odd,
         "true" | "false" if is_untyped => Look::Boolean,
         "True" | "False" | "TRUE" | "FALSE" if is_untyped => Look::CapitalBoolean,
@@ -145,31 +147,31 @@ fn of_date(text: &str) -> Option<(Look, Option<DateSpelling>)> {
     let exists = |year: &str, month: &str, day: &str| {
         Date::new(year.parse().ok()?, month.parse().ok()?, day.parse().ok()?).ok()
     };
-    let (look, day) = match (first.len(), second.len(), third.len()) {
-        (4, 1..=2, 1..=2) => {
-            (exists(first, second, third).map(|_| Look::Date), format!("yyyy{mark}M{mark}d"))
-        }
-        (1..=2, 1..=2, 4) => {
-            let look = match (exists(third, second, first), exists(third, first, second)) {
-                (None, Some(_)) if mark == '.' => return None,
-                (day_first, _) if mark == '.' => day_first.map(|_| Look::Date),
-                (Some(_), Some(_)) => Some(Look::EitherFirst),
-                (Some(_), None) => Some(Look::DayFirst),
-                (None, month_first) => month_first.map(|_| Look::MonthFirst),
-            };
-            (look, format!("d{mark}M{mark}yyyy"))
-        }
+    let look = match (first.len(), second.len(), third.len()) {
+        (4, 1..=2, 1..=2) => exists(first, second, third).map(|_| Look::Date),
+        (1..=2, 1..=2, 4) => match (exists(third, second, first), exists(third, first, second)) {
+            (None, Some(_)) if mark == '.' => return None,
+            (day_first, _) if mark == '.' => day_first.map(|_| Look::Date),
+            (Some(_), Some(_)) => Some(Look::EitherFirst),
+            (Some(_), None) => Some(Look::DayFirst),
+            (None, month_first) => month_first.map(|_| Look::MonthFirst),
+        },
         _ => return None,
+    };
+    let spelled = |has_offset| {
+        let day = match first.len() {
+            4 => format!("yyyy{mark}M{mark}d"),
+            _ => format!("d{mark}M{mark}yyyy"),
+        };
+        DateSpelling { day, has_offset }
     };
     let has_iso_date = mark == '-' && (first.len(), second.len(), third.len()) == (4, 2, 2);
     let spelling = match time.split_at_checked(1) {
-        None if time.is_empty() => {
-            (!has_iso_date).then_some(DateSpelling { day, has_offset: false })
-        }
+        None if time.is_empty() => (!has_iso_date).then(|| spelled(false)),
         Some(("T", clock)) if has_iso_date && clock.find(':') == Some(2) => {
             has_offset(clock).map(|_| None)?
         }
-        Some((" ", clock)) => Some(DateSpelling { day, has_offset: has_offset(clock)? }),
+        Some((" ", clock)) => Some(spelled(has_offset(clock)?)),
         _ => return None,
     };
     Some(look.map_or((Look::Odd, None), |look| (look, spelling)))
