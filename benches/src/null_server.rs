@@ -10,7 +10,7 @@ use hyper::body::Incoming;
 use hyper::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
-use hyper::{Request, Response};
+use hyper::{Method, Request, Response};
 use hyper_util::rt::TokioIo;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
@@ -99,6 +99,7 @@ async fn answer(
         let settings = json!({"logs": {"settings": {"index": {"number_of_replicas": "0"}}}});
         let (status, body) = match head.uri.path() {
             "/" => (200, version),
+            _ if head.method == Method::PUT => (200, json!({"acknowledged": true})),
             _ if received.lock().expect("no handler panics").has_index => (200, settings),
             _ => (404, missing),
         };

@@ -21,7 +21,7 @@ const ROWS: &str = "out.parquet";
 const FOLLOWED_LINES: u64 = 20;
 
 pub(super) fn parquet(bench: &Bench) -> Result<()> {
-    let logs = bench.workload(Shape::Logs, 5 * LOGS)?;
+    let logs = bench.workload(Shape::Logs, LOGS)?;
     let copy = |from: &str, to: &str| duckdb(bench, &format!("COPY (FROM '{from}') TO '{to}'"));
     // Each one's file is read back by the other.
     let checked =
@@ -35,6 +35,7 @@ pub(super) fn parquet(bench: &Bench) -> Result<()> {
     let time = peer.wall_seconds / ours.wall_seconds;
     bench.report.ratio(&work, "DuckDB's time ÷ ours", time, Target::AtLeast(1.5));
 
+    let logs = bench.workload(Shape::Logs, 5 * LOGS)?;
     measure(&mut copy(&logs.input, ROWS)?)?;
     let ours = || write_file(bench, bench.es_pipe(&[ROWS, LINES])?, LINES, logs.documents);
     let peer = || write_file(bench, copy(ROWS, LINES)?, LINES, logs.documents);
