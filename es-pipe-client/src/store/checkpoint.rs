@@ -1,4 +1,4 @@
-//! A checkpoint store in a folder of a bucket: a stored format, which docs/backup.md describes.
+//! A checkpoint store in a folder of a bucket: a stored format, which docs/stored-formats.md describes.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};

@@ -1,4 +1,4 @@
-//! The lists of a backup's restore points and of their files: a stored format, which docs/backup.md
+//! The lists of a backup's restore points and of their files: a stored format, which docs/stored-formats.md
 //! describes.
 
 use std::collections::{BTreeMap, BTreeSet};

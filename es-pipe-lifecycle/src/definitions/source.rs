@@ -53,7 +53,7 @@ impl Origin {
 }
 
 /// Nothing is rewritten yet, since that depends on the target. A backup stores this: it is a stored
-/// format, which docs/backup.md describes.
+/// format, which docs/stored-formats.md describes.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct SourceDefinitions {
     vendor: Option<String>,

@@ -3,7 +3,7 @@
 //! A [`Repository`] lists its snapshots. Opening one gives a [`Snapshot`]: the metadata of the picked
 //! indices, checked for all that would keep their documents from being read. A [`SnapshotSource`]
 //! then streams each segment's stored fields, and a [`SnapshotSeed`] gives them to a mirror.
-//! docs/snapshots.md describes the layout.
+//! docs/stored-formats.md describes the layout.
 
 mod contents;
 mod files;
