@@ -201,7 +201,17 @@ fn decode(quoted: &[u8]) -> Cow<'_, str> {
     {
         return text.into();
     }
-    String::from_utf8_lossy(&bytes).into_owned().into()
+    lossy(&bytes).into()
+}
+
+/// Each unpaired surrogate takes three bytes in `content`, and becomes one U+FFFD.
+fn lossy(content: &[u8]) -> String {
+    let mut text = String::with_capacity(content.len());
+    for chunk in content.utf8_chunks() {
+        text.push_str(chunk.valid());
+        text.extend((chunk.invalid() == [0xed]).then_some(char::REPLACEMENT_CHARACTER));
+    }
+    text
 }
 
 /// A string's content as bytes, which is how serde_json lets unpaired surrogates through.
@@ -244,6 +254,12 @@ mod tests {
         let number = |path| document.get(path).and_then(Field::as_i64);
         assert_eq!(["a.b.c", "ab", "d.e.f", "g"].map(number), [1, 2, 3, 4].map(Some));
         assert_eq!(["a.b.x", "a.x.y", "b", ""].map(|path| document.get(path)), [None; 4]);
+    }
+
+    #[test]
+    fn half_of_a_surrogate_pair_is_one_replacement_character() {
+        let text = Field(br#""\ud83d\ude00 \ud83d \udc00\ud7ff""#).as_str();
+        assert_eq!(text.as_deref(), Some("😀 \u{fffd} \u{fffd}\u{d7ff}"));
     }
 
     fn values() -> impl Strategy<Value = Value> {
