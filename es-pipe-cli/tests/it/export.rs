@@ -170,7 +170,7 @@ async fn a_partial_page_is_asked_for_again_and_a_short_one_fails_the_run() {
     export(|page| drop(page["hits"]["hits"].as_array_mut().unwrap().remove(0)), 1)
         .await
         .exits(1)
-        .says("holds 60");
+        .says("matching documents, but the server gave");
     assert_eq!(open_contexts(&index).await, 0);
 }
 

@@ -235,5 +235,5 @@ async fn a_run_without_a_checkpoint_asks_for_no_sequence_numbers() {
             .any(|word| request.target.contains(word) || request.text().contains(word))
     };
     assert_eq!(proxy.requests().iter().filter(is_tracking).count(), 0);
-    assert_eq!(proxy.requests().into_iter().filter(is_page).count(), 1);
+    assert_eq!(proxy.requests().into_iter().filter(is_page).count(), 2, "one for each shard");
 }

@@ -85,10 +85,15 @@ mod tests {
     fn only_a_repeat_within_the_window_is_used() {
         let mut rng = Rng::with_seed(2);
         for distance in [32_767, 32_768, 32_769, 40_000] {
-            let mut text = Vec::from_iter((0..4000).map(|_| rng.u8(1..)));
-            text.resize(distance, 0);
-            text.extend_from_within(..4000);
-            assert_eq!(checked_size(&text) < 7000, distance <= 32_768, "{distance}");
+            let noise = Vec::from_iter((0..4000).map(|_| rng.u8(1..)));
+            // Among bytes that repeat nothing, only every second place is looked at.
+            let sizes = [0, 1].map(|skipped| {
+                let mut text = noise.clone();
+                text.resize(distance + skipped, 0);
+                text.extend_from_slice(&noise[skipped..]);
+                checked_size(&text)
+            });
+            assert_eq!(sizes.iter().any(|&size| size < 7000), distance <= 32_768, "{distance}");
         }
     }
 
