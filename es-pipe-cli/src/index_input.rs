@@ -43,7 +43,7 @@ pub(crate) struct IndexInputArgs {
     #[arg(long, value_name = "DURATION", value_parser = units::duration)]
     keep_alive: Option<Duration>,
 
-    /// Go on without documents or fields that cannot be read, and warn of them
+    /// Go on without documents or fields that cannot be read, or that were deleted from the output, and warn of them
     #[arg(long)]
     pub(crate) allow_missing: bool,
 }

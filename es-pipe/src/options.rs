@@ -44,7 +44,7 @@ pub(crate) struct AllowMissing(pub(crate) bool);
 
 impl EndpointOptions for AllowMissing {
     const SCOPE: Scope =
-        Scope::Input("an index as the input (es+http:// forces that), a snapshot, or a mirror");
+        Scope::Input("an index as the input (es+http:// forces that) or the output, or a snapshot");
 }
 
 impl AllowMissing {

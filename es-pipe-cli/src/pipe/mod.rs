@@ -16,7 +16,7 @@ use std::process::ExitCode;
 
 use clap::{Command, CommandFactory, Parser};
 use es_pipe::Job;
-use es_pipe::endpoints::FileInput;
+use es_pipe::endpoints::{FileInput, IndexOutputOptions};
 use es_pipe::sources::FileSourceBuilder;
 
 use self::changes::ChangesArgs;
@@ -136,6 +136,9 @@ pub(crate) fn main(invocation: &Invocation, subcommands: fn() -> Vec<Command>) -
             cli.endpoints.apply(Job::new(inputs.to_vec(), output), language, &given, session)?;
         let mut job =
             cli.verify.apply(session.apply(job), cli.dry_run, session).overwrite(cli.overwrite);
+        if given.has("allow_missing") {
+            job = job.preset(|index: IndexOutputOptions| index.allow_missing(true));
+        }
         if session.program() == Program::Espipe {
             job = job.tune(|pipeline| pipeline.overwrite(true));
         }

@@ -106,3 +106,65 @@ async fn deletes_have_a_count_of_their_own() {
     sandbox.command(flags).stdin(changes).run().await.exits(0).says(": 1 new, 2 deleted");
     assert_eq!([&sandbox.report()["written"], &sandbox.report()["deleted"]], [3, 2]);
 }
+
+#[tokio::test]
+async fn a_job_does_not_go_on_as_if_its_deleted_index_held_its_documents() {
+    for server in Server::all() {
+        for is_made_anew in [false, true] {
+            let (index, sandbox) = (server.index("deleted"), Sandbox::new());
+            sandbox.write("a.ndjson", thirty(false));
+            let url = index.url();
+            let job = || sandbox.command(["a.ndjson", &url, "--checkpoint", "state.json"]);
+            job().run().await.exits(0);
+            server.ok("DELETE", index.name(), None).await;
+            if is_made_anew {
+                index.create(json!({})).await;
+            }
+            job().run().await.exits(1).says("is gone or was made anew");
+            sandbox.write("a.ndjson", thirty(false) + "{}\n");
+            let lift = if is_made_anew { "--allow-missing" } else { "--start-over" };
+            job().args([lift]).run().await.exits(0);
+            assert_eq!(index.count().await, if is_made_anew { 1 } else { 31 });
+            job().run().await.exits(0).says("Nothing new");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_job_outlasts_the_retention_of_some_of_its_indices_but_not_of_all() {
+    let (server, sandbox) = (Server::shared(), Sandbox::new());
+    let base = server.index("daily");
+    let days = [1, 2].map(|day| server.adopt(&format!("{}-{day}", base.name())));
+    sandbox.write("a.ndjson", "{\"day\":1}\n{\"day\":2}\n");
+    let url = format!("{}-{{day}}", base.url());
+    let job = || sandbox.command(["a.ndjson", &url, "--checkpoint", "state.json"]);
+    job().run().await.exits(0);
+    for (day, code) in days.iter().zip([0, 1]) {
+        server.ok("DELETE", day.name(), None).await;
+        job().run().await.exits(code);
+    }
+}
+
+#[tokio::test]
+async fn an_interrupted_copy_needs_every_index_that_it_wrote_to() {
+    let (server, sandbox) = (Server::shared(), Sandbox::new());
+    let base = server.index("kept");
+    let targets = ["a", "b"].map(|name| server.adopt(&format!("{}-{name}", base.name())));
+    sandbox.write(
+        "a.ndjson",
+        "{\"_index\":\"a\"}\n{\"_index\":\"b\"}\n{\"_index\":\"a\",\"last\":1}\n",
+    );
+    let mut bulks = 0;
+    let proxy = Proxy::start(server.url(), move |request| {
+        bulks += usize::from(request.is_bulk());
+        if request.is_bulk() && bulks == 3 { Fault::status(401) } else { Fault::Pass }
+    });
+    let url = format!("{}-{{_index}}", proxy.url_of(&base));
+    let job = || {
+        let flags = ["--checkpoint", "state.json", "--batch-size", "1", "--max-requests", "1"];
+        sandbox.command(["a.ndjson", &url]).args(flags)
+    };
+    job().run().await.exits(1);
+    server.ok("DELETE", targets[1].name(), None).await;
+    job().run().await.exits(1).says(&format!("{} is gone", targets[1].name()));
+}

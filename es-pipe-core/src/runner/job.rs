@@ -114,8 +114,12 @@ impl ClaimedJob {
         } else if old.transforms != new.transforms {
             Some("other transforms".into())
         } else {
-            (old.output != new.output)
-                .then(|| format!("another output or way of writing ({})", saved.output))
+            (old.output != new.output).then(|| {
+                format!(
+                    "another output or way of writing, such as another tenant or action ({})",
+                    saved.output
+                )
+            })
         };
         if let Some(difference) = difference {
             return Err(self.changed(&difference));
@@ -196,7 +200,8 @@ impl ClaimedJob {
     }
 
     fn changed(&self, difference: &str) -> Error {
-        let message = format!("{} was saved with {difference}, and continues only so", self.key);
+        let message =
+            format!("{} was saved with {difference}, and cannot continue with this one", self.key);
         let error = Error::new(ErrorKind::JobChanged, message);
         error.with_remedy(Remedy::SetTo("job", "NAME".into())).with_remedy(Remedy::StartOver)
     }

@@ -43,6 +43,7 @@ pub(super) async fn run(run: &mut Run) -> Result<()> {
         retry: run.settings.retry.clone(),
         expects_replays: run.job.as_ref().is_some_and(ClaimedJob::expects_replays),
         is_continued: run.job.as_ref().is_some_and(ClaimedJob::is_continued),
+        is_interrupted: progress.is_some_and(|progress| progress.counts.read > 0),
         has_first_defaults: run.job.as_ref().is_some_and(ClaimedJob::has_first_defaults),
         may_empty: run.settings.overwrite,
         ..SinkContext::default()

@@ -21,6 +21,7 @@ pub struct SinkContext {
     pub(crate) retry: RetryPolicy,
     pub(crate) expects_replays: bool,
     pub(crate) is_continued: bool,
+    pub(crate) is_interrupted: bool,
     pub(crate) has_first_defaults: bool,
     pub(crate) may_empty: bool,
     /// The sink shares a [`Tee`](crate::Tee) with one that can be saved only between writes.
@@ -65,6 +66,12 @@ impl SinkContext {
     /// Whether earlier runs of the job have delivered records that this one does not get.
     pub fn is_continued(&self) -> bool {
         self.is_continued
+    }
+
+    /// Whether the last run delivered records, and stopped before the end of its input.
+    #[doc(hidden)]
+    pub fn is_interrupted(&self) -> bool {
+        self.is_interrupted
     }
 
     /// Whether the first release began the job, which must finish under that release's defaults.

@@ -161,7 +161,7 @@ pub(super) async fn load(config: &MirrorConfig) -> Result<(u64, State, Option<St
         }
         Some(old) => return Ok((generation, old, None)),
     };
-    let message = format!("{key} was saved {difference}, and continues only so");
+    let message = format!("{key} was saved {difference}, and cannot continue in another way");
     let error = Error::new(ErrorKind::JobChanged, message);
     Err(error.with_remedy(Remedy::SetTo("job", "NAME".into())).with_remedy(Remedy::StartOver))
 }

@@ -37,7 +37,7 @@ pub struct Setup {
     restore: Option<RestorePlan>,
     /// Set if the records are to be checked against a mapping that the rows of a table made.
     guard: Option<Guard>,
-    takes_changes: bool,
+
     checks_routings: bool,
     routings: Option<RoutingCheck>,
 }
@@ -74,7 +74,7 @@ impl Setup {
             copy: None,
             restore: None,
             guard: None,
-            takes_changes: false,
+
             checks_routings: false,
             routings: None,
         })
@@ -85,14 +85,6 @@ impl Setup {
     #[must_use]
     pub fn with_guard(mut self, is_guarded: bool) -> Self {
         self.guard = is_guarded.then(Guard::default);
-        self
-    }
-
-    /// Refuses to go on with a feed whose index is gone, since it gives only what has changed.
-    #[doc(hidden)]
-    #[must_use]
-    pub fn for_changes(mut self, takes_changes: bool) -> Self {
-        self.takes_changes = takes_changes;
         self
     }
 
@@ -133,14 +125,9 @@ impl Sink for Setup {
             plan.check()?;
         }
         let cluster = Cluster::new(self.sink.client().clone(), context.retry_policy().clone());
-        if let Some(name) = self.sink.index().fixed()
-            && self.takes_changes
-            && context.is_continued()
-            && cluster.visible_indices(name).await?.is_some_and(|indices| indices.is_empty())
-        {
-            let message = format!("{name} is gone, and with it what the job's earlier runs wrote");
-            return Err(Error::new(es_pipe_core::ErrorKind::JobChanged, message)
-                .with_remedy(es_pipe_core::Remedy::StartOver));
+        // A copy would create its missing target below.
+        if self.copy.is_some() {
+            self.sink.check_earlier_writes(context).await?;
         }
         // Each is taken, since a source that loses its snapshot has the sink opened again.
         let template = self.template.take();

@@ -7,18 +7,16 @@ use std::collections::BTreeMap;
 
 use es_pipe_client::Client;
 use es_pipe_client::cluster::shards::{Shard, ShardStatistics};
-use es_pipe_core::{Error, ErrorKind, Result};
+use es_pipe_core::Result;
 use serde::{Deserialize, Serialize};
-
-const VERSION: u64 = 1;
 
 /// The highest sequence number of each shard, by shard number.
 type Shards = BTreeMap<String, i64>;
 
-/// The sink's saved state: a stored format.
-#[derive(Debug, Serialize, Deserialize)]
+/// It is part of the sink's saved state.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(transparent)]
 pub(super) struct Baseline {
-    version: u64,
     /// By each index's uuid, since a new index of the same name starts its numbers anew.
     seq_nos: BTreeMap<String, Shards>,
 }
@@ -41,16 +39,7 @@ pub(super) enum Written {
 impl Baseline {
     pub(super) fn of(indices: Vec<IndexState>) -> Self {
         let seq_nos = indices.into_iter().map(|index| (index.uuid, index.shards));
-        Self { version: VERSION, seq_nos: seq_nos.collect() }
-    }
-
-    pub(super) fn check_version(self) -> Result<Self> {
-        let newer = "a newer es-pipe saved this job's output; upgrade to continue it";
-        if self.version > VERSION {
-            Err(Error::new(ErrorKind::Checkpoint, newer))
-        } else {
-            Ok(self)
-        }
+        Self { seq_nos: seq_nos.collect() }
     }
 
     pub(super) fn is_untouched(&self, index: &IndexState) -> bool {
@@ -102,8 +91,9 @@ mod tests {
 
     #[test]
     fn a_stored_baseline_dates_documents_as_far_as_it_can() {
-        let baseline = serde_json::from_str::<Baseline>(STORED).unwrap().check_version().unwrap();
-        assert_eq!(serde_json::to_string(&baseline).unwrap(), STORED);
+        let state: crate::bulk::state::State = serde_json::from_str(STORED).unwrap();
+        assert_eq!(serde_json::to_string(&state).unwrap(), STORED);
+        let baseline = state.baseline.unwrap();
         for (uuid, shard, seq_no, expected) in [
             ("u", Some("1"), 9, Written::BeforeRun),
             ("u", Some("0"), 5, Written::SinceRunStarted),

@@ -20,6 +20,8 @@ mod replay;
 mod reply;
 mod seen_ids;
 mod sink;
+mod state;
+mod written_to;
 
 pub use backing::BackingWriter;
 pub use conflict::{IfUnchanged, OnConflict};

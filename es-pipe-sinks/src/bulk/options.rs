@@ -14,6 +14,7 @@ use super::create_only::CreateOnly;
 use super::encode::Encoder;
 use super::refused_ids::RefusedIds;
 use super::reply::Refusals;
+use super::written_to::WrittenTo;
 use super::{IndexName, OnConflict};
 
 /// Stores records in an index, an alias or a data stream.
@@ -52,6 +53,8 @@ pub struct BulkSink {
     pub(super) encoder: Encoder,
     pub(super) create_only: CreateOnly,
     pub(super) baseline: Option<Baseline>,
+    pub(super) written_to: Mutex<WrittenTo>,
+    pub(super) allows_missing: bool,
     pub(super) context: SinkContext,
     pub(super) refusals: Refusals,
     pub(super) refused_ids: RefusedIds,
@@ -83,6 +86,8 @@ impl BulkSink {
             encoder: Encoder::new(),
             create_only: CreateOnly::default(),
             baseline: None,
+            written_to: Mutex::default(),
+            allows_missing: false,
             context: SinkContext::default(),
             refusals: Refusals::default(),
             refused_ids: RefusedIds::default(),
@@ -124,6 +129,14 @@ impl BulkSink {
     #[must_use]
     pub fn with_merge(mut self, merge: bool) -> Self {
         self.merges = merge;
+        self
+    }
+
+    /// Whether a checkpointed job goes on, with a note, after an index that it wrote to was deleted.
+    /// By default it fails, since the documents that it counts as written are gone.
+    #[must_use]
+    pub fn with_allow_missing(mut self, allow: bool) -> Self {
+        self.allows_missing = allow;
         self
     }
 

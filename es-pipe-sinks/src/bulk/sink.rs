@@ -5,8 +5,9 @@ use es_pipe_core::{
 };
 use serde_json::Value;
 
-use super::baseline::{self, Baseline};
+use super::baseline::{self, Baseline, IndexState};
 use super::create_only::LONGEST_WAIT;
+use super::state::{self, State};
 use super::{BulkSink, operation};
 use crate::name_part::NAMED_BY_FIELDS;
 
@@ -42,11 +43,13 @@ impl Sink for BulkSink {
                  write to its backing index"
             )));
         }
+        self.written_to = self.check_earlier_writes(context).await?.into();
         self.context = context.clone();
         self.baseline = if context.expects_replays() {
-            context.saved_state()?.map(Baseline::check_version).transpose()?
+            state::read(context)?.baseline
         } else if context.job_token().is_some() || self.action == Action::Create {
-            self.ask_for_baseline().await
+            // Without one, a replay is judged by its text alone, so no fault here ends the run.
+            self.ask_for_indices().await.ok().flatten().map(Baseline::of)
         } else {
             None
         };
@@ -74,7 +77,9 @@ impl Sink for BulkSink {
         self.refuse_ids_of_other_indices(&Vec::from_iter(replacing.iter().copied().chain(deletes)))
             .await?;
         self.refuse_ids_of_other_folders(&replacing).await?;
-        self.write_with_accepted_ids(records, &actions).await
+        let outcomes = self.write_with_accepted_ids(records, &actions).await?;
+        self.note_destinations(records, &outcomes)?;
+        Ok(outcomes)
     }
 
     async fn finish(&self) -> Result<()> {
@@ -83,8 +88,13 @@ impl Sink for BulkSink {
     }
 
     async fn flush(&self) -> Result<Option<Value>> {
-        let baseline = self.baseline.as_ref().filter(|_| self.context.job_token().is_some());
-        Ok(baseline.map(serde_json::to_value).transpose()?)
+        if self.context.job_token().is_none() {
+            return Ok(None);
+        }
+        let written_to = self.destinations().await;
+        let state = State { version: state::VERSION, baseline: self.baseline.clone(), written_to };
+        let is_empty = state.baseline.is_none() && state.written_to.is_empty();
+        Ok((!is_empty).then(|| serde_json::to_value(state)).transpose()?)
     }
 }
 
@@ -142,10 +152,10 @@ impl BulkSink {
         records.iter().map(action).collect()
     }
 
-    /// Without one, a replay is judged by its text alone, so no fault here ends the run.
-    async fn ask_for_baseline(&self) -> Option<Baseline> {
+    /// The indices behind the output, after one short attempt. `None` if the cluster will not say.
+    pub(super) async fn ask_for_indices(&self) -> Result<Option<Vec<IndexState>>> {
         let pattern = self.index.wildcard();
         let asked = tokio::time::timeout(LONGEST_WAIT, baseline::indices(&self.client, &pattern));
-        asked.await.ok()?.ok()?.map(Baseline::of)
+        asked.await.map_err(Error::other)?
     }
 }

@@ -37,7 +37,8 @@ impl Job {
 
     /// Goes on without the documents or fields of an index or a snapshot that cannot be read, and
     /// warns of them. See [`IndexSourceBuilder::allow_missing`]. A [mirror](crate::Mirror) of any
-    /// other input then leaves the documents of its target that its login may not see.
+    /// other input then leaves the documents of its target that its login may not see. A job also goes on
+    /// after an index that it wrote to was deleted.
     pub fn allow_missing(self) -> Self {
         self.option("allow_missing", |_| AllowMissing(true))
     }
@@ -179,8 +180,10 @@ impl Endpoint for Indices {
             tracing::warn!("the ?query in the output's URL is ignored");
         }
         let WithDefinitions(definitions) = options.take()(WithDefinitions(None));
+        let allows_missing = AllowMissing::take(options);
         let writing =
-            options.take()(IndexOutputOptions { definitions, ..IndexOutputOptions::DEFAULT });
+            IndexOutputOptions { definitions, allows_missing, ..IndexOutputOptions::DEFAULT };
+        let writing = options.take()(writing);
         let index = match target.index() {
             None if options.keeps_index_names => "{_index}",
             Some(index) => index,

@@ -15,6 +15,7 @@ pub struct IndexOutputOptions {
     pub(super) on_conflict: OnConflict,
     pub(crate) gzip: bool,
     pub(crate) merges: bool,
+    pub(super) allows_missing: bool,
     pub(super) definitions: Option<bool>,
     pub(super) skips_default_pipeline: bool,
     pub(super) pipeline: Option<IngestPipeline>,
@@ -34,6 +35,7 @@ impl IndexOutputOptions {
         on_conflict: OnConflict::Reject,
         gzip: true,
         merges: false,
+        allows_missing: false,
         definitions: None,
         skips_default_pipeline: false,
         pipeline: None,
@@ -64,6 +66,11 @@ impl IndexOutputOptions {
     /// What a conflict makes of a document. The default rejects it.
     pub fn on_conflict(self, on_conflict: OnConflict) -> Self {
         Self { on_conflict, ..self }
+    }
+
+    /// Whether a checkpointed job goes on after an index that it wrote to was deleted.
+    pub fn allow_missing(self, allows_missing: bool) -> Self {
+        Self { allows_missing, ..self }
     }
 
     /// Whether requests are compressed, which is the default.

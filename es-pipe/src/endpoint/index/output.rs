@@ -66,6 +66,7 @@ impl IndexOutput {
         let sink = BulkSink::named(self.client.clone(), self.index().clone())
             .with_gzip(writing.gzip)
             .with_merge(writing.merges)
+            .with_allow_missing(writing.allows_missing)
             .with_action(writing.action)
             .with_on_conflict(writing.on_conflict);
         let is_plain_copy = writing.definitions == Some(true)
@@ -172,7 +173,6 @@ impl Output for IndexOutput {
         let setup =
             Setup::new(for_input(self.bulk_sink(), input, &self.retry), template, pipeline)?
                 .with_restore(self.restore.get().cloned())
-                .for_changes(takes_changes)
                 .with_routing_check(checks_routings)
                 .with_guard(is_guarded);
         Ok(Box::new(match targets {
