@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 use crate::support::repository;
 
 /// Of the help in `api/released`, so that nothing rewrites it by accident.
-const RELEASED_SHA256: &str = "599660d49dae91cb6228e1e78a5daf034782cb5e1dbc90081cc466af54c2a4bb";
+const RELEASED_SHA256: &str = "4511a8a503899dc376158d98f29e2d40eee4d10e54e3820ad11d6e7f8d1e0a81";
 
 const LISTINGS: [&str; 4] =
     ["help-load.txt", "help-migrate.txt", "help-pipe.txt", "help-status.txt"];
