@@ -175,6 +175,15 @@ async fn a_partial_page_is_asked_for_again_and_a_short_one_fails_the_run() {
 }
 
 #[tokio::test]
+async fn an_index_with_several_shards_and_no_mapping_is_empty() {
+    for server in Server::all() {
+        let index = server.index("unmapped");
+        index.create(json!({ "settings": { "number_of_shards": 2 } })).await;
+        assert_eq!(Sandbox::new().run([&index.url(), "-"]).await.exits(0).stdout, "");
+    }
+}
+
+#[tokio::test]
 async fn a_scroll_call_is_never_resent() {
     let (sandbox, index) = (Sandbox::new(), days(&Server::shared(), 60).await);
     for (flags, code) in [(&["--sort", "n"][..], 0), (&[], 1)] {

@@ -358,8 +358,8 @@ async fn a_job_that_was_saved_with_cells_as_they_stood_finishes_so() {
     let run = || sandbox.run(["a.csv", "-", "--checkpoint", "jobs.json"]);
     run().await.exits(0);
     let saved = sandbox.read("jobs.json");
-    assert!(saved.contains(r#""version":3"#));
-    sandbox.write("jobs.json", saved.replace(r#""version":3"#, r#""version":2"#));
+    assert!(saved.contains(r#""position":[3,"#));
+    sandbox.write("jobs.json", saved.replace(r#""position":[3,"#, r#""position":[2,"#));
     sandbox.write("a.csv", "n,s\n1,a\n2,'=x\n");
     assert_eq!(run().await.exits(0).documents(), [json!({ "n": "2", "s": "'=x" })]);
 }

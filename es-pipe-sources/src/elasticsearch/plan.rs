@@ -111,7 +111,9 @@ impl Part {
     pub(super) fn usual_slices(&self, scope: &ReadScope) -> u32 {
         let ReadScope { options, survey, .. } = scope;
         let is_plain = options.sort.is_empty() && options.limit.is_none();
-        if !is_plain || survey.through_aliases || !survey.can_name_shards {
+        // OpenSearch 3 refuses to slice an index that has no mapping yet.
+        let is_mapped = !survey.types_of("_id").is_empty();
+        if !is_plain || !is_mapped || survey.through_aliases || !survey.can_name_shards {
             return 1;
         }
         let settings = survey.settings.get(&self.expression);

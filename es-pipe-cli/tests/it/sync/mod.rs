@@ -110,7 +110,9 @@ async fn with_a_checkpoint_the_target_is_read_only_after_something_else_has_chan
         mirror().await.exits(0);
         assert_eq!(moved(&sides.sandbox), [0, 0, 21]);
         for request in &proxy.requests()[before..] {
-            assert!(request.method == "GET" && !request.path.contains("_search"), "{request:?}");
+            // One search, which matches nothing, asks whether the login may see every document.
+            let only_asks = request.method == "GET" && !request.path.contains("_search");
+            assert!(only_asks || request.text().contains("match_none"), "{request:?}");
         }
 
         sides.to.load_with_ids([(5, r#"{"n":2}"#), (99, r#"{"n":1}"#)]).await;
