@@ -22,7 +22,7 @@ pub(super) fn tune_heaps() {
     let settings = [
         (libc::M_ARENA_MAX, cores().max(2).try_into().unwrap_or(libc::c_int::MAX)),
         (libc::M_MMAP_THRESHOLD, 4 << 20),
-        (libc::M_TRIM_THRESHOLD, 16 << 20),
+        (libc::M_TRIM_THRESHOLD, 4 << 20),
     ];
     for (name, value) in settings {
         // SAFETY: it takes two integers, and is called before this program starts any thread.

@@ -14,8 +14,6 @@ use super::{IfUnchanged, IndexName, gzip, operation};
 const ACTION_LINE: usize = 64;
 /// A buffer that one outsized record has stretched is not kept.
 const LARGEST_KEPT: usize = 16 << 20;
-/// Most bodies compress to less than this part of their size.
-const USUAL_SHRINKAGE: usize = 5;
 
 /// What an action line says of where its record goes, if the request's URL cannot say it.
 pub(super) struct Destinations {
@@ -23,7 +21,7 @@ pub(super) struct Destinations {
     pub(super) without_pipeline: Arc<HashSet<String>>,
 }
 
-/// Builds bodies on blocking threads, as many at once as there are cores.
+/// Builds bodies, and compresses them on blocking threads, as many at once as there are cores.
 pub(super) struct Encoder {
     turns: Arc<Semaphore>,
     /// Buffers for bodies before gzip. They are reused, since fresh pages cost as much as the copy.
@@ -42,28 +40,25 @@ impl Encoder {
         destinations: Destinations,
         compresses: bool,
     ) -> Result<Bytes> {
+        // Copying the text takes about as long as cloning the records for another thread would.
+        if !compresses {
+            let mut body = Vec::new();
+            return write_body(records, actions, &destinations, &mut body).map(|()| body.into());
+        }
         let turn = Arc::clone(&self.turns).acquire_owned().await.map_err(Error::other)?;
-        let records = records.to_vec();
-        let actions = actions.to_vec();
         let idle = Arc::clone(&self.idle);
+        let mut plain = crate::lock(&idle).pop().unwrap_or_default();
+        write_body(records, actions, &destinations, &mut plain)?;
         let work = move || {
             let _turn = turn;
-            if !compresses {
-                let mut body = Vec::new();
-                return write_body(&records, &actions, &destinations, &mut body)
-                    .map(|()| body.into());
-            }
-            let mut plain = crate::lock(&idle).pop().unwrap_or_default();
-            write_body(&records, &actions, &destinations, &mut plain)?;
-            let mut body = Vec::with_capacity(plain.len() / USUAL_SHRINKAGE);
-            gzip::compress(&plain, &mut body);
+            let body = gzip::compress(&plain);
             if plain.capacity() <= LARGEST_KEPT {
                 plain.clear();
                 crate::lock(&idle).push(plain);
             }
-            Ok(body.into())
+            body.into()
         };
-        es_pipe_core::plumbing::spawn_blocking(work).await?
+        Ok(es_pipe_core::plumbing::spawn_blocking(work).await?)
     }
 }
 

@@ -20,7 +20,8 @@ pub(super) fn prepare(
     index: &IndexName,
 ) -> Result<(), String> {
     // A derived id names no document that the user could mean.
-    match record.id().filter(|_| !record.has_derived_id()).map(str::len) {
+    let own_id = if record.has_derived_id() { None } else { record.id() };
+    match own_id.map(str::len) {
         Some(0) => return Err("its _id is empty".into()),
         Some(length) if length > MAX_ID_BYTES => {
             return Err(format!(

@@ -35,6 +35,9 @@ pub(super) fn items(reply: &Reply, sent: usize) -> Result<Vec<Item>> {
 fn parse(body: &[u8], sent: usize) -> Result<Vec<Item>, String> {
     // Checking the text once spares a check of each key.
     let body = std::str::from_utf8(body).map_err(|cause| cause.to_string())?;
+    if let Some(item) = repeated_item(body, sent) {
+        return Ok(vec![item; sent]);
+    }
     let body: Body = serde_json::from_str(body).map_err(|cause| cause.to_string())?;
     if body.items.len() != sent {
         return Err(format!("it has {} items for {sent} documents", body.items.len()));
@@ -44,6 +47,17 @@ fn parse(body: &[u8], sent: usize) -> Result<Vec<Item>, String> {
         return Err("it reports errors, but no item has one".into());
     }
     Ok(items)
+}
+
+/// The item of a reply that has no errors, and is nothing but `sent` copies of that item. Most are.
+fn repeated_item(body: &str, sent: usize) -> Option<Item> {
+    let items = body.strip_prefix(r#"{"errors":false,"items":["#)?.strip_suffix("]}")?;
+    let stride = (items.len() + 1).checked_div(sent)?;
+    let first = items.get(..stride.checked_sub(1)?)?;
+    let others = &items.as_bytes()[first.len()..];
+    let is_copy = |other: &[u8]| other.strip_prefix(b",") == Some(first.as_bytes());
+    let is_repeated = others.len() == (sent - 1) * stride && others.chunks(stride).all(is_copy);
+    is_repeated.then(|| serde_json::from_str::<ItemUnderAction>(first).ok())?.map(|it| it.index)
 }
 
 /// Tells a 400 that one document caused from one that any request would get. Halving the second
@@ -102,6 +116,21 @@ mod tests {
         let successes: Vec<_> =
             parse(REPLY.as_bytes(), 2).unwrap().iter().map(Item::is_success).collect();
         assert_eq!(successes, [true, false]);
+    }
+
+    #[test]
+    fn equal_items_are_read_once_and_no_other_is_taken_for_them() {
+        let reply = |statuses: &[u16]| {
+            let items =
+                statuses.iter().map(|status| format!(r#"{{"index":{{"status":{status}}}}}"#));
+            format!(r#"{{"errors":false,"items":[{}]}}"#, Vec::from_iter(items).join(","))
+        };
+        assert!(repeated_item(&reply(&[201; 4]), 4).is_some_and(|item| item.is_success()));
+        for sent in [0, 1, 2, 3, 5, 8] {
+            assert!(parse(reply(&[201; 4]).as_bytes(), sent).is_err(), "{sent}");
+        }
+        let mixed = parse(reply(&[201, 201, 429]).as_bytes(), 3).unwrap();
+        assert_eq!(Vec::from_iter(mixed.iter().map(Item::is_success)), [true, true, false]);
     }
 
     #[test]

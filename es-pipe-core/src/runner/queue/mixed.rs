@@ -112,6 +112,6 @@ impl Mixed {
     }
 
     pub(super) fn is_stocked(&self, limits: Limits) -> bool {
-        self.backlog.len() / 2 >= limits.records || self.backlog_bytes / 2 > limits.bytes
+        self.backlog.len() >= limits.records || self.backlog_bytes > limits.bytes
     }
 }

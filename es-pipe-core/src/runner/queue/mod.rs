@@ -57,7 +57,7 @@ impl Queue {
         }
     }
 
-    /// Whether two full requests wait, so that reading further would only use memory.
+    /// Whether a full request waits, so that reading further would only use memory.
     pub(crate) fn is_stocked(&self) -> bool {
         match &self.kind {
             Kind::Mixed(mixed) => mixed.is_stocked(self.limits),

@@ -8,7 +8,7 @@ const SYMBOLS: usize = 286;
 const END_OF_BLOCK: usize = 256;
 const DISTANCE_SYMBOLS: usize = 30;
 /// The codes are fitted to one token in so many.
-const SAMPLING: usize = 5;
+const SAMPLING: usize = 11;
 /// A token takes up to 48 bits. The rest is for the header, and the whole word that each write stores.
 const BUFFER_BYTES: usize = 6 * BLOCK_TOKENS + 256;
 

@@ -18,8 +18,8 @@ const LANES: usize = 4;
 /// Each lane starts with nothing to repeat, so a short text is not divided.
 const SHORTEST_LANE: usize = 64 << 10;
 
-/// Appends `text` to `out` as one gzip member.
-pub(super) fn compress(text: &[u8], out: &mut Vec<u8>) {
+/// `text` as one gzip member.
+pub(super) fn compress(text: &[u8]) -> Vec<u8> {
     let mut parts = text.chunks(text.len().div_ceil(LANES).max(SHORTEST_LANE));
     let mut lanes: [_; LANES] =
         std::array::from_fn(|_| Lane::new(parts.next().unwrap_or_default()));
@@ -33,11 +33,12 @@ pub(super) fn compress(text: &[u8], out: &mut Vec<u8>) {
             packed.extend_from_slice(writer.write(tokens, &codes));
         }
     }
-    out.extend_from_slice(&HEADER);
-    packed.iter().for_each(|part| out.extend_from_slice(part));
-    out.extend_from_slice(&LAST_BLOCK);
-    out.extend_from_slice(&libdeflater::crc32(text).to_le_bytes());
-    out.extend_from_slice(&(text.len() as u32).to_le_bytes());
+    let checksum = libdeflater::crc32(text).to_le_bytes();
+    let length = (text.len() as u32).to_le_bytes();
+    let blocks = packed.iter().map(Vec::as_slice);
+    let parts =
+        [&HEADER[..]].into_iter().chain(blocks).chain([&LAST_BLOCK[..], &checksum, &length]);
+    Vec::from_iter(parts).concat()
 }
 
 #[cfg(test)]
@@ -50,8 +51,7 @@ mod tests {
 
     /// The size of `text` when compressed, once two other decoders have given it back.
     fn checked_size(text: &[u8]) -> usize {
-        let mut packed = Vec::new();
-        compress(text, &mut packed);
+        let packed = compress(text);
         let mut plain = Vec::new();
         flate2::read::MultiGzDecoder::new(&packed[..]).read_to_end(&mut plain).unwrap();
         assert!(plain == text, "a text of {} bytes came back changed", text.len());
@@ -100,8 +100,8 @@ mod tests {
     #[test]
     fn bytes_that_the_sample_misses_come_back() {
         let mut rng = Rng::with_seed(4);
-        // Only every fifth token is counted, so the others get the longest codes.
-        let byte = |at: usize| if at % 10 < 2 { rng.u8(..2) } else { rng.u8(2..) };
+        // Only every eleventh token is counted, so the others get the longest codes.
+        let byte = |at: usize| if at % 22 < 2 { rng.u8(..2) } else { rng.u8(2..) };
         checked_size(&Vec::from_iter((0..60_000).map(byte)));
     }
 

@@ -12,7 +12,7 @@ const HASH_BITS: u32 = 14;
 /// How many bytes are compared at once.
 const SIGHT: usize = 32;
 /// The most tokens in a block.
-pub(super) const BLOCK_TOKENS: usize = 16 << 10;
+pub(super) const BLOCK_TOKENS: usize = 32 << 10;
 
 /// A repeat, two bytes, or one byte. Each is written as a code for `first` and a code for `second`.
 #[derive(Clone, Copy, Default)]
@@ -69,7 +69,8 @@ impl<'a> Lane<'a> {
     #[inline(always)]
     fn next_in_the_middle(&mut self) -> Option<Token> {
         let ahead: &[u8; SIGHT] = self.text.get(self.at..)?.first_chunk()?;
-        let seen = std::mem::replace(&mut self.last_seen[hash(ahead)], self.at as u16);
+        let word = u64::from_le_bytes(*self.text[self.at..].first_chunk()?);
+        let seen = std::mem::replace(&mut self.last_seen[hash(word)], self.at as u16);
         let gap = (self.at as u16).wrapping_sub(seen).wrapping_sub(1) % FARTHEST;
         let from = self.at.checked_sub(usize::from(gap) + 1)?;
         let mut length = shared_length(ahead, self.text[from..].first_chunk()?);
@@ -77,7 +78,7 @@ impl<'a> Lane<'a> {
             length = self.long_length(from);
         }
         let repeat = Token { first: Token::LENGTH + length as u16, second: gap };
-        let bytes = Token { first: ahead[0].into(), second: Token::BYTE + u16::from(ahead[1]) };
+        let bytes = Token { first: word as u16 & 0xff, second: Token::BYTE + (word as u16 >> 8) };
         self.at += select_unpredictable(length >= SHORTEST, length, 2);
         Some(select_unpredictable(length >= SHORTEST, repeat, bytes))
     }
@@ -121,8 +122,8 @@ pub(super) fn find_tokens<const N: usize>(lanes: &mut [Lane<'_>; N]) {
 }
 
 #[inline(always)]
-fn hash(ahead: &[u8; SIGHT]) -> usize {
-    let head = u64::from_le_bytes(ahead.as_chunks().0[0]) << (8 * (8 - SHORTEST));
+fn hash(word: u64) -> usize {
+    let head = word << (8 * (8 - SHORTEST));
     (head.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - HASH_BITS)) as usize
 }
 

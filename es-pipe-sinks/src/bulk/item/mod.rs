@@ -28,7 +28,7 @@ const INDEX_FAULTS: [(&str, &str); 3] = [
 
 const UNHEARD_OF: &str = "no cluster says that; check any proxy";
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Clone, Deserialize)]
 pub(super) struct Item {
     status: u16,
     result: Option<Word>,
@@ -40,7 +40,7 @@ pub(super) struct Item {
     error: Option<Box<Failure>>,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 struct Failure {
     error: ServerError,
     /// The index's uuid and the shard's number.
