@@ -131,6 +131,30 @@ async fn a_job_does_not_go_on_as_if_its_deleted_index_held_its_documents() {
 }
 
 #[tokio::test]
+async fn a_run_fails_if_its_index_is_deleted_under_it() {
+    for server in Server::all() {
+        for (writes_on, flags, code) in
+            [(false, None, 1), (true, None, 1), (true, Some("--allow-missing"), 0)]
+        {
+            let (index, sandbox) = (server.index("vanishing"), Sandbox::new());
+            let command = sandbox.command(["-", &index.url(), "--max-requests", "1"]);
+            let mut running = command.args(flags).spawn();
+            // The second request is sent only after the index was seen.
+            for count in 1..=2 {
+                running.feed(format!("{{\"n\":{count}}}\n")).await;
+                until("the document", async || index.count().await == count).await;
+            }
+            server.ok("DELETE", index.name(), None).await;
+            if writes_on {
+                running.feed("{\"n\":3}\n").await;
+            }
+            running.close_stdin();
+            running.wait().await.exits(code).says("with it what this run wrote");
+        }
+    }
+}
+
+#[tokio::test]
 async fn a_job_outlasts_the_retention_of_some_of_its_indices_but_not_of_all() {
     let (server, sandbox) = (Server::shared(), Sandbox::new());
     let base = server.index("daily");

@@ -146,7 +146,7 @@ impl Writer {
         findings: SharedFindings,
     ) -> Result<Self> {
         let bulk = |name: &str| {
-            let sink = BulkSink::new(config.to.client.clone(), name)?;
+            let sink = BulkSink::new(config.to.client.clone(), name)?.without_deletion_check();
             // Each source has a target of its own, so no ids need be remembered.
             let sink = sink.with_gzip(config.gzip).with_pipeline("_none").with_merge(true);
             Result::<_>::Ok(sink.with_on_conflict(OnConflict::Skip))

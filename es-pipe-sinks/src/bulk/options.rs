@@ -14,7 +14,7 @@ use super::create_only::CreateOnly;
 use super::encode::Encoder;
 use super::refused_ids::RefusedIds;
 use super::reply::Refusals;
-use super::written_to::WrittenTo;
+use super::written_to::{FirstSeen, WrittenTo};
 use super::{IndexName, OnConflict};
 
 /// Stores records in an index, an alias or a data stream.
@@ -54,6 +54,8 @@ pub struct BulkSink {
     pub(super) create_only: CreateOnly,
     pub(super) baseline: Option<Baseline>,
     pub(super) written_to: Mutex<WrittenTo>,
+    pub(super) first_seen: Mutex<FirstSeen>,
+    pub(super) notices_deletion: bool,
     pub(super) allows_missing: bool,
     pub(super) context: SinkContext,
     pub(super) refusals: Refusals,
@@ -87,6 +89,8 @@ impl BulkSink {
             create_only: CreateOnly::default(),
             baseline: None,
             written_to: Mutex::default(),
+            first_seen: Mutex::default(),
+            notices_deletion: true,
             allows_missing: false,
             context: SinkContext::default(),
             refusals: Refusals::default(),
@@ -132,11 +136,19 @@ impl BulkSink {
         self
     }
 
-    /// Whether a checkpointed job goes on, with a note, after an index that it wrote to was deleted.
+    /// Whether a run or a job goes on, with a note, after an index that it wrote to was deleted.
     /// By default it fails, since the documents that it counts as written are gone.
     #[must_use]
     pub fn with_allow_missing(mut self, allow: bool) -> Self {
         self.allows_missing = allow;
+        self
+    }
+
+    /// Saves two requests for each index, for a caller that watches its target's uuid itself.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn without_deletion_check(mut self) -> Self {
+        self.notices_deletion = false;
         self
     }
 

@@ -44,6 +44,7 @@ impl Sink for BulkSink {
             )));
         }
         self.written_to = self.check_earlier_writes(context).await?.into();
+        self.first_seen = Default::default();
         self.context = context.clone();
         self.baseline = if context.expects_replays() {
             state::read(context)?.baseline
@@ -78,11 +79,12 @@ impl Sink for BulkSink {
             .await?;
         self.refuse_ids_of_other_folders(&replacing).await?;
         let outcomes = self.write_with_accepted_ids(records, &actions).await?;
-        self.note_destinations(records, &outcomes)?;
+        self.note_destinations(records, &outcomes).await?;
         Ok(outcomes)
     }
 
     async fn finish(&self) -> Result<()> {
+        self.check_own_writes().await?;
         self.mark_folders().await;
         Ok(())
     }
@@ -154,8 +156,11 @@ impl BulkSink {
 
     /// The indices behind the output, after one short attempt. `None` if the cluster will not say.
     pub(super) async fn ask_for_indices(&self) -> Result<Option<Vec<IndexState>>> {
-        let pattern = self.index.wildcard();
-        let asked = tokio::time::timeout(LONGEST_WAIT, baseline::indices(&self.client, &pattern));
+        self.ask_for_indices_of(&self.index.wildcard()).await
+    }
+
+    pub(super) async fn ask_for_indices_of(&self, name: &str) -> Result<Option<Vec<IndexState>>> {
+        let asked = tokio::time::timeout(LONGEST_WAIT, baseline::indices(&self.client, name));
         asked.await.map_err(Error::other)?
     }
 }

@@ -1,7 +1,8 @@
-//! The indices that a checkpointed job has written to, so that it does not go on as if a deleted one
-//! still held its documents.
+//! The indices that a run or a checkpointed job has written to, so that it does not go on as if a
+//! deleted one still held its documents.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 
 use es_pipe_client::cluster::Cluster;
 use es_pipe_core::{Error, ErrorKind, Outcome, Record, Remedy, Result, SinkContext};
@@ -13,12 +14,23 @@ use super::{BulkSink, operation};
 /// empty for an alias, a data stream, or a login that may not see it.
 pub(super) type WrittenTo = BTreeMap<String, Option<String>>;
 
+/// The uuids of the indices behind each destination, just after this run first wrote to it. There are
+/// none if the cluster would not say.
+pub(super) type FirstSeen = BTreeMap<String, Vec<String>>;
+
 impl BulkSink {
-    pub(super) fn note_destinations(&self, records: &[Record], outcomes: &[Outcome]) -> Result<()> {
-        if self.context.job_token().is_none() {
+    pub(super) async fn note_destinations(
+        &self,
+        records: &[Record],
+        outcomes: &[Outcome],
+    ) -> Result<()> {
+        let is_job = self.context.job_token().is_some();
+        // Retention may delete dated indices during a run.
+        let watches = self.notices_deletion && !self.index.needs_document();
+        if !is_job && !watches {
             return Ok(());
         }
-        let mut written_to = crate::lock(&self.written_to);
+        let mut names = Vec::new();
         for (record, outcome) in records.iter().zip(outcomes) {
             if matches!(outcome, Outcome::Rejected(_) | Outcome::Retry(_) | Outcome::Skipped)
                 || record.is_delete()
@@ -26,11 +38,50 @@ impl BulkSink {
                 continue;
             }
             let name = operation::destination(record, &self.index)?;
-            if !written_to.contains_key(&*name) {
-                written_to.insert(name.into_owned(), None);
+            if names.last() != Some(&name) {
+                names.push(name);
             }
             if self.index.fixed().is_some() {
                 break;
+            }
+        }
+        names.sort_unstable();
+        names.dedup();
+        if is_job {
+            let mut written_to = crate::lock(&self.written_to);
+            names.iter().for_each(|name| _ = written_to.entry(name.to_string()).or_default());
+        }
+        if watches {
+            for name in names {
+                self.look_once_at(&name).await;
+            }
+        }
+        Ok(())
+    }
+
+    async fn look_once_at(&self, name: &str) {
+        match crate::lock(&self.first_seen).entry(name.to_owned()) {
+            Entry::Occupied(_) => return,
+            Entry::Vacant(entry) => entry.insert(Vec::new()),
+        };
+        // The documents are stored, so a fault here must not have them sent again.
+        let Ok(Some(indices)) = self.ask_for_indices_of(name).await else { return };
+        if let Some(saved @ None) = crate::lock(&self.written_to).get_mut(name) {
+            *saved = uuid_of(name, Some(&indices)).map(Into::into);
+        }
+        let uuids = indices.into_iter().map(|index| index.uuid).collect();
+        crate::lock(&self.first_seen).insert(name.to_owned(), uuids);
+    }
+
+    /// Fails if a destination was deleted after this run first wrote to it. The cluster creates a
+    /// missing index for the next request, so no write fails for that.
+    pub(super) async fn check_own_writes(&self) -> Result<()> {
+        let first_seen = crate::lock(&self.first_seen).clone();
+        for (name, then) in first_seen.iter().filter(|(_, uuids)| !uuids.is_empty()) {
+            let now = self.context.retry_policy().run(|| baseline::indices(&self.client, name));
+            // An alias or a data stream may roll over and lose its oldest indices.
+            if now.await?.is_some_and(|now| now.iter().all(|index| !then.contains(&index.uuid))) {
+                self.refuse_loss(&self.context, name, "this run")?;
             }
         }
         Ok(())
@@ -74,17 +125,22 @@ impl BulkSink {
         saved.retain(|name, _| !gone.contains(name));
         // Retention deletes some of a job's indices between its runs, and dated ones during them too.
         let needs_all = context.is_interrupted() && !self.index.needs_document();
-        let Some(name) = gone.first().filter(|_| saved.is_empty() || needs_all) else {
-            return Ok(saved);
-        };
-        let message = format!(
-            "{name} is gone or was made anew, and with it what the job's earlier runs wrote"
-        );
+        if let Some(name) = gone.first().filter(|_| saved.is_empty() || needs_all) {
+            self.refuse_loss(context, name, "the job's earlier runs")?;
+        }
+        Ok(saved)
+    }
+
+    fn refuse_loss(&self, context: &SinkContext, name: &str, writer: &str) -> Result<()> {
+        let message = format!("{name} is gone or was made anew, and with it what {writer} wrote");
         if self.allows_missing {
             context.note(message);
-            return Ok(saved);
+            return Ok(());
         }
-        let error = Error::new(ErrorKind::JobChanged, message).with_remedy(Remedy::StartOver);
+        let mut error = Error::new(ErrorKind::JobChanged, message);
+        if context.job_token().is_some() {
+            error = error.with_remedy(Remedy::StartOver);
+        }
         Err(error.with_remedy(Remedy::Set("allow_missing")))
     }
 }
