@@ -144,7 +144,7 @@ async fn load_takes_a_backup_for_a_backup_and_checks_its_hashes() {
     // This byte of a gzip header is part of a time, so only the hash can tell that it changed.
     let files = walkdir::WalkDir::new(sandbox.path("nightly")).into_iter();
     let mut paths = files.map(|file| file.unwrap().into_path());
-    let part = paths.find(|path| path.extension().is_some_and(|end| end == "gz")).unwrap();
+    let part = paths.find(|path| path.to_string_lossy().ends_with(".ndjson.gz")).unwrap();
     let mut bytes = std::fs::read(&part).unwrap();
     bytes[4] ^= 1;
     std::fs::write(&part, bytes).unwrap();
