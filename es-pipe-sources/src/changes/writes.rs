@@ -18,6 +18,8 @@ use es_pipe_core::{
     SourceInfo, async_trait,
 };
 use serde_json::{Value, json};
+use tokio::task::JoinSet;
+use tracing::Instrument;
 
 use super::Tracker;
 use super::id_log::IdLog;
@@ -114,10 +116,29 @@ impl Lane {
 pub struct Writes {
     naming: Naming,
     lanes: VecDeque<Lane>,
+    pager: Pager,
+    /// The search for the next page. The server works on it while the last page is handled.
+    searching: JoinSet<Result<Fetched>>,
+}
+
+/// Searches for a lane's next page.
+#[derive(Clone)]
+struct Pager {
     whole_source: Value,
     with_versions: bool,
     page_bytes: usize,
     sizer: PageSizer,
+}
+
+/// The end of a search, which gives back the lane and the pager that it took.
+struct Fetched {
+    lane: Lane,
+    pager: Pager,
+    page: Answer,
+    /// How many hits were asked for.
+    size: usize,
+    /// Where the page's range ends.
+    end: Option<u64>,
 }
 
 /// Documents of one shard. The line of each record's location is its sequence number.
@@ -188,28 +209,42 @@ impl Writes {
         Self {
             naming: Naming::of(tracker),
             lanes: lanes.into(),
-            whole_source: tracker.whole_source.clone(),
-            with_versions: tracker.with_versions,
-            page_bytes: 1 << 20,
-            sizer: PageSizer::new(window.min(tracker.page_size)),
+            pager: Pager {
+                whole_source: tracker.whole_source.clone(),
+                with_versions: tracker.with_versions,
+                page_bytes: 1 << 20,
+                sizer: PageSizer::new(window.min(tracker.page_size)),
+            },
+            searching: JoinSet::new(),
         }
     }
 
     /// Only enters the keys in the id logs, and gives empty batches.
-    pub(super) fn without_documents(self) -> Self {
-        Self { whole_source: false.into(), ..self }
+    pub(super) fn without_documents(mut self) -> Self {
+        self.pager.whole_source = false.into();
+        self
     }
 
     /// Whether there is nothing more to read.
     pub fn is_done(&self) -> bool {
-        self.lanes.is_empty()
+        self.lanes.is_empty() && self.searching.is_empty()
+    }
+
+    fn start_search(&mut self) {
+        if self.searching.is_empty()
+            && let Some(lane) = self.lanes.pop_front()
+        {
+            self.searching.spawn(self.pager.clone().fetch(lane).in_current_span());
+        }
     }
 
     /// The shards take turns, so that the target's shards all have work.
     pub async fn next_page(&mut self) -> Result<Option<WrittenPage>> {
-        let Some(mut lane) = self.lanes.pop_front() else { return Ok(None) };
-        let (mut page, size, end) = self.page(&lane).await?;
-        let wants_documents = self.whole_source != false;
+        self.start_search();
+        let Some(fetched) = self.searching.join_next().await else { return Ok(None) };
+        let Fetched { mut lane, pager, mut page, size, end } = fetched??;
+        self.pager = pager;
+        let wants_documents = self.pager.whole_source != false;
         let is_whole = !wants_documents || page.hits.iter().all(|hit| hit.source.is_some());
         let entries = entries(&page.hits, lane.seq_nos.start..end.unwrap_or(u64::MAX));
         let entries = entries.filter(|_| is_whole).ok_or_else(|| {
@@ -233,6 +268,7 @@ impl Writes {
         if has_more {
             self.lanes.push_back(lane);
         }
+        self.start_search();
 
         if !wants_documents {
             page.hits.clear();
@@ -242,9 +278,10 @@ impl Writes {
         let batch = es_pipe_core::plumbing::spawn_blocking(check).await?;
         Ok(Some(WrittenPage { batch, shard, next, delivery }))
     }
+}
 
-    /// The next page of a lane, the size that was asked for, and where its range ends.
-    async fn page(&mut self, lane: &Lane) -> Result<(Answer, usize, Option<u64>)> {
+impl Pager {
+    async fn fetch(mut self, lane: Lane) -> Result<Fetched> {
         loop {
             let size = self.sizer.size(self.page_bytes);
             let end = lane.page_end(size);
@@ -260,16 +297,16 @@ impl Writes {
             self.sizer.saw(page.hits.len(), page.bytes);
             let is_cut = end.is_some() && (page.hits.len() as u64) < page.total;
             let Some(last) = page.hits.last().and_then(|hit| hit.seq_no).filter(|_| is_cut) else {
-                return Ok((page, size, end));
+                return Ok(Fetched { lane, pager: self, page, size, end });
             };
             page.hits.retain(|hit| hit.seq_no != Some(last));
             if !page.hits.is_empty() {
-                return Ok((page, size, end));
+                return Ok(Fetched { lane, pager: self, page, size, end });
             }
             let end = Some(last + 1);
             let limit = PageSizer::reply_limit(1, self.page_bytes);
             let page = lane.scope.hits(self.search(last, end), lane.scope.window, limit).await?;
-            return Ok((page, size, end));
+            return Ok(Fetched { lane, pager: self, page, size, end });
         }
     }
 
@@ -291,7 +328,7 @@ impl Source for Writes {
     }
 
     async fn open(&mut self, context: &SourceContext) -> Result<()> {
-        self.page_bytes = (context.read_ahead_bytes() / 4).max(1 << 16);
+        self.pager.page_bytes = (context.read_ahead_bytes() / 4).max(1 << 16);
         Ok(())
     }
 

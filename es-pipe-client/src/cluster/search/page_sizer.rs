@@ -8,7 +8,7 @@ const ENVELOPE: usize = 1 << 20;
 const ONE_HIT: usize = 256 << 20;
 
 /// Learns the size of a hit from the replies so far. `page_bytes` is the budget for one page.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct PageSizer {
     most: usize,
     bytes_per_hit: usize,
