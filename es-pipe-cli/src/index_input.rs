@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use es_pipe::sources::IndexSourceBuilder;
-use es_pipe::{Error, Query, Result, SortKey};
+use es_pipe::{Query, Result, SortKey};
 
 use crate::invocation::Change;
 use crate::{read_text, units};
@@ -84,10 +84,8 @@ impl IndexInputArgs {
     }
 
     pub(crate) fn query_text(&self) -> Result<Option<String>> {
-        let unreadable =
-            |path, cause| Error::usage(format!("cannot read the --query file {path}: {cause}"));
         match self.query_file() {
-            Some(path) => read_text(path).map(Some).map_err(|cause| unreadable(path, cause)),
+            Some(path) => read_text("--query file", path).map(Some),
             None => Ok(self.query.clone()),
         }
     }

@@ -1,12 +1,15 @@
 //! How the process was started: under which name, and with which arguments.
 
 use std::ffi::OsString;
+use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
 
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Command, CommandFactory, FromArgMatches};
 use es_pipe::{EndpointOptions, Job, LoadData};
+
+use crate::stray_urls;
 
 /// The tool that the binary stands in for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -92,12 +95,19 @@ impl Invocation {
             .version(env!("CARGO_PKG_VERSION"))
             .max_term_width(100)
             .no_binary_name(true);
-        let parsed = command
-            .try_get_matches_from_mut(args)
-            .and_then(|matches| Ok((T::from_arg_matches(&matches)?, Given(matches))));
+        let args = Vec::from_iter(args);
+        let parsed = command.try_get_matches_from_mut(&args).and_then(|matches| {
+            stray_urls::refuse_for_paths(&command, &matches)?;
+            Ok((T::from_arg_matches(&matches)?, Given(matches)))
+        });
         parsed.map_err(|error| {
+            let redacted = stray_urls::redacted(&error, &args);
             // With nowhere to print, the exit code still tells.
-            let _ = error.print();
+            let _ = if error.use_stderr() && redacted != error.to_string() {
+                std::io::stderr().write_all(redacted.as_bytes())
+            } else {
+                error.print()
+            };
             ExitCode::from(if error.use_stderr() { 2 } else { 0 })
         })
     }

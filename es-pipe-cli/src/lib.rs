@@ -21,6 +21,7 @@ mod repository;
 mod restore_points;
 mod run;
 mod status;
+mod stray_urls;
 mod units;
 mod wording;
 
@@ -30,10 +31,16 @@ pub use es_pipe_sinks::{LabelExtractor, Labels};
 pub use es_pipe_sources::SortKey;
 pub use migrate::Migration;
 
-/// A user's text file, decoded as its byte-order mark says, and otherwise as UTF-8.
-fn read_text(path: &str) -> std::io::Result<String> {
-    match encoding_rs::UTF_8.decode(&std::fs::read(path)?) {
+/// A user's text file, decoded as its byte-order mark says, and otherwise as UTF-8. Errors call it `what`.
+fn read_text(what: &str, path: &str) -> es_pipe::Result<String> {
+    use es_pipe::Error;
+    if es_pipe_client::store::scheme(path).is_some() {
+        return Err(Error::usage(format!("the {what} needs a path on this machine, not a URL")));
+    }
+    let unreadable = |cause: &str| Error::usage(format!("cannot read the {what} {path}: {cause}"));
+    let bytes = std::fs::read(path).map_err(|cause| unreadable(&cause.to_string()))?;
+    match encoding_rs::UTF_8.decode(&bytes) {
         (text, _, false) => Ok(text.into_owned()),
-        _ => Err(std::io::Error::other("it is not UTF-8 text")),
+        _ => Err(unreadable("it is not UTF-8 text")),
     }
 }

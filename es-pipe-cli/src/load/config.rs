@@ -6,8 +6,7 @@ use es_pipe_core::{Error, Result};
 use super::setting::{Setting, is_switch, unknown, variable};
 
 pub(super) fn read(command: &Command, path: &str) -> Result<Vec<Setting>> {
-    let text = crate::read_text(path)
-        .map_err(|cause| Error::usage(format!("cannot read the -config file {path}: {cause}")))?;
+    let text = crate::read_text("-config file", path)?;
     let lines = (1..).zip(text.lines().flat_map(|line| line.split('\r')));
     let lines =
         lines.filter(|(_, line)| !line.trim().is_empty() && !line.trim_start().starts_with('#'));

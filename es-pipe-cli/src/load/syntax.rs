@@ -151,7 +151,7 @@ fn to_arguments(command: &Command, settings: Vec<Setting>) -> Result<Vec<OsStrin
             && let Err(error) = command.clone().try_get_matches_from(["load", &argument])
             && error.kind() != clap::error::ErrorKind::MissingRequiredArgument
         {
-            let message = error.to_string();
+            let message = crate::stray_urls::redacted(&error, &[argument.into()]);
             let cause = message.lines().next().unwrap_or_default().trim_start_matches("error: ");
             return Err(Error::usage(format!("{origin}: {cause}")));
         }

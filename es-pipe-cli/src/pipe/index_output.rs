@@ -1,6 +1,6 @@
 //! An index as the output.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use es_pipe::endpoints::IndexOutputOptions;
 use es_pipe::lifecycle::{IngestPipeline, Template};
@@ -56,7 +56,7 @@ pub(super) struct IndexOutputArgs {
 
     /// Install this index template (JSON, JSONC, JSON5 or YAML), or _okf for the bundled one
     #[arg(long, value_name = "FILE")]
-    template: Option<String>,
+    template: Option<PathBuf>,
 
     /// That template's name [default: its file's stem]
     #[arg(long, value_name = "NAME", requires = "template")]
@@ -148,15 +148,16 @@ impl IndexOutputArgs {
         }
     }
 
-    fn template(&self, file: &str) -> Result<Template> {
-        let template = match file {
+    fn template(&self, path: &Path) -> Result<Template> {
+        let file = path.to_string_lossy();
+        let template = match &*file {
             "_okf" => Template::open_knowledge_format(),
             _ if file.starts_with('_') => {
                 return Err(Error::usage(format!(
                     "the only bundled template is _okf; write a file as ./{file}"
                 )));
             }
-            _ => Template::from_file(file)?,
+            _ => Template::from_file(path)?,
         };
         let template = match &self.template_name {
             Some(name) => template.with_name(name),

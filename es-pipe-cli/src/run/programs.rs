@@ -24,11 +24,7 @@ fn compile<T: Transform + Clone + Sync + 'static>(
 ) -> Result<Program> {
     let transform = match value.strip_prefix('@') {
         // `@json | test("x")` is a program.
-        Some(path) if !path.contains(['|', '"']) => {
-            new(&crate::read_text(path).map_err(|cause| {
-                es_pipe_core::Error::usage(format!("cannot read the file {path}: {cause}"))
-            })?)?
-        }
+        Some(path) if !path.contains(['|', '"']) => new(&crate::read_text("file", path)?)?,
         _ => new(value)?,
     };
     Ok(Arc::new(move || Box::new(transform.clone())))

@@ -123,6 +123,70 @@ async fn a_server_that_cannot_be_used_is_named_without_its_secret() {
 }
 
 #[tokio::test]
+async fn a_flag_for_a_path_refuses_a_url_without_showing_it() {
+    let sandbox = Sandbox::new();
+    for command in [&[][..], &["load"], &["migrate"]] {
+        let help = sandbox.run([command, &["--help"]].concat()).await.exits(0).stdout;
+        let words = Vec::from_iter(help.split_whitespace());
+        let flags = words.windows(2).filter(|pair| matches!(pair[1], "<FILE>" | "<FOLDER>"));
+        let is_an_input = |flag: &&str| ["--seed", "--held"].contains(flag);
+        let flags = Vec::from_iter(flags.map(|pair| pair[0]).filter(|flag| !is_an_input(flag)));
+        assert!(flags.contains(&"--report"), "{flags:?}");
+        for flag in flags {
+            let start =
+                if command.is_empty() { &["-", "http://127.0.0.1:1/logs"] } else { command };
+            let required: &[&str] = match flag {
+                "--ledger" => &["--mirror"],
+                "--client-key" => &["--client-cert", "cert.pem"],
+                "--input-client-key" => &["--input-client-cert", "cert.pem"],
+                _ => &[],
+            };
+            let given = [flag, "http://ada:hunter22@127.0.0.1:1/a"];
+            let ran = sandbox.run([start, required, &given].concat()).await;
+            ran.exits(2).says("a path on this machine").never_says("hunter22");
+        }
+    }
+    assert!(sandbox.files().is_empty());
+}
+
+#[tokio::test]
+async fn a_url_in_the_wrong_place_is_quoted_without_its_secrets() {
+    let sandbox = Sandbox::new();
+    let out = "http://127.0.0.1:1/logs";
+    for url in [
+        "http://ada:hunter22@127.0.0.1:1/a",
+        "http://ada:my \"hunter22@127.0.0.1:1/a",
+        "http://127.0.0.1:1/a?token=hunter22",
+    ] {
+        let [program, switch, line] = ["@", "--verify=", "keep-last="].map(|it| [it, url].concat());
+        sandbox.write("load.conf", line);
+        for args in [
+            &["migrate", url][..],
+            &["status", "job.json", url],
+            &["load", "-keep-last", url],
+            &["load", "-config", "load.conf"],
+            &["-", out, "--slices", url],
+            &["-", out, "--format", url],
+            &["-", out, "--jq", &program],
+            &["-", out, &switch],
+        ] {
+            let ran = sandbox.run(args.to_vec()).await;
+            ran.exits(2).says("127.0.0.1:1/a").never_says("hunter22");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_mirror_says_that_its_rejects_cannot_go_to_a_bucket() {
+    let (sandbox, server) = (Sandbox::new(), Server::shared());
+    let [source, target] = ["source", "target"].map(|name| server.index(name));
+    source.load_with_ids([("a", "{}")]).await;
+    let mirror = sandbox.command([source.url(), target.url()]);
+    let ran = mirror.args(["--mirror", "--rejects", "s3://bucket/rejects.ndjson"]).run().await;
+    ran.exits(2).says("keeps its rejects in a local file");
+}
+
+#[tokio::test]
 async fn a_socks_proxy_in_the_variables_is_used() {
     use tokio::io::{AsyncReadExt, AsyncWriteExt};
     let (sandbox, index) = (Sandbox::new(), Server::shared().index("socks"));

@@ -113,6 +113,12 @@ impl RejectsFile {
         let compression = named.as_deref().map_or(Ok(None), Compression::of)?;
         let encoder = Encoder { format: OutputFormat::ndjson(), compression };
         if let Some(path) = &named {
+            // It is not quoted, as it may have a password.
+            if path.to_string_lossy().contains("://") && !path.exists() {
+                let error =
+                    Error::usage("this job keeps its rejects in a local file, not at a URL");
+                return Err(error.with_remedy(Remedy::Set("rejects")));
+            }
             self.inputs.refuse_path(path)?;
             if paths::is_stream(path) {
                 let stream = paths::open_stream(path).map_err(|cause| failed(path, cause))?;
