@@ -1,7 +1,6 @@
 //! How the process was started: under which name, and with which arguments.
 
 use std::ffi::OsString;
-use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -101,13 +100,8 @@ impl Invocation {
             Ok((T::from_arg_matches(&matches)?, Given(matches)))
         });
         parsed.map_err(|error| {
-            let redacted = stray_urls::redacted(&error, &args);
             // With nowhere to print, the exit code still tells.
-            let _ = if error.use_stderr() && redacted != error.to_string() {
-                std::io::stderr().write_all(redacted.as_bytes())
-            } else {
-                error.print()
-            };
+            let _ = stray_urls::print(&error, &args);
             ExitCode::from(if error.use_stderr() { 2 } else { 0 })
         })
     }

@@ -1,6 +1,7 @@
 //! Keeps the secrets of a URL that was typed in the wrong place out of messages and file names.
 
 use std::ffi::OsString;
+use std::io::{self, Write};
 use std::path::PathBuf;
 
 use clap::{ArgMatches, Command};
@@ -26,6 +27,17 @@ pub(crate) fn refuse_for_paths(command: &Command, matches: &ArgMatches) -> Resul
         }
     }
     Ok(())
+}
+
+/// Prints the help or the mistake. A mistake loses its colours only if it has a secret to hide.
+pub(crate) fn print(error: &clap::Error, args: &[OsString]) -> io::Result<()> {
+    if error.use_stderr() {
+        let text = redacted(error, args);
+        if text != error.to_string() {
+            return io::stderr().write_all(text.as_bytes());
+        }
+    }
+    error.print()
 }
 
 /// The text of `error`, which may quote any of `args`, without the secrets of their URLs.
