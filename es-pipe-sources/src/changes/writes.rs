@@ -282,7 +282,7 @@ impl Writes {
 
 impl Pager {
     async fn fetch(mut self, lane: Lane) -> Result<Fetched> {
-        loop {
+        let (page, size, end) = loop {
             let size = self.sizer.size(self.page_bytes);
             let end = lane.page_end(size);
             let limit = PageSizer::reply_limit(size, self.page_bytes);
@@ -297,17 +297,18 @@ impl Pager {
             self.sizer.saw(page.hits.len(), page.bytes);
             let is_cut = end.is_some() && (page.hits.len() as u64) < page.total;
             let Some(last) = page.hits.last().and_then(|hit| hit.seq_no).filter(|_| is_cut) else {
-                return Ok(Fetched { lane, pager: self, page, size, end });
+                break (page, size, end);
             };
             page.hits.retain(|hit| hit.seq_no != Some(last));
             if !page.hits.is_empty() {
-                return Ok(Fetched { lane, pager: self, page, size, end });
+                break (page, size, end);
             }
             let end = Some(last + 1);
             let limit = PageSizer::reply_limit(1, self.page_bytes);
             let page = lane.scope.hits(self.search(last, end), lane.scope.window, limit).await?;
-            return Ok(Fetched { lane, pager: self, page, size, end });
-        }
+            break (page, size, end);
+        };
+        Ok(Fetched { lane, pager: self, page, size, end })
     }
 
     fn search(&self, start: u64, end: Option<u64>) -> Value {
